@@ -1,0 +1,22 @@
+import { rmSync } from "node:fs";
+import { build } from "esbuild";
+
+rmSync("dist", { recursive: true, force: true });
+await build({
+  entryPoints: ["functions/main.ts"],
+  outdir: "dist",
+  bundle: true,
+  // Each dynamic import becomes a chunk, so a cold start parses neither the CLI nor client-node.
+  splitting: true,
+  format: "esm",
+  platform: "node",
+  target: "node20",
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
+  // The bundled CommonJS libraries call require() for Node's own modules.
+  banner: {
+    js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
+  },
+  logLevel: "warning",
+});

@@ -1,0 +1,42 @@
+import { domainToASCII } from "node:url";
+
+const LABEL = "[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?";
+const DNS_LABEL = new RegExp(`^${LABEL}$`);
+const DNS_NAME = new RegExp(`^${LABEL}(?:\\.${LABEL})*$`);
+
+export const isDnsLabel = (text: string): boolean => DNS_LABEL.test(text);
+
+/** The allow-list for hosts: no wildcard and no placeholder passes. Caddy rejects a config with bad punycode. */
+export const isHost = (text: string): boolean =>
+  text.length <= 253 && DNS_NAME.test(text) && (!text.includes("xn--") || domainToASCII(text) === text);
+
+export const isObjectName = (text: string): boolean => /^[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?$/.test(text);
+
+export const isUnder = (host: string, domain: string): boolean => host === domain || host.endsWith(`.${domain}`);
+
+/** Reads a host as people type it: with capitals, a scheme, a trailing slash or dot, or in Unicode. */
+export function tidyHost(text: string): string {
+  const host = text
+    .trim()
+    .toLowerCase()
+    .replace(/^https?:\/\//, "")
+    .replace(/\.?\/?$/, "");
+  return /^[\p{L}\p{M}\d.-]+$/u.test(host) && /[^ -~]/.test(host) ? domainToASCII(host) || host : host;
+}
+
+export const splitList = (text: string): string[] => [...new Set(text.split(/[\s,;]+/).filter(Boolean))];
+
+export function parseBoolean(text: string): boolean | undefined {
+  const word = text.trim().toLowerCase();
+  if (["true", "yes", "on", "1"].includes(word)) return true;
+  return ["false", "no", "off", "0"].includes(word) ? false : undefined;
+}
+
+/** A port's number, or its name. */
+export type PortRef = number | string;
+
+export function parsePort(text: string): PortRef | undefined {
+  const word = text.trim().toLowerCase();
+  if (/^\d+$/.test(word)) return Number(word) >= 1 && Number(word) <= 65535 ? Number(word) : undefined;
+  return isDnsLabel(word) ? word : undefined;
+}

@@ -1,0 +1,112 @@
+import { joinAddress } from "./addresses.ts";
+import { type Key, keyOf, olderFirst, type Rules, type Stored } from "./model.ts";
+import type { PortRef } from "./names.ts";
+import { isRefusal } from "./reasons.ts";
+import { type Services, servicePort, usableService } from "./services.ts";
+
+export const MAX_POLICIES = 100;
+
+export interface HeaderEdits {
+  set: Record<string, string>;
+  remove: string[];
+}
+
+export interface ForwardAuth {
+  path: string;
+  copyHeaders: string[];
+  signInURL?: string;
+}
+
+export interface BasicAuth {
+  users: Array<{ name: string; bcrypt: string }>;
+}
+
+/** The settings in force for one route. */
+export interface Policy {
+  auth?: { forward?: ForwardAuth & { upstream: string }; basic?: BasicAuth };
+  allowCIDRs?: string[];
+  requestHeaders?: HeaderEdits;
+  responseHeaders?: HeaderEdits;
+  /** In bytes. */
+  maxRequestBody?: number;
+  startingPage?: boolean;
+  stripCookies?: string[];
+}
+
+export interface PolicySpec extends Omit<Policy, "auth" | "stripCookies"> {
+  enforce: boolean;
+  auth?: { forward?: ForwardAuth & { service: string; port: PortRef; stripCookies: string[] }; basic?: BasicAuth };
+}
+
+/** A RoutePolicy object. */
+export interface RoutePolicy extends Stored {
+  generation: number;
+  /** Absent: every Deployment. */
+  targets: Array<{ name: string; port?: PortRef }> | undefined;
+  /** The spec, or what is wrong with it. */
+  spec: PolicySpec | string;
+  /** Its Accepted condition, as stored. */
+  accepted: Acceptance | undefined;
+}
+
+export interface Acceptance {
+  status: string;
+  reason: string;
+  message: string;
+  observedGeneration: number;
+  lastTransitionTime?: string;
+}
+
+/** A RoutePolicy with its Service looked up: it has either settings or a problem. */
+export interface JudgedPolicy {
+  source: RoutePolicy;
+  enforce: boolean;
+  settings: Policy;
+  problem?: { reason: string; message: string };
+}
+
+export const forwardAuthOf = ({ spec }: RoutePolicy): NonNullable<PolicySpec["auth"]>["forward"] =>
+  typeof spec === "string" ? undefined : spec.auth?.forward;
+
+export function authServiceKeyOf(policy: RoutePolicy): Key | undefined {
+  const forward = forwardAuthOf(policy);
+  return forward && keyOf({ namespace: policy.namespace, name: forward.service });
+}
+
+/** Judges one namespace's policies, and returns them oldest first. */
+export const judgePolicies = (policies: readonly RoutePolicy[], services: Services, rules: Rules): JudgedPolicy[] =>
+  policies
+    .toSorted(olderFirst)
+    .map((source, index) =>
+      index < MAX_POLICIES
+        ? judge(source, services, rules)
+        : broken(source, "TooManyPolicies", `The namespace already has ${MAX_POLICIES} older policies.`),
+    );
+
+const broken = (source: RoutePolicy, reason: string, message: string): JudgedPolicy => ({
+  source,
+  enforce: false,
+  settings: {},
+  problem: { reason, message },
+});
+
+function judge(source: RoutePolicy, services: Services, rules: Rules): JudgedPolicy {
+  if (typeof source.spec === "string") return broken(source, "Invalid", source.spec);
+  const { enforce, auth, ...settings } = source.spec;
+  if (!auth?.forward) return { source, enforce, settings: { ...settings, auth: auth && { basic: auth.basic } } };
+
+  const { service: name, port: ref, stripCookies: _, ...forward } = auth.forward;
+  const service = usableService(keyOf({ namespace: source.namespace, name }), services, rules);
+  if (isRefusal(service)) return broken(source, service.reason, service.message);
+  const port = servicePort(service, ref)?.port;
+  if (!port) return broken(source, "InvalidPort", `Service ${keyOf(service)} has no port ${ref}.`);
+  const upstream = joinAddress(service.address, port);
+  return { source, enforce, settings: { ...settings, auth: { forward: { ...forward, upstream } } } };
+}
+
+export const acceptanceOf = ({ source, problem }: JudgedPolicy): Acceptance => ({
+  status: problem ? "False" : "True",
+  reason: problem?.reason ?? "Accepted",
+  message: problem?.message ?? "The policy applies to its targets.",
+  observedGeneration: source.generation,
+});

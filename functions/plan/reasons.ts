@@ -1,0 +1,44 @@
+/**
+ * Every reason for a missing route. A `mistake` is the user's to correct and gets a Kubernetes Event;
+ * the others are states that a Deployment passes through.
+ */
+export const REASONS = {
+  NoReadyPod: { mistake: false, fix: "Wait for the Pod, or see why it is not Ready with kubectl describe pod." },
+  ScaledToZero: { mistake: false, fix: "Scale the Deployment to 1." },
+  Disabled: { mistake: false, fix: "Remove the gitspace.caddy.enabled annotation." },
+  Deleting: { mistake: false, fix: "Create the Deployment again once it is gone." },
+  NotSelected: { mistake: false, fix: "Label the Deployment so that it matches LABEL_SELECTOR." },
+  Infrastructure: { mistake: false, fix: "Route it in the Caddyfile if it needs a host." },
+  MultipleReplicas: { mistake: true, fix: "Scale to 1, or set gitspace.caddy.mode to service." },
+  InvalidAnnotation: { mistake: true, fix: "Correct the annotation." },
+  InvalidPort: { mistake: true, fix: "Give a number from 1 to 65535, or the name of a declared port." },
+  InvalidHost: { mistake: true, fix: "Use a shorter name, made of letters, digits and hyphens." },
+  TooManyHosts: { mistake: true, fix: "List fewer ports and hosts." },
+  HostNotAllowed: { mistake: true, fix: "Choose a host under one of the namespace's ALLOWED_DOMAINS." },
+  HostConflict: { mistake: true, fix: "Choose another name, or delete the Deployment that holds the host." },
+  HostReserved: { mistake: true, fix: "Choose another name, or remove the host from Caddy's own config." },
+  HostNotCovered: { mistake: true, fix: "Add the host to the Caddy site that invokes caddy-router." },
+  HostNetwork: { mistake: true, fix: "Remove hostNetwork from the Pod template." },
+  UnsafeAddress: { mistake: true, fix: "Give it an address on the cluster's network." },
+  ServiceNotFound: { mistake: true, fix: "Create the Service, or correct its name." },
+  ServiceRefused: { mistake: true, fix: "Use a Service with a cluster IP and a selector for the right Pods." },
+  PolicyNotApplied: { mistake: true, fix: "Correct the policy; kubectl get routepolicies shows its state." },
+  PolicyUnreadable: { mistake: false, fix: "Run caddy-router doctor to check the function's access." },
+  CaddyRejected: { mistake: true, fix: "Remove what Caddy objects to; a duplicate @id is the usual cause." },
+} as const;
+
+export type Reason = keyof typeof REASONS;
+
+export interface Refusal {
+  reason: Reason;
+  /** A full sentence. */
+  message: string;
+}
+
+export const refuse = (reason: Reason, message: string): Refusal => ({ reason, message });
+
+export const isRefusal = (value: unknown): value is Refusal =>
+  typeof value === "object" && value !== null && "reason" in value;
+
+/** Users' text, quoted and cut to a length that suits a message. */
+export const quote = (text: string): string => JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}…` : text);

@@ -1,0 +1,21 @@
+import { unsafeAddress } from "./addresses.ts";
+import type { Key, Rules, Service } from "./model.ts";
+import type { PortRef } from "./names.ts";
+import { type Refusal, refuse } from "./reasons.ts";
+
+export type Services = ReadonlyMap<Key, Service>;
+
+/** Without a selector or a cluster IP, a Service's owner could point Caddy at any address at all. */
+export function usableService(key: Key, services: Services, rules: Rules): Service | Refusal {
+  const service = services.get(key);
+  if (!service) return refuse("ServiceNotFound", `Service ${key} does not exist.`);
+  if (service.externalName) return refuse("ServiceRefused", `Service ${key} is of type ExternalName.`);
+  if (!service.address) return refuse("ServiceRefused", `Service ${key} is headless.`);
+  if (Object.keys(service.selector).length === 0) return refuse("ServiceRefused", `Service ${key} has no selector.`);
+  return unsafeAddress(service.address, rules) ?? service;
+}
+
+/** Finds a Service's port by its own number or name, else by the container port it targets. */
+export const servicePort = (service: Service, ref: PortRef): Service["ports"][number] | undefined =>
+  service.ports.find(({ name, port }) => port === ref || name === ref) ??
+  service.ports.find(({ target }) => target === ref);

@@ -1,0 +1,5 @@
+/** A connection that tried several addresses fails with an AggregateError, whose own message is empty. */
+export function messageOf(error: unknown): string {
+  if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,12 @@
+/** Every event is answered within this time, which is shorter than the Trigger's timeout. */
+export const EVENT_DEADLINE_MS = 25_000;
+export const TRIGGER_TIMEOUT_S = 30;
+
+export const KUBERNETES_TIMEOUT_MS = 8_000;
+export const CADDY_READ_TIMEOUT_MS = 3_000;
+export const CADDY_WRITE_TIMEOUT_MS = 10_000;
+
+export const MAX_BODY_BYTES = 4 * 1024 * 1024;
+/** All the request bodies that are being received at one time. */
+export const MAX_BUFFERED_BYTES = 32 * 1024 * 1024;
+export const MAX_WAITING_EVENTS = 1_000;
