@@ -1,0 +1,48 @@
+/** The parts of Caddy's JSON config that we read or write. */
+
+export interface Handler {
+  handler: string;
+  routes?: CaddyRoute[];
+  [field: string]: unknown;
+}
+
+export interface Matcher {
+  host?: string[];
+  [name: string]: unknown;
+}
+
+export interface CaddyRoute {
+  "@id"?: string;
+  match?: Matcher[];
+  handle?: Handler[];
+  terminal?: boolean;
+}
+
+export interface Server {
+  routes?: CaddyRoute[];
+  named_routes?: Record<string, CaddyRoute>;
+  [field: string]: unknown;
+}
+
+/** Our route's `@id`, and the name of the named route that we fill instead when there is one. */
+export const ROUTE_ID = "caddy-router";
+
+/** Caddy expands `{env.X}` and `{file.…}` in most strings. Users' text passes through here to stay text. */
+export const literal = (text: string): string => text.replace(/[{}]/g, "\\$&");
+
+export const variable = (name: string): string => `{http.vars.${name}}`;
+
+/** The request variables that the map sets for the handlers after it. */
+export const VARS = {
+  upstream: "caddy_router_upstream",
+  chain: "caddy_router_chain",
+  namespace: "caddy_router_namespace",
+  name: "caddy_router_name",
+} as const;
+
+export const plainAnswer = (status: number, text: string): Handler => ({
+  handler: "static_response",
+  status_code: status,
+  headers: { "Content-Type": ["text/plain; charset=utf-8"], "Cache-Control": ["no-store"] },
+  body: `${text}\n`,
+});

@@ -1,0 +1,89 @@
+import type { Site } from "../plan/site.ts";
+import { type CaddyRoute, type Matcher, ROUTE_ID, type Server } from "./json.ts";
+
+/** One request to the Admin API, with a path below the server's. */
+export interface Edit {
+  path: string;
+  value: unknown;
+}
+
+/** Where our route belongs in one server: first in `routes`, or in the named route if the operator made one. */
+export interface Placement {
+  named: boolean;
+  /** Our route, wherever it is. */
+  ours: CaddyRoute | undefined;
+  inPlace: boolean;
+  /** The edit that puts this route in place, or with none, takes ours out. */
+  edit(route: CaddyRoute | undefined): Edit;
+}
+
+const isOurs = (route: CaddyRoute): boolean => route["@id"] === ROUTE_ID;
+
+export const operatorRoutes = (server: Server): CaddyRoute[] => (server.routes ?? []).filter((route) => !isOurs(route));
+
+export function placementIn(server: Server): Placement {
+  const slot = server.named_routes?.[ROUTE_ID];
+  const position = server.routes?.findIndex(isOurs) ?? -1;
+  const listed = server.routes?.[position];
+  const others = operatorRoutes(server);
+  if (!slot) {
+    return {
+      named: false,
+      ours: listed,
+      inPlace: position === 0,
+      edit: (route) =>
+        route && position === 0
+          ? { path: "/routes/0", value: route }
+          : { path: "", value: { ...server, routes: route ? [route, ...others] : others } },
+    };
+  }
+  return {
+    named: true,
+    ours: isOurs(slot) ? slot : listed,
+    inPlace: isOurs(slot) && !listed,
+    // The operator's `invoke` needs the name to exist, so taking ours out leaves an empty route.
+    edit: (route = {}) =>
+      listed
+        ? {
+            path: "",
+            value: { ...server, routes: others, named_routes: { ...server.named_routes, [ROUTE_ID]: route } },
+          }
+        : { path: `/named_routes/${ROUTE_ID}`, value: route },
+  };
+}
+
+export function siteOf(server: Server): Site {
+  const { [ROUTE_ID]: slot, ...named } = server.named_routes ?? {};
+  const reserved = new Set<string>();
+  const entrances: string[][][] = [];
+
+  /** Returns whether the route leads to ours: a site that invokes us names hosts for us, not against us. */
+  const visit = (route: CaddyRoute, gates: string[][], invoked: string[]): boolean => {
+    const sets = route.match ?? [];
+    const hosts = sets.flatMap(({ host }) => host ?? []).map((host) => host.toLowerCase());
+    const passed = sets.length > 0 && sets.every(({ host }) => host) ? [...gates, hosts] : gates;
+    const ways = (route.handle ?? []).flatMap(({ handler, name, routes }): boolean[] => {
+      if (handler !== "invoke") return (routes ?? []).map((inner) => visit(inner, passed, invoked));
+      if (name === ROUTE_ID) return [entrances.push(passed) > 0];
+      const target = invoked.includes(String(name)) ? undefined : named[String(name)];
+      return target ? [visit(target, passed, [...invoked, String(name)])] : [];
+    });
+    const leadsToUs = ways.includes(true);
+    for (const host of [...(leadsToUs ? [] : hosts), ...hostsBelow(route)]) reserved.add(host);
+    return leadsToUs;
+  };
+
+  for (const route of operatorRoutes(server)) visit(route, [], []);
+  return { reserved, entrances: slot ? entrances : [[]] };
+}
+
+/** Hosts that a route names where `visit` does not go: in `not` matchers, and in handlers' response or error routes. */
+function hostsBelow({ match = [], handle = [] }: CaddyRoute): string[] {
+  const search = (value: unknown): string[] => {
+    if (typeof value !== "object" || value === null) return [];
+    const { match: sets, not } = value as { match?: unknown; not?: unknown };
+    const matchers = [sets, not].flatMap((list): Matcher[] => (Array.isArray(list) ? list : []));
+    return [...matchers.flatMap((matcher) => matcher?.host ?? []), ...Object.values(value).flatMap(search)];
+  };
+  return search([match, handle.map(({ routes: _, ...rest }) => rest)]).map((host) => String(host).toLowerCase());
+}

@@ -1,0 +1,22 @@
+/** The bounds of a RoutePolicy. The CRD enforces them at `kubectl apply`, and the function again when it reads. */
+
+export const MAX = { targets: 32, headers: 32, cidrs: 64, users: 32, cookies: 16, name: 128, text: 2048 } as const;
+
+/** Valid as both RE2 and JavaScript, and free of backslashes so that CEL can quote them. */
+export const PATTERNS = {
+  /** No `*`, which Caddy reads as a wildcard, and no `_`, which servers read as `-`. */
+  header: "^[A-Za-z][A-Za-z0-9-]{0,127}$",
+  cookie: "^[A-Za-z0-9_.*-]+$",
+  /** A cost from 4 to 14: each step doubles the CPU time that a wrong password takes from every tenant. */
+  bcrypt: "^[$]2[aby][$](0[4-9]|1[0-4])[$][./A-Za-z0-9]{53}$",
+  user: "^[^:]+$",
+  service: "^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$",
+  path: '^/[!-"$-~]*$',
+  url: '^https?://[A-Za-z0-9.:-]+([/?][!-"$-~]*)?$',
+  quantity: "^[0-9]{1,12}([.][0-9]{1,6})?([kKMGT]i?)?$",
+} as const;
+
+/** They frame the message or carry a WebSocket, so no policy may touch them. */
+export const FRAMING_HEADERS: readonly string[] = ["connection", "content-length", "transfer-encoding", "upgrade"];
+
+export const DEFAULT_STRIP_COOKIES: readonly string[] = ["_oauth2_proxy*"];
