@@ -8,6 +8,8 @@ export type WriteResult =
   /** `unknown`: the write may have landed, or may yet. */
   | { outcome: "rejected" | "unknown"; message: string };
 
+export class Unreachable extends Error {}
+
 const READ_ATTEMPTS = 4;
 
 /** One Caddy's Admin API. */
@@ -31,7 +33,7 @@ export class AdminApi {
       if (!(answer instanceof Error) && answer.status < 500) return this.#admitted(answer);
       if (answer instanceof TimeoutError || attempt === READ_ATTEMPTS) {
         const cause = answer instanceof Error ? messageOf(answer) : causeIn(answer);
-        throw new Error(`Caddy at ${this.url} is unreachable: ${cause}`);
+        throw new Unreachable(`Caddy at ${this.url} is unreachable: ${cause}`);
       }
       await sleep(backoff(attempt, 10, 100));
     }
@@ -47,6 +49,17 @@ export class AdminApi {
     if (answer.status === 412) return { outcome: "conflict" };
     const message = causeIn(answer);
     return { outcome: /(loading new|indexing) config/.test(message) ? "rejected" : "unknown", message };
+  }
+
+  adapt(caddyfile: string): Promise<HttpResponse> {
+    const headers = { "content-type": "text/caddyfile" };
+    return this.#exchange({
+      method: "POST",
+      path: "/adapt",
+      headers,
+      body: caddyfile,
+      timeoutMs: CADDY_READ_TIMEOUT_MS,
+    });
   }
 
   /** Caddy checks an Origin header whenever it gets one, so we send it only after `enforce_origin` asked for it. */

@@ -27,6 +27,8 @@ export interface Snapshot {
   server: Server;
 }
 
+export class NoSuchServer extends Error {}
+
 /** One Caddy, as a table of routes that is read and written whole. */
 export class Caddy {
   readonly admin: AdminApi;
@@ -45,7 +47,7 @@ export class Caddy {
     const { etag } = answer.headers;
     if (answer.status === 400 || answer.text.trimEnd() === "null") {
       const name = this.#options.caddyServerName;
-      throw new Error(`Caddy at ${this.admin.url} has no HTTP server named "${name}". Check CADDY_SERVER_NAME`);
+      throw new NoSuchServer(`Caddy at ${this.admin.url} has no HTTP server named "${name}". Check CADDY_SERVER_NAME`);
     }
     if (answer.status !== 200 || !etag) {
       const cause = answer.status === 200 ? "no ETag" : causeIn(answer);

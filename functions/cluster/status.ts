@@ -14,7 +14,7 @@ export interface Status {
 }
 
 /** A Deployment that is not ours to route carries none of our annotations. */
-export function statusOf({ live, refusal }: Verdict): Status {
+export function statusOf({ live, refusals: [refusal] }: Verdict): Status {
   const foreign = refusal?.reason === "NotSelected" || refusal?.reason === "Infrastructure";
   return foreign ? {} : { url: live?.host, id: live?.id, refusal };
 }

@@ -26,8 +26,8 @@ export interface Verdict {
   hosts: Wish[];
   /** The main host's route, if it reaches a Pod. */
   live: Route | undefined;
-  /** Why there is no live route, else why a further host has none. */
-  refusal: Refusal | undefined;
+  /** Why there is no live route, then why further hosts have none. */
+  refusals: Refusal[];
 }
 
 export interface Plan {
@@ -96,8 +96,8 @@ function verdictOf({ workload, wishes, refusals }: Wishes, holders: Map<string, 
     return refusal ? { claim: wish.claim, refusal } : wish;
   });
   const main = hosts[0]?.route;
-  const refusal = hosts.find((host) => host.refusal)?.refusal ?? refusals[0];
-  return { workload, hosts, live: main?.upstream ? main : undefined, refusal };
+  const all = new Set([...hosts.flatMap(({ refusal }) => refusal ?? []), ...refusals]);
+  return { workload, hosts, live: main?.upstream ? main : undefined, refusals: [...all] };
 }
 
 const conflict = ({ host, owner }: Route, holder: Key | undefined): Refusal | undefined =>

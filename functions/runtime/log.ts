@@ -3,7 +3,7 @@ import { type Logger, pino } from "pino";
 export type Log = Pick<Logger, "debug" | "info" | "warn" | "error">;
 
 /** JSON lines, written synchronously so that the last one survives a crash. */
-export const createLog = (level: string, fd: 1 | 2 = 1): Logger =>
+export const createLog = (level: string): Logger =>
   pino(
     {
       level,
@@ -11,5 +11,5 @@ export const createLog = (level: string, fd: 1 | 2 = 1): Logger =>
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (name) => ({ level: name }) },
     },
-    pino.destination({ dest: fd, sync: true }),
+    pino.destination({ dest: 1, sync: true }),
   );

@@ -1,0 +1,36 @@
+import { causeIn } from "../runtime/http.ts";
+import type { AdminApi } from "./admin.ts";
+import type { Server } from "./json.ts";
+import { operatorRoutes } from "./placement.ts";
+
+/** Without one, Caddy answers an unknown host with an empty 200. */
+export const hasCatchAll = (server: Server, baseDomain: string): boolean =>
+  operatorRoutes(server).some(
+    ({ match = [] }) =>
+      match.length === 0 ||
+      match.some(({ host, ...rest }) => Object.keys(rest).length === 0 && (host?.includes(`*.${baseDomain}`) ?? true)),
+  );
+
+// The Admin API tells no version, so the `ech` option, which is new in 2.10, stands for it.
+const ABILITIES = `{
+  ech probe.invalid
+}
+http://probe.invalid {
+  map {host} {upstream} {
+    default ""
+  }
+  @near client_ip 127.0.0.1
+  request_body @near {
+    max_size 1
+  }
+  reverse_proxy {upstream} {
+    stream_close_delay 1s
+  }
+}
+`;
+
+/** Has Caddy adapt, and not load, a config that needs what our route needs. Resolves to what it lacks. */
+export async function missingAbility(admin: AdminApi): Promise<string | undefined> {
+  const answer = await admin.adapt(ABILITIES);
+  return answer.status === 200 ? undefined : causeIn(answer);
+}

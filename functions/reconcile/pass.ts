@@ -1,0 +1,121 @@
+import { randomUUID } from "node:crypto";
+import type { WriteResult } from "../caddy/admin.ts";
+import type { Caddy, Snapshot } from "../caddy/caddy.ts";
+import type { KubeApi } from "../cluster/api.ts";
+import type { Territory } from "../cluster/reader.ts";
+import { MAX_BY_NAME } from "../cluster/workloads.ts";
+import { namespaceOf, type Rules } from "../plan/model.ts";
+import { EVERYTHING, includesNamespace, isEmpty, NOTHING, type Scope, scopeOf, union } from "../plan/scope.ts";
+import { type Change, diff, type Route } from "../plan/table.ts";
+import { failed } from "../plan/view.ts";
+import { EVENT_DEADLINE_MS } from "../runtime/limits.ts";
+import type { Metrics } from "../runtime/metrics.ts";
+import { type Observation, observe } from "./observe.ts";
+import { Quarantine } from "./quarantine.ts";
+
+export interface Surroundings {
+  api: KubeApi;
+  settings: Rules & Territory;
+  metrics: Metrics;
+}
+
+export interface Pass extends Observation {
+  /** `none` makes it a clean pass. After any other, `plan.touched` must be read again. */
+  write: "none" | "applied" | "conflict" | "unknown";
+  /** What this pass knows to have changed in Caddy. */
+  changes: Change[];
+}
+
+const MAX_UNKNOWN_WRITES = 5;
+
+/** Makes passes over one Caddy: read it, read Kubernetes, plan, and write once if anything differs. */
+export class Reconciler {
+  /** What Caddy held at the last read. */
+  snapshot: Snapshot | undefined;
+  /** The last revision whose pending entries this instance has taken over. */
+  revision: string | undefined;
+  /** What could not be read, and is to be tried again. */
+  owed: Scope = NOTHING;
+
+  readonly #caddy: Caddy;
+  readonly #around: Surroundings;
+  readonly #quarantine = new Quarantine();
+  /** A write of unknown outcome. It can still land for as long as Caddy's ETag is the one it was guarded with. */
+  #doubt: { etag: string; revision: string; changes: Change[]; count: number } | undefined;
+
+  constructor(caddy: Caddy, around: Surroundings) {
+    this.#caddy = caddy;
+    this.#around = around;
+  }
+
+  /** Rejects when Caddy cannot be read or written. */
+  async pass(asked: Scope): Promise<Pass> {
+    const { api, settings } = this.#around;
+    // Caddy first: its ETag then proves that nobody wrote since before our read of Kubernetes.
+    const snapshot = await this.#caddy.read();
+    const seen = await observe(api.until(Date.now() + EVENT_DEADLINE_MS), settings, this.#widen(asked, snapshot), {
+      table: snapshot.table,
+      site: snapshot.site,
+      rejection: (route) => this.#quarantine.rejection(route),
+    });
+    this.#remember(snapshot, seen);
+
+    const landed = this.#doubt && this.#doubt.revision === snapshot.stamp?.revision ? this.#doubt.changes : [];
+    if (this.#doubt?.etag !== snapshot.etag) this.#doubt = undefined;
+    // An empty route would make Caddy ready with nothing to serve.
+    const blind =
+      !snapshot.stamp && settings.namespaces.every((namespace) => failed(seen.view, "workloads", namespace));
+    const differs = !isEmpty(seen.plan.touched) || (!snapshot.intact && !blind);
+    if (!differs && !this.#doubt) return { ...seen, write: "none", changes: landed };
+
+    const { write, changes } = await this.#write(snapshot, seen);
+    return { ...seen, write, changes: [...landed, ...changes] };
+  }
+
+  #widen(asked: Scope, { intact, stamp }: Snapshot): Scope {
+    if (!intact || !stamp) return EVERYTHING;
+    // Whoever made this revision may have stopped before its clean pass.
+    return stamp.revision === this.revision ? asked : union([asked, stamp.pending]);
+  }
+
+  #remember(snapshot: Snapshot, { view }: Observation): void {
+    this.snapshot = snapshot;
+    this.revision = snapshot.stamp?.revision;
+    const unread = [...this.owed.namespaces].filter((namespace) => !includesNamespace(view.scope, namespace));
+    const failures = view.failures.filter(({ forbidden }) => !forbidden).map(({ namespace }) => namespace);
+    this.owed = scopeOf({ namespaces: [...unread, ...failures] });
+  }
+
+  async #write(base: Snapshot, { plan }: Observation): Promise<Pick<Pass, "write" | "changes">> {
+    const stamp = { revision: randomUUID(), pending: compact(union([plan.touched, this.owed])) };
+    let { routes } = plan.table;
+    const writeWithout = async (withheld: ReadonlySet<Route>): Promise<WriteResult> => {
+      routes = plan.table.routes.filter((route) => !withheld.has(route));
+      const result = await this.#caddy.write(base, { ...plan.table, routes }, stamp);
+      this.#around.metrics.record(({ writes }) => writes.inc({ outcome: result.outcome }));
+      return result;
+    };
+
+    let result = await writeWithout(new Set());
+    if (result.outcome === "rejected")
+      result = await this.#quarantine.isolate(plan.changes, result.message, writeWithout);
+    const changes = diff(base.table.routes, routes);
+    switch (result.outcome) {
+      case "applied":
+        this.revision = stamp.revision;
+        return { write: "applied", changes };
+      case "conflict":
+        return { write: "conflict", changes: [] };
+      case "unknown":
+        this.#doubt = { etag: base.etag, revision: stamp.revision, changes, count: (this.#doubt?.count ?? 0) + 1 };
+        if (this.#doubt.count < MAX_UNKNOWN_WRITES) return { write: "unknown", changes: [] };
+    }
+    throw new Error(`Caddy at ${this.#caddy.admin.url} did not take a write: ${result.message}`);
+  }
+}
+
+/** Keeps what is stored in Caddy small: so many Deployments would be read by namespace anyway. */
+function compact(scope: Scope): Scope {
+  if (scope.keys.size <= MAX_BY_NAME) return scope;
+  return scopeOf({ namespaces: [...scope.namespaces, ...[...scope.keys].map(namespaceOf)], claims: scope.claims });
+}

@@ -1,0 +1,181 @@
+import type { KubeApi } from "../cluster/api.ts";
+import { recordResync } from "../cluster/lease.ts";
+import { noReplicas } from "../cluster/replicas.ts";
+import { keyOf } from "../plan/model.ts";
+import type { Verdict } from "../plan/plan.ts";
+import { EVERYTHING, isEmpty, isEverything, NOTHING } from "../plan/scope.ts";
+import type { Change } from "../plan/table.ts";
+import { messageOf } from "../runtime/errors.ts";
+import { type Send, sender } from "../runtime/http.ts";
+import type { Instruments } from "../runtime/instruments.ts";
+import { EVENT_DEADLINE_MS } from "../runtime/limits.ts";
+import type { Log } from "../runtime/log.ts";
+import type { Metrics } from "../runtime/metrics.ts";
+import { backoff, byDeadline } from "../runtime/time.ts";
+import type { Settings } from "../settings/definitions.ts";
+import { Fleet, type Member } from "./fleet.ts";
+import type { Hint } from "./hint.ts";
+import type { Pass } from "./pass.ts";
+import type { Report } from "./replica.ts";
+import { StatusReporter } from "./status.ts";
+
+export interface RouterParts {
+  settings: Settings;
+  api: KubeApi;
+  log: Log;
+  metrics: Metrics;
+  connect?(url: string): Send;
+}
+
+/** What became of one hint. */
+export interface Outcome {
+  changes: Change[];
+  verdicts: Verdict[];
+  /** Any of these means that the event should be sent again. */
+  failures: string[];
+}
+
+const failure = (...failures: string[]): Outcome => ({ changes: [], verdicts: [], failures });
+
+/** Hands each hint to every Caddy replica, and tries again by itself what has failed. */
+export class Router {
+  readonly settings: Settings;
+  readonly #parts: RouterParts;
+  readonly #fleet: Fleet;
+  readonly #status: StatusReporter;
+  readonly #inFlight = new Set<Promise<Outcome>>();
+  #retry: NodeJS.Timeout | undefined;
+  #retries = 0;
+  #closed = false;
+
+  constructor(parts: RouterParts) {
+    this.settings = parts.settings;
+    this.#parts = parts;
+    const onPass = (pass: Pass): void => {
+      this.#status.report(pass);
+      this.#retryLater();
+    };
+    this.#fleet = new Fleet(parts.settings, { ...parts, onPass }, parts.connect ?? sender);
+    this.#status = new StatusReporter({
+      ...parts,
+      isServed: (id, host) =>
+        this.#fleet.members.some(
+          ({ replica }) => !replica.down && replica.routes.some((route) => route.id === id && route.host === host),
+        ),
+      onFailure: () => {
+        for (const { replica } of this.#fleet.members) replica.coverage.forget();
+      },
+    });
+  }
+
+  /** Resolves when the work is done, or at the deadline. It never rejects. */
+  async handle(hint: Hint): Promise<Outcome> {
+    const work = this.#handle(hint).catch((error) => failure(messageOf(error)));
+    this.#inFlight.add(work);
+    void work.then(() => this.#inFlight.delete(work));
+    const outcome = await byDeadline(work, Date.now() + EVENT_DEADLINE_MS, () =>
+      failure(`The work was not done within ${EVENT_DEADLINE_MS / 1000} s, and goes on`),
+    );
+    this.#retryLater();
+    return outcome;
+  }
+
+  /** Fills any Caddy that lacks our route, so that a first deploy waits for no event. */
+  start(): Promise<Outcome> {
+    return this.handle({ scope: NOTHING, cause: {} });
+  }
+
+  /** Finishes what is in flight. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    clearTimeout(this.#retry);
+    await Promise.all(this.#inFlight);
+    await Promise.all(this.#fleet.members.map(({ replica }) => replica.idle()));
+    await this.#status.flush(EVERYTHING);
+  }
+
+  setGauges({ routes, deployments }: Instruments): void {
+    routes.reset();
+    deployments.reset();
+    for (const { name, replica } of this.#fleet.members) routes.set({ replica: name }, replica.routes.length);
+    for (const [reason, count] of this.#status.countByReason()) deployments.set({ reason }, count);
+  }
+
+  async #handle(hint: Hint): Promise<Outcome> {
+    if (await this.#isCovered(hint)) return failure(...(await this.#status.flush(hint.scope)));
+
+    const members = await this.#fleet.fresh();
+    if (members.length === 0 && !hint.replica) return failure(noReplicas(this.settings));
+    const outcome = await this.#sync(members, hint);
+    outcome.failures.push(...(await this.#status.flush(hint.scope)));
+    if (isEverything(hint.scope) && !hint.replica && outcome.failures.length === 0) await this.#recordResync(hint);
+    return { ...outcome, failures: [...new Set(outcome.failures)] };
+  }
+
+  async #isCovered(hint: Hint): Promise<boolean> {
+    const { sighting } = hint;
+    if (!sighting || !this.#fleet.members.some(({ replica }) => replica.coverage.includes(sighting))) return false;
+    const up = (await this.#fleet.recent()).filter(({ replica }) => !replica.down);
+    return up.length > 0 && (await Promise.all(up.map(({ replica }) => replica.hasCovered(hint)))).every(Boolean);
+  }
+
+  /** A replica that fails, fails only a resync, its own events, and events that no other replica took. */
+  async #sync(members: readonly Member[], hint: Hint): Promise<Outcome> {
+    const strict = isEverything(hint.scope);
+    const up = members.filter(({ replica }) => !replica.down);
+    const asked = hint.replica
+      ? members.filter(({ name }) => name === hint.replica)
+      : strict || up.length === 0
+        ? members
+        : up;
+    const reports = await Promise.all(asked.map(({ replica }) => replica.sync(hint)));
+    const noneTook = !hint.replica && reports.every(({ error }) => error);
+    const errors = reports.flatMap(({ error }, index) =>
+      error && (noneTook || (strict && !asked[index]?.leaving)) ? [error] : [],
+    );
+    return merge(reports, errors);
+  }
+
+  async #recordResync({ sentAt, cause }: Hint): Promise<void> {
+    const { api, log, metrics } = this.#parts;
+    const now = Date.now();
+    metrics.record(({ lastResync }) => lastResync.set(now / 1000));
+    if (!this.settings.routerNamespace) return;
+    await recordResync(api, this.settings.routerNamespace, sentAt).catch((error) => log.warn(cause, messageOf(error)));
+  }
+
+  #retryLater(): void {
+    const owing = (members: readonly Member[]): Member[] => members.filter(({ replica }) => !isEmpty(replica.owed));
+    if (this.#retry || this.#closed) return;
+    if (owing(this.#fleet.members).length === 0) {
+      this.#retries = 0;
+      return;
+    }
+    const retry = async (): Promise<void> => {
+      const members = await this.#fleet.fresh().catch(() => []);
+      // Not awaited together: a hung replica must not put off the next try of another.
+      for (const { replica } of this.#closed ? [] : owing(members)) void replica.repay().then(() => this.#retryLater());
+      this.#retry = undefined;
+      if (members.length === 0) this.#retryLater();
+    };
+    this.#retry = setTimeout(() => void retry(), backoff(this.#retries++, 250, 5_000)).unref();
+  }
+}
+
+/** Replicas mostly report the same, so each route and Deployment is listed once, as it was last. */
+function merge(reports: readonly Report[], errors: string[]): Outcome {
+  const distinct = <T>(items: T[], key: (item: T) => string): T[] => [
+    ...new Map(items.map((item) => [key(item), item])).values(),
+  ];
+  return {
+    changes: distinct(
+      reports.flatMap(({ changes }) => changes),
+      ({ route }) => route.id,
+    ),
+    verdicts: distinct(
+      reports.flatMap(({ verdicts }) => verdicts),
+      ({ workload }) => keyOf(workload),
+    ),
+    failures: [...errors, ...reports.flatMap(({ failures }) => failures)],
+  };
+}

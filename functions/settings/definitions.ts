@@ -1,0 +1,50 @@
+import { parseSelector } from "../plan/selector.ts";
+import { optional, required, type ValuesOf, withDefault } from "./schema.ts";
+import * as is from "./values.ts";
+
+/** The settings of an installation. `caddy-router manifests` puts them in its ConfigMap. */
+export const SHARED = {
+  baseDomain: required(is.domain, "The domain that hosts are made under"),
+  namespaces: required(is.namespaces, "The namespaces whose Deployments get routes, comma-separated, or *"),
+  defaultPort: withDefault(is.port, "8089", "The port of a Deployment that names none"),
+  hostTemplate: withDefault(is.hostTemplate, "{name}.{domain}", "How a host is made; may use {namespace}"),
+  hostLabel: optional(is.labelKey, "A label whose value, when present, stands in for {name}"),
+  labelSelector: withDefault(parseSelector, "", "Narrows the Deployments; their Pods need not match it"),
+  allowedDomains: withDefault(is.allowedDomains, "", "namespace=domain pairs under which custom hosts may be claimed"),
+  policyNamespace: optional(is.dnsLabel, "RoutePolicies in this namespace apply to every namespace"),
+  caddyAdminUrl: withDefault(is.adminUrls, "http://localhost:2019", "Caddy's Admin API; several are comma-separated"),
+  caddyPodSelector: optional(parseSelector, "Finds Caddy's replicas as Pods, instead of by URL"),
+  caddyNamespace: optional(is.dnsLabel, "The namespace of Caddy's Pods, in which nothing is routed"),
+  caddyAdminPort: withDefault(is.port, "2019", "The admin port of Caddy's Pods"),
+  caddyServerName: withDefault(
+    is.matching(/^[\w.-]+$/, "a server's name"),
+    "srv0",
+    "The HTTP server in Caddy's config",
+  ),
+  streamCloseDelay: withDefault(is.duration, "24h", "How long a WebSocket outlives a reload of Caddy"),
+  routerNamespace: optional(is.dnsLabel, "The function's own namespace, where a Lease records the last full resync"),
+  allowLoopbackUpstreams: withDefault(is.boolean, "false", "Routes to 127.x addresses too, for the sandbox"),
+  logLevel: withDefault(
+    is.oneOf("debug", "info", "warn", "error", "silent"),
+    "info",
+    "debug, info, warn, error or silent",
+  ),
+};
+
+/** The settings of one process. */
+export const LOCAL = {
+  caddyAdminToken: optional(is.token, "Sent to the Admin API as a bearer token"),
+  settingsDir: optional(is.anyText, "Folders with one file per setting, comma-separated"),
+  kubeconfig: optional(is.anyText, "Without it: the Pod's service account, else ~/.kube/config"),
+  serviceAccountDir: withDefault(
+    is.anyText,
+    "/var/run/secrets/kubernetes.io/serviceaccount",
+    "Where the Pod's token and ca.crt are",
+  ),
+  port: optional(is.port, "The port to listen on; without it, the one in LISTEN_ADDRESS, else 8080"),
+  listenAddress: withDefault(is.listenAddress, "::", "The address to listen on, with or without a port"),
+};
+
+export const SETTINGS = { ...SHARED, ...LOCAL };
+
+export type Settings = ValuesOf<typeof SETTINGS>;

@@ -1,0 +1,55 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { isUnder } from "../plan/names.ts";
+import { messageOf } from "../runtime/errors.ts";
+import { SETTINGS, type Settings } from "./definitions.ts";
+import { type Layer, lookUp, parseAll, SettingsError, variableOf } from "./schema.ts";
+
+/** Flags, then the environment, then the files in SETTINGS_DIR. */
+export function localLayers(flags: Layer): Layer[] {
+  // For a Service named caddy-admin, Kubernetes itself sets CADDY_ADMIN_PORT to tcp://….
+  const environment = Object.fromEntries(
+    Object.entries(process.env).filter(([, value]) => !value?.startsWith("tcp://")),
+  );
+  const folders = lookUp([flags, environment], "SETTINGS_DIR")?.split(",") ?? [];
+  return [flags, environment, ...folders.map((folder) => readFolder(folder.trim()))];
+}
+
+/** A missing folder is empty, since `func run` mounts no volumes. */
+function readFolder(folder: string): Layer {
+  const read = (variable: string): string | undefined => {
+    try {
+      return readFileSync(join(folder, variable), "utf8");
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
+      throw new SettingsError([`SETTINGS_DIR: ${messageOf(error)}`]);
+    }
+  };
+  const variables = folder ? Object.keys(SETTINGS).map(variableOf) : [];
+  return Object.fromEntries(variables.map((variable) => [variable, read(variable)]));
+}
+
+/** Throws a SettingsError with every mistake. */
+export function parseSettings(layers: readonly Layer[]): Settings {
+  const { values, mistakes } = parseAll(SETTINGS, layers);
+  // A URL overrides a selector from a later layer, as when the CLI goes through a port-forward.
+  const chooser = layers.find((layer) => layer.CADDY_POD_SELECTOR?.trim() || layer.CADDY_ADMIN_URL?.trim());
+  if (!chooser?.CADDY_POD_SELECTOR?.trim()) values.caddyPodSelector = undefined;
+  mistakes.push(...contradictions(values));
+  if (mistakes.length > 0) throw new SettingsError(mistakes);
+  return values as Settings;
+}
+
+function contradictions(values: Partial<Settings>): string[] {
+  const { caddyPodSelector, caddyNamespace, namespaces, baseDomain, allowedDomains = [] } = values;
+  const underBase = allowedDomains.filter(({ domain }) => baseDomain && isUnder(domain, baseDomain));
+  return [
+    caddyPodSelector?.length === 0 && "CADDY_POD_SELECTOR: selects every Pod",
+    caddyPodSelector && !caddyNamespace && "CADDY_NAMESPACE: is required with CADDY_POD_SELECTOR",
+    namespaces?.includes(caddyNamespace ?? "") &&
+      "CADDY_NAMESPACE: must not be one of NAMESPACES, since its Pods get the admin token",
+    ...underBase.map(
+      ({ domain }) => `ALLOWED_DOMAINS: ${domain} is under BASE_DOMAIN, where hosts follow from names alone`,
+    ),
+  ].filter((mistake) => typeof mistake === "string");
+}
