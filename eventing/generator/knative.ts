@@ -1,0 +1,80 @@
+import { createHash } from "node:crypto";
+import { NAME } from "../../functions/cluster/lease.ts";
+import { OBJECT_TYPE_PREFIX, PING_TYPE } from "../../functions/events/interpret.ts";
+import { ALL } from "../../functions/plan/scope.ts";
+import { TRIGGER_TIMEOUT_S } from "../../functions/runtime/limits.ts";
+import { forNamespace, type Manifest, manifest, SOURCE_ACCOUNT } from "./names.ts";
+import type { Installation } from "./options.ts";
+import { apiVersionOf, type Watch, watchedNamespaces, watchesFor } from "./watches.ts";
+
+const EVENTING = "eventing.knative.dev/v1";
+const SOURCES = "sources.knative.dev/v1";
+
+export const NAMESPACE_LABEL = "kubernetes.io/metadata.name";
+
+export function eventing(installation: Installation): Manifest[] {
+  const { namespace, broker, settings, pingSchedule } = installation;
+  const sink = { ref: { apiVersion: EVENTING, kind: "Broker", name: broker ?? NAME } };
+  // Without this annotation the in-memory Broker delivers one event at a time.
+  const annotations = { "messaging.knative.dev/async-handler": "true" };
+  const pingSource = `/apis/v1/namespaces/${namespace}/pingsources/${NAME}`;
+  return [
+    ...(broker ? [] : [manifest(EVENTING, "Broker", { name: NAME, namespace, annotations })]),
+    ...watchesFor(settings).map((watch) => source(watch, namespace, sink)),
+    manifest(SOURCES, "PingSource", { name: NAME, namespace }, { spec: { schedule: pingSchedule, sink } }),
+    ...watchedNamespaces(settings).map((watched) => namespaceTrigger(watched, installation)),
+    trigger(
+      { name: `${NAME}-ping` },
+      [{ exact: { type: PING_TYPE } }, { exact: { source: pingSource } }],
+      installation,
+    ),
+  ];
+}
+
+function source({ name, namespaces, resources }: Watch, namespace: string, sink: object): Manifest {
+  const listed = { matchExpressions: [{ key: NAMESPACE_LABEL, operator: "In", values: namespaces }] };
+  const spec = {
+    // A reference cannot trace a deleted Pod to its Deployment.
+    mode: "Resource",
+    serviceAccountName: SOURCE_ACCOUNT,
+    namespaceSelector: namespaces.includes(ALL) ? {} : listed,
+    resources: resources.map(({ kind, resource, selector }) => ({
+      apiVersion: apiVersionOf(resource),
+      kind,
+      selector: selector.length > 0 ? { matchExpressions: selector } : undefined,
+    })),
+    sink,
+  };
+  return manifest(SOURCES, "ApiServerSource", { name: `${NAME}-${name}`, namespace }, { spec });
+}
+
+function namespaceTrigger(watched: string, installation: Installation): Manifest {
+  const ofObjects = { prefix: { type: OBJECT_TYPE_PREFIX } };
+  if (watched === ALL) return trigger({ name: `${NAME}-all` }, [ofObjects], installation);
+  const metadata = { name: fitted(`${NAME}-ns-${watched}`), labels: forNamespace(watched) };
+  return trigger(metadata, [{ exact: { namespace: watched } }, ofObjects], installation);
+}
+
+/** Knative uses a Trigger's name as a label value, which has at most 63 characters. */
+const fitted = (name: string): string =>
+  name.length <= 63 ? name : `${name.slice(0, 54)}-${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
+
+function trigger(
+  metadata: { name: string },
+  filters: object[],
+  { namespace, broker, deadLetterSink }: Installation,
+): Manifest {
+  const spec = {
+    broker: broker ?? NAME,
+    filters,
+    subscriber: { ref: { apiVersion: "serving.knative.dev/v1", kind: "Service", name: NAME } },
+    delivery: {
+      retry: 8,
+      backoffPolicy: "exponential",
+      backoffDelay: "PT0.5S",
+      timeout: `PT${TRIGGER_TIMEOUT_S}S`,
+      deadLetterSink: deadLetterSink ? { uri: deadLetterSink } : undefined,
+    },
+  };
+  return manifest(EVENTING, "Trigger", { ...metadata, namespace }, { spec });
+}

@@ -1,0 +1,29 @@
+import { NAME } from "../../functions/cluster/lease.ts";
+import { PART_OF } from "../../functions/cluster/objects.ts";
+
+export const SOURCE_ACCOUNT = `${NAME}-source`;
+export const CADDY = `${NAME}-proxy`;
+export const CADDY_LABELS = { "app.kubernetes.io/name": CADDY } as const;
+export const PORTS = { http: 8080, https: 8443, admin: 2020 } as const;
+
+/** Knative puts it on the Pods and Deployments of each of its Services. */
+export const SERVING_LABEL = "serving.knative.dev/service";
+
+/** Marks what exists for one namespace alone, so that it can be deleted when the namespace is dropped. */
+export const forNamespace = (namespace: string): Record<string, string> => ({ "gitspace.caddy/namespace": namespace });
+
+export interface Manifest {
+  apiVersion: string;
+  kind: string;
+  metadata: { name: string; namespace?: string; labels: Record<string, string>; annotations?: Record<string, string> };
+  [field: string]: unknown;
+}
+
+type Metadata = Omit<Manifest["metadata"], "labels"> & { labels?: Record<string, string> };
+
+export const manifest = (apiVersion: string, kind: string, metadata: Metadata, body: object = {}): Manifest => ({
+  apiVersion,
+  kind,
+  metadata: { ...metadata, labels: { ...PART_OF, ...metadata.labels } },
+  ...body,
+});

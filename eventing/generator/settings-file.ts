@@ -1,0 +1,40 @@
+import { readFileSync } from "node:fs";
+import { parse } from "yaml";
+import { messageOf } from "../../functions/runtime/errors.ts";
+import { SHARED } from "../../functions/settings/definitions.ts";
+import { type Layer, SettingsError, variableOf } from "../../functions/settings/schema.ts";
+import { INSTALL } from "./options.ts";
+
+const bare = (name: string): string => name.replace(/[-_\s]/g, "").toLowerCase();
+const VARIABLES = new Map(Object.keys({ ...SHARED, ...INSTALL }).map((key) => [bare(key), variableOf(key)]));
+
+/** A YAML map. `BASE_DOMAIN`, `base-domain` and `baseDomain` are one name, and a list may stand for commas. */
+export function readSettingsFile(path: string): Layer {
+  const layer: Record<string, string> = {};
+  const mistakes: string[] = [];
+  for (const [name, value] of Object.entries(readMap(path))) {
+    const variable = VARIABLES.get(bare(name));
+    const parts = [value ?? ""].flat();
+    if (!variable) mistakes.push(`${path}: ${name} is not a setting that belongs in manifests`);
+    else if (variable in layer) mistakes.push(`${path}: ${variable} is set twice`);
+    else if (parts.some((part) => typeof part !== "string"))
+      mistakes.push(`${path}: ${name} must be text or a list; quote a value that starts with {`);
+    else layer[variable] = parts.join(",");
+  }
+  if (mistakes.length > 0) throw new SettingsError(mistakes);
+  return layer;
+}
+
+function readMap(path: string): object {
+  let parsed: unknown;
+  try {
+    const bytes = readFileSync(path);
+    // PowerShell writes UTF-16.
+    const encoding = { 255: "utf-16le", 254: "utf-16be" }[bytes[0] ?? 0] ?? "utf-8";
+    parsed = parse(new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, "\n"), { schema: "failsafe" });
+  } catch (error) {
+    throw new SettingsError([`${path}: ${messageOf(error).split("\n")[0]} (quote a value that starts with * or {)`]);
+  }
+  if (typeof parsed === "object" && parsed !== null && !Array.isArray(parsed)) return parsed;
+  throw new SettingsError([`${path}: expected YAML lines such as "BASE_DOMAIN: example.com"`]);
+}

@@ -1,0 +1,45 @@
+import { AdminApi } from "../../caddy/admin.ts";
+import { NoSuchServer } from "../../caddy/caddy.ts";
+import { hasCatchAll, missingAbility } from "../../caddy/inspect.ts";
+import { sender } from "../../runtime/http.ts";
+import { type Context, type Look, lookAtCaddy } from "../context.ts";
+import { type Finding, findings } from "./finding.ts";
+
+export async function checkCaddy(context: Context): Promise<Finding[]> {
+  const { looks, errors } = await lookAtCaddy(context);
+  if (looks.length === 0) return findings("admin-api", errors, "");
+  return (await Promise.all(looks.map((look) => checkReplica(look, context)))).flat();
+}
+
+async function checkReplica(
+  { name, url, caddy, snapshot, error = "", cause }: Look,
+  { settings }: Context,
+): Promise<Finding[]> {
+  if (!snapshot && !(cause instanceof NoSuchServer)) return findings("admin-api", [error], "");
+  const check = (title: string, fault: string | false | undefined, holds: string): Finding[] =>
+    findings(title, fault ? [`${name}: ${fault}`] : [], `${name}: ${holds}`);
+
+  const lacks = await missingAbility(caddy.admin);
+  const isOpen = await new AdminApi(url, undefined, sender(url)).get("/config/admin").then(
+    () => true,
+    () => false,
+  );
+  const noCatchAll = "An unknown host gets an empty 200. Add a site without a host that responds 404";
+  return [
+    ...check("admin-api", false, "Reachable"),
+    ...check(
+      "admin-token",
+      isOpen && "The Admin API answers without a token, so any Pod that reaches it controls Caddy",
+      "Required",
+    ),
+    ...check(
+      "abilities",
+      lacks && `Caddy must be 2.10 or later, with its standard modules: ${lacks}`,
+      "All that our route needs",
+    ),
+    ...check("server-name", error, `Has the server ${settings.caddyServerName}`),
+    ...(snapshot
+      ? check("catch-all", !hasCatchAll(snapshot.server, settings.baseDomain) && noCatchAll, "Answers unknown hosts")
+      : []),
+  ];
+}

@@ -1,0 +1,11 @@
+export interface Finding {
+  check: string;
+  result: "ok" | "warn" | "fail";
+  detail: string;
+}
+
+/** One failure for each fault, or a pass that says what holds. */
+export const findings = (check: string, faults: readonly string[], holds: string): Finding[] =>
+  faults.length > 0
+    ? faults.map((detail) => ({ check, result: "fail", detail }))
+    : [{ check, result: "ok", detail: holds }];

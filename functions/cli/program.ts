@@ -1,0 +1,100 @@
+import { Command, CommanderError, Option, type OptionValues } from "commander";
+import { manifests, toYaml } from "../../eventing/generator/manifests.ts";
+import { INSTALL, parseInstallation } from "../../eventing/generator/options.ts";
+import { readSettingsFile } from "../../eventing/generator/settings-file.ts";
+import packageJson from "../../package.json" with { type: "json" };
+import { messageOf } from "../runtime/errors.ts";
+import { serve } from "../serve.ts";
+import { LOCAL, SETTINGS, SHARED } from "../settings/definitions.ts";
+import { localLayers } from "../settings/load.ts";
+import { flagOf, type Layer, type Schema, SettingsError, variableOf } from "../settings/schema.ts";
+import { boolean } from "../settings/values.ts";
+import { cleanup } from "./cleanup.ts";
+import { type Context, connect } from "./context.ts";
+import { doctor } from "./doctor/doctor.ts";
+import { type Printout, print } from "./output.ts";
+import { status } from "./status.ts";
+import { dryRun, sync } from "./sync.ts";
+
+/** Exits 0 on success, 1 when something failed or is wrong in the cluster, and 2 on a wrong command or setting. */
+export async function run(args: string[]): Promise<void> {
+  // A reader such as `head` may close the pipe early.
+  process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? undefined : 1));
+  try {
+    await createProgram().parseAsync(args, { from: "user" });
+  } catch (error) {
+    if (error instanceof CommanderError) {
+      process.exitCode = error.exitCode === 0 ? 0 : 2;
+      return;
+    }
+    const mistakes = error instanceof SettingsError ? error.mistakes : undefined;
+    for (const message of mistakes ?? [messageOf(error)]) process.stderr.write(`error: ${message}\n`);
+    process.exitCode = mistakes ? 2 : 1;
+  }
+}
+
+function createProgram(): Command {
+  const program = new Command("caddy-router")
+    .description(packageJson.description)
+    .version(packageJson.version)
+    .exitOverride();
+
+  withSettings(program.command("serve").description("Run the function"), SETTINGS).action((options) =>
+    serve(flagsIn(options)),
+  );
+
+  const render = program
+    .command("manifests")
+    .description("Print what to install, for kubectl apply -f -")
+    .option("-f, --settings-file <file>", "A YAML map of the settings below, which flags override");
+  withSettings(render, { ...SHARED, ...INSTALL }).action((options) => {
+    const flags = flagsIn(options);
+    // Names such as IMAGE and TLS are too common to take from the environment.
+    const shared = Object.keys(SHARED).map(variableOf);
+    const ambient = localLayers({}).map((layer) =>
+      Object.fromEntries(shared.map((variable) => [variable, layer[variable]])),
+    );
+    const layers = options.settingsFile ? [flags, readSettingsFile(options.settingsFile)] : [flags, ...ambient];
+    process.stdout.write(toYaml(manifests(parseInstallation(layers))));
+  });
+
+  const syncCommand = program
+    .command("sync")
+    .description("Reconcile everything once")
+    .option("--dry-run", "Only show the diff");
+  inCluster(syncCommand, (context) => (syncCommand.opts().dryRun ? dryRun(context) : sync(context)));
+  const statusCommand = program
+    .command("status [name-or-host]")
+    .description("List the routes, or explain one Deployment's");
+  inCluster(statusCommand, (context) => status(context, statusCommand.args[0]));
+  inCluster(
+    program.command("cleanup").description("Remove our route from Caddy and our annotations from Deployments"),
+    cleanup,
+  );
+  inCluster(program.command("doctor").description("Check the installation"), doctor);
+  return program;
+}
+
+function inCluster(command: Command, act: (context: Context) => Promise<Printout>): void {
+  const { port: _, listenAddress: __, ...local } = LOCAL;
+  command
+    .addOption(new Option("-o, --output <format>", "The output format").choices(["table", "json"]).default("table"))
+    .option("--context <name>", "The kubeconfig context to use");
+  withSettings(command, { ...SHARED, ...local }).action(async () => {
+    const options = command.opts();
+    print(await act(await connect(flagsIn(options), options.context)), options.output);
+  });
+}
+
+function withSettings(command: Command, schema: Schema): Command {
+  command.optionsGroup("Settings:");
+  for (const [key, { about, fallback, parse }] of Object.entries(schema)) {
+    const flag = `${key === "routerNamespace" ? "-n, " : ""}${flagOf(key)} ${parse === boolean ? "[true|false]" : "<value>"}`;
+    command.option(flag, fallback ? `${about} (default: ${fallback})` : about);
+    if (parse === boolean) command.addOption(new Option(flagOf(key).replace("--", "--no-")).hideHelp());
+  }
+  return command;
+}
+
+const flagsIn = (options: OptionValues): Layer =>
+  Object.fromEntries(Object.entries(options).map(([key, value]) => [variableOf(key), String(value)]));
