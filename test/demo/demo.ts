@@ -1,0 +1,67 @@
+import { styleText } from "node:util";
+import { policy, service } from "../sandbox/objects.ts";
+import { preflight } from "../sandbox/preflight.ts";
+import { Sandbox } from "../sandbox/sandbox.ts";
+import { until } from "../sandbox/waiting.ts";
+
+const step = (text: string) => console.log(`\n${process.stdout.isTTY ? styleText("bold", text) : text}`);
+const say = (text: string) => console.log(`  ${text}`);
+
+await preflight();
+step("Start etcd, kube-apiserver, kube-controller-manager and Caddy, with stand-ins for the kubelet and Knative");
+const sandbox = await new Sandbox().install();
+const { kube, activator } = sandbox;
+say(`Caddy is at ${sandbox.caddy.url}`);
+
+/** Requests the host until the answer is the expected one, and prints it. */
+async function visit(host: string, status: number, { body = "", as = "", headers = {} } = {}) {
+  const answer = await until(async () => {
+    const answer = await sandbox.request(host, { headers });
+    return answer.status === status && answer.text.includes(body) && answer;
+  });
+  say(`GET ${host}${as} -> ${answer.status} ${answer.headers.location ?? answer.text.trim()}`);
+}
+
+async function showAnnotation(name: string) {
+  const key = `gitspace.caddy.route.${name}`;
+  say(
+    `${key}: ${await until(async () => (await kube.get("Deployment", "default", "vscode")).metadata.annotations[key] ?? false)}`,
+  );
+}
+
+step("Create the Deployment vscode");
+await sandbox.deploy("vscode");
+const first = await sandbox.pod("vscode");
+await visit("vscode.example.com", 200, { body: first.name });
+await showAnnotation("url");
+
+step("Replace its Pod");
+await first.delete();
+await visit("vscode.example.com", 200, { body: (await sandbox.pod("vscode", first)).name });
+say(
+  `GET /id/k8s-default-vscode -> ${JSON.stringify((await sandbox.caddy.admin("GET", "/id/k8s-default-vscode")).json)}`,
+);
+
+step("Protect it with a RoutePolicy");
+await sandbox.deploy("login", { annotations: { enabled: "false" }, podAnnotations: { "sandbox/app": "auth" } });
+await kube.create(service("login"));
+const forward = { service: "login", port: 8089, signInURL: "https://login.example.com/oauth2/start" };
+await kube.create(policy("login", { targetRefs: [{ name: "vscode" }], auth: { forward } }));
+await visit("vscode.example.com", 302, { as: " from a browser", headers: { accept: "text/html" } });
+await visit("vscode.example.com", 200, { as: " signed in", headers: { cookie: "_oauth2_proxy=dev" } });
+
+step("Scale it to zero");
+await sandbox.scale("vscode", 0);
+await visit("vscode.example.com", 404);
+await showAnnotation("reason");
+
+step("Delete it");
+await sandbox.remove("vscode");
+await sandbox.quiet();
+await visit("vscode.example.com", 404);
+
+step("Let the function scale to zero");
+activator.idleMs = 1_000;
+await sandbox.relay.ping();
+say(`Idle for a second, it was stopped and exited with code ${await activator.process.exited}`);
+await sandbox.stop();

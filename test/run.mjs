@@ -1,0 +1,26 @@
+// Makes a fresh clone ready, then runs a script (`demo/demo.ts`) or folders of tests (`--test unit e2e`).
+import { execFileSync, spawn } from "node:child_process";
+import { readdirSync, statSync } from "node:fs";
+
+const modified = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+if (modified("node_modules/.package-lock.json") < modified("package-lock.json")) {
+  execFileSync("npm", ["ci", "--include=dev"], { stdio: "inherit" });
+}
+await import("../build.mjs");
+(await import("tsx/esm/api")).register();
+
+const [first, ...folders] = process.argv.slice(2);
+if (first === "--test") {
+  // Once, before the test files start side by side.
+  if (folders.includes("e2e")) await (await import("./sandbox/preflight.ts")).preflight();
+  const files = folders.flatMap((folder) => readdirSync(`test/${folder}`).map((file) => `test/${folder}/${file}`));
+  const options = ["--import", "tsx", "--test", "--test-concurrency=3", "--test-reporter=spec"];
+  const runner = spawn(process.execPath, [...options, ...files.filter((file) => file.endsWith(".test.ts"))], {
+    stdio: "inherit",
+  });
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => runner.kill(signal));
+  runner.on("exit", (code) => process.exit(code ?? 1));
+} else {
+  process.argv.splice(2, 1);
+  await import(`./${first}`);
+}

@@ -1,0 +1,76 @@
+import { spawnSync } from "node:child_process";
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+
+const KUBERNETES = { conda: "kubernetes-server=1.34.3", args: ["--version"], least: [1, 31] };
+const PROGRAMS = {
+  etcd: { conda: "etcd=3.4.16", args: ["--version"], least: [3, 4] },
+  "kube-apiserver": KUBERNETES,
+  "kube-controller-manager": KUBERNETES,
+  kubectl: { conda: "kubernetes-client=1.34.3", args: ["version", "--client"], least: [1, 31] },
+  caddy: { conda: "caddy=2.11.2", args: ["version"], least: [2, 10] },
+  traefik: { conda: "traefik=3.7.1", args: ["version"], least: [3, 0] },
+};
+type Program = keyof typeof PROGRAMS;
+
+/** A problem with this machine, which the message alone explains. */
+export class Unfit extends Error {}
+
+export const onPath = (name: string) =>
+  (process.env.PATH ?? "")
+    .split(delimiter)
+    .map((folder) => join(folder, name))
+    .find((path) => existsSync(path));
+
+const prefixOf = (name: Program) => join(ROOT, ".sandbox", PROGRAMS[name].conda.replace("=", "-"));
+
+export function versionOf(name: Program, path = program(name)) {
+  return /\d+\.\d+\.\d+/.exec(spawnSync(path, PROGRAMS[name].args, { encoding: "utf8" }).stdout ?? "")?.[0];
+}
+
+function isSuitable(name: Program, path: string) {
+  const [major, minor] = (versionOf(name, path) ?? "0.0").split(".").map(Number);
+  const [leastMajor, leastMinor] = PROGRAMS[name].least;
+  return major > leastMajor || (major === leastMajor && minor >= leastMinor);
+}
+
+const found = new Map<Program, string>();
+
+/** The path of a suitable program on PATH, else of the pinned one, which is installed on first use. */
+export function program(name: Program): string {
+  if (!found.has(name)) {
+    const own = onPath(name);
+    const pinned = join(prefixOf(name), "bin", name);
+    if (own && isSuitable(name, own)) found.set(name, own);
+    else found.set(name, existsSync(pinned) ? pinned : install(name, pinned));
+  }
+  return found.get(name) as string;
+}
+
+function install(name: Program, path: string) {
+  const installer = ["micromamba", "mamba", "conda"].map(onPath).find(Boolean);
+  if (!installer) {
+    throw new Unfit(
+      `The sandbox needs ${name}: put etcd 3.4+, kube-apiserver, kube-controller-manager and kubectl 1.31+, and Caddy 2.10+ on PATH,\n` +
+        "or install micromamba, mamba or conda, and it fetches them by itself.",
+    );
+  }
+  const { conda } = PROGRAMS[name];
+  console.error(`Installing ${conda} from conda-forge into .sandbox/`);
+  const args = [
+    "create",
+    "--yes",
+    "--prefix",
+    prefixOf(name),
+    "--override-channels",
+    "--channel",
+    "conda-forge",
+    conda,
+  ];
+  if (spawnSync(installer, args, { stdio: ["ignore", 2, 2] }).status !== 0)
+    throw new Unfit(`${installer} could not install ${conda}.`);
+  return path;
+}

@@ -1,0 +1,62 @@
+import { createServer } from "node:http";
+import { WebSocketServer } from "ws";
+import { bodyOf, shut } from "../http.ts";
+import { listen } from "../network.ts";
+
+const sockets = new WebSocketServer({ noServer: true, clientTracking: false });
+
+/** Stands in for oauth2-proxy. The cookie holds the user's name; under /owner only their own workspace admits them. */
+function authenticate({ headers, url }, response) {
+  const user = /_oauth2_proxy=([\w-]+)/.exec(headers.cookie ?? "")?.[1];
+  if (!user) return response.writeHead(401).end("Please sign in\n");
+  if (url.startsWith("/owner") && headers["x-workspace-name"] !== user)
+    return response.writeHead(403).end("Not yours\n");
+  response.writeHead(202, { "X-Auth-Request-User": user }).end();
+}
+
+/** Stands in for a Pod's containers: says who it is, shows the request at /echo, and echoes on a WebSocket. */
+export async function serveApp(pod, address: string, onRequest: (seen) => void) {
+  const { namespace, name, labels, annotations } = pod.metadata;
+  const deployment = `${namespace}/${labels?.app}`;
+  const declared = pod.spec.containers.flatMap(({ ports = [] }) => ports.map(({ containerPort }) => containerPort));
+  const upgraded = new Set<{ destroy(): void }>();
+
+  const serverOn = (port: number) => {
+    const note = ({ method, url, headers }) => {
+      const seen = { deployment, pod: name, port, method, url, headers };
+      onRequest(seen);
+      return seen;
+    };
+    const server = createServer({ keepAliveTimeout: 600_000 }, async (request, response) => {
+      const seen = note(request);
+      if (annotations?.["sandbox/app"] === "auth") return authenticate(request, response);
+      const body = await bodyOf(request).catch(() => undefined);
+      if (!body) return;
+      response.writeHead(200, {
+        "content-type": "text/plain",
+        "x-deployment": deployment,
+        "x-pod": name,
+        "x-port": port,
+      });
+      response.end(
+        request.url.startsWith("/echo") ? JSON.stringify({ ...seen, bytes: body.length }) : `Hello from Pod ${name}\n`,
+      );
+    });
+    server.on("upgrade", (request, socket, head) => {
+      note(request);
+      upgraded.add(socket.on("close", () => upgraded.delete(socket)));
+      sockets.handleUpgrade(request, socket, head, (ws) =>
+        ws.on("error", () => {}).on("message", (data) => ws.send(String(data))),
+      );
+    });
+    return listen(server, address, port);
+  };
+
+  const servers = await Promise.all((declared.length > 0 ? declared : [8089]).map(serverOn));
+  return {
+    stop() {
+      for (const server of servers) shut(server);
+      for (const socket of upgraded) socket.destroy();
+    },
+  };
+}

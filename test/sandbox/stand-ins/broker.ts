@@ -1,0 +1,45 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { call } from "../http.ts";
+import type { SentEvent } from "./sources.ts";
+
+export type Subscriber = (request: {
+  headers: Record<string, string>;
+  body?: string;
+  timeout?: number;
+}) => ReturnType<typeof call>;
+
+const milliseconds = (duration = "PT0S") => 1000 * Number(/^PT([\d.]+)S$/.exec(duration)[1]);
+
+export const passes = ({ filters = [] }, { attributes }: SentEvent) =>
+  filters.every(
+    ({ exact = {}, prefix = {} }) =>
+      Object.entries(exact).every(([name, value]) => attributes[name] === value) &&
+      Object.entries<string>(prefix).every(([name, value]) => attributes[name]?.startsWith(value)),
+  );
+
+/** An event in binary mode, as it leaves a Broker. */
+export function viaBroker({ attributes, body }: SentEvent) {
+  const now = new Date().toISOString();
+  const all = { specversion: "1.0", time: now, knativearrivaltime: now, ...attributes };
+  const headers = Object.fromEntries(Object.entries(all).map(([name, value]) => [`ce-${name}`, value]));
+  return { headers: { ...headers, ...(body && { "content-type": "application/json" }) }, body };
+}
+
+/** Stands in for a Trigger's delivery, retries and dead-letter sink. Resolves to the status of each try; 0 is no answer. */
+export async function deliver(event: SentEvent, { delivery = {} }, subscriber: Subscriber, signal: AbortSignal) {
+  const { retry = 0, backoffPolicy, backoffDelay, timeout, deadLetterSink } = delivery as Record<string, never>;
+  const request = { ...viaBroker(event), timeout: milliseconds(timeout) };
+  const statuses: number[] = [];
+  for (let attempt = 0; attempt <= retry && !signal.aborted; attempt++) {
+    const factor = { exponential: 2 ** (attempt - 1), linear: attempt }[backoffPolicy] ?? 0;
+    if (attempt > 0) await sleep(factor * milliseconds(backoffDelay), undefined, { signal }).catch(() => {});
+    const { status, text, headers } = await subscriber(request).catch(() => ({ status: 0, text: "", headers: {} }));
+    const malformed = status < 300 && text !== "" && !headers["ce-id"];
+    statuses.push(malformed ? 502 : status);
+    if (status >= 200 && status < 300 && !malformed) return statuses;
+    if (![0, 404, 408, 409, 429].includes(status) && status < 500 && !malformed) break;
+  }
+  const { uri } = deadLetterSink ?? ({} as { uri?: string });
+  if (uri?.startsWith("http://127.")) await call(uri, { method: "POST", ...request }).catch(() => {});
+  return statuses;
+}

@@ -1,0 +1,134 @@
+import { randomUUID } from "node:crypto";
+import { EventEmitter } from "node:events";
+import type { Kube } from "../kube.ts";
+import { deliver, passes, type Subscriber } from "./broker.ts";
+import { namespacesOf, type SentEvent, startAdapter } from "./sources.ts";
+
+/**
+ * Stands in for Knative Eventing. It acts on the ApiServerSources, PingSources, Brokers and Triggers in the cluster,
+ * and marks them Ready. Emits `event` for each that a source sends, and `delivered` with the statuses it got.
+ */
+export class RelayStandIn extends EventEmitter {
+  /** Overrides the Broker's async-handler annotation. */
+  serial: boolean | undefined;
+  /** An event is lost when this returns true. */
+  drop = (_event: SentEvent) => false;
+  subscriber: Subscriber;
+  /** The events under way or queued. */
+  pending = 0;
+
+  readonly #kube: Kube;
+  readonly #signal: AbortSignal;
+  readonly #objects = {
+    ApiServerSource: new Map(),
+    PingSource: new Map(),
+    Broker: new Map(),
+    Trigger: new Map(),
+    Namespace: new Map(),
+  };
+  readonly #adapters = new Map<string, { identity: string; stop: AbortController }>();
+  #queue: Promise<unknown> = Promise.resolve();
+  #settling: Promise<void> = Promise.resolve();
+  #dirty = false;
+
+  constructor(kube: Kube, subscriber: Subscriber, signal: AbortSignal) {
+    super();
+    this.#kube = kube;
+    this.#signal = signal;
+    this.subscriber = subscriber;
+    signal.addEventListener("abort", () => {
+      for (const { stop } of this.#adapters.values()) stop.abort();
+    });
+  }
+
+  async start() {
+    for (const [kind, objects] of Object.entries(this.#objects)) {
+      await this.#kube.mirror(kind, this.#signal, () => this.#reconcileSoon(), objects);
+    }
+  }
+
+  /** Fires each PingSource now, and resolves to the statuses that its event got. */
+  async ping() {
+    const pings = [...this.#objects.PingSource.values()].map((source) => {
+      const { namespace, name } = source.metadata;
+      const attributes = {
+        id: randomUUID(),
+        type: "dev.knative.sources.ping",
+        source: `/apis/v1/namespaces/${namespace}/pingsources/${name}`,
+      };
+      return this.#publish(source, { attributes });
+    });
+    return (await Promise.all(pings)).flat();
+  }
+
+  async #publish({ metadata: { namespace }, spec: { sink } }, event: SentEvent) {
+    this.emit("event", event);
+    const broker = this.#objects.Broker.get(`${namespace}/${sink.ref.name}`);
+    if (!broker || this.drop(event)) return [];
+    const triggers = [...this.#objects.Trigger.values()].filter(
+      ({ metadata, spec }) => metadata.namespace === namespace && spec.broker === sink.ref.name && passes(spec, event),
+    );
+    const dispatch = async () =>
+      (await Promise.all(triggers.map(({ spec }) => deliver(event, spec, this.subscriber, this.#signal)))).flat();
+    const serial = this.serial ?? broker.metadata.annotations?.["messaging.knative.dev/async-handler"] !== "true";
+    this.pending++;
+    const delivery = serial ? this.#queue.then(dispatch) : dispatch();
+    if (serial) this.#queue = delivery;
+    const statuses = await delivery;
+    this.pending--;
+    this.emit("delivered", event, statuses);
+    return statuses;
+  }
+
+  #reconcileSoon() {
+    if (this.#dirty || this.#signal.aborted) return;
+    this.#dirty = true;
+    this.#settling = this.#settling.then(async () => {
+      this.#dirty = false;
+      await this.#reconcile().catch(() => setTimeout(() => this.#reconcileSoon(), 250).unref());
+    });
+  }
+
+  async #reconcile() {
+    const { ApiServerSource, PingSource, Broker, Trigger } = this.#objects;
+    for (const [key, { stop }] of this.#adapters) {
+      if (ApiServerSource.has(key)) continue;
+      stop.abort();
+      this.#adapters.delete(key);
+    }
+    const hasBroker = ({ metadata, spec }) => Broker.has(`${metadata.namespace}/${spec.broker ?? spec.sink.ref.name}`);
+    for (const broker of Broker.values()) await this.#mark("Broker", broker, undefined);
+    for (const ping of PingSource.values())
+      await this.#mark("PingSource", ping, hasBroker(ping) ? undefined : "SinkNotFound");
+    for (const trigger of Trigger.values())
+      await this.#mark("Trigger", trigger, hasBroker(trigger) ? undefined : "BrokerDoesNotExist");
+    for (const [key, source] of ApiServerSource) {
+      if (hasBroker(source)) await this.#runAdapter(key, source);
+      await this.#mark("ApiServerSource", source, hasBroker(source) ? undefined : "SinkNotFound");
+    }
+  }
+
+  async #runAdapter(key: string, source) {
+    const namespaces = await namespacesOf(this.#kube, source);
+    const identity = JSON.stringify([source.spec, namespaces]);
+    if (this.#adapters.get(key)?.identity === identity || this.#signal.aborted) return;
+    this.#adapters.get(key)?.stop.abort();
+    const adapter = { identity: "", stop: new AbortController() };
+    this.#adapters.set(key, adapter);
+    await startAdapter(
+      this.#kube,
+      source,
+      namespaces,
+      adapter.stop.signal,
+      (event) => void this.#publish(source, event),
+    );
+    adapter.identity = identity;
+  }
+
+  async #mark(kind: string, { metadata, status }, reason: string | undefined) {
+    const ready = { type: "Ready", status: reason ? "False" : "True", reason };
+    if (status?.observedGeneration === metadata.generation && status.conditions[0].status === ready.status) return;
+    const patch = { status: { observedGeneration: metadata.generation, conditions: [ready] } };
+    await this.#kube.patch(kind, metadata.namespace, `${metadata.name}/status`, patch);
+  }
+}
