@@ -35,9 +35,7 @@ export function caddyfile({ tls, settings: { baseDomain, caddyServerName } }: In
     `http_port ${PORTS.http}`,
     ...options,
     ...block("log", ["exclude admin.api"]),
-    ...(tls === "none" ? [] : block(`servers :${PORTS.http}`, ["name redirect"])),
     ...block(`servers :${tls === "none" ? PORTS.http : PORTS.https}`, [`name ${caddyServerName}`, "protocols h1 h2"]),
-    ...block(`servers :${PORTS.admin}`, ["name admin-gate"]),
   ]);
   const gate = block(`:${PORTS.admin}`, [
     ...block("@admitted", [`header Authorization "Bearer ${TOKEN}"`, `not vars ${TOKEN} ""`]),

@@ -95,6 +95,8 @@ const stockCaddySettings = (namespace: string): Layer => ({
     .join(","),
   CADDY_NAMESPACE: namespace,
   CADDY_ADMIN_PORT: String(PORTS.admin),
+  // Not srv0: Caddy renames servers in random order, so a name that another has by default can overwrite it.
+  CADDY_SERVER_NAME: "public",
 });
 
 function collecting<T>(mistakes: string[], parse: () => T): T | undefined {

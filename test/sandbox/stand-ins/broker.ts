@@ -25,21 +25,28 @@ export function viaBroker({ attributes, body }: SentEvent) {
   return { headers: { ...headers, ...(body && { "content-type": "application/json" }) }, body };
 }
 
-/** Stands in for a Trigger's delivery, retries and dead-letter sink. Resolves to the status of each try; 0 is no answer. */
+/** 0 is no answer. A 2xx with a body that is no CloudEvent counts as a failure. */
+const statusOf = (answer: ReturnType<Subscriber>) =>
+  answer.then(
+    ({ status, text, headers }) => (status < 300 && text !== "" && !headers["ce-id"] ? 502 : status),
+    () => 0,
+  );
+
+const isRetried = (status: number) => status >= 500 || [0, 404, 408, 409, 429].includes(status);
+
+/** Stands in for a Trigger's delivery, retries and dead-letter sink. Resolves to the status of each try. */
 export async function deliver(event: SentEvent, { delivery = {} }, subscriber: Subscriber, signal: AbortSignal) {
   const { retry = 0, backoffPolicy, backoffDelay, timeout, deadLetterSink } = delivery as Record<string, never>;
   const request = { ...viaBroker(event), timeout: milliseconds(timeout) };
-  const statuses: number[] = [];
-  for (let attempt = 0; attempt <= retry && !signal.aborted; attempt++) {
+  const statuses = [await statusOf(subscriber(request))];
+  for (let attempt = 1; attempt <= retry && isRetried(statuses.at(-1)); attempt++) {
     const factor = { exponential: 2 ** (attempt - 1), linear: attempt }[backoffPolicy] ?? 0;
-    if (attempt > 0) await sleep(factor * milliseconds(backoffDelay), undefined, { signal }).catch(() => {});
-    const { status, text, headers } = await subscriber(request).catch(() => ({ status: 0, text: "", headers: {} }));
-    const malformed = status < 300 && text !== "" && !headers["ce-id"];
-    statuses.push(malformed ? 502 : status);
-    if (status >= 200 && status < 300 && !malformed) return statuses;
-    if (![0, 404, 408, 409, 429].includes(status) && status < 500 && !malformed) break;
+    await sleep(factor * milliseconds(backoffDelay), undefined, { signal }).catch(() => {});
+    if (signal.aborted) return statuses;
+    statuses.push(await statusOf(subscriber(request)));
   }
   const { uri } = deadLetterSink ?? ({} as { uri?: string });
-  if (uri?.startsWith("http://127.")) await call(uri, { method: "POST", ...request }).catch(() => {});
+  const undelivered = statuses.at(-1) === 0 || statuses.at(-1) >= 300;
+  if (undelivered && uri?.startsWith("http://127.")) await call(uri, { method: "POST", ...request }).catch(() => {});
   return statuses;
 }

@@ -1,0 +1,24 @@
+import { Agent } from "node:http";
+import { call } from "../sandbox/http.ts";
+import { until } from "../sandbox/waiting.ts";
+
+export const quantile = (values: number[], share: number) =>
+  values.toSorted((a, b) => a - b)[Math.floor(share * (values.length - 1) + 0.5)];
+export const median = (values: number[]) => quantile(values, 0.5);
+
+export async function timed(work: () => Promise<unknown>) {
+  const started = performance.now();
+  await work();
+  return performance.now() - started;
+}
+
+const agent = new Agent({ keepAlive: true });
+
+/** Asks a proxy every 2 ms until the host is answered by this Pod. */
+export const rightAnswer = (url: string, name: string, pod: string) =>
+  until(async () => (await call(url, { agent, headers: { host: `${name}.example.com` } })).headers["x-pod"] === pod, {
+    everyMs: 2,
+    timeoutMs: 300_000,
+  });
+
+export const nameAt = (index: number) => `ws-${String(index).padStart(5, "0")}`;

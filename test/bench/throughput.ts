@@ -1,0 +1,49 @@
+import { connect, createServer } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { listen } from "../sandbox/network.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
+import { range, until } from "../sandbox/waiting.ts";
+import { median } from "./measure.ts";
+
+const HOST = "zzz.example.com";
+const CONNECTIONS = 16;
+
+/** Client and backend are bare sockets, so that nearly all of the time is Caddy's. */
+async function requestsPerSecond(url: string, ms: number) {
+  const { hostname, port } = new URL(url);
+  const request = `GET / HTTP/1.1\r\nHost: ${HOST}\r\n\r\n`;
+  let answered = 0;
+  const sockets = range(CONNECTIONS).map(() => {
+    const socket = connect(Number(port), hostname).setEncoding("latin1");
+    socket.write(request);
+    return socket.on("data", (text: string) => {
+      if (text.startsWith("HTTP/1.1 204")) answered++;
+      socket.write(request);
+    });
+  });
+  await sleep(ms);
+  for (const socket of sockets) socket.destroy();
+  return answered / (ms / 1000);
+}
+
+/** Through our Caddy to the host that sorts last, beside a Caddy with that one route. */
+export async function measureThroughput(sandbox: Sandbox, rounds: number, ms: number) {
+  await sandbox.deploy("zzz", { annotations: { "default.port": "8090" } });
+  const { address } = await sandbox.pod("zzz");
+  const answer = (socket) =>
+    socket.on("error", () => {}).on("data", () => socket.write("HTTP/1.1 204 No Content\r\n\r\n"));
+  const backend = await listen(createServer(answer), address, 8090);
+  const single = await sandbox.ownCaddy((port) => `http://${HOST}:${port} {\nreverse_proxy ${address}:8090\n}`);
+  await until(async () => (await sandbox.request(HOST)).status === 204);
+  await sandbox.quiet();
+
+  const [one, ours] = [[], []];
+  for (const _ of range(rounds)) {
+    one.push(await requestsPerSecond(single.url, ms));
+    ours.push(await requestsPerSecond(sandbox.caddy.url, ms));
+  }
+  backend.close();
+  await Promise.all([single.stop(), sandbox.remove("zzz")]);
+  await sandbox.quiet();
+  return { single: median(one), ours: median(ours) };
+}
