@@ -43,8 +43,7 @@ export function caddyfile({ tls, settings: { baseDomain, caddyServerName } }: In
       ...block("reverse_proxy localhost:2019", [
         "header_up Host localhost:2019",
         "header_up -Authorization",
-        "# The Admin API's listener restarts on every reload.",
-        ...block("transport http", ["keepalive off", "compression off"]),
+        ...block("transport http", ["compression off"]),
       ]),
     ]),
     'respond "The admin token is missing or wrong." 401',

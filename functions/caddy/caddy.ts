@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Site } from "../plan/site.ts";
 import { EMPTY_TABLE, type Table } from "../plan/table.ts";
 import { causeIn } from "../runtime/http.ts";
+import { sharedCall } from "../runtime/shared-call.ts";
 import type { AdminApi, WriteResult } from "./admin.ts";
 import type { Server } from "./json.ts";
 import { MEMO_ID, type Stamp } from "./memo.ts";
@@ -60,10 +61,10 @@ export class Caddy {
   }
 
   /** A read of a few bytes that tells whether anyone has written, or Caddy has lost our route. */
-  async revision(): Promise<string | undefined> {
+  readonly revision = sharedCall(async (): Promise<string | undefined> => {
     const answer = await this.admin.get(`/id/${MEMO_ID}/revision`);
     return answer.status === 200 ? /^"(.*)"\s*$/.exec(answer.text)?.[1] : undefined;
-  }
+  });
 
   write(base: Snapshot, table: Table, stamp: Stamp): Promise<WriteResult> {
     const { path, value } = base.placement.edit(renderRoute(table, stamp, this.#options.streamCloseDelay));

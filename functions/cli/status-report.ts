@@ -36,12 +36,13 @@ export function reportsOf({ replicas, plan }: Survey): DeploymentReport[] {
   });
   const presenceOf: PresenceOf = (id) => Object.fromEntries(states.map((state) => state(id)));
 
-  const claimed = new Set(plan.verdicts.flatMap(({ hosts }) => hosts.map(({ claim }) => claim.id)));
+  const verdicts = [...plan.verdicts.values()];
+  const claimed = new Set(verdicts.flatMap(({ hosts }) => hosts.map(({ claim }) => claim.id)));
   const deletions = replicas
     .flatMap((replica) => replica.plan?.changes ?? [])
     .filter(({ route }) => !claimed.has(route.id));
   const orphans = new Map(deletions.map(({ route }) => [route.id, orphanReport(route, presenceOf)]));
-  return [...plan.verdicts.map((verdict) => verdictReport(verdict, presenceOf)), ...orphans.values()];
+  return [...verdicts.map((verdict) => verdictReport(verdict, presenceOf)), ...orphans.values()];
 }
 
 function verdictReport({ workload, hosts, refusals }: Verdict, presenceOf: PresenceOf): DeploymentReport {

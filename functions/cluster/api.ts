@@ -3,6 +3,7 @@ import { messageOf } from "../runtime/errors.ts";
 import { causeIn, type HttpRequest, type HttpResponse, type Send, TimeoutError } from "../runtime/http.ts";
 import { EVENT_DEADLINE_MS, KUBERNETES_TIMEOUT_MS } from "../runtime/limits.ts";
 import { backoff, sleep } from "../runtime/time.ts";
+import { decodeCause, decodeList, METADATA, type Message, PROTOBUF } from "./protobuf.ts";
 
 export interface Resource {
   group: string;
@@ -43,6 +44,8 @@ export const hasStatus = (error: unknown, ...statuses: number[]): boolean =>
 export interface ReadOptions {
   metadataOnly?: boolean;
   labelSelector?: string;
+  /** Lets a list come as protobuf. */
+  message?: Message;
 }
 
 export interface List<T> {
@@ -51,13 +54,14 @@ export interface List<T> {
 }
 
 interface Page<Raw> {
-  items: Raw[] | null;
+  items?: Raw[] | null;
   metadata: { resourceVersion: string; continue?: string };
 }
 
 const PAGE_SIZE = 500;
 const ATTEMPTS = 3;
-const METADATA = "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata";
+const JSON_TYPE = "application/json";
+const AS_METADATA = ";g=meta.k8s.io;v=v1;as=PartialObjectMetadata";
 
 /** The Kubernetes API. Every read is a consistent one: none names a resourceVersion. */
 export class KubeApi {
@@ -80,7 +84,7 @@ export class KubeApi {
       return await this.#call<Raw>({
         method: "GET",
         path,
-        headers: { accept: metadataOnly ? METADATA : "application/json" },
+        headers: { accept: JSON_TYPE + (metadataOnly ? AS_METADATA : "") },
       });
     } catch (error) {
       if (hasStatus(error, 404)) return undefined;
@@ -101,7 +105,7 @@ export class KubeApi {
   }
 
   async patch(path: string, patch: object): Promise<void> {
-    const headers = { "content-type": "application/merge-patch+json", accept: METADATA };
+    const headers = { "content-type": "application/merge-patch+json", accept: JSON_TYPE + AS_METADATA };
     await this.#call({
       method: "PATCH",
       path: `${path}?fieldManager=caddy-router`,
@@ -114,7 +118,7 @@ export class KubeApi {
     return this.#call({
       method: "POST",
       path,
-      headers: { "content-type": "application/json" },
+      headers: { "content-type": JSON_TYPE },
       body: JSON.stringify(object),
     });
   }
@@ -122,24 +126,28 @@ export class KubeApi {
   async #pages<Raw, T>(path: string, shrink: (raw: Raw) => T, options: ReadOptions): Promise<List<T>> {
     const query = new URLSearchParams({ limit: String(PAGE_SIZE) });
     if (options.labelSelector) query.set("labelSelector", options.labelSelector);
-    const headers = { accept: options.metadataOnly ? `${METADATA}List` : "application/json" };
+    const message = options.metadataOnly ? METADATA : options.message;
+    const types = message ? [PROTOBUF, JSON_TYPE] : [JSON_TYPE];
+    const headers = { accept: types.map((type) => type + (options.metadataOnly ? `${AS_METADATA}List` : "")).join() };
     const items: T[] = [];
     for (;;) {
-      const page = await this.#call<Page<Raw>>({ method: "GET", path: `${path}?${query}`, headers });
+      const page = await this.#call<Page<Raw>>({ method: "GET", path: `${path}?${query}`, headers }, message);
       for (const raw of page.items ?? []) items.push(shrink(raw));
       if (!page.metadata.continue) return { items, version: page.metadata.resourceVersion };
       query.set("continue", page.metadata.continue);
     }
   }
 
-  async #call<Raw>(request: Omit<HttpRequest, "timeoutMs">): Promise<Raw> {
+  async #call<Raw>(request: Omit<HttpRequest, "timeoutMs">, item: Message = {}): Promise<Raw> {
     const deadline = this.#deadline ?? Date.now() + EVENT_DEADLINE_MS;
     for (let attempt = 1; ; attempt++) {
       const timeoutMs = Math.max(1, Math.min(KUBERNETES_TIMEOUT_MS, deadline - Date.now()));
       const answer = await this.#send({ ...request, timeoutMs }).catch((error: unknown) =>
         error instanceof Error ? error : new Error(String(error)),
       );
-      if (!(answer instanceof Error) && answer.status < 300) return JSON.parse(answer.text);
+      if (!(answer instanceof Error) && answer.status < 300) {
+        return answer.binary ? (decodeList(item, answer.binary) as Raw) : JSON.parse(answer.text);
+      }
       const wait = retryDelay(answer, attempt);
       if (wait === undefined || Date.now() + wait >= deadline) throw errorFor(request, answer);
       await sleep(wait);
@@ -156,6 +164,9 @@ function retryDelay(answer: HttpResponse | Error, attempt: number): number | und
 }
 
 function errorFor({ method, path }: Pick<HttpRequest, "method" | "path">, answer: HttpResponse | Error): KubeError {
-  const [status, cause] = answer instanceof Error ? [0, messageOf(answer)] : [answer.status, causeIn(answer)];
+  const [status, cause] =
+    answer instanceof Error
+      ? [0, messageOf(answer)]
+      : [answer.status, causeIn(answer.binary ? { ...answer, text: decodeCause(answer.binary) } : answer)];
   return new KubeError(status, `Kubernetes failed on ${method} ${path.split("?")[0]}: ${cause}`);
 }

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import https from "node:https";
 import { join } from "node:path";
+import { createSecureContext } from "node:tls";
 import { joinAddress } from "../plan/addresses.ts";
 import { POOL, type Send, sender } from "../runtime/http.ts";
 
@@ -18,7 +19,10 @@ export async function connectToCluster({ kubeconfig, serviceAccountDir, context 
     const { fromKubeconfig } = await import("./kubeconfig.ts");
     return fromKubeconfig(kubeconfig, context);
   }
-  const agent = new https.Agent({ ...POOL, ca: readFileSync(join(serviceAccountDir, "ca.crt")) });
+  const agent = new https.Agent({
+    ...POOL,
+    secureContext: createSecureContext({ ca: readFileSync(join(serviceAccountDir, "ca.crt")) }),
+  });
   const send = sender(`https://${joinAddress(host, Number(port ?? 443))}`, agent);
   // The kubelet replaces the token while we run.
   return async (request) =>

@@ -21,7 +21,7 @@ export const toStored = ({ metadata = {} }: HasMetadata): Stored => ({
   name: metadata.name ?? "",
   uid: metadata.uid ?? "",
   version: metadata.resourceVersion ?? "",
-  createdAt: String(metadata.creationTimestamp),
+  createdAt: new Date(metadata.creationTimestamp ?? 0).getTime(),
 });
 
 export const controllerOf = ({ metadata }: HasMetadata, kind: string): V1OwnerReference | undefined =>
@@ -38,13 +38,12 @@ const isInfrastructure = ({ labels = {}, ownerReferences = [] }: V1ObjectMeta): 
 export function toClaimant(raw: HasMetadata): Claimant {
   const { metadata = {} } = raw;
   const annotations = Object.entries(metadata.annotations ?? {}).filter(([key]) => key.startsWith(ANNOTATION_PREFIX));
-  return {
-    ...toStored(raw),
+  return Object.assign(toStored(raw), {
     labels: metadata.labels ?? {},
     annotations: Object.fromEntries(annotations),
     deleting: Boolean(metadata.deletionTimestamp),
     infrastructure: isInfrastructure(metadata),
-  };
+  });
 }
 
 const isTcp = ({ protocol = "TCP" }: { protocol?: string }): boolean => protocol === "TCP";
@@ -60,17 +59,17 @@ const namedPorts = (spec: V1PodSpec | undefined): NamedPorts =>
 
 export type SelectingWorkload = Workload & { matchLabels: Labels };
 
-export const toWorkload = (raw: V1Deployment): SelectingWorkload => ({
-  ...toClaimant(raw),
-  replicas: raw.spec?.replicas ?? 1,
-  matchLabels: raw.spec?.selector.matchLabels ?? {},
-  template: {
-    labels: raw.spec?.template.metadata?.labels ?? {},
-    hostNetwork: Boolean(raw.spec?.template.spec?.hostNetwork),
-    ports: namedPorts(raw.spec?.template.spec),
-  },
-  pods: [],
-});
+export const toWorkload = (raw: V1Deployment): SelectingWorkload =>
+  Object.assign(toClaimant(raw), {
+    replicas: raw.spec?.replicas ?? 1,
+    matchLabels: raw.spec?.selector.matchLabels ?? {},
+    template: {
+      labels: raw.spec?.template.metadata?.labels ?? {},
+      hostNetwork: Boolean(raw.spec?.template.spec?.hostNetwork),
+      ports: namedPorts(raw.spec?.template.spec),
+    },
+    pods: [],
+  });
 
 export interface OwnedPod extends Pod {
   namespace: string;

@@ -10,23 +10,17 @@ import { type HasMetadata, toClaimant } from "./objects.ts";
 import { toPolicy } from "./policy-spec.ts";
 import { getServices, getWorkloads, listWorkloads, MAX_BY_NAME, namesByNamespace } from "./workloads.ts";
 
-export interface Territory {
-  /** Names, or just `ALL`. */
-  namespaces: readonly string[];
-  caddyNamespace: string | undefined;
-}
-
 /** Whether Deployments in this namespace may get routes. */
-export const isListed = ({ namespaces, caddyNamespace }: Territory, namespace: string): boolean =>
+export const isListed = ({ namespaces, caddyNamespace }: Rules, namespace: string): boolean =>
   namespace !== caddyNamespace && (namespaces.includes(ALL) || namespaces.includes(namespace));
 
 /** Builds the view of one pass. A failed read is recorded against its namespace and stops no other. */
 export class Reader {
   readonly view: View = emptyView();
   readonly #api: KubeApi;
-  readonly #settings: Rules & Territory;
+  readonly #settings: Rules;
 
-  constructor(api: KubeApi, settings: Rules & Territory) {
+  constructor(api: KubeApi, settings: Rules) {
     this.#api = api;
     this.#settings = settings;
   }
@@ -41,12 +35,14 @@ export class Reader {
     const listed = (namespace: string): boolean => isListed(this.#settings, namespace);
     const whole = isEverything(scope) ? this.#settings.namespaces : [...scope.namespaces].filter(listed);
     const partial = [...byName.keys()].filter((namespace) => listed(namespace) && !includesNamespace(scope, namespace));
-    const units = [...whole, ...partial];
     await Promise.all([
       ...whole.map((namespace) => this.#workloads(namespace)),
       ...partial.map((namespace) => this.#workloads(namespace, byName.get(namespace))),
       scope.claims && this.#claims(),
     ]);
+    const inhabited = (namespace: string): boolean =>
+      (byName.get(namespace) ?? []).some((name) => this.view.workloads.has(keyOf({ namespace, name })));
+    const units = [...whole, ...partial.filter(inhabited)];
     // Policies are read after Pods, so that one which existed before a Pod was Ready is never missed.
     const { policyNamespace } = this.#settings;
     const cluster =

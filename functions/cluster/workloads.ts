@@ -12,6 +12,7 @@ import {
   toService,
   toWorkload,
 } from "./objects.ts";
+import { DEPLOYMENT, POD } from "./protobuf.ts";
 
 /** Up to this many objects are fetched by name; for more, a list is cheaper. */
 export const MAX_BY_NAME = 32;
@@ -30,12 +31,12 @@ const toOwnership = (raw: HasMetadata): Ownership => [raw.metadata?.uid, control
 
 /** Every Deployment of a namespace, or of `ALL`. */
 export async function listWorkloads(api: KubeApi, namespace: string): Promise<Workloads> {
-  const [deployments, pods, replicaSets] = await Promise.all([
-    api.list(pathOf(RESOURCES.deployments, namespace), toWorkload),
-    api.list(pathOf(RESOURCES.pods, namespace), toPod),
+  const [deployments, replicaSets] = await Promise.all([
+    api.list(pathOf(RESOURCES.deployments, namespace), toWorkload, { message: DEPLOYMENT }),
     api.list(pathOf(RESOURCES.replicaSets, namespace), toOwnership, { metadataOnly: true }),
   ]);
-  // The lists are not of one instant, so a new Pod's ReplicaSet may be missing from its list.
+  // Pods change fastest, so they come last. A new one's ReplicaSet may then be missing from its list.
+  const pods = await api.list(pathOf(RESOURCES.pods, namespace), toPod, { message: POD });
   const listed = new Set(replicaSets.items.map(([uid]) => uid));
   const later = await getOwners(
     api,
@@ -58,6 +59,7 @@ export async function getWorkloads(api: KubeApi, namespace: string, names: reado
   if (running.length === 0) return { workloads: deployments, pods: [] };
 
   const { items: pods } = await api.list(pathOf(RESOURCES.pods, namespace), toPod, {
+    message: POD,
     labelSelector: jointSelector(running),
   });
   return { workloads: withPods(deployments, pods, await getOwners(api, pods)), pods };

@@ -50,7 +50,7 @@ async function answer(request: IncomingMessage, intake: Intake, parts: Parts): P
     return await intake.admit(() => handleEvent(request, intake, parts));
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
-    parts.metrics.record(({ events }) => events.inc({ outcome: error.status === 503 ? "overloaded" : "invalid" }));
+    parts.metrics.record({ event: error.status === 503 ? "overloaded" : "invalid" });
     parts.log.debug({ status: error.status }, error.message);
     const direct = request.headers["ce-id"] && !request.headers["ce-knativearrivaltime"];
     return reply(
@@ -62,8 +62,7 @@ async function answer(request: IncomingMessage, intake: Intake, parts: Parts): P
 }
 
 async function scrape({ metrics, router }: Parts): Promise<Reply> {
-  const current = await router();
-  const { contentType, text: body } = await metrics.scrape((instruments) => current.setGauges(instruments));
+  const { contentType, text: body } = await metrics.scrape((await router()).gauges());
   return { status: 200, headers: { "content-type": contentType }, body };
 }
 
@@ -71,7 +70,7 @@ async function handleEvent(request: IncomingMessage, intake: Intake, parts: Part
   const { log, metrics } = parts;
   const { router, meaning, cause, direct } = await receive(request, intake, parts);
   if ("ignored" in meaning) {
-    metrics.record(({ events }) => events.inc({ outcome: "ignored" }));
+    metrics.record({ event: "ignored" });
     log.debug(cause, meaning.ignored);
     return reply(200, { summary: `Ignored. ${meaning.ignored}`, changes: [], reasons: [], errors: [] }, direct);
   }
@@ -79,12 +78,8 @@ async function handleEvent(request: IncomingMessage, intake: Intake, parts: Part
   const started = performance.now();
   // Someone who calls directly wants a look at the real state, whatever was seen before.
   const outcome = await router.handle({ ...meaning, cause, sighting: direct ? undefined : meaning.sighting });
-  const seconds = (performance.now() - started) / 1000;
   const done = outcome.failures.length === 0;
-  metrics.record(({ events, reconcileSeconds }) => {
-    events.inc({ outcome: done ? "done" : "failed" });
-    reconcileSeconds.observe(seconds);
-  });
+  metrics.record({ event: done ? "done" : "failed", reconcileSeconds: (performance.now() - started) / 1000 });
   if (!done) log.warn({ ...cause, errors: outcome.failures.slice(0, 5) }, "event failed");
   return done && !direct ? { status: 204 } : reply(done ? 200 : 503, resultOf(outcome), direct);
 }

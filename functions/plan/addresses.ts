@@ -15,9 +15,10 @@ const LINK_LOCAL_OR_UNSPECIFIED = ranges("169.254.0.0/16", "fe80::/10", "0.0.0.0
 
 function isSafe(address: string, rules: Rules): boolean {
   if (!isIP(address) || address.includes("%")) return false;
-  const family = address.includes(":") ? "ipv6" : "ipv4";
-  if (LINK_LOCAL_OR_UNSPECIFIED.check(address, family)) return false;
-  return rules.allowLoopbackUpstreams || !LOOPBACK.check(address, family);
+  // A BlockList is slow, and is needed only for IPv6, which spells one address in many ways.
+  const isV6 = address.includes(":");
+  if (isV6 ? LINK_LOCAL_OR_UNSPECIFIED.check(address, "ipv6") : /^(0|169\.254)\./.test(address)) return false;
+  return rules.allowLoopbackUpstreams || !(isV6 ? LOOPBACK.check(address, "ipv6") : address.startsWith("127."));
 }
 
 /** The allow-list for what Caddy dials: anything else could reach Caddy's own Admin API or a metadata service. */

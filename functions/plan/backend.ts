@@ -68,7 +68,7 @@ const containerPort = (ports: NamedPorts, ref: PortRef): number | undefined =>
 function viaPod(workload: Workload, rules: Rules): Target | Refusal {
   const [newest] = workload.pods
     .filter((pod) => pod.ready)
-    .sort((a, b) => compare(b.createdAt, a.createdAt) || compare(b.name, a.name));
+    .sort((a, b) => b.createdAt - a.createdAt || compare(b.name, a.name));
   const { ports } = newest ?? workload.template;
   const refusal = newest && unsafeAddress(newest.address, rules);
   return refusal ?? { address: newest?.address, resolve: (ref) => containerPort(ports, ref) };

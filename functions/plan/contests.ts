@@ -2,7 +2,7 @@ import { type Claim, claimsOf, strongerFirst } from "./claims.ts";
 import { compare, type Key, keyOf, type Rules } from "./model.ts";
 import type { Contest, Route } from "./table.ts";
 import { covers, type View } from "./view.ts";
-import type { Wishes } from "./wishes.ts";
+import type { Wish, Wishes } from "./wishes.ts";
 
 export interface Settlement {
   /** Who has each host that a Deployment in view wants. */
@@ -22,9 +22,14 @@ export function settleClaims(all: readonly Wishes[], { view, rules, contests, cu
   const unseen = (key: Key): boolean => !covers(view, key);
   const recorded = new Map(contests.map(({ host, claimants }) => [host, claimants]));
   const settlement: Settlement = { holders: new Map(), contests: [] };
+  const wishes = all.flatMap((one) => one.wishes);
+  const pressed = new Set(wishes.filter(({ route }) => route).map(({ claim }) => claim));
 
-  for (const [host, claims] of claimsOnWantedHosts(all, view, rules)) {
-    const ranked = claims.sort(strongerFirst).map(({ claimant }) => keyOf(claimant));
+  for (const [host, claims] of claimsOnWantedHosts(wishes, view, rules)) {
+    // An idle further claim cannot matter beside a main one, and a lookup of rivals by name would not find it.
+    const hasMain = claims.some(({ main }) => main);
+    const relevant = claims.filter((claim) => claim.main || !hasMain || pressed.has(claim));
+    const ranked = relevant.sort(strongerFirst).map(({ claimant }) => keyOf(claimant));
     const incumbent = current(host)?.owner;
     const unranked = (recorded.get(host) ?? []).filter((key) => unseen(key) && !ranked.includes(key));
     const stays = incumbent && (unseen(incumbent) || (unranked.length > 0 && ranked[0] === incumbent));
@@ -40,8 +45,7 @@ export function settleClaims(all: readonly Wishes[], { view, rules, contests, cu
   return settlement;
 }
 
-function claimsOnWantedHosts(all: readonly Wishes[], view: View, rules: Rules): Map<string, Claim[]> {
-  const wishes = all.flatMap((one) => one.wishes);
+function claimsOnWantedHosts(wishes: readonly Wish[], view: View, rules: Rules): Map<string, Claim[]> {
   const wanted = new Map(wishes.filter(({ route }) => route).map(({ claim }): [string, Claim[]] => [claim.host, []]));
   for (const { claim } of wishes) wanted.get(claim.host)?.push(claim);
   for (const claimant of view.claimants) {

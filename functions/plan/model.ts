@@ -18,14 +18,15 @@ export interface Stored extends Named {
   uid: string;
   /** The object's resourceVersion. */
   version: string;
-  createdAt: string;
+  /** In milliseconds, of which Kubernetes records whole seconds. */
+  createdAt: number;
 }
 
 /** Orders by code unit, so that no result depends on the locale. */
 export const compare = (a: string, b: string): number => Number(a > b) - Number(a < b);
 
 export const olderFirst = (a: Stored, b: Stored): number =>
-  compare(a.createdAt, b.createdAt) || compare(a.namespace, b.namespace) || compare(a.name, b.name);
+  a.createdAt - b.createdAt || compare(a.namespace, b.namespace) || compare(a.name, b.name);
 
 /** A Deployment's metadata, which is all that its claims depend on. */
 export interface Claimant extends Stored {
@@ -47,7 +48,7 @@ export type NamedPorts = ReadonlyArray<{ name: string; port: number }>;
 
 export interface Pod {
   name: string;
-  createdAt: string;
+  createdAt: number;
   address: string;
   /** Running, Ready and not terminating. */
   ready: boolean;
@@ -65,6 +66,9 @@ export interface Service extends Named {
 
 /** The settings that planning depends on. */
 export interface Rules {
+  /** Names, or just `ALL`. */
+  namespaces: readonly string[];
+  caddyNamespace: string | undefined;
   baseDomain: string;
   hostTemplate: string;
   hostLabel: string | undefined;

@@ -1,5 +1,6 @@
 import { addressOf } from "./addresses.ts";
-import type { Key } from "./model.ts";
+import type { Key, Rules } from "./model.ts";
+import { rivalsOf } from "./rivals.ts";
 import { includes, isEverything, NOTHING, type Scope, scopeOf } from "./scope.ts";
 import { type Site, siteRefusal } from "./site.ts";
 import type { Route, Table } from "./table.ts";
@@ -7,6 +8,7 @@ import type { View } from "./view.ts";
 import type { Wishes } from "./wishes.ts";
 
 interface Known {
+  rules: Rules;
   view: View;
   table: Table;
   site: Site;
@@ -14,7 +16,7 @@ interface Known {
 }
 
 /** What else must be read before a plan for this view can be trusted. */
-export function needsOf(all: readonly Wishes[], { view, table, site, current }: Known): Scope {
+export function needsOf(all: readonly Wishes[], { rules, view, table, site, current }: Known): Scope {
   if (isEverything(view.scope)) return NOTHING;
   const wishes = all.flatMap((one) => one.wishes);
   const claimed = new Set(wishes.map(({ claim }) => claim.host));
@@ -27,6 +29,7 @@ export function needsOf(all: readonly Wishes[], { view, table, site, current }: 
   );
   const contests = table.contests.filter(({ host, claimants }) => claimed.has(host) || claimants.some(inScope));
   const involved = [...inDoubt.map(({ owner }) => owner), ...contests.flatMap(({ claimants }) => claimants)];
-  const addsHost = wishes.some(({ route }) => route && current(route.host)?.id !== route.id);
-  return scopeOf({ keys: involved.filter((key) => !inScope(key)), claims: addsHost && !view.scope.claims });
+  const unheld = wishes.filter(({ route }) => route && current(route.host)?.id !== route.id).map(({ claim }) => claim);
+  const rivals = view.scope.claims ? NOTHING : rivalsOf(unheld, rules);
+  return scopeOf({ keys: [...involved, ...rivals.keys].filter((key) => !inScope(key)), claims: rivals.claims });
 }

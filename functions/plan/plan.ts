@@ -1,10 +1,11 @@
 import { addressOf } from "./addresses.ts";
 import { settleClaims } from "./contests.ts";
-import { type Key, namespaceOf, type Rules, type Workload } from "./model.ts";
+import { type Key, keyOf, namespaceOf, type Rules, type Workload } from "./model.ts";
 import { needsOf } from "./needs.ts";
 import { type JudgedPolicy, judgePolicies } from "./policy.ts";
 import { type Refusal, refuse } from "./reasons.ts";
-import { type Scope, scopeOf } from "./scope.ts";
+import { rivalsOf } from "./rivals.ts";
+import { type Scope, scopeOf, union } from "./scope.ts";
 import { type Site, siteRefusal } from "./site.ts";
 import { type Change, type Contest, diff, type Route, type Table } from "./table.ts";
 import { covers, failed, type View } from "./view.ts";
@@ -34,9 +35,9 @@ export interface Plan {
   /** What Caddy should hold. */
   table: Table;
   changes: Change[];
-  /** The entries that differ from Caddy's. Empty when there is nothing to write. */
+  /** What a write of this plan must be followed by a read of. Empty when there is nothing to write. */
   touched: Scope;
-  verdicts: Verdict[];
+  verdicts: Map<Key, Verdict>;
   policies: JudgedPolicy[];
   /** Unless this is empty, read it too and plan again. */
   needs: Scope;
@@ -57,17 +58,23 @@ export function plan(input: PlanInput): Plan {
   const kept = table.routes.filter((route) => !covers(view, route.owner) && !reachesStranger(route, view));
   const routes = [...kept, ...verdicts.flatMap(({ hosts }) => hosts.flatMap(({ route }) => route ?? []))];
   const changes = diff(table.routes, routes);
-  const rivals = changedRivals(table.contests, contests);
+  const contenders = changedContenders(table.contests, contests);
+  const added = verdicts.flatMap(({ hosts }) =>
+    hosts.filter(({ route }) => route && current(route.host)?.id !== route.id),
+  );
   return {
     table: { routes, contests },
     changes,
-    touched: scopeOf({
-      keys: [...changes.map(({ route }) => route.owner), ...rivals],
-      claims: rivals.length > 0 || changes.some(({ route }) => current(route.host)?.id !== route.id),
-    }),
-    verdicts,
+    touched: union([
+      scopeOf({ keys: [...changes.map(({ route }) => route.owner), ...contenders], claims: contenders.length > 0 }),
+      rivalsOf(
+        added.map(({ claim }) => claim),
+        rules,
+      ),
+    ]),
+    verdicts: new Map(verdicts.map((verdict) => [keyOf(verdict.workload), verdict])),
     policies: [...policies.values()].flat(),
-    needs: needsOf(wishes, { view, table, site, current }),
+    needs: needsOf(wishes, { rules, view, table, site, current }),
   };
 }
 
@@ -110,7 +117,7 @@ function rejected(route: Route, { rejection }: PlanInput): Refusal | undefined {
     : refuse("CaddyRejected", `Caddy rejected the route for ${route.host}: ${said}.`);
 }
 
-function changedRivals(before: readonly Contest[], after: readonly Contest[]): Key[] {
+function changedContenders(before: readonly Contest[], after: readonly Contest[]): Key[] {
   const onlyIn = (some: readonly Contest[], others: readonly Contest[]): Contest[] => {
     const known = new Map(others.map(({ host, claimants }) => [host, claimants.join()]));
     return some.filter(({ host, claimants }) => known.get(host) !== claimants.join());

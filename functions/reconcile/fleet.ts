@@ -2,6 +2,7 @@ import { AdminApi } from "../caddy/admin.ts";
 import { Caddy, type CaddyOptions } from "../caddy/caddy.ts";
 import { type Discovery, type Endpoint, findReplicas } from "../cluster/replicas.ts";
 import type { Send } from "../runtime/http.ts";
+import { sharedCall } from "../runtime/shared-call.ts";
 import { Replica, type ReplicaSurroundings } from "./replica.ts";
 
 export type FleetSettings = Discovery & CaddyOptions & { caddyAdminToken: string | undefined };
@@ -12,16 +13,14 @@ export interface Member extends Endpoint {
 
 const RECENT_MS = 1_000;
 
-/** The Caddy replicas. They are looked up for each event, because a Pod's address passes to others, and it gets our token. */
+/** The Caddy replicas. No list of them is kept for long: a Pod's address passes to others, and it gets our token. */
 export class Fleet {
   members: readonly Member[] = [];
 
   readonly #settings: FleetSettings;
   readonly #around: ReplicaSurroundings;
   readonly #connect: (url: string) => Send;
-  #foundAt = 0;
-  #last: Promise<unknown> = Promise.resolve();
-  #next: Promise<readonly Member[]> | undefined;
+  #latest: { startedAt: number; members: Promise<readonly Member[]> } | undefined;
 
   constructor(settings: FleetSettings, around: ReplicaSurroundings, connect: (url: string) => Send) {
     this.#settings = settings;
@@ -29,23 +28,21 @@ export class Fleet {
     this.#connect = connect;
   }
 
-  /** The replicas as of some moment after this call. Callers share a lookup that has not begun. */
-  fresh(): Promise<readonly Member[]> {
-    this.#next ??= this.#last.then(() => {
-      this.#next = undefined;
-      return this.#find();
+  /** The replicas as of some moment after this call. */
+  readonly fresh = sharedCall(async (): Promise<readonly Member[]> => {
+    this.#latest = { startedAt: Date.now(), members: this.#find() };
+    return this.#latest.members.catch((error) => {
+      this.#latest = undefined;
+      throw error;
     });
-    this.#last = this.#next.catch(() => undefined);
-    return this.#next;
-  }
+  });
 
-  async recent(): Promise<readonly Member[]> {
-    return Date.now() - this.#foundAt < RECENT_MS ? this.members : this.fresh();
+  recent(): Promise<readonly Member[]> | undefined {
+    return this.#latest && Date.now() - this.#latest.startedAt < RECENT_MS ? this.#latest.members : undefined;
   }
 
   async #find(): Promise<readonly Member[]> {
     const endpoints = await findReplicas(this.#around.api, this.#settings);
-    this.#foundAt = Date.now();
     this.members = endpoints.map((endpoint) => {
       const known = this.members.find(({ name, url }) => name === endpoint.name && url === endpoint.url);
       return { ...endpoint, replica: known?.replica ?? this.#create(endpoint) };

@@ -1,5 +1,5 @@
 import type { KubeApi } from "../cluster/api.ts";
-import { Reader, type Territory } from "../cluster/reader.ts";
+import { Reader } from "../cluster/reader.ts";
 import type { Rules } from "../plan/model.ts";
 import { type Plan, type PlanInput, plan } from "../plan/plan.ts";
 import { isEmpty, type Scope } from "../plan/scope.ts";
@@ -15,7 +15,7 @@ export interface Observation {
 /** Reads a scope and plans it against what Caddy held, widening the scope for as long as the plan needs more. */
 export async function observe(
   api: KubeApi,
-  settings: Rules & Territory,
+  settings: Rules,
   scope: Scope,
   caddy: Omit<PlanInput, "rules" | "view">,
 ): Promise<Observation> {

@@ -1,5 +1,5 @@
 const WRITES_AT_ONCE = 8;
-const WRITE_INTERVAL_MS = 400;
+const WRITE_INTERVAL_MS = 500;
 
 /** A serial Broker has at most one event under way for each watch. */
 const SERIAL_BATCH = 4;

@@ -2,7 +2,6 @@ import { randomUUID } from "node:crypto";
 import type { WriteResult } from "../caddy/admin.ts";
 import type { Caddy, Snapshot } from "../caddy/caddy.ts";
 import type { KubeApi } from "../cluster/api.ts";
-import type { Territory } from "../cluster/reader.ts";
 import { MAX_BY_NAME } from "../cluster/workloads.ts";
 import { namespaceOf, type Rules } from "../plan/model.ts";
 import { EVERYTHING, includesNamespace, isEmpty, NOTHING, type Scope, scopeOf, union } from "../plan/scope.ts";
@@ -15,7 +14,7 @@ import { Quarantine } from "./quarantine.ts";
 
 export interface Surroundings {
   api: KubeApi;
-  settings: Rules & Territory;
+  settings: Rules;
   metrics: Metrics;
 }
 
@@ -50,14 +49,8 @@ export class Reconciler {
 
   /** Rejects when Caddy cannot be read or written. */
   async pass(asked: Scope): Promise<Pass> {
-    const { api, settings } = this.#around;
-    // Caddy first: its ETag then proves that nobody wrote since before our read of Kubernetes.
-    const snapshot = await this.#caddy.read();
-    const seen = await observe(api.until(Date.now() + EVENT_DEADLINE_MS), settings, this.#widen(asked, snapshot), {
-      table: snapshot.table,
-      site: snapshot.site,
-      rejection: (route) => this.#quarantine.rejection(route),
-    });
+    const { settings } = this.#around;
+    const { snapshot, seen } = await this.#read(asked);
     this.#remember(snapshot, seen);
 
     const landed = this.#doubt && this.#doubt.revision === snapshot.stamp?.revision ? this.#doubt.changes : [];
@@ -70,6 +63,26 @@ export class Reconciler {
 
     const { write, changes } = await this.#write(snapshot, seen);
     return { ...seen, write, changes: [...landed, ...changes] };
+  }
+
+  /**
+   * Caddy comes first: its ETag then proves that nobody wrote since before our read of Kubernetes.
+   * The last pass's read will do for that, so a new one runs alongside and only has to show the same ETag.
+   */
+  async #read(asked: Scope): Promise<{ snapshot: Snapshot; seen: Observation }> {
+    const last = this.snapshot;
+    const early = last && last.stamp?.revision === this.revision && last.intact && asked.namespaces.size === 0;
+    const [snapshot, seen] = await Promise.all([this.#caddy.read(), early ? this.#observe(asked, last) : undefined]);
+    return { snapshot, seen: seen && snapshot.etag === last?.etag ? seen : await this.#observe(asked, snapshot) };
+  }
+
+  #observe(asked: Scope, snapshot: Snapshot): Promise<Observation> {
+    const { api, settings } = this.#around;
+    return observe(api.until(Date.now() + EVENT_DEADLINE_MS), settings, this.#widen(asked, snapshot), {
+      table: snapshot.table,
+      site: snapshot.site,
+      rejection: (route) => this.#quarantine.rejection(route),
+    });
   }
 
   #widen(asked: Scope, { intact, stamp }: Snapshot): Scope {
@@ -92,7 +105,7 @@ export class Reconciler {
     const writeWithout = async (withheld: ReadonlySet<Route>): Promise<WriteResult> => {
       routes = plan.table.routes.filter((route) => !withheld.has(route));
       const result = await this.#caddy.write(base, { ...plan.table, routes }, stamp);
-      this.#around.metrics.record(({ writes }) => writes.inc({ outcome: result.outcome }));
+      this.#around.metrics.record({ write: result.outcome });
       return result;
     };
 

@@ -1,5 +1,4 @@
 import type { Caddy } from "../caddy/caddy.ts";
-import { keyOf } from "../plan/model.ts";
 import type { Verdict } from "../plan/plan.ts";
 import {
   EVERYTHING,
@@ -21,6 +20,7 @@ import { Coverage } from "./coverage.ts";
 import type { Hint } from "./hint.ts";
 import { Pace } from "./pace.ts";
 import { type Pass, Reconciler, type Surroundings } from "./pass.ts";
+import { RevisionWatch } from "./revision-watch.ts";
 
 /** What became of one hint on one replica. */
 export interface Report {
@@ -54,6 +54,7 @@ export class Replica {
   readonly #caddy: Caddy;
   readonly #around: ReplicaSurroundings;
   readonly #reconciler: Reconciler;
+  readonly #watch: RevisionWatch;
   readonly #pace = new Pace();
   #waiters: Waiter[] = [];
   #running: Promise<void> | undefined;
@@ -64,6 +65,11 @@ export class Replica {
     this.#caddy = caddy;
     this.#around = around;
     this.#reconciler = new Reconciler(caddy, around);
+    this.#watch = new RevisionWatch(
+      caddy,
+      () => this.#reconciler.revision,
+      () => this.#start(),
+    );
   }
 
   get routes(): readonly Route[] {
@@ -92,9 +98,7 @@ export class Replica {
   /** Whether an earlier pass did this hint's work, and Caddy still holds the result. */
   async hasCovered({ sighting }: Hint): Promise<boolean> {
     if (!sighting || !this.coverage.includes(sighting)) return false;
-    const before = this.#reconciler.revision;
-    const revision = await this.#caddy.revision().catch(() => undefined);
-    if (!revision || ![before, this.#reconciler.revision].includes(revision)) return false;
+    if (!(await this.#watch.holdsOurRevision())) return false;
     this.#noteEvent();
     if (this.#pace.sweepIsDue(this.#waiters.length)) this.#start();
     return true;
@@ -117,7 +121,8 @@ export class Replica {
     let recheck: Scope | undefined;
     do {
       const delay = this.#pace.delayMs();
-      await (delay > 0 ? sleep(delay) : undefined);
+      // Even with no delay, so that hints which arrive together share a pass.
+      await (delay > 0 ? sleep(delay) : new Promise(setImmediate));
       const batch = this.#waiters.splice(0);
       try {
         if (Date.now() > this.#deadline) throw new Error(`Caddy at ${this.#caddy.admin.url} keeps changing under us`);
@@ -179,7 +184,9 @@ function settle(waiter: Waiter, { plan, view, unmet, write, changes }: Pass): bo
   );
   report.failures.push(...failures.map(({ message }) => message));
   report.changes = report.changes.concat(changes);
-  report.verdicts = report.verdicts.concat(plan.verdicts.filter(({ workload }) => includes(scope, keyOf(workload))));
+  const keys =
+    scope.namespaces.size > 0 ? [...plan.verdicts.keys()].filter((key) => includes(scope, key)) : [...scope.keys];
+  report.verdicts = report.verdicts.concat(keys.flatMap((key) => plan.verdicts.get(key) ?? []));
 
   const cleanInPart = write !== "unknown" && concerned && !isEmpty(concerned) && !overlaps(concerned, plan.touched);
   const done = write === "none" || Boolean(cleanInPart);

@@ -7,7 +7,7 @@ import { EVERYTHING, isEmpty, isEverything, NOTHING } from "../plan/scope.ts";
 import type { Change } from "../plan/table.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { type Send, sender } from "../runtime/http.ts";
-import type { Instruments } from "../runtime/instruments.ts";
+import type { Gauges } from "../runtime/instruments.ts";
 import { EVENT_DEADLINE_MS } from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
@@ -94,19 +94,17 @@ export class Router {
     await this.#status.flush(EVERYTHING);
   }
 
-  setGauges({ routes, deployments }: Instruments): void {
-    routes.reset();
-    deployments.reset();
-    for (const { name, replica } of this.#fleet.members) routes.set({ replica: name }, replica.routes.length);
-    for (const [reason, count] of this.#status.countByReason()) deployments.set({ reason }, count);
+  gauges(): Gauges {
+    return {
+      routesByReplica: new Map(this.#fleet.members.map(({ name, replica }) => [name, replica.routes.length])),
+      deploymentsByReason: this.#status.countByReason(),
+    };
   }
 
   async #handle(hint: Hint): Promise<Outcome> {
     if (await this.#isCovered(hint)) return failure(...(await this.#status.flush(hint.scope)));
 
-    const members = await this.#fleet.fresh();
-    if (members.length === 0 && !hint.replica) return failure(noReplicas(this.settings));
-    const outcome = await this.#sync(members, hint);
+    const outcome = await this.#syncAll(hint);
     outcome.failures.push(...(await this.#status.flush(hint.scope)));
     if (isEverything(hint.scope) && !hint.replica && outcome.failures.length === 0) await this.#recordResync(hint);
     return { ...outcome, failures: [...new Set(outcome.failures)] };
@@ -115,12 +113,22 @@ export class Router {
   async #isCovered(hint: Hint): Promise<boolean> {
     const { sighting } = hint;
     if (!sighting || !this.#fleet.members.some(({ replica }) => replica.coverage.includes(sighting))) return false;
-    const up = (await this.#fleet.recent()).filter(({ replica }) => !replica.down);
+    const up = (await (this.#fleet.recent() ?? this.#fleet.fresh())).filter(({ replica }) => !replica.down);
     return up.length > 0 && (await Promise.all(up.map(({ replica }) => replica.hasCovered(hint)))).every(Boolean);
+  }
+
+  /** While events keep coming, a recent list of replicas starts the work, and a fresh one only confirms it. */
+  async #syncAll(hint: Hint): Promise<Outcome> {
+    const known = isEverything(hint.scope) ? undefined : await this.#fleet.recent();
+    const first = known && (await this.#sync(known, hint));
+    const members = await this.#fleet.fresh();
+    const isKnown = ({ replica }: Member): boolean => Boolean(known?.some((member) => member.replica === replica));
+    return first && members.every(isKnown) ? first : this.#sync(members, hint);
   }
 
   /** A replica that fails, fails only a resync, its own events, and events that no other replica took. */
   async #sync(members: readonly Member[], hint: Hint): Promise<Outcome> {
+    if (members.length === 0 && !hint.replica) return failure(noReplicas(this.settings));
     const strict = isEverything(hint.scope);
     const up = members.filter(({ replica }) => !replica.down);
     const asked = hint.replica
@@ -138,8 +146,7 @@ export class Router {
 
   async #recordResync({ sentAt, cause }: Hint): Promise<void> {
     const { api, log, metrics } = this.#parts;
-    const now = Date.now();
-    metrics.record(({ lastResync }) => lastResync.set(now / 1000));
+    metrics.record({ resyncedAt: Date.now() });
     if (!this.settings.routerNamespace) return;
     await recordResync(api, this.settings.routerNamespace, sentAt).catch((error) => log.warn(cause, messageOf(error)));
   }

@@ -3,6 +3,7 @@ import { includes, type Scope } from "../plan/scope.ts";
 import { messageOf } from "../runtime/errors.ts";
 
 const WORKERS = 4;
+const HOLD_MS = 1_000;
 
 interface Job {
   key: Key;
@@ -18,18 +19,20 @@ export class StatusQueue {
   readonly #running = new Map<string, Job>();
   /** The jobs that an event is waiting for. */
   readonly #urgent = new Set<string>();
+  #hold: NodeJS.Timeout | undefined;
   readonly #onFailure: (key: Key, message: string) => void;
 
   constructor(onFailure: (key: Key, message: string) => void) {
     this.#onFailure = onFailure;
   }
 
-  has(uid: string): boolean {
-    return this.#queued.has(uid) || this.#running.has(uid);
+  has(id: string): boolean {
+    return this.#queued.has(id) || this.#running.has(id);
   }
 
-  add(uid: string, key: Key, write: () => Promise<void>): void {
-    const queued = this.#queued.get(uid);
+  /** `id` tells objects apart. For a Deployment it is its key. */
+  add(id: string, key: Key, write: () => Promise<void>): void {
+    const queued = this.#queued.get(id);
     if (queued) {
       queued.write = write;
       return;
@@ -38,39 +41,50 @@ export class StatusQueue {
     const done = new Promise<string | undefined>((resolve) => {
       finish = resolve;
     });
-    this.#queued.set(uid, { key, write, done, finish });
+    this.#queued.set(id, { key, write, done, finish });
     this.#startNext();
+  }
+
+  /** Routes are changing: for a moment, only what an event waits for is written. */
+  hold(): void {
+    clearTimeout(this.#hold);
+    this.#hold = setTimeout(() => {
+      this.#hold = undefined;
+      this.#startNext();
+    }, HOLD_MS).unref();
   }
 
   /** Waits for the writes within a scope, and resolves to the causes of those that failed. */
   async flush(scope: Scope): Promise<string[]> {
     const waits: Array<Job["done"]> = [];
     for (const job of this.#running.values()) if (includes(scope, job.key)) waits.push(job.done);
-    for (const [uid, job] of this.#queued) {
-      if (!includes(scope, job.key)) continue;
+    for (const id of scope.namespaces.size > 0 ? this.#queued.keys() : scope.keys) {
+      const job = this.#queued.get(id);
+      if (!job || !includes(scope, job.key)) continue;
       waits.push(job.done);
-      if (scope.keys.has(job.key)) this.#urgent.add(uid);
+      this.#urgent.add(id);
     }
+    this.#startNext();
     return (await Promise.all(waits)).filter((failure) => failure !== undefined);
   }
 
   #startNext(): void {
-    for (const uids of [this.#urgent, this.#queued.keys()]) {
-      for (const uid of uids) {
+    for (const ids of [this.#urgent, this.#hold ? [] : this.#queued.keys()]) {
+      for (const id of ids) {
         if (this.#running.size >= WORKERS) return;
-        const job = this.#queued.get(uid);
-        if (job && !this.#running.has(uid)) void this.#run(uid, job);
+        const job = this.#queued.get(id);
+        if (job && !this.#running.has(id)) void this.#run(id, job);
       }
     }
   }
 
-  async #run(uid: string, job: Job): Promise<void> {
-    this.#queued.delete(uid);
-    this.#urgent.delete(uid);
-    this.#running.set(uid, job);
+  async #run(id: string, job: Job): Promise<void> {
+    this.#queued.delete(id);
+    this.#urgent.delete(id);
+    this.#running.set(id, job);
     const failure = await job.write().then(() => undefined, messageOf);
     if (failure !== undefined) this.#onFailure(job.key, failure);
-    this.#running.delete(uid);
+    this.#running.delete(id);
     job.finish(failure);
     this.#startNext();
   }

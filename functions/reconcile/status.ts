@@ -45,11 +45,10 @@ export class StatusReporter {
   }
 
   report({ plan, view, write }: Pass): void {
+    if (write !== "none") this.#queue.hold();
     for (const key of this.#reasons.keys())
       if (!view.workloads.has(key) && covers(view, key)) this.#reasons.delete(key);
-    for (const verdict of plan.verdicts) {
-      if (!plan.touched.keys.has(keyOf(verdict.workload))) this.#reportDeployment(verdict);
-    }
+    for (const [key, verdict] of plan.verdicts) if (!plan.touched.keys.has(key)) this.#reportDeployment(verdict);
     for (const policy of write === "none" ? plan.policies : []) {
       if (acceptanceIsCurrent(policy)) continue;
       this.#queue.add(policy.source.uid, keyOf(policy.source), () => writeAcceptance(this.#around.api, policy));
@@ -76,8 +75,8 @@ export class StatusReporter {
     );
     if (servedElsewhere) return;
     const status = statusOf(verdict);
-    if (!this.#queue.has(workload.uid) && !annotationPatch(workload.annotations, status)) return;
-    this.#queue.add(workload.uid, key, () => this.#write(workload, status));
+    if (!this.#queue.has(key) && !annotationPatch(workload.annotations, status)) return;
+    this.#queue.add(key, key, () => this.#write(workload, status));
   }
 
   async #write(deployment: Claimant, status: Status): Promise<void> {

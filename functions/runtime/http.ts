@@ -13,6 +13,8 @@ export interface HttpResponse {
   status: number;
   headers: http.IncomingHttpHeaders;
   text: string;
+  /** In place of the text, when the body is protobuf. */
+  binary?: Buffer;
 }
 
 /** One exchange with one server. It rejects only when there is no whole answer. */
@@ -33,8 +35,11 @@ export function sender(base: string, agent?: http.Agent): Send {
         response.on("data", (chunk: Buffer) => chunks.push(chunk));
         response.on("error", reject);
         response.on("end", () => {
-          const text = withoutSecret(Buffer.concat(chunks).toString(), response.statusCode, headers?.authorization);
-          resolve({ status: response.statusCode ?? 0, headers: response.headers, text });
+          const [status, bytes] = [response.statusCode ?? 0, Buffer.concat(chunks.splice(0))];
+          const body = response.headers["content-type"]?.includes("protobuf")
+            ? { text: "", binary: bytes }
+            : { text: withoutSecret(bytes.toString(), status, headers?.authorization) };
+          resolve({ status, headers: response.headers, ...body });
         });
       });
       // The clock starts once a connection is free, so that waiting behind our own calls is no timeout.
@@ -50,7 +55,7 @@ export function sender(base: string, agent?: http.Agent): Send {
 }
 
 /** An error page may echo the request, and its text ends up in logs and replies. */
-function withoutSecret(text: string, status: number | undefined, authorization: string | undefined): string {
+function withoutSecret(text: string, status: number, authorization: string | undefined): string {
   const secret = authorization?.slice(authorization.indexOf(" ") + 1);
   return secret && status !== 200 ? text.replaceAll(secret, "[token]") : text;
 }

@@ -15,7 +15,12 @@ import { median, nameAt, quantile, timed } from "./measure.ts";
 import { measureThroughput } from "./throughput.ts";
 
 const { values: flags } = parseArgs({
-  options: { tiny: { type: "boolean" }, large: { type: "boolean" }, chart: { type: "string" } },
+  options: {
+    tiny: { type: "boolean" },
+    large: { type: "boolean" },
+    chart: { type: "string" },
+    "controller-qps": { type: "string", default: "100" },
+  },
 });
 const { sizes, main, rounds, swaps, loadMs } = flags.tiny
   ? { sizes: [10], main: 10, rounds: 1, swaps: 5, loadMs: 200 }
@@ -33,7 +38,7 @@ console.log(
 
 for (const serial of [false, true]) {
   console.log(`\n${main} new Deployments at once, ${serial ? "serial" : "concurrent"} delivery`);
-  const sandbox = await new Sandbox().install();
+  const sandbox = await (await new Sandbox().boot({ controllerQps: Number(flags["controller-qps"]) })).install();
   const { lagMs, reloads } = await measureBurst(sandbox, main, serial);
   row("Last route after the last Pod", ms(lagMs));
   row("Reloads of Caddy", String(reloads));

@@ -17,9 +17,9 @@ export async function measureColdStart(sandbox: Sandbox, rounds: number) {
   const sample = async (args: string[]) => {
     let server;
     const took = await timed(() => {
-      server = start(process.execPath, args, { env: activator.environment });
+      server = start(process.execPath, args, { env: activator.environment, cwd: activator.command.cwd });
       return until(async () => (await call(activator.instanceUrl, { method: "POST", ...event })).status === 204, {
-        everyMs: 2,
+        everyMs: 5,
       });
     });
     await server.stop();

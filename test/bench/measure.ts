@@ -14,10 +14,10 @@ export async function timed(work: () => Promise<unknown>) {
 
 const agent = new Agent({ keepAlive: true });
 
-/** Asks a proxy every 2 ms until the host is answered by this Pod. */
+/** Asks a proxy every 5 ms until the host is answered by this Pod. */
 export const rightAnswer = (url: string, name: string, pod: string) =>
   until(async () => (await call(url, { agent, headers: { host: `${name}.example.com` } })).headers["x-pod"] === pod, {
-    everyMs: 2,
+    everyMs: 5,
     timeoutMs: 300_000,
   });
 

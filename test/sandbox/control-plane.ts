@@ -26,7 +26,7 @@ export function writeKubeconfig(path: string, server: string, caFile: string, to
 export type ControlPlane = Awaited<ReturnType<typeof startControlPlane>>;
 
 /** Real etcd, kube-apiserver with RBAC, and kube-controller-manager, on loopback. */
-export async function startControlPlane(folder: string, block: Block) {
+export async function startControlPlane(folder: string, block: Block, controllerQps: number) {
   const file = (name: string) => join(folder, name);
   const [client, peer] = [`http://127.0.0.1:${await block.freePort()}`, `http://127.0.0.1:${await block.freePort()}`];
   const port = await block.freePort();
@@ -83,8 +83,8 @@ export async function startControlPlane(folder: string, block: Block) {
       "secure-port": 0,
       "leader-elect": false,
       controllers: "deployment,replicaset,garbagecollector,namespace,serviceaccount",
-      "kube-api-qps": 1000,
-      "kube-api-burst": 2000,
+      "kube-api-qps": controllerQps,
+      "kube-api-burst": controllerQps,
     }),
   );
   const kube = new Kube(url, readFileSync(caFile, "utf8"), token);
@@ -94,6 +94,7 @@ export async function startControlPlane(folder: string, block: Block) {
     caFile,
     port,
     tls: { cert: kube.ca, key: readFileSync(file("certs/apiserver.key")) },
+    stopControllers: () => controllers.stop(),
     async restartApiServer() {
       await apiServer.stop();
       apiServer = await startApiServer();

@@ -5,18 +5,21 @@ export type Options = https.RequestOptions & { body?: string | Buffer };
 
 /** One request. Unlike fetch(), it can set Host and sends no browser headers. */
 export function call(url: string, { body, ...options }: Options = {}) {
-  return new Promise<{ status: number; headers: http.IncomingHttpHeaders; text: string }>((resolve, reject) => {
-    const transport = url.startsWith("https:") ? https : http;
-    const request = transport.request(url, { agent: false, timeout: 60_000, ...options }, (response) => {
-      const chunks = [];
-      response.on("data", (chunk) => chunks.push(chunk)).on("error", reject);
-      response.on("end", () =>
-        resolve({ status: response.statusCode, headers: response.headers, text: Buffer.concat(chunks).toString() }),
-      );
-    });
-    request.on("error", reject).on("timeout", () => request.destroy(new Error(`${url} timed out`)));
-    request.end(body);
-  });
+  return new Promise<{ status: number; headers: http.IncomingHttpHeaders; text: string; bytes?: Buffer }>(
+    (resolve, reject) => {
+      const transport = url.startsWith("https:") ? https : http;
+      const request = transport.request(url, { agent: false, timeout: 60_000, ...options }, (response) => {
+        const chunks = [];
+        response.on("data", (chunk) => chunks.push(chunk)).on("error", reject);
+        response.on("end", () => {
+          const bytes = Buffer.concat(chunks);
+          resolve({ status: response.statusCode, headers: response.headers, text: bytes.toString(), bytes });
+        });
+      });
+      request.on("error", reject).on("timeout", () => request.destroy(new Error(`${url} timed out`)));
+      request.end(body);
+    },
+  );
 }
 
 export async function bodyOf(request: http.IncomingMessage) {

@@ -38,11 +38,11 @@ export class Sandbox {
   #volumes: Volumes;
 
   /** A cluster that has Knative's API, and nothing of ours. */
-  async boot() {
+  async boot({ controllerQps = 1_000 } = {}) {
     const { signal } = this.#stopped;
     setMaxListeners(0, signal);
     this.block = await reserveBlock();
-    this.plane = await startControlPlane(this.folder, this.block);
+    this.plane = await startControlPlane(this.folder, this.block, controllerQps);
     this.kube = this.plane.kube;
     await this.kubectl(["create", "-f", "-"], knativeCrds());
     this.#volumes = await mountVolumes(this.kube, this.folder, signal);
@@ -55,10 +55,10 @@ export class Sandbox {
     return this;
   }
 
-  /** Boots if need be, installs with these flags of `caddy-router manifests`, and waits until it all works. */
-  async install({ namespaces = ["default"], flags = [] as string[] } = {}) {
+  /** Boots if need be, and installs with these flags of `caddy-router manifests`. `others` are unlisted namespaces. */
+  async install({ namespaces = ["default"], flags = [] as string[], others = [] as string[] } = {}) {
     if (!this.kube) await this.boot();
-    for (const name of [HOME, ...namespaces]) if (name !== "*") await this.namespace(name);
+    for (const name of [HOME, ...namespaces, ...others]) if (name !== "*") await this.namespace(name);
     await this.kube.create({
       kind: "Secret",
       metadata: { namespace: HOME, name: "caddy-router" },

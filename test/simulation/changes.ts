@@ -3,7 +3,7 @@ import type { FakeCluster } from "./fake-cluster.ts";
 import type { Random } from "./random.ts";
 
 /** Few names and few addresses, so that hosts are contested and addresses reused. */
-export const KEYS = ["one/a", "two/a", "one/b", "two/a-3000", "two/c"];
+export const KEYS = ["one/a", "two/a", "two/a-3000", "one/a.3000", "one/b"];
 const ADDRESSES = range(8).map((index) => `127.0.1.${index + 1}`);
 
 const toggle = (map: object, key: string, value: string) => {

@@ -12,7 +12,7 @@ const MUTATIONS: Record<string, Array<[file: string, from: RegExp, to: string]>>
   ],
   "no revision token": [["reconcile/pass.ts", /revision: randomUUID\(\)/, 'revision: "fixed"']],
   "Kubernetes read before Caddy": [
-    ["reconcile/pass.ts", /const snapshot = await/, "let snapshot = await"],
+    ["reconcile/pass.ts", /const \{ snapshot, seen \} = await/, "let { snapshot, seen } = await"],
     [
       "reconcile/pass.ts",
       /this\.#remember\(snapshot, seen\);/,

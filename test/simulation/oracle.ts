@@ -1,11 +1,11 @@
 import type { FakeCluster } from "./fake-cluster.ts";
 
 /** What Caddy should hold, as `host id upstream` lines. It is written from the docs, and shares no code with the planner. */
-export function expectedRoutes(cluster: FakeCluster) {
+export function expectedRoutes(cluster: FakeCluster, hostLabel: string | undefined) {
   const oldestFirst = [...cluster.deployments]
     .filter(([, { metadata }]) => metadata.annotations["gitspace.caddy.enabled"] !== "false")
     .sort(([, a], [, b]) => a.metadata.creationTimestamp.localeCompare(b.metadata.creationTimestamp));
-  const nameOf = ({ metadata }) => metadata.labels.host ?? metadata.name;
+  const nameOf = ({ metadata }) => metadata.labels[hostLabel] ?? metadata.name.replace(".", "-");
   const hasPort = ({ metadata }) => metadata.annotations["gitspace.caddy.ports"] === "3000";
   const claims = [
     ...oldestFirst.map(([key, one]) => ({ key, name: nameOf(one) })),

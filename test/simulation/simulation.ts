@@ -8,6 +8,7 @@ import { TimeoutError } from "../../functions/runtime/http.ts";
 import { createLog } from "../../functions/runtime/log.ts";
 import { Metrics } from "../../functions/runtime/metrics.ts";
 import { sleep } from "../../functions/runtime/time.ts";
+import type { Settings } from "../../functions/settings/definitions.ts";
 import { parseSettings } from "../../functions/settings/load.ts";
 import { changeSomething, flap, KEYS } from "./changes.ts";
 import { FakeCaddy, OPERATOR_ROUTES } from "./fake-caddy.ts";
@@ -15,9 +16,7 @@ import { FakeCluster } from "./fake-cluster.ts";
 import { expectedRoutes } from "./oracle.ts";
 import { type Random, seeded } from "./random.ts";
 
-const settings = parseSettings([
-  { BASE_DOMAIN: "example.com", NAMESPACES: "one,two", HOST_LABEL: "host", ALLOW_LOOPBACK_UPSTREAMS: "true" },
-]);
+const SETTINGS = { BASE_DOMAIN: "example.com", NAMESPACES: "one,two", ALLOW_LOOPBACK_UPSTREAMS: "true" };
 const log = createLog("silent");
 
 /** The soonest that Knative stops an idle instance. */
@@ -32,7 +31,7 @@ export interface Conditions {
 
 /** Runs two real routers through one random history, in virtual time, and throws if a guarantee breaks. */
 export async function simulate(seed: number, conditions: Conditions) {
-  const clock = FakeTimers.install({ toFake: ["setTimeout", "clearTimeout", "Date"] });
+  const clock = FakeTimers.install({ toFake: ["setTimeout", "clearTimeout", "setImmediate", "Date"] });
   const { random } = Math;
   Math.random = seeded(-seed).next;
   try {
@@ -59,7 +58,8 @@ class History {
   readonly #conditions: Conditions;
   readonly #cluster = new FakeCluster();
   readonly #caddy = new FakeCaddy();
-  readonly #routers = [this.#instance(), this.#instance()];
+  readonly #settings: Settings;
+  readonly #routers: Router[];
   readonly #underWay = new Set<Promise<unknown>>();
   readonly #violations: string[] = [];
   /** For each Deployment, the version of it on which Caddy's entry rests. */
@@ -70,6 +70,9 @@ class History {
     this.#random = random;
     this.#conditions = conditions;
     this.#faulty = conditions.faults;
+    // Without HOST_LABEL, rivals are looked up by name.
+    this.#settings = parseSettings([SETTINGS, random.chance(0.5) ? { HOST_LABEL: "host" } : {}]);
+    this.#routers = [this.#instance(), this.#instance()];
   }
 
   async run() {
@@ -106,7 +109,11 @@ class History {
     const actual = this.#caddy.mappings
       .map((mapping) => `${mapping.input} ${mapping["@id"]} ${mapping.outputs[0]}`)
       .sort();
-    assert.deepEqual(actual, expectedRoutes(this.#cluster), "Caddy differs from what Kubernetes calls for");
+    assert.deepEqual(
+      actual,
+      expectedRoutes(this.#cluster, this.#settings.hostLabel),
+      "Caddy differs from what Kubernetes calls for",
+    );
   }
 
   #fault(odds: number) {
@@ -137,7 +144,10 @@ class History {
       metadata: { namespace, name },
     } = object;
     const data = this.#random.chance(0.1) ? { kind, namespace, name } : object;
-    const hint = interpret({ id: "", type: `dev.knative.apiserver.resource.${verb}`, attributes: {}, data }, settings);
+    const hint = interpret(
+      { id: "", type: `dev.knative.apiserver.resource.${verb}`, attributes: {}, data },
+      this.#settings,
+    );
     for (let copies = this.#random.chance(0.3) ? 2 : 1; copies > 0; copies--)
       this.#track(this.#deliver({ ...hint, cause: {} }));
   }
@@ -173,7 +183,13 @@ class History {
       await this.#latency();
       return answer;
     };
-    return new Router({ settings, log, metrics: new Metrics(), api: new KubeApi(kubernetes), connect: () => caddy });
+    return new Router({
+      settings: this.#settings,
+      log,
+      metrics: new Metrics(),
+      api: new KubeApi(kubernetes),
+      connect: () => caddy,
+    });
   }
 
   /** Applies a write, and checks that it restores no older state and leaves the operator's routes alone. */

@@ -10,6 +10,8 @@ import { ROOT } from "../programs.ts";
 import { until } from "../waiting.ts";
 import type { Volumes } from "./volumes.ts";
 
+const START: string = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8")).scripts.start;
+
 /**
  * Stands in for Knative Serving: starts the built function on the first request and stops it when idle.
  * It runs as func.yaml says, with its ServiceAccount's token and its volumes.
@@ -18,7 +20,7 @@ export class ActivatorStandIn {
   idleMs = 90_000;
   /** Added to the function's environment at its next start. */
   env: Record<string, string> = {};
-  command = { file: process.execPath, args: [join(ROOT, "dist/main.js"), "serve"], cwd: ROOT };
+  command = { file: process.execPath, args: START.replace(/^exec node /, "").split(" "), cwd: ROOT };
   /** Where `func invoke --target` points. */
   url: string;
   /** The running instance itself. */

@@ -1,0 +1,929 @@
+# Rendered from ../settings.yaml by npm run generate.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: routepolicies.gitspace.caddy
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+spec:
+  group: gitspace.caddy
+  scope: Namespaced
+  names:
+    kind: RoutePolicy
+    plural: routepolicies
+    singular: routepolicy
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Target
+          type: string
+          jsonPath: .spec.targetRefs[*].name
+        - name: Enforce
+          type: boolean
+          jsonPath: .spec.enforce
+        - name: Accepted
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Accepted")].status
+        - name: Reason
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Accepted")].reason
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Accepted")].message
+          priority: 1
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          description: Access rules and headers for the routes of Deployments.
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                targetRefs:
+                  description: "Omitted: every Deployment in the namespace."
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      group:
+                        type: string
+                        enum:
+                          - apps
+                        default: apps
+                      kind:
+                        type: string
+                        enum:
+                          - Deployment
+                        default: Deployment
+                      name:
+                        type: string
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        maxLength: 253
+                      sectionName:
+                        description: One port only, by number or name.
+                        x-kubernetes-int-or-string: true
+                        pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                        minimum: 1
+                        maximum: 65535
+                    required:
+                      - name
+                  maxItems: 32
+                  minItems: 1
+                enforce:
+                  description: Narrower policies cannot change the fields set here.
+                  type: boolean
+                  default: false
+                auth:
+                  description: Who may pass.
+                  type: object
+                  properties:
+                    forward:
+                      type: object
+                      properties:
+                        service:
+                          description: A Service in this namespace.
+                          type: string
+                          pattern: ^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$
+                          maxLength: 63
+                        port:
+                          description: The Service's port, by number or name.
+                          x-kubernetes-int-or-string: true
+                          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                          minimum: 1
+                          maximum: 65535
+                        path:
+                          type: string
+                          pattern: ^/[!-"$-~]*$
+                          maxLength: 2048
+                          default: /
+                        copyHeaders:
+                          description: Headers of the auth service's answer that the Pod gets.
+                          type: array
+                          items:
+                            type: string
+                            pattern: ^[A-Za-z][A-Za-z0-9-]{0,127}$
+                            maxLength: 128
+                            x-kubernetes-validations:
+                              - rule: "!self.matches('^(?i)(connection|content-length|transfer-encoding|upgrade)$')"
+                                message: must not be one of connection, content-length, transfer-encoding, upgrade
+                          maxItems: 32
+                        stripCookies:
+                          description: Cookies that the Pod never sees; * is a wildcard.
+                          type: array
+                          items:
+                            type: string
+                            pattern: ^[A-Za-z0-9_.*-]+$
+                            maxLength: 128
+                          maxItems: 16
+                          default:
+                            - _oauth2_proxy*
+                        signInURL:
+                          description: Where a 401 sends a browser, with the way back in rd.
+                          type: string
+                          pattern: ^https?://[A-Za-z0-9.:-]+([/?][!-"$-~]*)?$
+                          maxLength: 2048
+                      required:
+                        - service
+                        - port
+                    basic:
+                      type: object
+                      properties:
+                        users:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                                pattern: ^[^:]+$
+                                maxLength: 128
+                              bcrypt:
+                                type: string
+                                maxLength: 60
+                                x-kubernetes-validations:
+                                  - rule: self.matches('^[$]2[aby][$](0[4-9]|1[0-4])[$][./A-Za-z0-9]{53}$')
+                                    message: must be a bcrypt hash of cost 14 or less
+                            required:
+                              - name
+                              - bcrypt
+                          maxItems: 32
+                          minItems: 1
+                          x-kubernetes-list-type: map
+                          x-kubernetes-list-map-keys:
+                            - name
+                      required:
+                        - users
+                    none:
+                      type: object
+                  x-kubernetes-validations:
+                    - rule: "[has(self.forward), has(self.basic), has(self.none)].exists_one(set, set)"
+                      message: must have exactly one of forward, basic and none
+                allowCIDRs:
+                  description: The client addresses that may pass.
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 49
+                    x-kubernetes-validations:
+                      - rule: isCIDR(self) || isIP(self)
+                        message: must be an address or a CIDR
+                  maxItems: 64
+                  minItems: 1
+                requestHeaders:
+                  description: Edits to the request that the Pod gets.
+                  type: object
+                  properties:
+                    set:
+                      type: object
+                      maxProperties: 32
+                      additionalProperties:
+                        type: string
+                        pattern: ^[^\x00-\x1f\x7f]*$
+                        maxLength: 2048
+                      x-kubernetes-validations:
+                        - rule: self.all(name, name.matches('^[A-Za-z][A-Za-z0-9-]{0,127}$') && !name.matches('^(?i)(connection|content-length|transfer-encoding|upgrade)$'))
+                          message: header names hold only letters, digits and hyphens, and must not be one of connection, content-length, transfer-encoding, upgrade
+                    remove:
+                      type: array
+                      items:
+                        type: string
+                        pattern: ^[A-Za-z][A-Za-z0-9-]{0,127}$
+                        maxLength: 128
+                        x-kubernetes-validations:
+                          - rule: "!self.matches('^(?i)(connection|content-length|transfer-encoding|upgrade)$')"
+                            message: must not be one of connection, content-length, transfer-encoding, upgrade
+                      maxItems: 32
+                responseHeaders:
+                  description: Edits to the Pod's response.
+                  type: object
+                  properties:
+                    set:
+                      type: object
+                      maxProperties: 32
+                      additionalProperties:
+                        type: string
+                        pattern: ^[^\x00-\x1f\x7f]*$
+                        maxLength: 2048
+                      x-kubernetes-validations:
+                        - rule: self.all(name, name.matches('^[A-Za-z][A-Za-z0-9-]{0,127}$') && !name.matches('^(?i)(connection|content-length|transfer-encoding|upgrade)$'))
+                          message: header names hold only letters, digits and hyphens, and must not be one of connection, content-length, transfer-encoding, upgrade
+                    remove:
+                      type: array
+                      items:
+                        type: string
+                        pattern: ^[A-Za-z][A-Za-z0-9-]{0,127}$
+                        maxLength: 128
+                        x-kubernetes-validations:
+                          - rule: "!self.matches('^(?i)(connection|content-length|transfer-encoding|upgrade)$')"
+                            message: must not be one of connection, content-length, transfer-encoding, upgrade
+                      maxItems: 32
+                maxRequestBody:
+                  description: A size such as 100Mi.
+                  x-kubernetes-int-or-string: true
+                  pattern: ^[0-9]{1,12}([.][0-9]{1,6})?([kKMGT]i?)?$
+                  minimum: 1
+                  x-kubernetes-validations:
+                    - rule: type(self) == int || !self.matches('^[0.]+[A-Za-z]*$')
+                      message: must not be zero
+                startingPage:
+                  description: Shows a page that reloads itself while no Pod is Ready.
+                  type: boolean
+            status:
+              type: object
+              properties:
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                    required:
+                      - type
+                      - status
+                  maxItems: 8
+          required:
+            - spec
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: caddy-router
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: caddy-router:caddy-system
+  namespace: default
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+    gitspace.caddy/namespace: default
+rules:
+  - apiGroups:
+      - apps
+    resources:
+      - deployments
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - apps
+    resources:
+      - deployments/status
+    verbs:
+      - patch
+  - apiGroups:
+      - apps
+    resources:
+      - replicasets
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - ""
+    resources:
+      - pods
+    verbs:
+      - list
+  - apiGroups:
+      - ""
+    resources:
+      - events
+    verbs:
+      - create
+  - apiGroups:
+      - ""
+    resources:
+      - services
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - gitspace.caddy
+    resources:
+      - routepolicies
+    verbs:
+      - list
+  - apiGroups:
+      - gitspace.caddy
+    resources:
+      - routepolicies/status
+    verbs:
+      - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: caddy-router:caddy-system
+  namespace: default
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+    gitspace.caddy/namespace: default
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: caddy-router:caddy-system
+subjects:
+  - kind: ServiceAccount
+    name: caddy-router
+    namespace: caddy-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: caddy-router:caddy-system
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+    gitspace.caddy/namespace: caddy-system
+rules:
+  - apiGroups:
+      - ""
+    resources:
+      - pods
+    verbs:
+      - list
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - get
+      - patch
+    resourceNames:
+      - caddy-router
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: caddy-router:caddy-system
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+    gitspace.caddy/namespace: caddy-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: caddy-router:caddy-system
+subjects:
+  - kind: ServiceAccount
+    name: caddy-router
+    namespace: caddy-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: caddy-router:caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+rules:
+  - apiGroups:
+      - ""
+    resources:
+      - namespaces
+    verbs:
+      - get
+    resourceNames:
+      - default
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: caddy-router:caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: caddy-router:caddy-system
+subjects:
+  - kind: ServiceAccount
+    name: caddy-router
+    namespace: caddy-system
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: caddy-router-source
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: caddy-router-source:caddy-system
+  namespace: default
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+    gitspace.caddy/namespace: default
+rules:
+  - apiGroups:
+      - apps
+    resources:
+      - deployments
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - ""
+    resources:
+      - pods
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - ""
+    resources:
+      - services
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - gitspace.caddy
+    resources:
+      - routepolicies
+    verbs:
+      - get
+      - list
+      - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: caddy-router-source:caddy-system
+  namespace: default
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+    gitspace.caddy/namespace: default
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: caddy-router-source:caddy-system
+subjects:
+  - kind: ServiceAccount
+    name: caddy-router-source
+    namespace: caddy-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: caddy-router-source:caddy-system
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+    gitspace.caddy/namespace: caddy-system
+rules:
+  - apiGroups:
+      - ""
+    resources:
+      - pods
+    verbs:
+      - get
+      - list
+      - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: caddy-router-source:caddy-system
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+    gitspace.caddy/namespace: caddy-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: caddy-router-source:caddy-system
+subjects:
+  - kind: ServiceAccount
+    name: caddy-router-source
+    namespace: caddy-system
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: caddy-router
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+data:
+  BASE_DOMAIN: example.com
+  NAMESPACES: default
+  CADDY_POD_SELECTOR: app.kubernetes.io/name=caddy-router-proxy
+  CADDY_NAMESPACE: caddy-system
+  CADDY_ADMIN_PORT: "2020"
+  CADDY_SERVER_NAME: public
+  ROUTER_NAMESPACE: caddy-system
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: caddy-router
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: caddy-router-proxy
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/name: caddy-router-proxy
+data:
+  Caddyfile: |
+    {
+    	admin localhost:2019
+    	persist_config off
+    	http_port 8080
+    	auto_https off
+    	log {
+    		exclude admin.api
+    	}
+    	servers :8080 {
+    		name public
+    		protocols h1 h2
+    	}
+    }
+
+    :8080 {
+    	respond "Nothing is running at this host." 404
+    }
+
+    :2020 {
+    	@admitted {
+    		header Authorization "Bearer {file./etc/caddy-token/CADDY_ADMIN_TOKEN}"
+    		not vars {file./etc/caddy-token/CADDY_ADMIN_TOKEN} ""
+    	}
+    	handle @admitted {
+    		reverse_proxy localhost:2019 {
+    			header_up Host localhost:2019
+    			header_up -Authorization
+    			transport http {
+    				compression off
+    			}
+    		}
+    	}
+    	respond "The admin token is missing or wrong." 401
+    }
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: caddy-router-proxy
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/name: caddy-router-proxy
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: caddy-router-proxy
+  policyTypes:
+    - Ingress
+  ingress:
+    - ports:
+        - port: 8080
+    - from:
+        - podSelector:
+            matchLabels:
+              serving.knative.dev/service: caddy-router
+      ports:
+        - port: 2020
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: caddy-router-proxy
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/name: caddy-router-proxy
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: caddy-router-proxy
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: caddy-router-proxy
+      annotations:
+        gitspace.caddy/caddyfile: a3aa4ca0473992ce
+    spec:
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: caddy
+          image: caddy:2.11.2
+          command:
+            - caddy
+            - run
+            - --config
+            - /etc/caddy/Caddyfile
+          ports:
+            - name: http
+              containerPort: 8080
+            - name: https
+              containerPort: 8443
+            - name: admin
+              containerPort: 2020
+          readinessProbe:
+            httpGet:
+              scheme: HTTP
+              port: 8080
+              path: /
+              httpHeaders:
+                - name: Host
+                  value: ready.caddy-router.invalid
+            periodSeconds: 1
+            timeoutSeconds: 3
+            failureThreshold: 2
+          lifecycle:
+            preStop:
+              exec:
+                command:
+                  - sleep
+                  - "5"
+          resources:
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          volumeMounts:
+            - name: caddyfile
+              mountPath: /etc/caddy
+            - name: token
+              mountPath: /etc/caddy-token
+            - name: data
+              mountPath: /data
+            - name: config
+              mountPath: /config
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop:
+                - ALL
+              add:
+                - NET_BIND_SERVICE
+      volumes:
+        - name: caddyfile
+          configMap:
+            name: caddy-router-proxy
+        - name: token
+          secret:
+            secretName: caddy-router
+        - name: data
+          emptyDir: {}
+        - name: config
+          emptyDir: {}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: caddy-router-proxy
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/name: caddy-router-proxy
+spec:
+  type: LoadBalancer
+  externalTrafficPolicy: Local
+  selector:
+    app.kubernetes.io/name: caddy-router-proxy
+  ports:
+    - name: http
+      port: 80
+      targetPort: 8080
+---
+apiVersion: eventing.knative.dev/v1
+kind: Broker
+metadata:
+  name: caddy-router
+  namespace: caddy-system
+  annotations:
+    messaging.knative.dev/async-handler: "true"
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+---
+apiVersion: sources.knative.dev/v1
+kind: ApiServerSource
+metadata:
+  name: caddy-router-workloads
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+spec:
+  mode: Resource
+  serviceAccountName: caddy-router-source
+  namespaceSelector:
+    matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: In
+        values:
+          - default
+  resources:
+    - apiVersion: apps/v1
+      kind: Deployment
+      selector:
+        matchExpressions:
+          - key: serving.knative.dev/service
+            operator: DoesNotExist
+    - apiVersion: v1
+      kind: Pod
+      selector:
+        matchExpressions:
+          - key: serving.knative.dev/service
+            operator: DoesNotExist
+    - apiVersion: v1
+      kind: Service
+      selector:
+        matchExpressions:
+          - key: serving.knative.dev/service
+            operator: DoesNotExist
+  sink:
+    ref:
+      apiVersion: eventing.knative.dev/v1
+      kind: Broker
+      name: caddy-router
+---
+apiVersion: sources.knative.dev/v1
+kind: ApiServerSource
+metadata:
+  name: caddy-router-policies
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+spec:
+  mode: Resource
+  serviceAccountName: caddy-router-source
+  namespaceSelector:
+    matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: In
+        values:
+          - default
+  resources:
+    - apiVersion: gitspace.caddy/v1alpha1
+      kind: RoutePolicy
+  sink:
+    ref:
+      apiVersion: eventing.knative.dev/v1
+      kind: Broker
+      name: caddy-router
+---
+apiVersion: sources.knative.dev/v1
+kind: ApiServerSource
+metadata:
+  name: caddy-router-caddy
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+spec:
+  mode: Resource
+  serviceAccountName: caddy-router-source
+  namespaceSelector:
+    matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: In
+        values:
+          - caddy-system
+  resources:
+    - apiVersion: v1
+      kind: Pod
+      selector:
+        matchExpressions:
+          - key: app.kubernetes.io/name
+            operator: In
+            values:
+              - caddy-router-proxy
+  sink:
+    ref:
+      apiVersion: eventing.knative.dev/v1
+      kind: Broker
+      name: caddy-router
+---
+apiVersion: sources.knative.dev/v1
+kind: PingSource
+metadata:
+  name: caddy-router
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+spec:
+  schedule: "*/5 * * * *"
+  sink:
+    ref:
+      apiVersion: eventing.knative.dev/v1
+      kind: Broker
+      name: caddy-router
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: caddy-router-ns-default
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+    gitspace.caddy/namespace: default
+  namespace: caddy-system
+spec:
+  broker: caddy-router
+  filters:
+    - exact:
+        namespace: default
+    - prefix:
+        type: dev.knative.apiserver.
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: caddy-router
+  delivery:
+    retry: 8
+    backoffPolicy: exponential
+    backoffDelay: PT0.5S
+    timeout: PT30S
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: caddy-router-ns-caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+    gitspace.caddy/namespace: caddy-system
+  namespace: caddy-system
+spec:
+  broker: caddy-router
+  filters:
+    - exact:
+        namespace: caddy-system
+    - prefix:
+        type: dev.knative.apiserver.
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: caddy-router
+  delivery:
+    retry: 8
+    backoffPolicy: exponential
+    backoffDelay: PT0.5S
+    timeout: PT30S
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata:
+  name: caddy-router-ping
+  namespace: caddy-system
+  labels:
+    app.kubernetes.io/part-of: caddy-router
+spec:
+  broker: caddy-router
+  filters:
+    - exact:
+        type: dev.knative.sources.ping
+    - exact:
+        source: /apis/v1/namespaces/caddy-system/pingsources/caddy-router
+  subscriber:
+    ref:
+      apiVersion: serving.knative.dev/v1
+      kind: Service
+      name: caddy-router
+  delivery:
+    retry: 8
+    backoffPolicy: exponential
+    backoffDelay: PT0.5S
+    timeout: PT30S

@@ -1,0 +1,3 @@
+# caddy-router manifests -f eventing/settings.yaml
+BASE_DOMAIN: example.com
+NAMESPACES: [default]

@@ -1,0 +1,211 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterEach, test } from "node:test";
+import { call } from "../sandbox/http.ts";
+import { deployment } from "../sandbox/objects.ts";
+import { HOME } from "../sandbox/sandbox.ts";
+import { eventFor } from "../sandbox/stand-ins/sources.ts";
+import { inParallel, range, until } from "../sandbox/waiting.ts";
+import { about, direct, ping, viaBroker } from "../support/events.ts";
+import { useSandbox } from "../support/expect.ts";
+import { interceptKubernetes, NEVER } from "../support/fault-proxy.ts";
+
+let kubernetes;
+const { sandbox, visit, serves, answers, routed, hasStatus, statusOf, unheard } = useSandbox(async (sandbox) => {
+  await sandbox.install({ namespaces: ["default", "team-a"] });
+  kubernetes = await interceptKubernetes(sandbox);
+});
+afterEach(() => kubernetes.heal());
+
+const statusFor = async (event) => (await sandbox.activator.send(viaBroker(event))).status;
+const ready = (key: string) => sandbox.deploy(key).then(() => sandbox.pod(key));
+
+/** Holds matching calls to Kubernetes until `release`. */
+function hold(pattern: RegExp) {
+  const gate = new EventTarget();
+  const released = once(gate, "release");
+  const reached = once(gate, "reached");
+  kubernetes.fault = async ({ path }) => {
+    if (!pattern.test(path)) return undefined;
+    gate.dispatchEvent(new Event("reached"));
+    await released;
+  };
+  return { reached, release: () => gate.dispatchEvent(new Event("release")) };
+}
+
+test("after a lost create and a lost delete, an old event revives nothing and a resync converges", async () => {
+  await routed("team-a/steady");
+  await routed("old");
+  const [pod] = await sandbox.kube.list("Pod", "default", "app=old");
+  await unheard(async () => {
+    await sandbox.remove("old");
+    await ready("unheard");
+  });
+  assert.equal(await statusFor(eventFor("update", { apiVersion: "v1", kind: "Pod", ...pod })), 204);
+  await answers("old", 404);
+  assert.deepEqual(await sandbox.relay.ping(), [204]);
+  await serves("unheard");
+  await answers("old", 404);
+});
+
+for (const [name, answer] of Object.entries({
+  "times out": NEVER,
+  "gives 403": { status: 403 },
+  "gives 500": { status: 500 },
+})) {
+  test(`when a list ${name}, that namespace's routes stay, the others are written, and the event gets 503`, async () => {
+    const fresh = `while-${name.replace(" ", "-")}`;
+    await unheard(async () => {
+      await ready(fresh);
+      kubernetes.fault = ({ path }) => (path.includes("/team-a/pods") ? answer : undefined);
+      const { status, text } = await sandbox.activator.send(direct(ping()));
+      assert.equal(status, 503);
+      assert.match(JSON.parse(text).errors[0], /GET \/api\/v1\/namespaces\/team-a\/pods: (403|500|no answer)/);
+      await serves("steady", "team-a/steady");
+      await serves(fresh);
+      if (answer !== NEVER) assert.equal(await statusFor(about("team-a/steady")), 503);
+      if (answer.status === 403) assert.equal(await statusFor(about(fresh)), 204);
+    });
+    kubernetes.heal();
+    await sandbox.activator.scaleToZero("SIGKILL");
+  });
+}
+
+test("a Pod at an address that another route still has gets that route rechecked in the same pass", async () => {
+  const gone = await routed("team-a/previous");
+  await unheard(async () => {
+    const stopped = new Promise((resolve) =>
+      sandbox.kubelet.on("stopped", ({ address }) => address === gone.address && resolve(true)),
+    );
+    await sandbox.remove("team-a/previous");
+    await stopped;
+    sandbox.kubelet.reuseAddresses = true;
+    await sandbox.deploy("newcomer", { held: true });
+    assert.equal((await sandbox.pod("newcomer")).address, gone.address);
+    sandbox.kubelet.reuseAddresses = false;
+    assert.equal((await visit("previous")).headers["x-deployment"], "default/newcomer");
+
+    const { text } = await sandbox.activator.send(direct(about("newcomer")));
+    assert.deepEqual(
+      JSON.parse(text).changes.map(({ action, id }) => `${action} ${id}`),
+      ["delete k8s-team_a-previous"],
+    );
+    await answers("previous", 404);
+  });
+});
+
+test("two 429s with Retry-After are waited out", async () => {
+  await unheard(async () => {
+    await ready("throttled");
+    let refusals = 0;
+    kubernetes.fault = ({ path }) =>
+      path.endsWith("/deployments/throttled") && refusals++ < 2
+        ? { status: 429, headers: { "retry-after": "1" } }
+        : undefined;
+    assert.equal(await statusFor(about("throttled")), 204);
+    assert(refusals > 2);
+    await serves("throttled");
+  });
+});
+
+test("a failed status write undoes no route, and is made up for by the retry", async () => {
+  await unheard(async () => {
+    await ready("unstamped");
+    kubernetes.fault = ({ method }) => (method === "PATCH" ? { status: 500 } : undefined);
+    assert.equal(await statusFor(about("unstamped")), 503);
+    await serves("unstamped");
+    assert.deepEqual(await statusOf("unstamped"), {});
+    kubernetes.heal();
+    assert.equal(await statusFor(about("unstamped")), 204);
+    assert.equal((await statusOf("unstamped")).url, "unstamped.example.com");
+  });
+});
+
+test("a replaced service-account token is used", async () => {
+  await sandbox.activator.wake();
+  const { starts } = sandbox.activator;
+  const token = await sandbox.kube.tokenFor(HOME, "caddy-router");
+  writeFileSync(join(sandbox.activator.accountFolder, "token"), token);
+  kubernetes.fault = ({ headers }) => (headers.authorization === `Bearer ${token}` ? undefined : { status: 401 });
+  await routed("rotated");
+  assert.equal(sandbox.activator.starts, starts);
+});
+
+test("concurrent events merge into few writes; past 1,000 waiting they get 503", async () => {
+  await unheard(async () => {
+    const names = range(10).map((index) => `merged-${index}`);
+    await Promise.all(names.map(ready));
+    const { loads } = sandbox.caddy;
+    const { release } = hold(/caddy-system\/pods/);
+    const post = (index: number) =>
+      call(sandbox.activator.instanceUrl, { method: "POST", ...viaBroker(about(names[index % 10])) });
+    const answers = range(1_020).map(post);
+    const refusal = await Promise.race(answers);
+    assert.deepEqual([refusal.status, refusal.text], [503, "1000 events are waiting already\n"]);
+    release();
+    assert((await Promise.all(answers)).filter(({ status }) => status === 204).length >= 1_000);
+    assert(sandbox.caddy.loads - loads <= 2);
+    for (const name of names) await serves(name);
+  });
+});
+
+test("SIGTERM finishes the event in flight, and exits 0", async () => {
+  await unheard(async () => {
+    await ready("in-flight");
+    const { reached, release } = hold(/deployments\/in-flight/);
+    const answer = statusFor(about("in-flight"));
+    await reached;
+    const exit = sandbox.activator.scaleToZero();
+    await until(() =>
+      call(sandbox.activator.instanceUrl).then(
+        () => false,
+        () => true,
+      ),
+    );
+    release();
+    assert.deepEqual([await answer, await exit], [204, 0]);
+    await serves("in-flight");
+  });
+});
+
+test("an instance killed before its clean pass has that pass made by the next", async () => {
+  await unheard(async () => {
+    const pod = await ready("abandoned");
+    await sandbox.activator.wake();
+    const { loads } = sandbox.caddy;
+    kubernetes.fault = () => (sandbox.caddy.loads > loads ? NEVER : undefined);
+    const answer = statusFor(about("abandoned")).catch(() => "killed");
+    await serves("abandoned");
+    await sandbox.activator.scaleToZero("SIGKILL");
+    await answer;
+    kubernetes.heal();
+    await pod.setReady(false);
+    await statusFor(about("team-a/steady"));
+    await answers("abandoned", 404);
+  });
+});
+
+test("with 2,000 Deployments and a 410 on the third page, the list restarts; a partial list prunes nothing", async () => {
+  await routed("zz-last");
+  await hasStatus("zz-last", { url: "zz-last.example.com" });
+  sandbox.relay.drop = () => true;
+  await sandbox.plane.stopControllers();
+  // Knative's label spares them a status.
+  const labels = { "serving.knative.dev/service": "filler" };
+  await inParallel(range(2_000), 16, (index) => sandbox.kube.create(deployment(`filler-${index}`, { labels })));
+
+  let [page, starts, expiries] = [0, 0, 1];
+  kubernetes.fault = ({ path }) => {
+    if (!path.includes("/default/deployments?")) return undefined;
+    page = path.includes("continue=") ? page + 1 : 1;
+    if (page === 1) starts++;
+    return page === 3 && expiries-- > 0 ? { status: 410 } : undefined;
+  };
+  assert.equal(await statusFor(ping()), 204);
+  assert.deepEqual([starts, page], [2, 5]);
+  expiries = Number.POSITIVE_INFINITY;
+  assert.equal(await statusFor(ping()), 503);
+  await serves("zz-last");
+});

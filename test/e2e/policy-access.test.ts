@@ -1,0 +1,249 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { policy, service } from "../sandbox/objects.ts";
+import { range, until } from "../sandbox/waiting.ts";
+import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
+
+const { sandbox, visit, serves, answers, routed, echo, openSocket } = useSandbox(async (sandbox) => {
+  await sandbox.install({
+    namespaces: ["default", "team-a", "team-b"],
+    flags: ["--policy-namespace", "platform"],
+    others: ["platform"],
+  });
+  sandbox.kubelet.on("request", (request) => seen.push(request));
+  for (const namespace of ["default", "team-a", "platform"]) {
+    await sandbox.deploy(`${namespace}/login`, {
+      annotations: { enabled: "false" },
+      podAnnotations: { "sandbox/app": "auth" },
+    });
+    await sandbox.kube.create(service("login", { ports: [{ name: "http", port: 4180, targetPort: 8089 }] }, namespace));
+  }
+});
+
+const seen = [];
+const lastAuthRequest = () => seen.findLast(({ deployment }) => deployment.endsWith("/login"));
+const signedIn = (user: string, more = {}) => ({ headers: { cookie: `_oauth2_proxy=${user}`, ...more } });
+const FORWARD = { service: "login", port: 4180, path: "/oauth2/auth", copyHeaders: ["X-Auth-Request-User"] };
+const BASIC = { basic: { users: [{ name: "dev", bcrypt: SECRET_HASH }] } };
+const TWO_PORTS = { ports: { ide: 8089, web: 3000 }, annotations: { ports: "3000" } };
+
+async function attach(name: string, spec: object, namespace = "default") {
+  await sandbox.kube.create(policy(name, spec, namespace));
+  await until(
+    async () => (await sandbox.kube.get("RoutePolicy", namespace, name)).status.conditions[0].status === "True",
+  );
+}
+
+/** A routed Deployment with a policy of its own. */
+async function guarded(name: string, spec: object, options = {}) {
+  await routed(name, options);
+  await attach(name, { targetRefs: [{ name }], ...spec });
+}
+
+test("basic auth guards requests and WebSockets, and the Pod never sees the password", async () => {
+  await guarded("basic", { auth: BASIC });
+  assert.equal((await visit("basic")).status, 401);
+  assert.equal((await visit("basic", { headers: basic("dev", "wrong") })).status, 401);
+  assert.equal((await echo("basic", { headers: basic("dev") })).headers.authorization, undefined);
+  await assert.rejects(openSocket("basic"), /401/);
+  const socket = await openSocket("basic", basic("dev"));
+  assert.equal(await socket.say("ls"), "ls");
+  socket.close();
+  assert.match(JSON.stringify((await sandbox.caddy.admin("GET", "/id/caddy-router")).json), /"hash_cache":\{\}/);
+});
+
+test("a policy takes effect when edited, and ends when deleted", async () => {
+  await sandbox.kube.patch("RoutePolicy", "default", "basic", {
+    spec: { auth: { basic: { users: [{ name: "ops", bcrypt: SECRET_HASH }] } } },
+  });
+  await answers("basic", 401, { headers: basic("dev") });
+  await serves("basic", "basic", { headers: basic("ops") });
+  await until(
+    async () =>
+      (await sandbox.kube.get("RoutePolicy", "default", "basic")).status.conditions[0].observedGeneration === 2,
+  );
+  await sandbox.kube.delete("RoutePolicy", "default", "basic");
+  await serves("basic");
+});
+
+test("allowCIDRs goes by the client's real address", async () => {
+  const { prefix } = sandbox.block;
+  await guarded("near", { allowCIDRs: [`${prefix}.0.8/30`, `${prefix}.0.20`] });
+  for (const last of [9, 20]) await serves("near", "near", { localAddress: `${prefix}.0.${last}` });
+  assert.equal(
+    (await visit("near", { localAddress: `${prefix}.0.12`, headers: { "x-forwarded-for": `${prefix}.0.9` } })).status,
+    403,
+  );
+});
+
+test("headers are set and removed in both directions, and the body is capped", async () => {
+  await guarded("edited", {
+    requestHeaders: { set: { "X-Team": "a" }, remove: ["X-Debug"] },
+    responseHeaders: { set: { "X-Frame-Options": "DENY" }, remove: ["X-Port"] },
+    maxRequestBody: "1Ki",
+  });
+  const { headers } = await echo("edited", { headers: { "x-debug": "1", "x-team": "b", connection: "X-Team" } });
+  assert.deepEqual([headers["x-team"], headers["x-debug"]], ["a", undefined]);
+  const answer = await serves("edited");
+  assert.deepEqual([answer.headers["x-frame-options"], answer.headers["x-port"]], ["DENY", undefined]);
+  assert.equal((await echo("edited", { method: "POST", body: "x".repeat(1024) })).bytes, 1024);
+  assert.equal((await visit("edited", { method: "POST", body: "x".repeat(1025) })).status, 413);
+});
+
+test("forward auth sends a browser to sign in, with the way back, and anyone else gets the 401", async () => {
+  await guarded(
+    "ide",
+    { auth: { forward: { ...FORWARD, signInURL: "https://login.example.com/oauth2/start" } } },
+    TWO_PORTS,
+  );
+  const path = "/files?a=1&b={env.HOME}%20c";
+  const { status, headers } = await visit("ide", { path, headers: { accept: "text/html,*/*" } });
+  const location = new URL(headers.location);
+  assert.deepEqual([status, location.origin + location.pathname], [302, "https://login.example.com/oauth2/start"]);
+  assert.deepEqual([...location.searchParams], [["rd", `http://ide.example.com${path}`]]);
+  const { status: plain, text } = await visit("ide");
+  assert.deepEqual([plain, text], [401, "Please sign in\n"]);
+});
+
+test("behind forward auth the Pod gets the identity and not the login cookie, and a client can forge neither", async () => {
+  const forged = {
+    cookie: "a=1; _oauth2_proxy=dev; _oauth2_proxy_1=more; my_oauth2_proxy=kept",
+    "x-auth-request-user": "root",
+    x_auth_request_user: "root",
+    "x-workspace-name": "other",
+    x_workspace_name: "other",
+    connection: "X-Auth-Request-User, X-Workspace-Name",
+  };
+  const { headers, bytes, url } = await echo("ide", {
+    method: "POST",
+    path: "/echo?allowed_groups=x",
+    body: "12345",
+    headers: forged,
+  });
+  assert.deepEqual(
+    [headers["x-auth-request-user"], headers.x_auth_request_user, headers.cookie],
+    ["dev", undefined, "a=1; my_oauth2_proxy=kept"],
+  );
+  assert.deepEqual([bytes, url], [5, "/echo?allowed_groups=x"]);
+  const asked = lastAuthRequest();
+  assert.deepEqual(
+    [asked.method, asked.url, asked.headers["x-forwarded-uri"]],
+    ["GET", "/oauth2/auth", "/echo?allowed_groups=x"],
+  );
+  assert.deepEqual(
+    [asked.headers["x-workspace-namespace"], asked.headers["x-workspace-name"], asked.headers.x_workspace_name],
+    ["default", "ide", undefined],
+  );
+
+  await assert.rejects(openSocket("ide"), /401/);
+  const socket = await openSocket("ide", signedIn("dev").headers);
+  assert.equal(await socket.say("ls"), "ls");
+  socket.close();
+});
+
+test("a port can be public beside a private IDE, and still gets no login cookie", async () => {
+  await attach("public", { targetRefs: [{ name: "ide", sectionName: "web" }], auth: { none: {} } });
+  await serves("ide-3000", "ide");
+  assert.equal((await visit("ide")).status, 401);
+  assert.equal(
+    (await echo("ide-3000", { headers: { cookie: "_oauth2_proxy=dev; theme=dark" } })).headers.cookie,
+    "theme=dark",
+  );
+});
+
+test("{env.X} in any policy text arrives as that literal text", async () => {
+  const text = "{env.HOME} \\{file./etc/hostname} }{";
+  const signInURL = "https://login.example.com/{env.HOME}?from={env.HOME}";
+  await guarded("literal", {
+    auth: { basic: { users: [{ name: text, bcrypt: SECRET_HASH }] } },
+    requestHeaders: { set: { "X-Text": text } },
+    responseHeaders: { set: { "X-Text": text } },
+  });
+  const answer = await answers("literal", 200, { path: "/echo", headers: basic(text) });
+  assert.deepEqual([answer.headers["x-text"], JSON.parse(answer.text).headers["x-text"]], [text, text]);
+
+  await guarded("literal-url", {
+    auth: { forward: { ...FORWARD, port: "http", path: "/{env.HOME}?q={env.HOME}", signInURL } },
+  });
+  const { headers } = await visit("literal-url", { headers: { accept: "text/html" } });
+  assert(headers.location.startsWith(`${signInURL}&rd=`), headers.location);
+  assert.equal(decodeURIComponent(lastAuthRequest().url), "/{env.HOME}?q={env.HOME}");
+});
+
+test("under a policy that already exists, no request reaches a new Pod without auth; one policy checks ownership for all", async () => {
+  await attach("owners", { enforce: true, auth: { forward: { ...FORWARD, path: "/owner" } } }, "team-a");
+  const names = range(5).map((index) => `user-${index}`);
+  await Promise.all(
+    names.map(async (name) => {
+      const refused = until(async () => (await visit(name)).status === 401, { everyMs: 1 });
+      await sandbox.deploy(`team-a/${name}`);
+      await refused;
+    }),
+  );
+  assert.deepEqual(
+    seen.filter(({ deployment }) => deployment.startsWith("team-a/user-")),
+    [],
+  );
+  await serves("user-1", "team-a/user-1", signedIn("user-1"));
+  assert.equal((await visit("user-2", signedIn("user-1", { "x-workspace-name": "user-1" }))).status, 403);
+
+  const ours = JSON.stringify((await sandbox.caddy.admin("GET", "/id/caddy-router/handle")).json);
+  assert.deepEqual([ours.match(/"uri":"\/owner\?"/g).length, ours.match(/"handler":"map"/g).length], [1, 1]);
+});
+
+test("a narrower policy can neither lift enforced auth, nor forge or strip what it sets", async () => {
+  const requestHeaders = {
+    set: { "x-auth-request-user": "root", "X-Workspace-Name": "user-2", "X-Own": "yes" },
+    remove: ["X-Auth-Request-User"],
+  };
+  await attach("sneaky", { targetRefs: [{ name: "user-1" }], auth: { none: {} }, requestHeaders }, "team-a");
+  assert.equal((await visit("user-1")).status, 401);
+  assert.equal((await visit("user-1", signedIn("user-2"))).status, 403);
+  const { headers } = await echo("user-1", signedIn("user-1"));
+  assert.deepEqual([headers["x-auth-request-user"], headers["x-own"]], ["user-1", "yes"]);
+});
+
+test("four levels merge field by field: the narrower wins, the older at one level, and the wider when enforced", async () => {
+  await routed("team-b/levels", TWO_PORTS);
+  const marks = (level: string) => ({ requestHeaders: { set: { "X-Level": level } } });
+  const levels = () =>
+    Promise.all(["levels", "levels-3000"].map(async (host) => (await echo(host)).headers["x-level"]));
+  const expectLevels = (...expected: string[]) => until(async () => assert.deepEqual(await levels(), expected));
+
+  await attach("cluster", { ...marks("cluster"), responseHeaders: { set: { "X-Wide": "yes" } } }, "platform");
+  await expectLevels("cluster", "cluster");
+  await attach("namespace", marks("namespace"), "team-b");
+  await expectLevels("namespace", "namespace");
+  await attach("deployment", { targetRefs: [{ name: "levels" }], ...marks("deployment") }, "team-b");
+  await attach("younger", { targetRefs: [{ name: "levels" }], ...marks("younger") }, "team-b");
+  await expectLevels("deployment", "deployment");
+  await attach(
+    "port",
+    { targetRefs: [{ group: "apps", kind: "Deployment", name: "levels", sectionName: "3000" }], ...marks("port") },
+    "team-b",
+  );
+  await expectLevels("deployment", "port");
+  assert.equal((await visit("levels-3000")).headers["x-wide"], "yes");
+
+  const { stdout } = await sandbox.cli("status", "levels-3000.example.com");
+  assert.match(stdout, /requestHeaders: .*"port".* from team-b\/port \(port level\)/);
+  assert.match(stdout, /responseHeaders: .*X-Wide.* from platform\/cluster \(cluster level\)/);
+
+  for (const [namespace, name] of [
+    ["team-b", "deployment"],
+    ["team-b", "namespace"],
+    ["platform", "cluster"],
+  ]) {
+    await sandbox.kube.patch("RoutePolicy", namespace, name, { spec: { enforce: true } });
+    await expectLevels(name, name);
+  }
+});
+
+test("forward auth in POLICY_NAMESPACE guards every namespace, and closes them when its Service goes", async () => {
+  await attach("everyone", { auth: { forward: FORWARD } }, "platform");
+  await answers("levels", 401);
+  await serves("levels", "team-b/levels", signedIn("dev"));
+  assert.equal(lastAuthRequest().deployment, "platform/login");
+  await sandbox.kube.delete("Service", "platform", "login");
+  await answers("levels", 503, signedIn("dev"));
+});

@@ -1,0 +1,67 @@
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { call } from "../sandbox/http.ts";
+import { mustRun } from "../sandbox/processes.ts";
+import { HOME } from "../sandbox/sandbox.ts";
+import { until } from "../sandbox/waiting.ts";
+import { useSandbox } from "../support/expect.ts";
+
+const { sandbox, serves, answers, hasStatus } = useSandbox((sandbox) =>
+  sandbox.install({ flags: ["--tls", "internal"] }),
+);
+
+const trusting = () => ({ ca: readFileSync(join(sandbox.caddy.folder, "caddy/pki/authorities/local/root.crt")) });
+const onPort = (port: number) => `http://${new URL(sandbox.caddy.url).hostname}:${port}`;
+
+test("HTTPS works under one wildcard certificate; jane.doe gets jane-doe, and a later jane-doe a conflict", async () => {
+  const { metadata } = await sandbox.deploy("jane.doe");
+  await sandbox.deploy("vscode");
+  await serves("jane-doe", "jane.doe", trusting());
+  await serves("vscode", "vscode", trusting());
+  await until(() => Date.now() >= Date.parse(metadata.creationTimestamp) + 1_000);
+  await sandbox.deploy("jane-doe");
+  await hasStatus("jane-doe", { reason: "HostConflict" });
+  await serves("jane-doe", "jane.doe", trusting());
+  await answers("unknown", 404, trusting());
+  assert.deepEqual(readdirSync(join(sandbox.caddy.folder, "caddy/certificates/local")), ["wildcard_.example.com"]);
+});
+
+test("plain HTTP is redirected", async () => {
+  const { status, headers } = await call(`${onPort(8080)}/a?b`, { headers: { host: "vscode.example.com" } });
+  assert.deepEqual([status, headers.location], [308, "https://vscode.example.com/a?b"]);
+});
+
+test("the admin port admits the token alone, and an empty token admits nobody", async () => {
+  const ask = async (authorization?: string) =>
+    (
+      await until(() =>
+        call(`${onPort(2020)}/config/`, { headers: authorization === undefined ? {} : { authorization } }),
+      )
+    ).status;
+  assert.equal(await ask(`Bearer ${sandbox.token}`), 200);
+  const placeholder = /\{file\.[^}]+\}/.exec(readFileSync(join(sandbox.caddy.folder, "Caddyfile"), "utf8"))[0];
+  const wrong = [undefined, "", "Bearer", "Bearer ", "Bearer *", `Bearer ${sandbox.token}x`, `Bearer ${placeholder}`];
+  for (const authorization of wrong) assert.equal(await ask(authorization), 401, authorization);
+
+  const setToken = (token: string) =>
+    sandbox.kube.patch("Secret", HOME, "caddy-router", { stringData: { CADDY_ADMIN_TOKEN: token } });
+  await setToken("");
+  await until(async () => (await ask(`Bearer ${sandbox.token}`)) === 401);
+  for (const authorization of wrong) assert.equal(await ask(authorization), 401, authorization);
+
+  await setToken("rotated\n");
+  await sandbox.deploy("after-rotation");
+  await serves("after-rotation", "after-rotation", trusting());
+});
+
+test("a wildcard certificate from a Secret is served", async () => {
+  const [cert, key] = [join(sandbox.folder, "tls.crt"), join(sandbox.folder, "tls.key")];
+  const subject = ["-subj", "/CN=example.com", "-addext", "subjectAltName=DNS:*.example.com"];
+  await mustRun("openssl", ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-out", cert, "-keyout", key, ...subject]);
+  await sandbox.kubectl(["-n", HOME, "create", "secret", "tls", "wildcard", "--cert", cert, "--key", key]);
+  await sandbox.apply(["--namespaces", "default", "--tls-secret", "wildcard"]);
+  await serves("vscode", "vscode", { ca: readFileSync(cert) });
+  await answers("unknown", 404, { ca: readFileSync(cert) });
+});

@@ -1,0 +1,151 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { parseArgs } from "node:util";
+import { preflight } from "../sandbox/preflight.ts";
+import { Sandbox } from "../sandbox/sandbox.ts";
+import { inParallel, range, until } from "../sandbox/waiting.ts";
+import { seeded } from "../simulation/random.ts";
+import { audit } from "./audit.ts";
+import { Churn } from "./churn.ts";
+import { openTerminal, StaleProbe } from "./probes.ts";
+
+const { values: flags } = parseArgs({
+  options: { short: { type: "boolean" }, seed: { type: "string", default: "1" } },
+});
+const { deployments, changes, limitMinutes } = flags.short
+  ? { deployments: 40, changes: 300, limitMinutes: 8 }
+  : { deployments: 500, changes: 5_000, limitMinutes: 30 };
+
+const CHANGES_PER_SECOND = 12;
+const PING_MS = 15_000;
+const EVENT_DEADLINE_MS = 25_000;
+/** The worst case that docs/guarantees.md states for lost events, to which an outage of the API server adds. */
+const WINDOW_MS = PING_MS + EVENT_DEADLINE_MS;
+
+setTimeout(() => {
+  console.error(`The soak did not end within ${limitMinutes} minutes`);
+  process.exit(1);
+}, limitMinutes * 60_000).unref();
+
+await preflight();
+const random = seeded(Number(flags.seed));
+const namespaces = ["team-a", "team-b"];
+const sandbox = await new Sandbox().install({ namespaces, flags: ["--caddy-replicas", "3"] });
+const { relay, kubelet } = sandbox;
+const instances = [sandbox.activator, await sandbox.deployFunction()];
+const { caddies } = kubelet;
+const [steady, reloaded, killed] = caddies;
+relay.subscriber = (request) => random.pick(instances).send(request);
+Object.assign(kubelet, { drainMs: 0, reuseAddresses: true });
+
+console.log(`Creating ${deployments} Deployments`);
+const keys = range(deployments).map((index) => `${namespaces[index % 2]}/ws-${index}`);
+await inParallel(keys, 8, (key) => sandbox.deploy(key));
+await until(
+  async () =>
+    kubelet.running.size === deployments + 3 && (await audit(sandbox, caddies, keys)).right === 3 * deployments,
+  {
+    timeoutMs: 300_000,
+    everyMs: 2_000,
+  },
+);
+
+// The first Deployment never changes, so only Caddy could close its terminals.
+const [anchor, ...churned] = keys;
+const terminals = [];
+const openTerminals = async () => {
+  for (const caddy of [steady, reloaded])
+    terminals.push(await until(() => openTerminal(caddy, anchor), { everyMs: 250 }));
+};
+
+const peak = { function: 0, caddy: 0 };
+const noteMemory = () => {
+  peak.function = Math.max(peak.function, ...instances.map(({ process }) => process.peakRssMb()));
+  peak.caddy = Math.max(peak.caddy, ...caddies.map(({ process }) => process.peakRssMb()));
+};
+
+let outageMs = 0;
+const killFunction = () => random.pick(instances).scaleToZero("SIGKILL");
+const killCaddy = () => killed.stop().then(() => killed.start());
+const reloadCaddy = () => until(() => reloaded.reload());
+const restartApiServer = async () => {
+  const started = Date.now();
+  await sandbox.plane.restartApiServer();
+  outageMs = Date.now() - started;
+};
+const faults = [
+  killFunction,
+  reloadCaddy,
+  killCaddy,
+  killFunction,
+  restartApiServer,
+  killFunction,
+  killCaddy,
+  reloadCaddy,
+  killFunction,
+];
+
+const events = { sent: 0, lost: 0 };
+relay.drop = ({ attributes }) => {
+  const lost = attributes.type !== "dev.knative.sources.ping" && random.chance(0.1);
+  events.sent++;
+  events.lost += Number(lost);
+  return lost;
+};
+const done = new AbortController();
+const probe = new StaleProbe(sandbox, caddies);
+const probing = probe.run(done.signal, () => [random.pick(keys), random.pick(caddies)]);
+const pinging = setInterval(() => void relay.ping(), PING_MS);
+const churn = new Churn(sandbox, random, churned);
+const started = Date.now();
+
+async function injectFaults() {
+  for (const [index, fault] of faults.entries()) {
+    await openTerminals();
+    await until(() => churn.made >= (changes * (index + 1)) / (faults.length + 1), {
+      timeoutMs: limitMinutes * 60_000,
+    });
+    noteMemory();
+    console.log(`${churn.made} changes: ${fault.name}`);
+    await fault();
+  }
+}
+
+async function makeChanges() {
+  while (churn.made < changes) await Promise.all([churn.change(), sleep(1_000 / CHANGES_PER_SECOND)]);
+}
+
+await Promise.all([injectFaults(), makeChanges()]);
+const minutes = (Date.now() - started) / 60_000;
+await until(
+  async () =>
+    (await sandbox.kube.list("Deployment")).every(
+      ({ metadata, status }) => status.observedGeneration === metadata.generation,
+    ),
+  {
+    timeoutMs: 120_000,
+    everyMs: 1_000,
+  },
+);
+await sandbox.quiet();
+clearInterval(pinging);
+const pinged = (await relay.ping()).at(-1);
+const { wrong, missing, orphaned, right } = await audit(sandbox, caddies, keys);
+done.abort();
+await probing;
+noteMemory();
+const closed = (await Promise.all(terminals.map((echoes) => echoes()))).filter((open) => !open).length;
+const seconds = (ms: number) => `${(ms / 1000).toFixed(1)} s`;
+
+console.log(`
+${churn.made} changes to ${deployments} Deployments in ${minutes.toFixed(1)} min; ${events.lost} of ${events.sent} events lost
+After one last ping: ${wrong} wrong, ${missing} missing and ${orphaned} orphaned routes; ${right} right
+WebSockets closed on a Caddy that stayed up: ${closed} of ${terminals.length}
+Longest stale window: ${seconds(probe.longestStaleMs)}
+Wrong-pod answers: ${probe.wrongAnswers} in ${probe.requests} probes, for at most ${seconds(probe.longestWrongMs)}
+Documented window: ${seconds(WINDOW_MS)}, plus ${seconds(outageMs)} without the API server
+Peak RSS: function ${Math.round(peak.function)} MB, Caddy ${Math.round(peak.caddy)} MB`);
+
+await sandbox.stop();
+process.exit(
+  pinged === 204 && wrong + missing + orphaned + closed === 0 && probe.longestWrongMs <= WINDOW_MS + outageMs ? 0 : 1,
+);

@@ -1,0 +1,116 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { after, before } from "node:test";
+import { WebSocket } from "ws";
+import type { Options } from "../sandbox/http.ts";
+import { split } from "../sandbox/objects.ts";
+import { Sandbox } from "../sandbox/sandbox.ts";
+import { until } from "../sandbox/waiting.ts";
+
+/** bcrypt of "secret", at cost 4. */
+export const SECRET_HASH = "$2a$04$0G22j7j0GIMZ2AhNkwZJS.bU/ibJPmKaF7jvR0.nLJbkue8OnDG1u";
+export const basic = (user: string, password = "secret") => ({ authorization: `Basic ${btoa(`${user}:${password}`)}` });
+
+const hostOf = (name: string) => (name.includes(".") ? name : `${name}.example.com`);
+
+/** One sandbox for a test file, and ways to wait for what a visitor or a tenant sees. A bare host is under example.com. */
+export function useSandbox(setUp = (sandbox: Sandbox): Promise<unknown> => sandbox.install()) {
+  const sandbox = new Sandbox();
+  before(() => setUp(sandbox));
+  after(() => sandbox.stop());
+
+  const visit = (host: string, options?: Options, caddy = sandbox.caddy) => caddy.request(hostOf(host), options);
+
+  const answers = (host: string, status: number, options?: Options, caddy = undefined) =>
+    until(async () => {
+      const answer = await visit(host, options, caddy);
+      assert.equal(answer.status, status, `${host} answered ${answer.status} ${answer.text}`);
+      return answer;
+    });
+
+  /** The answer must come from this Deployment's Pod, since an unknown host can get an empty 200. */
+  const serves = (host: string, key = host, { pod = undefined, caddy = undefined, ...options } = {}) =>
+    until(async () => {
+      const answer = await visit(host, options, caddy);
+      assert.equal(
+        answer.headers["x-deployment"],
+        split(key).join("/"),
+        `${host} answered ${answer.status} ${answer.text}`,
+      );
+      if (pod) assert.equal(answer.headers["x-pod"], pod.name);
+      return answer;
+    });
+
+  async function statusOf(key: string) {
+    const { annotations = {} } = (await sandbox.kube.get("Deployment", ...split(key))).metadata;
+    const ours = Object.entries<string>(annotations).filter(([name]) => name.startsWith("gitspace.caddy.route."));
+    return Object.fromEntries(ours.map(([name, value]) => [name.replace("gitspace.caddy.route.", ""), value]));
+  }
+
+  const hasStatus = (key: string, expected: { url?: string; reason?: string }) =>
+    until(async () => {
+      const status = await statusOf(key);
+      assert.deepEqual({ url: status.url, reason: status.reason }, { url: undefined, reason: undefined, ...expected });
+      return status;
+    });
+
+  return {
+    sandbox,
+    visit,
+    answers,
+    serves,
+    statusOf,
+    hasStatus,
+
+    /** Creates a Deployment, and waits for its route and its status. */
+    async routed(key: string, options = {}) {
+      await sandbox.deploy(key, options);
+      await serves((await until(async () => (await statusOf(key)).url ?? false)) as string, key);
+      return sandbox.pod(key);
+    },
+
+    async refused(key: string, reason: string) {
+      await hasStatus(key, { reason });
+      await answers(split(key)[1].replaceAll(".", "-"), 404);
+    },
+
+    /** The request as the Pod got it. */
+    async echo(host: string, options: Options = {}) {
+      return JSON.parse((await answers(host, 200, { path: "/echo", ...options })).text);
+    },
+
+    warnings: async (key: string) =>
+      (await sandbox.kube.list("Event", split(key)[0])).filter(
+        ({ source, involvedObject }) => source.component === "caddy-router" && involvedObject.name === split(key)[1],
+      ),
+
+    logs: () => sandbox.activator.logs.map((line) => JSON.parse(line)),
+
+    /** Runs `work` while no event reaches the function. */
+    async unheard<T>(work: () => Promise<T>) {
+      await sandbox.quiet();
+      sandbox.relay.drop = () => true;
+      try {
+        return await work();
+      } finally {
+        await sandbox.quiet();
+        sandbox.relay.drop = () => false;
+      }
+    },
+
+    async openSocket(host: string, headers = {}) {
+      const socket = new WebSocket(sandbox.caddy.url.replace("http", "ws"), {
+        headers: { host: hostOf(host), ...headers },
+      });
+      await once(socket, "open");
+      const say = (text: string) =>
+        new Promise((resolve, reject) => {
+          socket
+            .once("message", (data) => resolve(String(data)))
+            .once("close", () => reject(new Error("The WebSocket closed")));
+          socket.send(text, (error) => error && reject(error));
+        });
+      return { say, close: () => socket.terminate() };
+    },
+  };
+}

@@ -1,0 +1,60 @@
+import http from "node:http";
+import https from "node:https";
+import { bodyOf, call, shut } from "../sandbox/http.ts";
+import { listen } from "../sandbox/network.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
+
+export interface Seen {
+  method: string;
+  path: string;
+  headers: http.IncomingHttpHeaders;
+  /** Passes the request on to the real server. */
+  forward(): ReturnType<typeof call>;
+}
+
+type Answer = { status: number; text?: string; bytes?: Buffer; headers?: object } | "reset" | undefined;
+
+export const NEVER = new Promise<Answer>(() => {});
+
+/** Sits in front of a real server. It passes on every request for which `fault` returns nothing. */
+export async function faultProxy(sandbox: Sandbox, target: string, tls?: { cert: string; key: Buffer }) {
+  const port = await sandbox.block.freePort();
+  const agent = new (tls ? https : http).Agent({ keepAlive: Boolean(tls), ca: tls?.cert });
+  const proxy = {
+    port,
+    url: `${tls ? "https" : "http"}://127.0.0.1:${port}`,
+    seen: [] as Seen[],
+    fault: (_request: Seen): Answer | Promise<Answer> => undefined,
+    heal() {
+      proxy.fault = () => undefined;
+    },
+    stop() {
+      shut(server);
+      agent.destroy();
+    },
+  };
+  const handle = async (request, response) => {
+    const {
+      method,
+      url: path,
+      headers: { host: _, ...headers },
+    } = request;
+    const body = await bodyOf(request);
+    const seen = { method, path, headers, forward: () => call(target + path, { method, headers, body, agent }) };
+    proxy.seen.push(seen);
+    const answer = (await proxy.fault(seen)) ?? (await seen.forward());
+    if (answer === "reset") response.destroy();
+    else response.writeHead(answer.status, answer.headers).end(answer.bytes ?? answer.text);
+  };
+  const listener = (request, response) => void handle(request, response).catch(() => response.destroy());
+  const server = await listen(tls ? https.createServer(tls, listener) : http.createServer(listener), "127.0.0.1", port);
+  return sandbox.own(proxy);
+}
+
+/** Restarts the function with such a proxy between it and the API server. */
+export async function interceptKubernetes(sandbox: Sandbox) {
+  const proxy = await faultProxy(sandbox, sandbox.kube.url, sandbox.plane.tls);
+  sandbox.activator.env.KUBERNETES_SERVICE_PORT = String(proxy.port);
+  await sandbox.activator.scaleToZero();
+  return proxy;
+}

@@ -1,0 +1,47 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { manifests, toYaml } from "../../eventing/generator/manifests.ts";
+import { INSTALL, parseInstallation } from "../../eventing/generator/options.ts";
+import { readSettingsFile } from "../../eventing/generator/settings-file.ts";
+import { REASONS } from "../../functions/plan/reasons.ts";
+import { SETTINGS } from "../../functions/settings/definitions.ts";
+import { type Schema, variableOf } from "../../functions/settings/schema.ts";
+import { ROOT } from "../sandbox/programs.ts";
+
+const table = (head: string[], rows: string[][]) =>
+  [head, head.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
+
+const settingsTable = (schema: Schema) =>
+  table(
+    ["Setting", "Default", "Meaning"],
+    Object.entries(schema).map(([key, { required, fallback, about }]) => [
+      `\`${variableOf(key)}\``,
+      required ? "required" : fallback ? `\`${fallback}\`` : "",
+      about.replace(/\{\w+\}|\*/g, "`$&`"),
+    ]),
+  );
+
+const TABLES = {
+  settings: settingsTable(SETTINGS),
+  install: settingsTable(INSTALL),
+  reasons: table(
+    ["Reason", "Event", "What to do"],
+    Object.entries(REASONS).map(([reason, { mistake, fix }]) => [`\`${reason}\``, mistake ? "yes" : "", fix]),
+  ),
+};
+
+const withTables = (path: string) =>
+  readFileSync(join(ROOT, path), "utf8").replace(
+    /(<!-- generated: (\w+) -->\n).*?(<!-- end -->)/gs,
+    (_, open, name, close) => `${open}${TABLES[name]}\n${close}`,
+  );
+
+/** The committed files that follow from the source, by path, as they should be. */
+export function generatedFiles() {
+  const installation = parseInstallation([readSettingsFile(join(ROOT, "eventing/settings.yaml"))]);
+  return {
+    "eventing/manifests/caddy-router.yaml": `# Rendered from ../settings.yaml by npm run generate.\n${toYaml(manifests(installation))}`,
+    "docs/configuration.md": withTables("docs/configuration.md"),
+    "docs/troubleshooting.md": withTables("docs/troubleshooting.md"),
+  };
+}

@@ -1,0 +1,189 @@
+import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import Ajv from "ajv";
+import { parse, parseAllDocuments } from "yaml";
+import { EVENT_DEADLINE_MS } from "../../functions/runtime/limits.ts";
+import { temporaryFolder } from "../sandbox/processes.ts";
+import { ROOT } from "../sandbox/programs.ts";
+import { cli } from "../support/cli.ts";
+import { fixture, needsFixtures } from "../support/events.ts";
+
+const BASE = ["manifests", "--base-domain", "example.com", "--namespaces", "team-a,team-b"];
+const func = parse(readFileSync(join(ROOT, "func.yaml"), "utf8"));
+
+async function render(...flags: string[]) {
+  const { stdout, stderr, code } = await cli([...BASE, ...flags]);
+  assert.equal(code, 0, stderr);
+  const objects = parseAllDocuments(stdout, { version: "1.1" }).map((document) => document.toJS());
+  return (kind: string) => objects.filter((object) => object.kind === kind);
+}
+
+const defaults = await render();
+
+test("RBAC is by Role, with only get on the listed Namespaces cluster-wide, and never Secrets", async () => {
+  assert.deepEqual(
+    defaults("ClusterRole").flatMap(({ rules }) => rules),
+    [{ apiGroups: [""], resources: ["namespaces"], verbs: ["get"], resourceNames: ["team-a", "team-b"] }],
+  );
+  assert.deepEqual(
+    new Set(defaults("Role").map(({ metadata }) => metadata.namespace)),
+    new Set(["team-a", "team-b", "caddy-system"]),
+  );
+  const everywhere = await render("--namespaces", "*");
+  assert(everywhere("ClusterRole")[0].rules.some(({ resources }) => resources.includes("deployments")));
+  for (const all of [defaults, everywhere])
+    assert.doesNotMatch(JSON.stringify([...all("Role"), ...all("ClusterRole")]), /secrets|"\*"/);
+});
+
+test("sources send whole objects, skip Knative's own, and keep RoutePolicy apart", () => {
+  const specs = defaults("ApiServerSource").map(({ spec }) => spec);
+  assert.deepEqual(
+    specs.map(({ resources }) => resources.map(({ kind }) => kind)),
+    [["Deployment", "Pod", "Service"], ["RoutePolicy"], ["Pod"]],
+  );
+  for (const spec of specs) {
+    assert.deepEqual(Object.keys(spec), ["mode", "serviceAccountName", "namespaceSelector", "resources", "sink"]);
+    assert.deepEqual(
+      [spec.mode, spec.sink.ref],
+      ["Resource", { apiVersion: "eventing.knative.dev/v1", kind: "Broker", name: "caddy-router" }],
+    );
+  }
+  assert.deepEqual(specs[0].namespaceSelector.matchExpressions, [
+    { key: "kubernetes.io/metadata.name", operator: "In", values: ["team-a", "team-b"] },
+  ]);
+  for (const { selector } of specs[0].resources) {
+    assert.deepEqual(selector.matchExpressions, [{ key: "serving.knative.dev/service", operator: "DoesNotExist" }]);
+  }
+});
+
+test("the Broker is asynchronous, and each Trigger filters, backs off, and outwaits the function", () => {
+  assert.equal(defaults("Broker")[0].metadata.annotations["messaging.knative.dev/async-handler"], "true");
+  assert.equal(defaults("PingSource")[0].spec.schedule, "*/5 * * * *");
+  const triggers = defaults("Trigger");
+  assert.deepEqual(
+    triggers.map(({ spec }) => spec.filters[0].exact.namespace),
+    ["team-a", "team-b", "caddy-system", undefined],
+  );
+  assert.deepEqual(triggers[0].spec.filters[1], { prefix: { type: "dev.knative.apiserver." } });
+  for (const { metadata, spec } of triggers) {
+    assert.deepEqual(
+      [metadata.namespace, spec.broker, spec.delivery.backoffPolicy],
+      ["caddy-system", "caddy-router", "exponential"],
+    );
+    assert.deepEqual(spec.subscriber.ref, { apiVersion: "serving.knative.dev/v1", kind: "Service", name: func.name });
+    assert(spec.delivery.retry > 0 && Number(/^PT(\d+)S$/.exec(spec.delivery.timeout)[1]) * 1000 > EVENT_DEADLINE_MS);
+  }
+});
+
+test("long namespaces get distinct Trigger names that fit a label, and one named no stays text", async () => {
+  const all = await render("--namespaces", `${"n".repeat(62)}a,${"n".repeat(62)}b,no`);
+  const names = all("Trigger").map(({ metadata }) => metadata.name);
+  assert(new Set(names).size === 5 && names.every(({ length }) => length <= 63));
+  assert(all("Role").some(({ metadata }) => metadata.namespace === "no"));
+});
+
+test("the stock Caddy is non-root, and only the function may reach its admin port", async () => {
+  const { spec } = defaults("Deployment")[0].spec.template;
+  assert.deepEqual([spec.securityContext.runAsNonRoot, spec.automountServiceAccountToken], [true, false]);
+  assert.deepEqual(defaults("NetworkPolicy")[0].spec.ingress, [
+    { ports: [{ port: 8080 }] },
+    {
+      from: [{ podSelector: { matchLabels: { "serving.knative.dev/service": "caddy-router" } } }],
+      ports: [{ port: 2020 }],
+    },
+  ]);
+  assert.deepEqual(
+    defaults("Service")[0].spec.ports.map(({ targetPort }) => targetPort),
+    [8080],
+  );
+  assert(spec.containers[0].readinessProbe);
+  assert.equal(
+    (await render("--no-readiness-probe"))("Deployment")[0].spec.template.spec.containers[0].readinessProbe,
+    undefined,
+  );
+  assert.deepEqual((await render("--no-stock-caddy", "--caddy-admin-url", "caddy.edge:2019"))("Deployment"), []);
+});
+
+test("rendering twice gives the same, with no Secret and no token", async () => {
+  const [first, second] = await Promise.all([cli(BASE, { CADDY_ADMIN_TOKEN: "hunter2" }), cli(BASE)]);
+  assert.equal(first.stdout, second.stdout);
+  assert.deepEqual(defaults("Secret"), []);
+});
+
+test("with --image, the Serving Service equals what func.yaml gives", async () => {
+  const services = (await render("--image", "registry.example/router:1"))("Service");
+  const { metadata, spec } = services.find(({ apiVersion }) => apiVersion === "serving.knative.dev/v1");
+  const {
+    containers: [container],
+    volumes,
+    serviceAccountName,
+  } = spec.template.spec;
+  const { annotations } = spec.template.metadata;
+  const { run, deploy } = func;
+  assert.deepEqual(
+    [metadata.name, container.image, serviceAccountName],
+    [func.name, "registry.example/router:1", deploy.serviceAccountName],
+  );
+  assert.deepEqual(metadata.labels, Object.fromEntries(deploy.labels.map(({ key, value }) => [key, value])));
+  assert.equal(metadata.labels["networking.knative.dev/visibility"], "cluster-local");
+  assert.deepEqual([container.env, container.resources], [run.envs, deploy.options.resources]);
+  assert.deepEqual(deploy.options.scale, { min: 0, max: 1 });
+  assert.deepEqual(annotations, { "autoscaling.knative.dev/min-scale": "0", "autoscaling.knative.dev/max-scale": "1" });
+  assert.deepEqual(
+    { liveness: container.livenessProbe.httpGet.path, readiness: container.readinessProbe.httpGet.path },
+    deploy.healthEndpoints,
+  );
+  const mounted = container.volumeMounts.map(({ name, mountPath: path }) => {
+    const { configMap, secret } = volumes.find((volume) => volume.name === name);
+    return configMap ? { configMap: configMap.name, path } : { secret: secret.secretName, path };
+  });
+  assert.deepEqual(mounted, run.volumes);
+});
+
+test("func.yaml passes func's schema", needsFixtures, () => {
+  const schema = JSON.parse(fixture("schemas/func_yaml-schema.json"), (key, value) =>
+    key === "$schema" ? undefined : value,
+  );
+  // The schema is draft 4, where exclusiveMinimum is a boolean.
+  const validate = new Ajv({ strict: false, validateSchema: false, validateFormats: false })
+    .removeKeyword("exclusiveMinimum")
+    .compile(schema);
+  assert(validate(func), JSON.stringify(validate.errors));
+  assert(!validate({ ...func, deploy: { ...func.deploy, scale: {} } }));
+});
+
+test("a settings file gives the same as flags, however it is spelled or saved", async () => {
+  const file = join(temporaryFolder(), "settings.yaml");
+  const { stdout } = await cli([...BASE, "--tls", "internal"]);
+  const text = "base-domain: example.com\r\nNamespaces:\r\n  - team-a\r\n  - team-b\r\nTLS: Internal\r\n";
+  for (const bytes of [Buffer.from(`\uFEFF${text}`), Buffer.from(`\uFEFF${text}`, "utf16le")]) {
+    writeFileSync(file, bytes);
+    assert.equal((await cli(["manifests", "-f", file])).stdout, stdout);
+  }
+  for (const [wrong, cause] of [
+    ["BASE_DOMIAN: a.com", /BASE_DOMIAN is not a setting/],
+    ["NAMESPACES: *", /quote a value/],
+    ["A=b", /expected YAML/],
+  ] as const) {
+    writeFileSync(file, wrong);
+    const { code, stderr } = await cli(["manifests", "-f", file]);
+    assert.equal(code, 2);
+    assert.match(stderr, cause);
+  }
+});
+
+test("options that contradict each other are all reported, and nothing is printed", async () => {
+  const { code, stdout, stderr } = await cli([
+    ...BASE,
+    "--tls",
+    "secret",
+    "--caddy-admin-url",
+    "caddy:2019",
+    "--default-port",
+    "0",
+  ]);
+  assert.deepEqual([code, stdout], [2, ""]);
+  assert.match(stderr, /CADDY_ADMIN_URL: is for your own Caddy.*TLS_SECRET: .*DEFAULT_PORT: /s);
+});
