@@ -15,13 +15,13 @@ const block = (head: string, lines: readonly string[]): string[] => [
 /** No mode contacts a certificate authority. */
 export function caddyfile({ tls, settings: { baseDomain, caddyServerName } }: Installation): string {
   // The kubelet's probe names no server, so it gets the wildcard certificate.
-  const withTls = [`https_port ${PORTS.https}`, `default_sni ready.${baseDomain}`];
+  const withTls = [`https_port ${PORTS.https}`, `default_sni *.${baseDomain}`];
   const redirect = block(`:${PORTS.http}`, ["redir https://{host}{uri} 308"]);
   const { options, sites } = {
     none: { options: ["auto_https off"], sites: [block(`:${PORTS.http}`, [NOT_FOUND])] },
     internal: {
       options: [...withTls, "auto_https disable_redirects", "local_certs", "skip_install_trust"],
-      sites: [block(`*.${baseDomain}, :${PORTS.https}`, [NOT_FOUND]), redirect],
+      sites: [block(`*.${baseDomain}`, [NOT_FOUND]), block(`:${PORTS.https}`, [NOT_FOUND]), redirect],
     },
     secret: {
       options: [...withTls, "auto_https off", "ocsp_stapling off"],

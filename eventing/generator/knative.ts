@@ -32,12 +32,14 @@ export function eventing(installation: Installation): Manifest[] {
 }
 
 function source({ name, namespaces, resources }: Watch, namespace: string, sink: object): Manifest {
-  const listed = { matchExpressions: [{ key: NAMESPACE_LABEL, operator: "In", values: namespaces }] };
+  const matchExpressions = namespaces.includes(ALL)
+    ? []
+    : [{ key: NAMESPACE_LABEL, operator: "In", values: namespaces }];
   const spec = {
     // A reference cannot trace a deleted Pod to its Deployment.
     mode: "Resource",
     serviceAccountName: SOURCE_ACCOUNT,
-    namespaceSelector: namespaces.includes(ALL) ? {} : listed,
+    namespaceSelector: { matchExpressions },
     resources: resources.map(({ kind, resource, selector }) => ({
       apiVersion: apiVersionOf(resource),
       kind,

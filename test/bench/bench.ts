@@ -24,7 +24,7 @@ const { values: flags } = parseArgs({
 });
 const { sizes, main, rounds, swaps, loadMs } = flags.tiny
   ? { sizes: [10], main: 10, rounds: 1, swaps: 5, loadMs: 200 }
-  : { sizes: [100, 1_000, ...(flags.large ? [10_000] : [])], main: 1_000, rounds: 11, swaps: 100, loadMs: 2_000 };
+  : { sizes: [100, 1_000, ...(flags.large ? [10_000] : [])], main: 1_000, rounds: 9, swaps: 100, loadMs: 2_000 };
 
 const row = (what: string, result: string) => console.log(`  ${what.padEnd(46)}${result}`);
 const ms = (value: number) => `${Math.round(value)} ms`;
@@ -55,7 +55,7 @@ const panels: Panel[] = [];
 for (const [index, size] of sizes.entries()) {
   console.log(`\n${size} Deployments`);
   await grow(sizes[index - 1] ?? 0, size);
-  const samples = await measureLatency(sandbox, contenders, size, rounds);
+  const samples = await measureLatency(sandbox, contenders, size, size > main ? 3 : rounds);
   for (const { name, change } of samples) row(`One change: ${name}`, spread(change));
   for (const { name, first } of samples) row(`First route: ${name}`, spread(first));
   panels.push({

@@ -43,10 +43,11 @@ test("after a lost create and a lost delete, an old event revives nothing and a 
     await sandbox.remove("old");
     await ready("unheard");
   });
-  assert.equal(await statusFor(eventFor("update", { apiVersion: "v1", kind: "Pod", ...pod })), 204);
-  await answers("old", 404);
+  const stale = eventFor("update", { apiVersion: "v1", kind: "Pod", ...pod });
+  assert.equal(await statusFor(stale), 204);
   assert.deepEqual(await sandbox.relay.ping(), [204]);
   await serves("unheard");
+  assert.equal(await statusFor(stale), 204);
   await answers("old", 404);
 });
 

@@ -9,7 +9,7 @@ import { until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
 
 const { sandbox, serves, answers, hasStatus } = useSandbox((sandbox) =>
-  sandbox.install({ flags: ["--tls", "internal"] }),
+  sandbox.install({ flags: ["--tls", "internal", "--allowed-domains", "default=example.org"] }),
 );
 
 const trusting = () => ({ ca: readFileSync(join(sandbox.caddy.folder, "caddy/pki/authorities/local/root.crt")) });
@@ -26,6 +26,13 @@ test("HTTPS works under one wildcard certificate; jane.doe gets jane-doe, and a 
   await serves("jane-doe", "jane.doe", trusting());
   await answers("unknown", 404, trusting());
   assert.deepEqual(readdirSync(join(sandbox.caddy.folder, "caddy/certificates/local")), ["wildcard_.example.com"]);
+});
+
+test("a host outside the wildcard gets its own certificate, from the internal issuer too", async () => {
+  const { policies } = (await sandbox.caddy.admin("GET", "/config/apps/tls/automation")).json;
+  assert.deepEqual(policies, [{ issuers: [{ module: "internal" }] }]);
+  await sandbox.annotate("vscode", { hosts: "ide.example.org" });
+  await serves("ide.example.org", "vscode", trusting());
 });
 
 test("plain HTTP is redirected", async () => {

@@ -120,7 +120,7 @@ test("generated annotations and labels give only plain hosts, distinct ids, or a
     assert(table.routes.length > 0 || verdicts[0].refusals.length > 0);
     assert.equal(new Set(table.routes.map(({ id }) => id)).size, table.routes.length);
     for (const { host, upstream } of table.routes)
-      assert.match(`${host} ${upstream}`, /^[a-z0-9.-]+\.example\.(com|org) 192\.0\.2\.1:\d+$/);
+      assert.match(`${host} ${upstream}`, /^([a-z0-9-]+\.)*example\.(com|org) 192\.0\.2\.1:\d+$/);
     assert.equal(parseRoute(renderRoute(table, STAMP, "24h")).table.routes.length, table.routes.length);
   }
 });
