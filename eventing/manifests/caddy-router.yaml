@@ -119,7 +119,7 @@ spec:
                           type: array
                           items:
                             type: string
-                            pattern: ^[A-Za-z0-9_.*-]+$
+                            pattern: ^([A-Za-z0-9_.-]+|[A-Za-z0-9_.-]*[*][A-Za-z0-9_.-]*)$
                             maxLength: 128
                           maxItems: 16
                           default:
@@ -142,7 +142,7 @@ spec:
                             properties:
                               name:
                                 type: string
-                                pattern: ^[^:]+$
+                                pattern: ^[^:\\]+$
                                 maxLength: 128
                               bcrypt:
                                 type: string

@@ -1,10 +1,21 @@
-import type { BasicAuth, ForwardAuth } from "../plan/policy.ts";
+import type { BasicAuth, ForwardAuth, ResolvedForwardAuth } from "../plan/policy.ts";
 import { type CaddyRoute, type Handler, literal, VARS, variable } from "./json.ts";
 
 /** Many servers read `X_User` as `X-User`, so behind forward auth no header with an underscore passes. */
 export const UNDERSCORED = "*_*";
 
 const copyVar = (index: number): string => `caddy_router_copy_${index}`;
+
+/** Go's spelling of a header, which is the only one that Caddy's placeholder for it has. */
+const canonical = (name: string): string => name.toLowerCase().replace(/(^|-)[a-z]/g, (start) => start.toUpperCase());
+
+/** The part of a proxy's header edits that takes these cookies out. */
+export function withoutCookies(globs: readonly string[] | undefined): object {
+  if (!globs) return {};
+  const names = globs.map((glob) => glob.replaceAll(".", "\\.").replace("*", "[^=;]*")).join("|");
+  const patterns = [`(^|;)\\s*(${names})\\s*=[^;]*`, "^[;\\s]+"];
+  return { replace: { Cookie: patterns.map((pattern) => ({ search_regexp: pattern, replace: "" })) } };
+}
 
 export const basicAuth = ({ users }: BasicAuth): Handler => ({
   handler: "authentication",
@@ -18,8 +29,11 @@ export const basicAuth = ({ users }: BasicAuth): Handler => ({
 });
 
 /** Asks the auth service. A 2xx goes on to the next handler; any other answer goes back to the client. */
-export function forwardAuth(auth: ForwardAuth & { upstream: string }): Handler {
-  const copies = auth.copyHeaders.map((name, index) => [copyVar(index), `{http.reverse_proxy.header.${name}}`]);
+export function forwardAuth(auth: ResolvedForwardAuth): Handler {
+  const copies = auth.copyHeaders.map((name, index) => [
+    copyVar(index),
+    `{http.reverse_proxy.header.${canonical(name)}}`,
+  ]);
   const admit = {
     match: { status_code: [2] },
     routes: [{ handle: [{ handler: "vars", ...Object.fromEntries(copies) }] }],
@@ -40,6 +54,7 @@ export function forwardAuth(auth: ForwardAuth & { upstream: string }): Handler {
           "X-Workspace-Name": [variable(VARS.name)],
         },
         delete: ["Connection", "Upgrade", UNDERSCORED, ...auth.copyHeaders],
+        ...withoutCookies(auth.stripCookies),
       },
     },
     handle_response: [admit, ...signIn],

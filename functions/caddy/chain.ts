@@ -1,6 +1,6 @@
 import type { HeaderEdits, Policy } from "../plan/policy.ts";
 import type { Handling } from "../plan/table.ts";
-import { basicAuth, copiedHeaders, forwardAuth, UNDERSCORED } from "./auth.ts";
+import { basicAuth, copiedHeaders, forwardAuth, UNDERSCORED, withoutCookies } from "./auth.ts";
 import { type Handler, literal, plainAnswer, VARS, variable } from "./json.ts";
 import { STARTING_PAGE } from "./starting-page.ts";
 
@@ -35,7 +35,6 @@ const proxy = (policy: Policy, streamCloseDelay: string): Handler => ({
 interface Edits {
   set: Record<string, string[]>;
   delete: string[];
-  replace?: Record<string, Array<{ search_regexp: string; replace: string }>>;
 }
 
 const edits = ({ set, remove }: HeaderEdits = { set: {}, remove: [] }): Edits => ({
@@ -51,14 +50,5 @@ function requestEdits({ auth, requestHeaders, stripCookies }: Policy): Edits {
     Object.assign(result.set, Object.fromEntries(copiedHeaders(auth.forward)));
     result.delete.push(UNDERSCORED);
   }
-  if (stripCookies) {
-    const names = stripCookies.map((glob) => glob.replace(/[^\w*-]/g, "\\$&").replaceAll("*", "[^=;]*")).join("|");
-    result.replace = {
-      Cookie: [
-        { search_regexp: `(^|;)\\s*(${names})\\s*=[^;]*`, replace: "" },
-        { search_regexp: "^[;\\s]+", replace: "" },
-      ],
-    };
-  }
-  return result;
+  return { ...result, ...withoutCookies(stripCookies) };
 }

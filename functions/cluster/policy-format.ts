@@ -1,15 +1,25 @@
 /** The bounds of a RoutePolicy. The CRD enforces them at `kubectl apply`, and the function again when it reads. */
 
-export const MAX = { targets: 32, headers: 32, cidrs: 64, users: 32, cookies: 16, name: 128, text: 2048 } as const;
+export const MAX = {
+  targets: 32,
+  headers: 32,
+  cidrs: 64,
+  users: 32,
+  cookies: 16,
+  name: 128,
+  text: 2048,
+  specBytes: 8192,
+} as const;
 
-/** Valid as both RE2 and JavaScript, and free of backslashes so that CEL can quote them. */
+/** Valid as both RE2 and JavaScript. Those that CEL quotes hold no backslash. */
 export const PATTERNS = {
   /** No `*`, which Caddy reads as a wildcard, and no `_`, which servers read as `-`. */
   header: "^[A-Za-z][A-Za-z0-9-]{0,127}$",
-  cookie: "^[A-Za-z0-9_.*-]+$",
+  cookie: "^([A-Za-z0-9_.-]+|[A-Za-z0-9_.-]*[*][A-Za-z0-9_.-]*)$",
   /** A cost from 4 to 14: each step doubles the CPU time that a wrong password takes from every tenant. */
   bcrypt: "^[$]2[aby][$](0[4-9]|1[0-4])[$][./A-Za-z0-9]{53}$",
-  user: "^[^:]+$",
+  /** With a backslash, an escaped name could equal another, and Caddy would reject the write. */
+  user: "^[^:\\\\]+$",
   service: "^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$",
   path: '^/[!-"$-~]*$',
   url: '^https?://[A-Za-z0-9.:-]+([/?][!-"$-~]*)?$',

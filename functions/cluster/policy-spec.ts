@@ -70,7 +70,10 @@ const forward = v.strictObject({
 });
 
 const user = v.strictObject({
-  name: v.pipe(text(PATTERNS.user, "a name without a colon"), v.check(printable, "must have no control characters")),
+  name: v.pipe(
+    text(PATTERNS.user, "a name without a colon or backslash"),
+    v.check(printable, "must have no control characters"),
+  ),
   bcrypt: text(PATTERNS.bcrypt, "a bcrypt hash of cost 14 or less"),
 });
 
@@ -123,7 +126,9 @@ function parseSpec(raw: unknown): PolicySpec | string {
   const result = v.safeParse(spec, raw ?? {}, { abortEarly: true });
   if (!result.success) return `spec.${v.getDotPath(result.issues[0])}: ${result.issues[0].message}.`;
   const { targetRefs: _, ...settings } = result.output;
-  return settings;
+  return JSON.stringify(settings).length > MAX.specBytes
+    ? `The settings are over ${MAX.specBytes} bytes of JSON.`
+    : settings;
 }
 
 /** A policy whose targets cannot be told is taken to target every Deployment. */

@@ -1,5 +1,6 @@
 import type { V1Deployment, V1Service } from "@kubernetes/client-node";
 import { type Key, keyOf, nameOf, namespaceOf, type Service, type Workload } from "../plan/model.ts";
+import { isObjectName } from "../plan/names.ts";
 import { formatSelector, labelValue, type Requirement } from "../plan/selector.ts";
 import type { Versions } from "../plan/view.ts";
 import { type KubeApi, pathOf, RESOURCES } from "./api.ts";
@@ -76,7 +77,8 @@ function jointSelector(deployments: readonly SelectingWorkload[]): string {
 
 async function getOwners(api: KubeApi, pods: readonly OwnedPod[]): Promise<Ownership[]> {
   const keys = pods.flatMap(({ ready, namespace, replicaSet }) =>
-    ready && replicaSet ? [keyOf({ namespace, name: replicaSet.name })] : [],
+    // An owner reference may name anything, and a name that no object can have would fail the read.
+    ready && replicaSet && isObjectName(replicaSet.name) ? [keyOf({ namespace, name: replicaSet.name })] : [],
   );
   return (await getEach<HasMetadata>(api, "replicaSets", keys, true)).map(toOwnership);
 }

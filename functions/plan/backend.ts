@@ -10,8 +10,8 @@ export interface Backend {
   /** Absent while no Pod is Ready. */
   address: string | undefined;
   mainPort: PortRef;
-  /** The number to dial for a port's name or number. */
-  resolve(ref: PortRef): number | undefined;
+  /** For a port's name or number: the number to dial, and the container port at which that ends up. */
+  resolve(ref: PortRef): { dial: number; reaches: PortRef } | undefined;
 }
 
 const modeOf = (deployment: Claimant): string => annotation(deployment, "mode")?.toLowerCase() ?? "pod";
@@ -71,7 +71,11 @@ function viaPod(workload: Workload, rules: Rules): Target | Refusal {
     .sort((a, b) => b.createdAt - a.createdAt || compare(b.name, a.name));
   const { ports } = newest ?? workload.template;
   const refusal = newest && unsafeAddress(newest.address, rules);
-  return refusal ?? { address: newest?.address, resolve: (ref) => containerPort(ports, ref) };
+  const resolve: Backend["resolve"] = (ref) => {
+    const port = containerPort(ports, ref);
+    return port === undefined ? undefined : { dial: port, reaches: port };
+  };
+  return refusal ?? { address: newest?.address, resolve };
 }
 
 function viaService(workload: Workload, services: Services, rules: Rules): Target | Refusal {
@@ -85,9 +89,11 @@ function viaService(workload: Workload, services: Services, rules: Rules): Targe
   if (!Object.entries(service.selector).every(([label, value]) => workload.template.labels[label] === value)) {
     return refuse("ServiceRefused", `Service ${key} does not select this Deployment's Pods.`);
   }
-  return {
-    address: workload.pods.some((pod) => pod.ready) ? service.address : undefined,
-    resolve: (ref) =>
-      (servicePort(service, ref) ?? servicePort(service, containerPort(workload.template.ports, ref) ?? ref))?.port,
+  const inContainer = (ref: PortRef): PortRef => containerPort(workload.template.ports, ref) ?? ref;
+  const resolve: Backend["resolve"] = (ref) => {
+    const found =
+      servicePort(service, ref) ?? service.ports.find(({ target }) => inContainer(target) === inContainer(ref));
+    return found && { dial: found.port, reaches: inContainer(found.target) };
   };
+  return { address: workload.pods.some((pod) => pod.ready) ? service.address : undefined, resolve };
 }

@@ -29,10 +29,11 @@ export const strongerFirst = (a: Claim, b: Claim): number =>
 
 export function claimsOf(claimant: Claimant, rules: Rules): Claims {
   const host = exclusion(claimant, rules) ?? templatedHost(claimant, "", rules);
-  if (isRefusal(host)) return { claims: [], refusals: [host] };
+  const abstains = abstention(claimant);
+  if (isRefusal(host)) return { claims: [], refusals: [host.reason === "InvalidHost" ? (abstains ?? host) : host] };
 
   const result: Claims = { claims: [{ id: routeId(claimant), host, claimant, main: true }], refusals: [] };
-  for (const further of furtherClaims(claimant, rules)) {
+  for (const further of abstains ? [] : furtherClaims(claimant, rules)) {
     if (isRefusal(further)) result.refusals.push(further);
     else if (!result.claims.some((claim) => claim.host === further.host)) result.claims.push(further);
   }
@@ -43,8 +44,17 @@ function exclusion(claimant: Claimant, rules: Rules): Refusal | undefined {
   if (!selects(rules.labelSelector, claimant.labels)) {
     return refuse("NotSelected", "The Deployment does not match LABEL_SELECTOR.");
   }
+  return claimant.deleting && !claimant.infrastructure
+    ? refuse("Deleting", "The Deployment is being deleted.")
+    : undefined;
+}
+
+/**
+ * Why a Deployment wants no route. It still claims its main host: otherwise it could wait until a younger one
+ * had the host, and then take it by changing its mind.
+ */
+export function abstention(claimant: Claimant): Refusal | undefined {
   if (claimant.infrastructure) return refuse("Infrastructure", "The Deployment belongs to Knative or to Caddy.");
-  if (claimant.deleting) return refuse("Deleting", "The Deployment is being deleted.");
   if (parseBoolean(annotation(claimant, "enabled") ?? "") === false) {
     return refuse("Disabled", `The Deployment opts out with ${READ.enabled}.`);
   }

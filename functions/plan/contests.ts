@@ -1,5 +1,7 @@
+import { WRITTEN } from "./annotations.ts";
 import { type Claim, claimsOf, strongerFirst } from "./claims.ts";
 import { compare, type Key, keyOf, type Rules } from "./model.ts";
+import { ALL } from "./scope.ts";
 import type { Contest, Route } from "./table.ts";
 import { covers, type View } from "./view.ts";
 import type { Wish, Wishes } from "./wishes.ts";
@@ -31,7 +33,8 @@ export function settleClaims(all: readonly Wishes[], { view, rules, contests, cu
     const relevant = claims.filter((claim) => claim.main || !hasMain || pressed.has(claim));
     const ranked = relevant.sort(strongerFirst).map(({ claimant }) => keyOf(claimant));
     const incumbent = current(host)?.owner;
-    const unranked = (recorded.get(host) ?? []).filter((key) => unseen(key) && !ranked.includes(key));
+    const suspected = recorded.get(host) ?? (incumbent ? [] : claims.flatMap((claim) => unreadHolders(claim, view)));
+    const unranked = suspected.filter((key) => unseen(key) && !ranked.includes(key));
     const stays = incumbent && (unseen(incumbent) || (unranked.length > 0 && ranked[0] === incumbent));
     const holder = stays ? incumbent : (unranked[0] ?? ranked[0]);
     if (!holder) continue;
@@ -43,6 +46,14 @@ export function settleClaims(all: readonly Wishes[], { view, rules, contests, cu
   const undecided = contests.filter(({ host, claimants }) => !settlement.holders.has(host) && claimants.some(unseen));
   settlement.contests = [...settlement.contests, ...undecided].sort((a, b) => compare(a.host, b.host));
   return settlement;
+}
+
+/** When Caddy has lost our record of a contest, the loser's status still tells that there was one. */
+function unreadHolders({ claimant: { name, annotations } }: Claim, { failures }: View): Key[] {
+  if (annotations[WRITTEN.reason] !== "HostConflict" || annotations[WRITTEN.url]) return [];
+  return failures
+    .filter(({ part, forbidden, namespace }) => part !== "policies" && !forbidden && namespace !== ALL)
+    .map(({ namespace }) => keyOf({ namespace, name }));
 }
 
 function claimsOnWantedHosts(wishes: readonly Wish[], view: View, rules: Rules): Map<string, Claim[]> {

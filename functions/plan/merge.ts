@@ -6,6 +6,8 @@ import { type Refusal, refuse } from "./reasons.ts";
 const FIELDS = ["auth", "allowCIDRs", "requestHeaders", "responseHeaders", "maxRequestBody", "startingPage"] as const;
 type Field = (typeof FIELDS)[number];
 
+const MAX_COOKIES = 32;
+
 const LEVELS = ["cluster", "namespace", "deployment", "port"] as const;
 type Level = (typeof LEVELS)[number];
 
@@ -27,7 +29,8 @@ export interface EffectivePolicy {
   origins: Partial<Record<Field, Origin>>;
 }
 
-type IsThisPort = (ref: PortRef) => boolean;
+/** Nothing when the Deployment has no such port. */
+type IsThisPort = (ref: PortRef) => boolean | undefined;
 type Attached = JudgedPolicy & { level: Level };
 
 /** Merges the policies on one port of a Deployment. One that cannot be applied refuses the whole route. */
@@ -45,6 +48,19 @@ export function mergePolicies(
     );
   }
 
+  // Or a renamed port would shed its auth.
+  const astray = [...reach.cluster, ...reach.local].find(({ source }) =>
+    source.targets?.some(
+      ({ name, port }) => name === target.name && port !== undefined && isThisPort(port) === undefined,
+    ),
+  );
+  if (astray) {
+    return refuse(
+      "PolicyNotApplied",
+      `RoutePolicy ${keyOf(astray.source)} has a sectionName that is no port of this Deployment.`,
+    );
+  }
+
   const { policy, origins }: EffectivePolicy = { policy: {}, origins: {} };
   for (const field of FIELDS) {
     const winner = winnerOf(field, attached);
@@ -54,8 +70,15 @@ export function mergePolicies(
   }
   const identity = policy.auth?.forward?.copyHeaders;
   if (identity && policy.requestHeaders) policy.requestHeaders = without(policy.requestHeaders, identity);
-  const cookies = loginCookies(target, reach);
+  const cookies = loginCookies(target, [...reach.cluster, ...reach.local]);
+  if (cookies.length > MAX_COOKIES) {
+    return refuse("PolicyNotApplied", `The policies in reach name more than ${MAX_COOKIES} cookies to strip.`);
+  }
   if (cookies.length > 0) policy.stripCookies = cookies;
+  // A tenant's auth service is a tenant's Pod too.
+  const wider = origins.auth?.level === "cluster" ? [] : loginCookies(target, reach.cluster);
+  if (policy.auth?.forward && wider.length > 0)
+    policy.auth = { forward: { ...policy.auth.forward, stripCookies: wider } };
   return { policy, origins };
 }
 
@@ -98,8 +121,9 @@ function without(edits: HeaderEdits, names: readonly string[]): HeaderEdits {
  * Browsers send a login cookie to every host of its domain, public ones too. So it is stripped wherever its
  * policy could apply, except on the way to the Deployment that has the auth Service's name, which issues it.
  */
-function loginCookies(target: Named, { cluster, local }: PoliciesInReach): string[] {
-  const cookies = [...cluster, ...local]
+function loginCookies(target: Named, policies: readonly JudgedPolicy[]): string[] {
+  const cookies = policies
+    .filter(({ problem }) => problem?.reason !== "TooManyPolicies")
     .filter(({ source }) => authServiceKeyOf(source) !== keyOf(target))
     .flatMap(({ source }) => forwardAuthOf(source)?.stripCookies ?? []);
   return [...new Set(cookies)].sort();

@@ -21,9 +21,15 @@ export interface BasicAuth {
   users: Array<{ name: string; bcrypt: string }>;
 }
 
+export interface ResolvedForwardAuth extends ForwardAuth {
+  upstream: string;
+  /** The cookies of wider policies, which this auth service must not see. */
+  stripCookies?: string[];
+}
+
 /** The settings in force for one route. */
 export interface Policy {
-  auth?: { forward?: ForwardAuth & { upstream: string }; basic?: BasicAuth };
+  auth?: { forward?: ResolvedForwardAuth; basic?: BasicAuth };
   allowCIDRs?: string[];
   requestHeaders?: HeaderEdits;
   responseHeaders?: HeaderEdits;

@@ -1,8 +1,9 @@
 import { joinAddress } from "./addresses.ts";
 import { type Backend, backendOf } from "./backend.ts";
-import { type Claim, claimsOf } from "./claims.ts";
+import { abstention, type Claim, claimsOf } from "./claims.ts";
 import { type EffectivePolicy, mergePolicies, type PoliciesInReach } from "./merge.ts";
 import { keyOf, type Rules, type Workload } from "./model.ts";
+import type { PortRef } from "./names.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import type { Services } from "./services.ts";
 import type { Handling, Route } from "./table.ts";
@@ -37,7 +38,7 @@ const NO_READY_POD = refuse("NoReadyPod", "The Deployment has no Ready Pod.");
 export function wishesOf(workload: Workload, around: Surroundings): Wishes {
   const { claims, refusals } = claimsOf(workload, around.rules);
   if (claims.length === 0) return { workload, wishes: [], refusals };
-  const backend = backendOf(workload, around.services, around.rules);
+  const backend = abstention(workload) ?? backendOf(workload, around.services, around.rules);
   const wishes = claims.map((claim) =>
     isRefusal(backend) ? { claim, refusal: backend } : wish(claim, backend, around),
   );
@@ -53,11 +54,15 @@ function wish(claim: Claim, backend: Backend, around: Surroundings): Wish {
       refusal: refuse("InvalidPort", `No port ${quote(String(ref))} is declared by the Pod or its Service.`),
     };
   }
-  const upstream = backend.address === undefined ? "" : joinAddress(backend.address, port);
+  const upstream = backend.address === undefined ? "" : joinAddress(backend.address, port.dial);
 
   const reach = around.policiesFor(claim.claimant.namespace);
   if (!reach) return withoutPolicies(claim, upstream, around.current(claim.host));
-  const effective = mergePolicies(claim.claimant, (other) => backend.resolve(other) === port, reach);
+  const isThisPort = (other: PortRef): boolean | undefined => {
+    const found = backend.resolve(other);
+    return found && found.reaches === port.reaches;
+  };
+  const effective = mergePolicies(claim.claimant, isThisPort, reach);
   if (isRefusal(effective)) return { claim, route: routeFor(claim, "", { answer: "blocked" }), refusal: effective };
 
   const { startingPage, ...policy } = effective.policy;

@@ -5,12 +5,12 @@ const KEPT_MS = 60_000;
 
 /** Finds and remembers the routes that make Caddy reject a write, so that the others still land. */
 export class Quarantine {
-  readonly #routes = new Map<string, { message: string; until: number }>();
+  readonly #routes = new Map<string, string>();
+  /** All are tried again together, once no new one has been found for a while. */
+  #until = 0;
 
   rejection(route: Route): string | undefined {
-    if (this.#routes.size === 0) return undefined;
-    const entry = this.#routes.get(JSON.stringify(route));
-    return entry && entry.until > Date.now() ? entry.message : undefined;
+    return Date.now() < this.#until ? this.#routes.get(JSON.stringify(route)) : undefined;
   }
 
   /**
@@ -33,7 +33,8 @@ export class Quarantine {
   }
 
   #keep(route: Route, message: string): void {
-    for (const [key, { until }] of this.#routes) if (until <= Date.now()) this.#routes.delete(key);
-    this.#routes.set(JSON.stringify(route), { message, until: Date.now() + KEPT_MS });
+    if (Date.now() >= this.#until) this.#routes.clear();
+    this.#routes.set(JSON.stringify(route), message);
+    this.#until = Date.now() + KEPT_MS;
   }
 }

@@ -130,12 +130,7 @@ export class Router {
   async #sync(members: readonly Member[], hint: Hint): Promise<Outcome> {
     if (members.length === 0 && !hint.replica) return failure(noReplicas(this.settings));
     const strict = isEverything(hint.scope);
-    const up = members.filter(({ replica }) => !replica.down);
-    const asked = hint.replica
-      ? members.filter(({ name }) => name === hint.replica)
-      : strict || up.length === 0
-        ? members
-        : up;
+    const asked = audience(members, hint);
     const reports = await Promise.all(asked.map(({ replica }) => replica.sync(hint)));
     const noneTook = !hint.replica && reports.every(({ error }) => error);
     const errors = reports.flatMap(({ error }, index) =>
@@ -167,6 +162,13 @@ export class Router {
     };
     this.#retry = setTimeout(() => void retry(), backoff(this.#retries++, 250, 5_000)).unref();
   }
+}
+
+/** The replicas that an event waits for. */
+function audience(members: readonly Member[], hint: Hint): readonly Member[] {
+  if (hint.replica) return members.filter(({ name }) => name === hint.replica);
+  const up = members.filter(({ replica }) => !replica.down);
+  return isEverything(hint.scope) || up.length === 0 ? members : up;
 }
 
 /** Replicas mostly report the same, so each route and Deployment is listed once, as it was last. */

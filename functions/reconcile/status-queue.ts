@@ -5,9 +5,16 @@ import { messageOf } from "../runtime/errors.ts";
 const WORKERS = 4;
 const HOLD_MS = 1_000;
 
-interface Job {
+export interface StatusWrite {
+  /** Tells objects apart. For a Deployment it is its key. */
+  id: string;
   key: Key;
+  /** So likely to be overtaken that, while routes are changing, only a resync waits for it. */
+  passing?: boolean;
   write(): Promise<void>;
+}
+
+interface Job extends StatusWrite {
   /** Resolves to the cause if the write failed. */
   done: Promise<string | undefined>;
   finish(failure: string | undefined): void;
@@ -30,18 +37,17 @@ export class StatusQueue {
     return this.#queued.has(id) || this.#running.has(id);
   }
 
-  /** `id` tells objects apart. For a Deployment it is its key. */
-  add(id: string, key: Key, write: () => Promise<void>): void {
-    const queued = this.#queued.get(id);
+  add(latest: StatusWrite): void {
+    const queued = this.#queued.get(latest.id);
     if (queued) {
-      queued.write = write;
+      Object.assign(queued, latest);
       return;
     }
     let finish: Job["finish"] = () => {};
     const done = new Promise<string | undefined>((resolve) => {
       finish = resolve;
     });
-    this.#queued.set(id, { key, write, done, finish });
+    this.#queued.set(latest.id, { ...latest, done, finish });
     this.#startNext();
   }
 
@@ -60,7 +66,7 @@ export class StatusQueue {
     for (const job of this.#running.values()) if (includes(scope, job.key)) waits.push(job.done);
     for (const id of scope.namespaces.size > 0 ? this.#queued.keys() : scope.keys) {
       const job = this.#queued.get(id);
-      if (!job || !includes(scope, job.key)) continue;
+      if (!job || !includes(scope, job.key) || (job.passing && this.#hold && scope.keys.has(id))) continue;
       waits.push(job.done);
       this.#urgent.add(id);
     }

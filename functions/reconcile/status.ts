@@ -1,4 +1,4 @@
-import type { KubeApi } from "../cluster/api.ts";
+import { hasStatus, type KubeApi } from "../cluster/api.ts";
 import {
   acceptanceIsCurrent,
   annotationPatch,
@@ -51,7 +51,8 @@ export class StatusReporter {
     for (const [key, verdict] of plan.verdicts) if (!plan.touched.keys.has(key)) this.#reportDeployment(verdict);
     for (const policy of write === "none" ? plan.policies : []) {
       if (acceptanceIsCurrent(policy)) continue;
-      this.#queue.add(policy.source.uid, keyOf(policy.source), () => writeAcceptance(this.#around.api, policy));
+      const { source } = policy;
+      this.#queue.add({ id: source.uid, key: keyOf(source), write: () => writeAcceptance(this.#around.api, policy) });
     }
   }
 
@@ -76,13 +77,18 @@ export class StatusReporter {
     if (servedElsewhere) return;
     const status = statusOf(verdict);
     if (!this.#queue.has(key) && !annotationPatch(workload.annotations, status)) return;
-    this.#queue.add(key, key, () => this.#write(workload, status));
+    const passing = status.refusal?.reason === "NoReadyPod" && !workload.annotations[WRITTEN.url];
+    this.#queue.add({ id: key, key, passing, write: () => this.#write(workload, status) });
   }
 
   async #write(deployment: Claimant, status: Status): Promise<void> {
     const { api, log } = this.#around;
     const { url, refusal } = status;
-    const patch = await writeStatus(api, deployment, status);
+    const patch = await writeStatus(api, deployment, status).catch((error) => {
+      // A webhook or a size limit refuses this one Deployment's status for good, which is no cause to retry an event.
+      if (!hasStatus(error, 400, 403, 413, 422)) throw error;
+      log.warn({ object: keyOf(deployment) }, messageOf(error));
+    });
     if (!patch) return;
     log.info({ deployment: keyOf(deployment), url, reason: refusal?.reason }, "status changed");
     if (!refusal || !patch[WRITTEN.reason] || !REASONS[refusal.reason].mistake) return;

@@ -19,7 +19,8 @@ const { values: flags } = parseArgs({
     tiny: { type: "boolean" },
     large: { type: "boolean" },
     chart: { type: "string" },
-    "controller-qps": { type: "string", default: "100" },
+    only: { type: "string" },
+    bursts: { type: "string", default: "1" },
   },
 });
 const { sizes, main, rounds, swaps, loadMs } = flags.tiny
@@ -36,15 +37,9 @@ console.log(
   `${cpus().length} x ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB; Node ${process.version}, ${versions.join(", ")}`,
 );
 
-for (const serial of [false, true]) {
-  console.log(`\n${main} new Deployments at once, ${serial ? "serial" : "concurrent"} delivery`);
-  const sandbox = await (await new Sandbox().boot({ controllerQps: Number(flags["controller-qps"]) })).install();
-  const { lagMs, reloads } = await measureBurst(sandbox, main, serial);
-  row("Last route after the last Pod", ms(lagMs));
-  row("Reloads of Caddy", String(reloads));
-  row("Function's peak RSS", `${Math.round(sandbox.activator.process.peakRssMb())} MB`);
-  await sandbox.stop();
-}
+if (flags.only !== "steady")
+  for (const _ of range(Number(flags.bursts))) for (const serial of [false, true]) await burst(serial);
+if (flags.only === "burst") process.exit();
 
 const sandbox = await new Sandbox().install();
 const { activator, relay } = sandbox;
@@ -85,6 +80,16 @@ if (flags.chart)
   writeFileSync(flags.chart, chart("From the API write to the first right answer: one change, median", panels));
 await sandbox.stop();
 process.exit();
+
+async function burst(serial: boolean) {
+  console.log(`\n${main} new Deployments at once, ${serial ? "serial" : "concurrent"} delivery`);
+  const fresh = await (await new Sandbox().boot({ controllerQps: 100 })).install();
+  const { lagMs, reloads } = await measureBurst(fresh, main, serial);
+  row("Last route after the last Pod", ms(lagMs));
+  row("Reloads of Caddy", String(reloads));
+  row("Function's peak RSS", `${Math.round(fresh.activator.process.peakRssMb())} MB`);
+  await fresh.stop();
+}
 
 async function resync() {
   assert.deepEqual(await relay.ping(), [204]);

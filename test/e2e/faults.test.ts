@@ -97,6 +97,36 @@ test("a Pod at an address that another route still has gets that route rechecked
   });
 });
 
+test("a waiting rival does not get the host when Caddy is refilled while the holder cannot be read", async () => {
+  const holder = (await sandbox.deploy("team-a/held")).metadata;
+  await until(() => Date.now() >= Date.parse(holder.creationTimestamp) + 1_000);
+  await sandbox.deploy("held");
+  await hasStatus("held", { reason: "HostConflict" });
+  await unheard(async () => {
+    kubernetes.fault = ({ path }) => (path.includes("/team-a/") ? { status: 500 } : undefined);
+    await sandbox.caddy.reload();
+    assert.equal(await statusFor(ping()), 503);
+    await serves("unheard");
+    assert.equal((await visit("held")).status, 404);
+    kubernetes.heal();
+    await serves("held", "team-a/held");
+  });
+});
+
+test("neither a Pod with a nonsense owner nor a status that cannot be written fails a resync", async () => {
+  const ownerReferences = [
+    { apiVersion: "apps/v1", kind: "ReplicaSet", name: "x/status", uid: "none", controller: true },
+  ];
+  const metadata = { namespace: "default", name: "odd", labels: { app: "odd" }, ownerReferences };
+  await sandbox.kube.create({ kind: "Pod", metadata, spec: { containers: [{ name: "app", image: "stand-in" }] } });
+  await sandbox.pod("odd");
+  kubernetes.fault = ({ path }) => (path.includes("/stuffed/status") ? { status: 422 } : undefined);
+  await sandbox.deploy("stuffed");
+  await serves("stuffed");
+  assert.deepEqual(await sandbox.relay.ping(), [204]);
+  assert.equal((await statusOf("stuffed")).url, undefined);
+});
+
 test("two 429s with Retry-After are waited out", async () => {
   await unheard(async () => {
     await ready("throttled");

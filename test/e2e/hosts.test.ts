@@ -48,6 +48,12 @@ test("the older Deployment holds a contested host, even stopped, and the next ta
   await hasStatus("shared", { url: "shared.example.com" });
 });
 
+test("an older Deployment cannot lie in wait by opting out, and then take a live host", async () => {
+  await sandbox.deploy("default/ambush", { annotations: { enabled: "false" } });
+  await sandbox.deploy("team-a/ambush");
+  await refused("team-a/ambush", "HostConflict");
+});
+
 test("with HOST_LABEL, the successor is routed when the old Deployment goes after it is Ready", async () => {
   const labels = { gitspace: "My_Space" };
   await routed("space-v1", { labels });

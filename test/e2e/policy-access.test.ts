@@ -23,7 +23,7 @@ const { sandbox, visit, serves, answers, routed, echo, openSocket } = useSandbox
 const seen = [];
 const lastAuthRequest = () => seen.findLast(({ deployment }) => deployment.endsWith("/login"));
 const signedIn = (user: string, more = {}) => ({ headers: { cookie: `_oauth2_proxy=${user}`, ...more } });
-const FORWARD = { service: "login", port: 4180, path: "/oauth2/auth", copyHeaders: ["X-Auth-Request-User"] };
+const FORWARD = { service: "login", port: 4180, path: "/oauth2/auth", copyHeaders: ["x-auth-request-USER"] };
 const BASIC = { basic: { users: [{ name: "dev", bcrypt: SECRET_HASH }] } };
 const TWO_PORTS = { ports: { ide: 8089, web: 3000 }, annotations: { ports: "3000" } };
 
@@ -155,11 +155,11 @@ test("{env.X} in any policy text arrives as that literal text", async () => {
   const text = "{env.HOME} \\{file./etc/hostname} }{";
   const signInURL = "https://login.example.com/{env.HOME}?from={env.HOME}";
   await guarded("literal", {
-    auth: { basic: { users: [{ name: text, bcrypt: SECRET_HASH }] } },
+    auth: { basic: { users: [{ name: "{env.HOME}", bcrypt: SECRET_HASH }] } },
     requestHeaders: { set: { "X-Text": text } },
     responseHeaders: { set: { "X-Text": text } },
   });
-  const answer = await answers("literal", 200, { path: "/echo", headers: basic(text) });
+  const answer = await answers("literal", 200, { path: "/echo", headers: basic("{env.HOME}") });
   assert.deepEqual([answer.headers["x-text"], JSON.parse(answer.text).headers["x-text"]], [text, text]);
 
   await guarded("literal-url", {
@@ -246,4 +246,12 @@ test("forward auth in POLICY_NAMESPACE guards every namespace, and closes them w
   assert.equal(lastAuthRequest().deployment, "platform/login");
   await sandbox.kube.delete("Service", "platform", "login");
   await answers("levels", 503, signedIn("dev"));
+});
+
+test("a tenant's own auth service never sees the login cookie of POLICY_NAMESPACE", async () => {
+  await answers("ide", 503);
+  await sandbox.kube.create(service("login", { ports: [{ port: 4180, targetPort: 8089 }] }, "platform"));
+  await answers("ide", 401, { headers: { cookie: "_oauth2_proxy=dev; theme=dark" } });
+  const { deployment, headers } = lastAuthRequest();
+  assert.deepEqual([deployment, headers.cookie], ["default/login", "theme=dark"]);
 });

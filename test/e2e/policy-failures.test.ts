@@ -41,6 +41,8 @@ test("the schema and its CEL rules reject mistakes when they are applied", async
     [{ auth: { basic: { users: [{ ...user, bcrypt: "plain" }] } } }, /cost 14 or less/],
     [{ auth: { basic: { users: [user, user] } } }, /Duplicate/],
     [{ allowCIDRs: ["192.0.2.0/33"] }, /address or a CIDR/],
+    [{ auth: { basic: { users: [{ ...user, name: "\\{" }] } } }, /users\[0\].name/],
+    [{ auth: { forward: { ...forward, stripCookies: ["*a*"] } } }, /stripCookies/],
     [{ allowCIDRs: [] }, /allowCIDRs/],
     [{ requestHeaders: { remove: ["X-*"] } }, /requestHeaders.remove/],
     [{ requestHeaders: { set: { X_User: "a" } } }, /only letters, digits and hyphens/],
@@ -96,6 +98,28 @@ test("a policy that the schema lets through but that cannot be applied closes it
   await sandbox.kube.create(policy("huge", { ...target("huge"), maxRequestBody: "999999999999Ti" }));
   assert.match((await accepted("huge", "Invalid")).message, /spec.maxRequestBody: is too large/);
   await answers("huge", 503);
+  const set = Object.fromEntries(range(5).map((index) => [`X-${index}`, "x".repeat(2_000)]));
+  await sandbox.kube.patch("RoutePolicy", "default", "huge", {
+    spec: { maxRequestBody: null, requestHeaders: { set } },
+  });
+  assert.match((await accepted("huge", "Invalid")).message, /over 8192 bytes/);
+});
+
+test("a port's policy follows the port through a Service, and closes the Deployment when the port is gone", async () => {
+  await routed("sectioned", { ports: { ide: 8089 }, annotations: { "default.port": "ide" } });
+  await sandbox.kube.create(
+    policy("sectioned", { targetRefs: [{ name: "sectioned", sectionName: "8089" }], auth: BASIC }),
+  );
+  await answers("sectioned", 401);
+  await sandbox.kube.create(service("sectioned", { ports: [{ port: 7000, targetPort: "ide" }] }));
+  await sandbox.annotate("sectioned", { mode: "service" });
+  await sandbox.quiet();
+  await answers("sectioned", 401);
+  await serves("sectioned", "sectioned", { headers: basic("dev") });
+  await sandbox.kube.patch("RoutePolicy", "default", "sectioned", {
+    spec: { targetRefs: [{ name: "sectioned", sectionName: "typo" }] },
+  });
+  await answers("sectioned", 503);
 });
 
 test("policies past the hundredth of a namespace are not applied, and close their targets", async () => {
