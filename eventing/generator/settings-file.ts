@@ -31,7 +31,9 @@ function readMap(path: string): object {
     const bytes = readFileSync(path);
     // PowerShell writes UTF-16.
     const encoding = { 255: "utf-16le", 254: "utf-16be" }[bytes[0] ?? 0] ?? "utf-8";
-    parsed = parse(new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, "\n"), { schema: "failsafe" });
+    parsed = parse(new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, "\n").replaceAll("\u00a0", " "), {
+      schema: "failsafe",
+    });
   } catch (error) {
     throw new SettingsError([`${path}: ${messageOf(error).split("\n")[0]} (quote a value that starts with * or {)`]);
   }

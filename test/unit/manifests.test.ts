@@ -157,7 +157,7 @@ test("func.yaml passes func's schema", needsFixtures, () => {
 test("a settings file gives the same as flags, however it is spelled or saved", async () => {
   const file = join(temporaryFolder(), "settings.yaml");
   const { stdout } = await cli([...BASE, "--tls", "internal"]);
-  const text = "base-domain: example.com\r\nNamespaces:\r\n  - team-a\r\n  - team-b\r\nTLS: Internal\r\n";
+  const text = "base-domain: example.com\r\nNamespaces:\r\n  - team-a\r\n  - team-b\r\nTLS:\u00a0Internal\r\n";
   for (const bytes of [Buffer.from(`\uFEFF${text}`), Buffer.from(`\uFEFF${text}`, "utf16le")]) {
     writeFileSync(file, bytes);
     assert.equal((await cli(["manifests", "-f", file])).stdout, stdout);
