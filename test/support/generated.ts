@@ -8,8 +8,13 @@ import { SETTINGS } from "../../functions/settings/definitions.ts";
 import { type Schema, variableOf } from "../../functions/settings/schema.ts";
 import { ROOT } from "../sandbox/programs.ts";
 
-const table = (head: string[], rows: string[][]) =>
-  [head, head.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
+/** With its columns padded, as the formatter wants it. */
+function table(head: string[], rows: string[][]) {
+  const widths = head.map((_, column) => Math.max(...[head, ...rows].map((cells) => cells[column].length)));
+  return [head, widths.map((width) => "-".repeat(width)), ...rows]
+    .map((cells) => `| ${cells.map((cell, column) => cell.padEnd(widths[column])).join(" | ")} |`)
+    .join("\n");
+}
 
 const settingsTable = (schema: Schema) =>
   table(
