@@ -16,13 +16,12 @@ export interface Survey {
 /** Plans everything as the function would, and writes nothing. */
 export async function survey(context: Context): Promise<Survey> {
   const { looks, errors } = await lookAtCaddy(context);
-  const reader = new Reader(context.api, context.settings);
-  await reader.read(EVERYTHING);
-  const input = { rules: context.settings, view: reader.view };
+  const { view } = await new Reader(context.api, context.settings).read(EVERYTHING);
+  const input = { rules: context.settings, view };
   const replicas = looks.map((look) => ({ ...look, plan: look.snapshot && plan({ ...input, ...look.snapshot }) }));
   return {
     replicas,
     plan: replicas.find((replica) => replica.plan)?.plan ?? plan({ ...input, table: EMPTY_TABLE, site: OPEN_SITE }),
-    errors: [...errors, ...reader.view.failures.map(({ message }) => message)],
+    errors: [...errors, ...view.failures.map(({ message }) => message)],
   };
 }

@@ -54,7 +54,7 @@ export interface List<T> {
 }
 
 interface Page<Raw> {
-  items?: Raw[] | null;
+  items?: Iterable<Raw> | null;
   metadata: { resourceVersion: string; continue?: string };
 }
 
@@ -130,12 +130,18 @@ export class KubeApi {
     const types = message ? [PROTOBUF, JSON_TYPE] : [JSON_TYPE];
     const headers = { accept: types.map((type) => type + (options.metadataOnly ? `${AS_METADATA}List` : "")).join() };
     const items: T[] = [];
-    for (;;) {
-      const page = await this.#call<Page<Raw>>({ method: "GET", path: `${path}?${query}`, headers }, message);
+    const fetch = (): Promise<Page<Raw>> => this.#call({ method: "GET", path: `${path}?${query}`, headers }, message);
+    const keep = (page: Page<Raw>): void => {
       for (const raw of page.items ?? []) items.push(shrink(raw));
-      if (!page.metadata.continue) return { items, version: page.metadata.resourceVersion };
+    };
+    let page = await fetch();
+    while (page.metadata.continue) {
       query.set("continue", page.metadata.continue);
+      // The request goes out first, so that the server makes the next page while we decode this one.
+      [page] = await Promise.all([fetch(), new Promise(setImmediate).then(() => keep(page))]);
     }
+    keep(page);
+    return { items, version: page.metadata.resourceVersion };
   }
 
   async #call<Raw>(request: Omit<HttpRequest, "timeoutMs">, item: Message = {}): Promise<Raw> {

@@ -96,15 +96,24 @@ export const DEPLOYMENT: Message = { ...METADATA, 2: ["spec", deploymentSpec] };
 export const PROTOBUF = "application/vnd.kubernetes.protobuf";
 const MAGIC = "k8s\0";
 
-const unwrap = (message: Message, bytes: Buffer): unknown =>
-  decode({ 2: ["raw", nested(message)] }, new PbfReader(bytes.subarray(MAGIC.length)), bytes.length - MAGIC.length).raw;
+const unwrap = (message: Message, bytes: Buffer): Fields =>
+  decode({ 2: ["raw", nested(message)] }, new PbfReader(bytes.subarray(MAGIC.length)), bytes.length - MAGIC.length)
+    .raw as Fields;
 
-export const decodeList = (item: Message, bytes: Buffer): unknown =>
-  unwrap(
-    { 1: ["metadata", nested({ 2: ["resourceVersion", text], 3: ["continue", text] })], 2: ["items", repeated(item)] },
+const listMetadata = nested({ 2: ["resourceVersion", text], 3: ["continue", text] });
+
+/** Each item is decoded only when it is reached, so that a page is never in memory twice. */
+export function decodeList(item: Message, bytes: Buffer): unknown {
+  const encoded: Uint8Array[] = [];
+  const list = unwrap(
+    { 1: ["metadata", listMetadata], 2: ["items", (reader) => encoded.push(reader.readBytes())] },
     bytes,
   );
+  function* items(): Generator<Fields> {
+    for (const one of encoded) yield decode(item, new PbfReader(one), one.length);
+  }
+  return { metadata: list.metadata, items: items() };
+}
 
 /** The message of a Status, which is how the API server tells an error. */
-export const decodeCause = (bytes: Buffer): string =>
-  String((unwrap({ 3: ["message", text] }, bytes) as Fields).message);
+export const decodeCause = (bytes: Buffer): string => String(unwrap({ 3: ["message", text] }, bytes).message);

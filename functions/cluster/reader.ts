@@ -1,5 +1,5 @@
 import { serviceKeyOf } from "../plan/backend.ts";
-import { keyOf, type Named, type Rules, type Service } from "../plan/model.ts";
+import { type Key, keyOf, type Named, type Rules } from "../plan/model.ts";
 import { authServiceKeyOf, type RoutePolicy } from "../plan/policy.ts";
 import { ALL, includesNamespace, isEverything, type Scope, scopeOf, union } from "../plan/scope.ts";
 import { formatSelector } from "../plan/selector.ts";
@@ -8,7 +8,15 @@ import { messageOf } from "../runtime/errors.ts";
 import { hasStatus, type KubeApi, pathOf, RESOURCES } from "./api.ts";
 import { type HasMetadata, toClaimant } from "./objects.ts";
 import { toPolicy } from "./policy-spec.ts";
-import { getServices, getWorkloads, listWorkloads, MAX_BY_NAME, namesByNamespace } from "./workloads.ts";
+import {
+  type Found,
+  getServices,
+  getWorkloads,
+  listWorkloads,
+  MAX_BY_NAME,
+  namesByNamespace,
+  withPods,
+} from "./workloads.ts";
 
 /** Whether Deployments in this namespace may get routes. */
 export const isListed = ({ namespaces, caddyNamespace }: Rules, namespace: string): boolean =>
@@ -26,7 +34,7 @@ export class Reader {
   }
 
   /** Adds a scope to the view. An unlisted namespace reads as empty, so its routes go. */
-  async read(asked: Scope): Promise<void> {
+  async read(asked: Scope): Promise<this> {
     const byName = namesByNamespace([...asked.keys].filter((key) => !this.view.scope.keys.has(key)));
     const crowded = [...byName].filter(([, names]) => names.length > MAX_BY_NAME).map(([namespace]) => namespace);
     const scope = union([asked, scopeOf({ namespaces: crowded })]);
@@ -35,38 +43,46 @@ export class Reader {
     const listed = (namespace: string): boolean => isListed(this.#settings, namespace);
     const whole = isEverything(scope) ? this.#settings.namespaces : [...scope.namespaces].filter(listed);
     const partial = [...byName.keys()].filter((namespace) => listed(namespace) && !includesNamespace(scope, namespace));
+    const found = new Map<string, Found>();
+    const find = (namespace: string, names?: string[]): Promise<void> =>
+      this.#attempt("workloads", namespace, async () => {
+        found.set(
+          namespace,
+          await (names ? getWorkloads(this.#api, namespace, names) : listWorkloads(this.#api, namespace)),
+        );
+      });
     await Promise.all([
-      ...whole.map((namespace) => this.#workloads(namespace)),
-      ...partial.map((namespace) => this.#workloads(namespace, byName.get(namespace))),
+      ...whole.map((namespace) => find(namespace)),
+      ...partial.map((namespace) => find(namespace, byName.get(namespace))),
       scope.claims && this.#claims(),
     ]);
-    const inhabited = (namespace: string): boolean =>
-      (byName.get(namespace) ?? []).some((name) => this.view.workloads.has(keyOf({ namespace, name })));
-    const units = [...whole, ...partial.filter(inhabited)];
+
     // Policies are read after Pods, so that one which existed before a Pod was Ready is never missed.
-    const { policyNamespace } = this.#settings;
-    const cluster =
-      policyNamespace && (units.length > 0 || includesNamespace(scope, policyNamespace)) ? [policyNamespace] : [];
-    const policyUnits = units.includes(ALL) ? [ALL] : [...new Set([...units, ...cluster])];
-    await Promise.all(policyUnits.map((namespace) => this.#policies(namespace)));
+    const inhabited = [...whole, ...partial.filter((namespace) => found.get(namespace)?.deployments.length)];
+    await Promise.all([
+      ...[...found].map(([namespace, objects]) => this.#workloads(namespace, objects)),
+      ...this.#withPolicyNamespace(inhabited, scope).map((namespace) => this.#policies(namespace)),
+    ]);
+    return this;
   }
 
-  #workloads(namespace: string, names?: string[]): Promise<void> {
+  #withPolicyNamespace(namespaces: string[], scope: Scope): string[] {
+    const { policyNamespace } = this.#settings;
+    if (namespaces.includes(ALL)) return [ALL];
+    const applies = policyNamespace && (namespaces.length > 0 || includesNamespace(scope, policyNamespace));
+    return applies ? [...new Set([...namespaces, policyNamespace])] : namespaces;
+  }
+
+  #workloads(namespace: string, found: Found): Promise<void> {
     return this.#attempt("workloads", namespace, async () => {
-      const read = await (names ? getWorkloads(this.#api, namespace, names) : listWorkloads(this.#api, namespace));
-      const workloads = read.workloads.filter((workload) => this.#isListed(workload));
-      this.#keepServices(
-        await getServices(
-          this.#api,
-          workloads.flatMap((workload) => serviceKeyOf(workload) ?? []),
-        ),
-      );
+      const workloads = (await withPods(this.#api, found)).filter((workload) => this.#isListed(workload));
+      await this.#services(workloads.flatMap((workload) => serviceKeyOf(workload) ?? []));
       for (const workload of workloads) this.view.workloads.set(keyOf(workload), workload);
-      for (const pod of read.pods) {
+      for (const pod of found.pods) {
         if (!pod.started || pod.terminating || pod.hostNetwork) continue;
         this.view.addresses.set(pod.address, keyOf({ namespace: pod.namespace, name: pod.deployment ?? "" }));
       }
-      if (read.versions) this.view.versions.set(namespace, read.versions);
+      if (found.versions) this.view.versions.set(namespace, found.versions);
     });
   }
 
@@ -90,12 +106,7 @@ export class Reader {
       const policies = all.filter(
         (policy) => this.#isListed(policy) || policy.namespace === this.#settings.policyNamespace,
       );
-      this.#keepServices(
-        await getServices(
-          this.#api,
-          policies.flatMap((policy) => authServiceKeyOf(policy) ?? []),
-        ),
-      );
+      await this.#services(policies.flatMap((policy) => authServiceKeyOf(policy) ?? []));
       this.view.policies.delete(namespace);
       for (const policy of policies) {
         this.view.policies.set(policy.namespace, [...(this.view.policies.get(policy.namespace) ?? []), policy]);
@@ -137,7 +148,7 @@ export class Reader {
     return isListed(this.#settings, namespace);
   }
 
-  #keepServices(services: readonly Service[]): void {
-    for (const service of services) this.view.services.set(keyOf(service), service);
+  async #services(keys: readonly Key[]): Promise<void> {
+    for (const service of await getServices(this.#api, keys)) this.view.services.set(keyOf(service), service);
   }
 }

@@ -1,10 +1,10 @@
 import { WRITTEN } from "../plan/annotations.ts";
-import type { Claimant, Labels, Stored } from "../plan/model.ts";
+import type { Labels, Stored } from "../plan/model.ts";
 import type { Verdict } from "../plan/plan.ts";
 import { acceptanceOf, type JudgedPolicy } from "../plan/policy.ts";
 import { REASONS, type Refusal } from "../plan/reasons.ts";
 import { hasStatus, type KubeApi, pathOf, RESOURCES } from "./api.ts";
-import { type HasMetadata, toClaimant } from "./objects.ts";
+import type { HasMetadata } from "./objects.ts";
 
 /** What a Deployment's annotations should say. */
 export interface Status {
@@ -41,21 +41,20 @@ const CONFLICT_ATTEMPTS = 5;
  * Patches through `deployments/status`, which bumps no generation and needs no right to change the workload.
  * Resolves to the patch that was written, if any.
  */
-export async function writeStatus(api: KubeApi, deployment: Claimant, status: Status): Promise<Patch | undefined> {
+export async function writeStatus(api: KubeApi, deployment: Stored, status: Status): Promise<Patch | undefined> {
   const path = pathOf(RESOURCES.deployments, deployment.namespace, deployment.name);
-  let seen = deployment;
   for (let attempt = 1; ; attempt++) {
-    const annotations = annotationPatch(seen.annotations, status);
+    // The Deployment controller has often written since the pass, and a conflict costs far more than this read.
+    const { metadata } = (await api.get<HasMetadata>(path, { metadataOnly: true })) ?? {};
+    if (metadata?.uid !== deployment.uid) return undefined;
+    const annotations = annotationPatch(metadata.annotations ?? {}, status);
     if (!annotations) return undefined;
     try {
-      await api.patch(`${path}/status`, { metadata: { resourceVersion: seen.version, annotations } });
+      await api.patch(`${path}/status`, { metadata: { resourceVersion: metadata.resourceVersion, annotations } });
       return annotations;
     } catch (error) {
       if (!hasStatus(error, 404, 409) || attempt === CONFLICT_ATTEMPTS) throw error;
     }
-    const fresh = await api.get<HasMetadata>(path, { metadataOnly: true });
-    if (fresh?.metadata?.uid !== deployment.uid) return undefined;
-    seen = toClaimant(fresh);
   }
 }
 

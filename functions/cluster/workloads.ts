@@ -18,10 +18,12 @@ import { DEPLOYMENT, POD } from "./protobuf.ts";
 /** Up to this many objects are fetched by name; for more, a list is cheaper. */
 export const MAX_BY_NAME = 32;
 
-export interface Workloads {
-  workloads: Workload[];
-  /** Every Pod that was seen, whoever owns it. */
+/** Deployments and Pods as they were read, before `withPods` gives each Pod to its owner. */
+export interface Found {
+  deployments: Workload[];
   pods: OwnedPod[];
+  /** Those that are known so far. */
+  ownerships: Ownership[];
   versions?: Versions;
 }
 
@@ -31,39 +33,35 @@ type Ownership = [string | undefined, string | undefined];
 const toOwnership = (raw: HasMetadata): Ownership => [raw.metadata?.uid, controllerOf(raw, "Deployment")?.uid];
 
 /** Every Deployment of a namespace, or of `ALL`. */
-export async function listWorkloads(api: KubeApi, namespace: string): Promise<Workloads> {
+export async function listWorkloads(api: KubeApi, namespace: string): Promise<Found> {
   const [deployments, replicaSets] = await Promise.all([
     api.list(pathOf(RESOURCES.deployments, namespace), toWorkload, { message: DEPLOYMENT }),
     api.list(pathOf(RESOURCES.replicaSets, namespace), toOwnership, { metadataOnly: true }),
   ]);
   // Pods change fastest, so they come last. A new one's ReplicaSet may then be missing from its list.
   const pods = await api.list(pathOf(RESOURCES.pods, namespace), toPod, { message: POD });
-  const listed = new Set(replicaSets.items.map(([uid]) => uid));
-  const later = await getOwners(
-    api,
-    pods.items.filter((pod) => !listed.has(pod.replicaSet?.uid)),
-  );
   return {
-    workloads: withPods(deployments.items, pods.items, [...replicaSets.items, ...later]),
+    deployments: deployments.items,
     pods: pods.items,
+    ownerships: replicaSets.items,
     versions: { Deployment: deployments.version, Pod: pods.version },
   };
 }
 
 /** The named Deployments of one namespace, as far as they exist. */
-export async function getWorkloads(api: KubeApi, namespace: string, names: readonly string[]): Promise<Workloads> {
+export async function getWorkloads(api: KubeApi, namespace: string, names: readonly string[]): Promise<Found> {
   const found = await Promise.all(
     names.map((name) => api.get<V1Deployment>(pathOf(RESOURCES.deployments, namespace, name))),
   );
   const deployments = found.flatMap((raw) => (raw ? [toWorkload(raw)] : []));
   const running = deployments.filter(({ replicas }) => replicas > 0);
-  if (running.length === 0) return { workloads: deployments, pods: [] };
+  if (running.length === 0) return { deployments, pods: [], ownerships: [] };
 
   const { items: pods } = await api.list(pathOf(RESOURCES.pods, namespace), toPod, {
     message: POD,
     labelSelector: jointSelector(running),
   });
-  return { workloads: withPods(deployments, pods, await getOwners(api, pods)), pods };
+  return { deployments, pods, ownerships: [] };
 }
 
 /** Selects at least the Pods of all these Deployments, so that one list serves them all. */
@@ -73,6 +71,20 @@ function jointSelector(deployments: readonly SelectingWorkload[]): string {
     return values.includes("") ? [] : [{ key, operator: "In", values: [...new Set(values)] }];
   });
   return formatSelector(requirements);
+}
+
+/** Ownership goes by uid: a Deployment that was deleted and made again does not inherit the old one's Pods. */
+export async function withPods(api: KubeApi, { deployments, pods, ownerships }: Found): Promise<Workload[]> {
+  const deploymentOf = new Map(ownerships);
+  const unknown = pods.filter((pod) => !deploymentOf.has(pod.replicaSet?.uid));
+  for (const ownership of await getOwners(api, unknown)) deploymentOf.set(...ownership);
+
+  const byUid = new Map<string | undefined, Workload>(deployments.map((deployment) => [deployment.uid, deployment]));
+  for (const pod of pods) {
+    const owner = pod.replicaSet && byUid.get(deploymentOf.get(pod.replicaSet.uid));
+    if (owner?.namespace === pod.namespace) owner.pods.push(pod);
+  }
+  return deployments;
 }
 
 async function getOwners(api: KubeApi, pods: readonly OwnedPod[]): Promise<Ownership[]> {
@@ -111,15 +123,4 @@ export function namesByNamespace(keys: Iterable<Key>): Map<string, string[]> {
     names.set(namespaceOf(key), list);
   }
   return names;
-}
-
-/** Ownership goes by uid: a Deployment that was deleted and made again does not inherit the old one's Pods. */
-function withPods(deployments: Workload[], pods: readonly OwnedPod[], ownerships: Ownership[]): Workload[] {
-  const deploymentOf = new Map(ownerships);
-  const byUid = new Map<string | undefined, Workload>(deployments.map((deployment) => [deployment.uid, deployment]));
-  for (const pod of pods) {
-    const owner = pod.replicaSet && byUid.get(deploymentOf.get(pod.replicaSet.uid));
-    if (owner?.namespace === pod.namespace) owner.pods.push(pod);
-  }
-  return deployments;
 }

@@ -1,8 +1,6 @@
-import type { KubeApi } from "../cluster/api.ts";
-import { Reader } from "../cluster/reader.ts";
-import type { Rules } from "../plan/model.ts";
+import type { Reader } from "../cluster/reader.ts";
 import { type Plan, type PlanInput, plan } from "../plan/plan.ts";
-import { isEmpty, type Scope } from "../plan/scope.ts";
+import { isEmpty } from "../plan/scope.ts";
 import type { Failure, View } from "../plan/view.ts";
 
 export interface Observation {
@@ -12,19 +10,12 @@ export interface Observation {
   unmet: Failure[];
 }
 
-/** Reads a scope and plans it against what Caddy held, widening the scope for as long as the plan needs more. */
-export async function observe(
-  api: KubeApi,
-  settings: Rules,
-  scope: Scope,
-  caddy: Omit<PlanInput, "rules" | "view">,
-): Promise<Observation> {
-  const reader = new Reader(api, settings);
+/** Plans what a reader has read against what Caddy held, widening the scope for as long as the plan needs more. */
+export async function observe(reader: Reader, input: Omit<PlanInput, "view">): Promise<Observation> {
   const { view } = reader;
-  await reader.read(scope);
   const inScope = view.failures.filter(({ part }) => part !== "claims");
   for (;;) {
-    const planned = plan({ ...caddy, rules: settings, view });
+    const planned = plan({ ...input, view });
     if (isEmpty(planned.needs)) {
       return { plan: planned, view, unmet: view.failures.filter((failure) => !inScope.includes(failure)) };
     }

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { WriteResult } from "../caddy/admin.ts";
 import type { Caddy, Snapshot } from "../caddy/caddy.ts";
 import type { KubeApi } from "../cluster/api.ts";
+import { Reader } from "../cluster/reader.ts";
 import { MAX_BY_NAME } from "../cluster/workloads.ts";
 import { namespaceOf, type Rules } from "../plan/model.ts";
 import { EVERYTHING, includesNamespace, isEmpty, NOTHING, type Scope, scopeOf, union } from "../plan/scope.ts";
@@ -25,6 +26,9 @@ export interface Pass extends Observation {
   changes: Change[];
 }
 
+type Written = Pick<Pass, "write" | "changes">;
+
+const NO_WRITE: Written = { write: "none", changes: [] };
 const MAX_UNKNOWN_WRITES = 5;
 
 /** Makes passes over one Caddy: read it, read Kubernetes, plan, and write once if anything differs. */
@@ -39,6 +43,8 @@ export class Reconciler {
   readonly #caddy: Caddy;
   readonly #around: Surroundings;
   readonly #quarantine = new Quarantine();
+  /** The last pass found Caddy right or made it so. */
+  #settled = false;
   /** A write of unknown outcome. It can still land for as long as Caddy's ETag is the one it was guarded with. */
   #doubt: { etag: string; revision: string; changes: Change[]; count: number } | undefined;
 
@@ -59,30 +65,27 @@ export class Reconciler {
     const blind =
       !snapshot.stamp && settings.namespaces.every((namespace) => failed(seen.view, "workloads", namespace));
     const differs = !isEmpty(seen.plan.touched) || (!snapshot.intact && !blind);
-    if (!differs && !this.#doubt) return { ...seen, write: "none", changes: landed };
-
-    const { write, changes } = await this.#write(snapshot, seen);
+    const { write, changes } = differs || this.#doubt ? await this.#write(snapshot, seen) : NO_WRITE;
+    this.#settled = write === "none" || write === "applied";
     return { ...seen, write, changes: [...landed, ...changes] };
   }
 
   /**
    * Caddy comes first: its ETag then proves that nobody wrote since before our read of Kubernetes.
-   * The last pass's read will do for that, so a new one runs alongside and only has to show the same ETag.
+   * If Caddy still has the revision that the last pass left, that proves the same, so both reads start at once.
    */
   async #read(asked: Scope): Promise<{ snapshot: Snapshot; seen: Observation }> {
-    const last = this.snapshot;
-    const early = last && last.stamp?.revision === this.revision && last.intact && asked.namespaces.size === 0;
-    const [snapshot, seen] = await Promise.all([this.#caddy.read(), early ? this.#observe(asked, last) : undefined]);
-    return { snapshot, seen: seen && snapshot.etag === last?.etag ? seen : await this.#observe(asked, snapshot) };
-  }
-
-  #observe(asked: Scope, snapshot: Snapshot): Promise<Observation> {
     const { api, settings } = this.#around;
-    return observe(api.until(Date.now() + EVENT_DEADLINE_MS), settings, this.#widen(asked, snapshot), {
-      table: snapshot.table,
-      site: snapshot.site,
-      rejection: (route) => this.#quarantine.rejection(route),
-    });
+    const read = (scope: Scope): Promise<Reader> =>
+      new Reader(api.until(Date.now() + EVENT_DEADLINE_MS), settings).read(scope);
+    const early = this.#settled && read(asked);
+    this.#settled = false;
+    const snapshot = await this.#caddy.read();
+    const { table, site, intact, stamp } = snapshot;
+    const undisturbed = intact && stamp?.revision === this.revision;
+    const reader = await (early && undisturbed ? early : read(this.#widen(asked, snapshot)));
+    const rejection = (route: Route): string | undefined => this.#quarantine.rejection(route);
+    return { snapshot, seen: await observe(reader, { rules: settings, table, site, rejection }) };
   }
 
   #widen(asked: Scope, { intact, stamp }: Snapshot): Scope {
@@ -99,7 +102,7 @@ export class Reconciler {
     this.owed = scopeOf({ namespaces: [...unread, ...failures] });
   }
 
-  async #write(base: Snapshot, { plan }: Observation): Promise<Pick<Pass, "write" | "changes">> {
+  async #write(base: Snapshot, { plan }: Observation): Promise<Written> {
     const stamp = { revision: randomUUID(), pending: compact(union([plan.touched, this.owed])) };
     let { routes } = plan.table;
     const writeWithout = async (withheld: ReadonlySet<Route>): Promise<WriteResult> => {
