@@ -1,4 +1,3 @@
-import { keyOf } from "../plan/model.ts";
 import type { Outcome } from "../reconcile/router.ts";
 
 /** What a direct caller is told, and what `caddy-router sync` prints. */
@@ -11,14 +10,12 @@ export interface Result {
 
 const count = (amount: number, noun: string): string => `${amount} ${noun}${amount === 1 ? "" : "s"}`;
 
-export function resultOf({ changes, verdicts, failures }: Outcome): Result {
+export function resultOf({ changes, refusals, failures }: Outcome): Result {
   const changed = changes.length > 0 ? `${count(changes.length, "route")} changed.` : "Nothing to change.";
   return {
     summary: failures.length > 0 ? `Not done: ${failures[0]}` : changed,
     changes: changes.map(({ action, route: { id, host, upstream } }) => ({ action, id, host, upstream })),
-    reasons: verdicts.flatMap(({ workload, refusals }) =>
-      refusals.map((refusal) => ({ deployment: keyOf(workload), ...refusal })),
-    ),
+    reasons: [...refusals].flatMap(([deployment, all]) => all.map((refusal) => ({ deployment, ...refusal }))),
     errors: failures,
   };
 }

@@ -1,5 +1,6 @@
 import type { Caddy } from "../caddy/caddy.ts";
-import type { Verdict } from "../plan/plan.ts";
+import type { Key } from "../plan/model.ts";
+import type { Refusal } from "../plan/reasons.ts";
 import {
   EVERYTHING,
   includes,
@@ -25,7 +26,7 @@ import { RevisionWatch } from "./revision-watch.ts";
 /** What became of one hint on one replica. */
 export interface Report {
   changes: Change[];
-  verdicts: Verdict[];
+  refusals: Map<Key, Refusal[]>;
   /** The reads of Kubernetes that the hint depended on, and that failed. */
   failures: string[];
   /** Why Caddy itself failed. */
@@ -84,7 +85,7 @@ export class Replica {
   /** Resolves once a pass that began after this call, and its clean pass, are done. It never rejects. */
   sync({ scope, cause }: Hint): Promise<Report> {
     return new Promise((resolve) => {
-      this.#waiters.push({ scope, cause, resolve, report: { changes: [], verdicts: [], failures: [] } });
+      this.#waiters.push({ scope, cause, resolve, report: { changes: [], refusals: new Map(), failures: [] } });
       this.#noteEvent();
       this.#start();
     });
@@ -186,7 +187,11 @@ function settle(waiter: Waiter, { plan, view, unmet, write, changes }: Pass): bo
   report.changes = report.changes.concat(changes);
   const keys =
     scope.namespaces.size > 0 ? [...plan.verdicts.keys()].filter((key) => includes(scope, key)) : [...scope.keys];
-  report.verdicts = report.verdicts.concat(keys.flatMap((key) => plan.verdicts.get(key) ?? []));
+  for (const key of keys) {
+    const refusals = plan.verdicts.get(key)?.refusals;
+    if (refusals?.length) report.refusals.set(key, refusals);
+    else report.refusals.delete(key);
+  }
 
   const cleanInPart = write !== "unknown" && concerned && !isEmpty(concerned) && !overlaps(concerned, plan.touched);
   const done = write === "none" || Boolean(cleanInPart);

@@ -1,10 +1,7 @@
 import type { KubeApi } from "../cluster/api.ts";
 import { recordResync } from "../cluster/lease.ts";
 import { noReplicas } from "../cluster/replicas.ts";
-import { keyOf } from "../plan/model.ts";
-import type { Verdict } from "../plan/plan.ts";
 import { EVERYTHING, isEmpty, isEverything, NOTHING } from "../plan/scope.ts";
-import type { Change } from "../plan/table.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { type Send, sender } from "../runtime/http.ts";
 import type { Gauges } from "../runtime/instruments.ts";
@@ -27,15 +24,10 @@ export interface RouterParts {
   connect?(url: string): Send;
 }
 
-/** What became of one hint. */
-export interface Outcome {
-  changes: Change[];
-  verdicts: Verdict[];
-  /** Any of these means that the event should be sent again. */
-  failures: string[];
-}
+/** What became of one hint on all replicas. Any failure means that the event should be sent again. */
+export type Outcome = Omit<Report, "error">;
 
-const failure = (...failures: string[]): Outcome => ({ changes: [], verdicts: [], failures });
+const failure = (...failures: string[]): Outcome => ({ changes: [], refusals: new Map(), failures });
 
 /** Hands each hint to every Caddy replica, and tries again by itself what has failed. */
 export class Router {
@@ -173,18 +165,10 @@ function audience(members: readonly Member[], hint: Hint): readonly Member[] {
 
 /** Replicas mostly report the same, so each route and Deployment is listed once, as it was last. */
 function merge(reports: readonly Report[], errors: string[]): Outcome {
-  const distinct = <T>(items: T[], key: (item: T) => string): T[] => [
-    ...new Map(items.map((item) => [key(item), item])).values(),
-  ];
+  const changes = new Map(reports.flatMap(({ changes }) => changes.map((change) => [change.route.id, change])));
   return {
-    changes: distinct(
-      reports.flatMap(({ changes }) => changes),
-      ({ route }) => route.id,
-    ),
-    verdicts: distinct(
-      reports.flatMap(({ verdicts }) => verdicts),
-      ({ workload }) => keyOf(workload),
-    ),
+    changes: [...changes.values()],
+    refusals: new Map(reports.flatMap(({ refusals }) => [...refusals])),
     failures: [...errors, ...reports.flatMap(({ failures }) => failures)],
   };
 }
