@@ -7,9 +7,9 @@ import type { Mapping } from "./render.ts";
 
 /** Reads back what `renderRoute` wrote. A mapping that we could not have written is left out. */
 export function parseRoute(ours: CaddyRoute | undefined): { table: Table; stamp: Stamp } | undefined {
-  const handlers = ours?.handle ?? [];
-  const steps = handlers.flatMap(({ routes }) => routes ?? []);
-  const memo = parseMemo(steps.flatMap(({ handle }) => handle ?? []).find((handler) => handler["@id"] === MEMO_ID));
+  const outer = ours?.handle ?? [];
+  const handlers = [...outer, ...outer.flatMap(({ routes }) => routes ?? []).flatMap(({ handle }) => handle ?? [])];
+  const memo = parseMemo(handlers.find((handler) => handler["@id"] === MEMO_ID));
   if (!memo) return undefined;
 
   const byHost = new Map<string, Route>();
