@@ -10,7 +10,7 @@ import { chart, type Panel } from "./chart.ts";
 import { measureColdStart } from "./cold-start.ts";
 import { baseline, traefik, us } from "./contenders.ts";
 import { measureLatency } from "./latency.ts";
-import { measureBacklog, measureBurst, measureSwaps, populate } from "./load.ts";
+import { awaitControllers, measureBacklog, measureBurst, measureSwaps, populate } from "./load.ts";
 import { median, nameAt, quantile, timed } from "./measure.ts";
 import { measureThroughput } from "./throughput.ts";
 
@@ -23,9 +23,10 @@ const { values: flags } = parseArgs({
     bursts: { type: "string", default: "1" },
   },
 });
-const { sizes, main, rounds, swaps, loadMs } = flags.tiny
-  ? { sizes: [10], main: 10, rounds: 1, swaps: 5, loadMs: 200 }
-  : { sizes: [100, 1_000, ...(flags.large ? [10_000] : [])], main: 1_000, rounds: 9, swaps: 100, loadMs: 2_000 };
+const { sizes, main, rounds, swaps } = flags.tiny
+  ? { sizes: [10], main: 10, rounds: 1, swaps: 5 }
+  : { sizes: [100, 1_000, ...(flags.large ? [10_000] : [])], main: 1_000, rounds: 9, swaps: 100 };
+const LOAD_MS = 400;
 
 const row = (what: string, result: string) => console.log(`  ${what.padEnd(46)}${result}`);
 const ms = (value: number) => `${Math.round(value)} ms`;
@@ -62,8 +63,8 @@ for (const [index, size] of sizes.entries()) {
   const resyncs = [];
   for (const _ of range(Math.min(rounds, 5))) resyncs.push(await timed(resync));
   row("Full resync", ms(median(resyncs)));
-  const { single, ours } = await measureThroughput(sandbox, Math.min(rounds, 5), loadMs);
-  row("Requests/s to the last host", `${Math.round(ours)}, ${Math.round((100 * ours) / single)}% of a single route's`);
+  const { perSecond, share } = await measureThroughput(sandbox, 3 * rounds, LOAD_MS);
+  row("Requests/s to the last host", `${Math.round(perSecond)}, ${Math.round(100 * share)}% of a single route's`);
   if (size === main) await underLoad(size);
   row("Peak RSS: function", `${Math.round(activator.process.peakRssMb())} MB`);
   for (const { name, peakRssMb } of contenders)
@@ -100,7 +101,7 @@ async function grow(from: number, to: number) {
   const { drop } = relay;
   relay.drop = () => true;
   await populate(sandbox, from, to);
-  await sandbox.quiet();
+  await awaitControllers(sandbox);
   relay.drop = drop;
   const addresses = new Map(
     [...sandbox.kubelet.running.values()].reverse().map(({ pod, address }) => [pod.metadata.labels.app, address]),
@@ -108,7 +109,7 @@ async function grow(from: number, to: number) {
   const backends = range(to).map((index): [string, string] => [nameAt(index), addresses.get(nameAt(index))]);
   for (const contender of contenders) await contender.fill(backends);
   await until(async () => (await relay.ping()).at(-1) === 204, { timeoutMs: 600_000 });
-  await sandbox.quiet();
+  await awaitControllers(sandbox);
 }
 
 async function underLoad(size: number) {

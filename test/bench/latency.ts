@@ -1,8 +1,9 @@
+import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { range } from "../sandbox/waiting.ts";
 import type { Contender } from "./contenders.ts";
-import { nameAt, rightAnswer, timed } from "./measure.ts";
+import { nameAt, podBehind, rightAnswer, timed } from "./measure.ts";
 
 /** Longer than Traefik's default throttle, so that every sample finds it at rest. */
 const TRAEFIK_REST_MS = 2_100;
@@ -20,7 +21,10 @@ export async function measureLatency(sandbox: Sandbox, contenders: Contender[], 
     const write = await contender.prepare(name, pod, isNew);
     await sandbox.quiet();
     await sleep(contender.name === "Traefik" ? TRAEFIK_REST_MS : contender.peakRssMb ? size / 4 : 0);
+    assert.notEqual(await podBehind(contender.url, name), pod.name, `${contender.name} was right before the write`);
     const took = await timed(() => Promise.all([write(), rightAnswer(contender.url, name, pod.name)]));
+    // Traefik's write leaves the Pod unready, and its rollout has to end before the next one.
+    await pod.setReady(true);
     await sandbox.quiet();
     return took;
   }

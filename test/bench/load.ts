@@ -17,6 +17,14 @@ export async function populate(sandbox: Sandbox, from: number, to: number) {
   return readyAt.at(-1);
 }
 
+/** The controllers work through their queue in order, so one rollout shows that their backlog is gone. */
+export async function awaitControllers(sandbox: Sandbox) {
+  const old = await sandbox.pod(nameAt(0));
+  await sandbox.rollOut(nameAt(0));
+  await until(() => sandbox.pod(nameAt(0), old), PATIENT);
+  await sandbox.quiet();
+}
+
 /** New Deployments all at once, into an empty cluster. */
 export async function measureBurst(sandbox: Sandbox, size: number, serial: boolean) {
   const { relay, caddy, activator } = sandbox;

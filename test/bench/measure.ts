@@ -14,11 +14,11 @@ export async function timed(work: () => Promise<unknown>) {
 
 const agent = new Agent({ keepAlive: true });
 
+export const podBehind = async (url: string, name: string) =>
+  (await call(url, { agent, headers: { host: `${name}.example.com` } })).headers["x-pod"];
+
 /** Asks a proxy every 5 ms until the host is answered by this Pod. */
 export const rightAnswer = (url: string, name: string, pod: string) =>
-  until(async () => (await call(url, { agent, headers: { host: `${name}.example.com` } })).headers["x-pod"] === pod, {
-    everyMs: 5,
-    timeoutMs: 300_000,
-  });
+  until(async () => (await podBehind(url, name)) === pod, { everyMs: 5, timeoutMs: 300_000 });
 
 export const nameAt = (index: number) => `ws-${String(index).padStart(5, "0")}`;

@@ -3,9 +3,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { listen } from "../sandbox/network.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { range, until } from "../sandbox/waiting.ts";
-import { median } from "./measure.ts";
+import { median, nameAt } from "./measure.ts";
 
-const HOST = "zzz.example.com";
+const NAME = nameAt(99_999);
+const HOST = `${NAME}.example.com`;
 const CONNECTIONS = 16;
 
 /** Client and backend are bare sockets, so that nearly all of the time is Caddy's. */
@@ -26,10 +27,10 @@ async function requestsPerSecond(url: string, ms: number) {
   return answered / (ms / 1000);
 }
 
-/** Through our Caddy to the host that sorts last, beside a Caddy with that one route. */
+/** Through our Caddy to the host that sorts last, which ends its map, in turns with a Caddy that has that one route. */
 export async function measureThroughput(sandbox: Sandbox, rounds: number, ms: number) {
-  await sandbox.deploy("zzz", { annotations: { "default.port": "8090" } });
-  const { address } = await sandbox.pod("zzz");
+  await sandbox.deploy(NAME, { annotations: { "default.port": "8090" } });
+  const { address } = await sandbox.pod(NAME);
   const answer = (socket) =>
     socket.on("error", () => {}).on("data", () => socket.write("HTTP/1.1 204 No Content\r\n\r\n"));
   const backend = await listen(createServer(answer), address, 8090);
@@ -43,7 +44,7 @@ export async function measureThroughput(sandbox: Sandbox, rounds: number, ms: nu
     ours.push(await requestsPerSecond(sandbox.caddy.url, ms));
   }
   backend.close();
-  await Promise.all([single.stop(), sandbox.remove("zzz")]);
+  await Promise.all([single.stop(), sandbox.remove(NAME)]);
   await sandbox.quiet();
-  return { single: median(one), ours: median(ours) };
+  return { perSecond: median(ours), share: median(ours.map((rate, round) => rate / one[round])) };
 }
