@@ -7,7 +7,7 @@ import { renderMemo, type Stamp } from "./memo.ts";
 /** Matched as a header, not as a host, so that Caddy orders no certificate for it. */
 export const READY_HOST = "ready.caddy-router.invalid";
 
-/** Caddy scans a map from the top on each request, so a long one is split. That lists each host again, so it starts late. */
+/** Caddy scans a map from the top on each request, so a long one is split, at the cost of a slower reload. */
 const SPLIT_ABOVE = 1_250;
 const PART_SIZE = 625;
 
