@@ -114,8 +114,9 @@ test("a waiting rival does not get the host when Caddy is refilled while the hol
 });
 
 test("neither a Pod with a nonsense owner nor a status that cannot be written fails a resync", async () => {
+  // An API group that the garbage collector cannot look up, or it would delete the Pod.
   const ownerReferences = [
-    { apiVersion: "apps/v1", kind: "ReplicaSet", name: "x/status", uid: "none", controller: true },
+    { apiVersion: "unknown.example/v1", kind: "ReplicaSet", name: "x/status", uid: "none", controller: true },
   ];
   const metadata = { namespace: "default", name: "odd", labels: { app: "odd" }, ownerReferences };
   await sandbox.kube.create({ kind: "Pod", metadata, spec: { containers: [{ name: "app", image: "stand-in" }] } });
@@ -125,6 +126,7 @@ test("neither a Pod with a nonsense owner nor a status that cannot be written fa
   await serves("stuffed");
   assert.deepEqual(await sandbox.relay.ping(), [204]);
   assert.equal((await statusOf("stuffed")).url, undefined);
+  await sandbox.kube.delete("Pod", "default", "odd");
 });
 
 test("two 429s with Retry-After are waited out", async () => {
