@@ -26,7 +26,6 @@ const { values: flags } = parseArgs({
 const { sizes, main, rounds, swaps } = flags.tiny
   ? { sizes: [10], main: 10, rounds: 1, swaps: 5 }
   : { sizes: [100, 1_000, ...(flags.large ? [10_000] : [])], main: 1_000, rounds: 9, swaps: 100 };
-const LOAD_MS = 400;
 
 const row = (what: string, result: string) => console.log(`  ${what.padEnd(46)}${result}`);
 const ms = (value: number) => `${Math.round(value)} ms`;
@@ -63,7 +62,7 @@ for (const [index, size] of sizes.entries()) {
   const resyncs = [];
   for (const _ of range(Math.min(rounds, 5))) resyncs.push(await timed(resync));
   row("Full resync", ms(median(resyncs)));
-  const { perSecond, share } = await measureThroughput(sandbox, 3 * rounds, LOAD_MS);
+  const { perSecond, share } = await measureThroughput(sandbox, 3 * rounds);
   row("Requests/s to the last host", `${Math.round(perSecond)}, ${Math.round(100 * share)}% of a single route's`);
   if (size === main) await underLoad(size);
   row("Peak RSS: function", `${Math.round(activator.process.peakRssMb())} MB`);

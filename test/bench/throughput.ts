@@ -8,9 +8,10 @@ import { median, nameAt } from "./measure.ts";
 const NAME = nameAt(99_999);
 const HOST = `${NAME}.example.com`;
 const CONNECTIONS = 16;
+const LOAD_MS = 400;
 
 /** Client and backend are bare sockets, so that nearly all of the time is Caddy's. */
-async function requestsPerSecond(url: string, ms: number) {
+async function requestsPerSecond(url: string) {
   const { hostname, port } = new URL(url);
   const request = `GET / HTTP/1.1\r\nHost: ${HOST}\r\n\r\n`;
   let answered = 0;
@@ -22,13 +23,13 @@ async function requestsPerSecond(url: string, ms: number) {
       socket.write(request);
     });
   });
-  await sleep(ms);
+  await sleep(LOAD_MS);
   for (const socket of sockets) socket.destroy();
-  return answered / (ms / 1000);
+  return answered / (LOAD_MS / 1000);
 }
 
 /** Through our Caddy to the host that sorts last, which ends its map, in turns with a Caddy that has that one route. */
-export async function measureThroughput(sandbox: Sandbox, rounds: number, ms: number) {
+export async function measureThroughput(sandbox: Sandbox, rounds: number) {
   await sandbox.deploy(NAME, { annotations: { "default.port": "8090" } });
   const { address } = await sandbox.pod(NAME);
   const answer = (socket) =>
@@ -40,8 +41,8 @@ export async function measureThroughput(sandbox: Sandbox, rounds: number, ms: nu
 
   const [one, ours] = [[], []];
   for (const _ of range(rounds)) {
-    one.push(await requestsPerSecond(single.url, ms));
-    ours.push(await requestsPerSecond(sandbox.caddy.url, ms));
+    one.push(await requestsPerSecond(single.url));
+    ours.push(await requestsPerSecond(sandbox.caddy.url));
   }
   backend.close();
   await Promise.all([single.stop(), sandbox.remove(NAME)]);

@@ -10,14 +10,13 @@ const options = {
   annotations: { ports: ports.join() },
   ports: Object.fromEntries([8089, ...ports].map((port) => [`p${port}`, port])),
 };
-const targeting = (name: string) => [{ group: "apps", kind: "Deployment", name }];
 
 // 1,400 hosts, which is more than one map holds.
 const { sandbox, visit, serves, answers } = useSandbox(async (sandbox) => {
   await sandbox.install();
   const auth = { basic: { users: [{ name: "dev", bcrypt: SECRET_HASH }] } };
-  await sandbox.kube.create(policy("login", { targetRefs: targeting("ws33"), auth }));
-  await sandbox.kube.create(policy("page", { targetRefs: targeting("slow"), startingPage: true }));
+  await sandbox.kube.create(policy("login", { targetRefs: [{ name: "ws33" }], auth }));
+  await sandbox.kube.create(policy("page", { targetRefs: [{ name: "slow" }], startingPage: true }));
   await sandbox.deploy("slow", { held: true });
   await inParallel(names, 8, (name) => sandbox.deploy(name, options));
   for (const name of names) await serves(`${name}-3018`, name, { headers: basic("dev") });
