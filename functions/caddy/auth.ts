@@ -1,5 +1,5 @@
 import type { BasicAuth, ForwardAuth, ResolvedForwardAuth } from "../plan/policy.ts";
-import { type CaddyRoute, type Handler, literal, VARS, variable } from "./json.ts";
+import { type CaddyRoute, type Handler, literal, UNPOOLED, VARS, variable } from "./json.ts";
 
 /** Many servers read `X_User` as `X-User`, so behind forward auth no header with an underscore passes. */
 export const UNDERSCORED = "*_*";
@@ -44,6 +44,7 @@ export function forwardAuth(auth: ResolvedForwardAuth): Handler {
   return {
     handler: "reverse_proxy",
     upstreams: [{ dial: auth.upstream }],
+    transport: UNPOOLED,
     rewrite: { method: "GET", uri },
     headers: {
       request: {

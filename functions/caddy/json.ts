@@ -40,6 +40,13 @@ export const VARS = {
   name: "caddy_router_name",
 } as const;
 
+/**
+ * The transport of every proxy that runs before the Pod's. With a pool, a dial can finish after another connection
+ * has served the call. Caddy then gives it the next proxy's address, and later calls go to the Pod, whose 200
+ * admits anyone (caddyserver/caddy#7859).
+ */
+export const UNPOOLED = { protocol: "http", keep_alive: { enabled: false } } as const;
+
 export const plainAnswer = (status: number, text: string): Handler => ({
   handler: "static_response",
   status_code: status,

@@ -141,6 +141,15 @@ test("behind forward auth the Pod gets the identity and not the login cookie, an
   socket.close();
 });
 
+test("Caddy pools no connection to the auth service, since a pooled one can lead to the Pod", async () => {
+  await sandbox.quiet();
+  seen.length = 0;
+  for (const _ of range(5)) await serves("ide", "ide", signedIn("dev"));
+  const reuses = (key: string) =>
+    seen.some(({ deployment, reusedConnection }) => deployment === key && reusedConnection);
+  assert.deepEqual([reuses("default/login"), reuses("default/ide")], [false, true]);
+});
+
 test("a port can be public beside a private IDE, and still gets no login cookie", async () => {
   await attach("public", { targetRefs: [{ name: "ide", sectionName: "web" }], auth: { none: {} } });
   await serves("ide-3000", "ide");

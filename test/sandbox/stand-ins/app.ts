@@ -22,8 +22,9 @@ export async function serveApp(pod, address: string, onRequest: (seen) => void) 
   const upgraded = new Set<{ destroy(): void }>();
 
   const serverOn = (port: number) => {
-    const note = ({ method, url, headers }) => {
-      const seen = { deployment, pod: name, port, method, url, headers };
+    const note = ({ method, url, headers, socket }) => {
+      socket.requests = (socket.requests ?? 0) + 1;
+      const seen = { deployment, pod: name, port, method, url, headers, reusedConnection: socket.requests > 1 };
       onRequest(seen);
       return seen;
     };
