@@ -13,7 +13,7 @@ const block = (head: string, lines: readonly string[]): string[] => [
 ];
 
 /** No mode contacts a certificate authority. */
-export function caddyfile({ tls, settings: { baseDomain, caddyServerName } }: Installation): string {
+export function caddyfile({ tls, http2, settings: { baseDomain, caddyServerName } }: Installation): string {
   // The kubelet's probe names no server, so it gets the wildcard certificate.
   const withTls = [`https_port ${PORTS.https}`, `default_sni *.${baseDomain}`];
   const redirect = block(`:${PORTS.http}`, ["redir https://{host}{uri} 308"]);
@@ -29,13 +29,17 @@ export function caddyfile({ tls, settings: { baseDomain, caddyServerName } }: In
     },
   }[tls];
 
+  const protocols = ["h1", ...(http2 ? ["h2"] : []), ...(http2 && tls === "none" ? ["h2c"] : [])].join(" ");
   const global = block("", [
     "admin localhost:2019",
     "persist_config off",
     `http_port ${PORTS.http}`,
     ...options,
     ...block("log", ["exclude admin.api"]),
-    ...block(`servers :${tls === "none" ? PORTS.http : PORTS.https}`, [`name ${caddyServerName}`, "protocols h1 h2"]),
+    ...block(`servers :${tls === "none" ? PORTS.http : PORTS.https}`, [
+      `name ${caddyServerName}`,
+      `protocols ${protocols}`,
+    ]),
   ]);
   const gate = block(`:${PORTS.admin}`, [
     ...block("@admitted", [`header Authorization "Bearer ${TOKEN}"`, `not vars ${TOKEN} ""`]),

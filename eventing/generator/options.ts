@@ -49,6 +49,7 @@ export const INSTALL = {
     "none, internal or secret; without it, secret if TLS_SECRET is set, else none",
   ),
   tlsSecret: optional(objectName, "The kubernetes.io/tls Secret that holds a wildcard certificate"),
+  http2: withDefault(is.boolean, "false", "Also serves HTTP/2, whose connections can outlive a route or a policy"),
   readinessProbe: withDefault(is.boolean, "true", "Keeps a Caddy unready until it has our route"),
 };
 

@@ -569,7 +569,7 @@ data:
     	}
     	servers :8080 {
     		name public
-    		protocols h1 h2
+    		protocols h1
     	}
     }
 
@@ -636,7 +636,7 @@ spec:
       labels:
         app.kubernetes.io/name: caddy-router-proxy
       annotations:
-        gitspace.caddy/caddyfile: a3aa4ca0473992ce
+        gitspace.caddy/caddyfile: 45d6559d380308d8
     spec:
       automountServiceAccountToken: false
       securityContext:

@@ -11,6 +11,21 @@ export const hasCatchAll = (server: Server, baseDomain: string): boolean =>
       match.some(({ host, ...rest }) => Object.keys(rest).length === 0 && (host?.includes(`*.${baseDomain}`) ?? true)),
   );
 
+/** Caddy adds TLS by itself on its HTTPS port, and on any but its HTTP port once a route names a host. */
+async function servesTls(admin: AdminApi, server: Server): Promise<boolean> {
+  if (server.tls_connection_policies?.length) return true;
+  if (server.automatic_https?.disable) return false;
+  const httpPort = JSON.parse((await admin.get("/config/apps/http/http_port")).text) ?? 80;
+  return (server.listen ?? []).some((address) => !address.endsWith(`:${httpPort}`));
+}
+
+/** An HTTP/2 connection that is opened across a reload stays on the old config for good. */
+export async function servesHttp2(admin: AdminApi, server: Server): Promise<boolean> {
+  const usual = server.protocols ?? ["h2"];
+  const protocols = server.listen_protocols?.flatMap((own) => own ?? usual) ?? usual;
+  return protocols.includes("h2c") || (protocols.includes("h2") && (await servesTls(admin, server)));
+}
+
 // The Admin API tells no version, so the `ech` option, which is new in 2.10, stands for it.
 const ABILITIES = `{
   ech probe.invalid

@@ -19,6 +19,11 @@ export interface CaddyRoute {
 }
 
 export interface Server {
+  listen?: string[];
+  protocols?: string[];
+  listen_protocols?: Array<string[] | null>;
+  tls_connection_policies?: unknown[];
+  automatic_https?: { disable?: boolean; skip?: string[] };
   routes?: CaddyRoute[];
   named_routes?: Record<string, CaddyRoute>;
   [field: string]: unknown;

@@ -1,7 +1,11 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
+import http2 from "node:http2";
+import net from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
+import tls from "node:tls";
 import { call } from "../sandbox/http.ts";
 import { mustRun } from "../sandbox/processes.ts";
 import { HOME } from "../sandbox/sandbox.ts";
@@ -33,6 +37,42 @@ test("a host outside the wildcard gets its own certificate, from the internal is
   assert.deepEqual(policies, [{ issuers: [{ module: "internal" }] }]);
   await sandbox.annotate("vscode", { hosts: "ide.example.org" });
   await serves("ide.example.org", "vscode", trusting());
+});
+
+/** Connects, has the route removed, and only then shakes hands. Resolves to the status that this connection gets. */
+async function statusAcrossReload(name: string) {
+  await sandbox.deploy(name);
+  await serves(name, name, trusting());
+  await sandbox.quiet();
+  const { hostname, port } = new URL(sandbox.caddy.url);
+  const socket = net.connect(Number(port), hostname);
+  await once(socket, "connect");
+  // Caddy accepts in order, so this answer shows that it has accepted the socket.
+  await serves(name, name, trusting());
+  await sandbox.annotate(name, { enabled: "false" });
+  await answers(name, 404, trusting());
+
+  const host = `${name}.example.com`;
+  const secure = tls.connect({ socket, servername: host, ALPNProtocols: ["h2", "http/1.1"], ...trusting() });
+  try {
+    await once(secure, "secureConnect");
+    const options = { createConnection: () => secure };
+    if (secure.alpnProtocol !== "h2") return (await call(`https://${host}`, { ...options, agent: undefined })).status;
+    const session = http2.connect(`https://${host}`, options).on("error", () => {});
+    return (await once(session.request(), "response"))[0][":status"];
+  } catch {
+    return "closed";
+  } finally {
+    secure.destroy();
+  }
+}
+
+const http2Check = async () =>
+  JSON.parse((await sandbox.cli("doctor", "-o", "json")).stdout).checks.find(({ check }) => check === "http2");
+
+test("a connection that was opened before a reload does not reach a route that the reload removed", async () => {
+  assert.notEqual(await statusAcrossReload("lingering"), 200);
+  assert.equal((await http2Check()).result, "ok");
 });
 
 test("plain HTTP is redirected", async () => {
@@ -71,4 +111,18 @@ test("a wildcard certificate from a Secret is served", async () => {
   await sandbox.apply(["--namespaces", "default", "--tls-secret", "wildcard"]);
   await serves("vscode", "vscode", { ca: readFileSync(cert) });
   await answers("unknown", 404, { ca: readFileSync(cert) });
+});
+
+test("--http2 serves HTTP/2, and doctor warns about it", async () => {
+  await sandbox.apply(["--namespaces", "default", "--tls", "internal", "--http2"]);
+  const { headers } = await until(async () => {
+    const session = http2.connect(sandbox.caddy.url, { servername: "vscode.example.com", ...trusting() });
+    const request = session.on("error", () => {}).request({ ":authority": "vscode.example.com" });
+    const [headers] = await once(request, "response").finally(() => session.destroy());
+    return headers[":status"] === 200 && { headers };
+  });
+  assert.equal(headers["x-deployment"], "default/vscode");
+  const { result, detail } = await http2Check();
+  assert.equal(result, "warn");
+  assert.match(detail, /old upstreams and old auth/);
 });

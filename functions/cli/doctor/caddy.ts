@@ -1,9 +1,12 @@
 import { AdminApi } from "../../caddy/admin.ts";
 import { NoSuchServer } from "../../caddy/caddy.ts";
-import { hasCatchAll, missingAbility } from "../../caddy/inspect.ts";
+import { hasCatchAll, missingAbility, servesHttp2 } from "../../caddy/inspect.ts";
 import { sender } from "../../runtime/http.ts";
 import { type Context, type Look, lookAtCaddy } from "../context.ts";
-import { type Finding, findings } from "./finding.ts";
+import { type Finding, findings, warning } from "./finding.ts";
+
+const HTTP2_RISK =
+  'An HTTP/2 connection can keep old upstreams and old auth for good. Render without --http2, or set "protocols h1" in your Caddyfile';
 
 export async function checkCaddy(context: Context): Promise<Finding[]> {
   const { looks, errors } = await lookAtCaddy(context);
@@ -41,5 +44,8 @@ async function checkReplica(
     ...(snapshot
       ? check("catch-all", !hasCatchAll(snapshot.server, settings.baseDomain) && noCatchAll, "Answers unknown hosts")
       : []),
+    ...(snapshot && (await servesHttp2(caddy.admin, snapshot.server))
+      ? [warning("http2", `${name}: ${HTTP2_RISK}`)]
+      : check("http2", false, "Off")),
   ];
 }
