@@ -1,14 +1,12 @@
 import { once } from "node:events";
-import { KubeApi } from "./cluster/api.ts";
-import { connectToCluster } from "./cluster/credentials.ts";
-import { createEventServer } from "./events/server.ts";
-import { EVERYTHING } from "./plan/scope.ts";
-import { type Outcome, Router } from "./reconcile/router.ts";
+import { Controller } from "./controller/controller.ts";
+import { createEventServer } from "./http/server.ts";
+import { connectToCluster } from "./kube/connect.ts";
 import { messageOf } from "./runtime/errors.ts";
 import { EVENT_DEADLINE_MS } from "./runtime/limits.ts";
 import { createLog } from "./runtime/log.ts";
-import { Metrics } from "./runtime/metrics.ts";
-import { byDeadline } from "./runtime/time.ts";
+import { createMetrics } from "./runtime/metrics.ts";
+import { within } from "./runtime/time.ts";
 import type { Settings } from "./settings/definitions.ts";
 import { localLayers, parseSettings } from "./settings/load.ts";
 import { type Layer, SettingsError } from "./settings/schema.ts";
@@ -31,18 +29,18 @@ function exitWith(messages: readonly string[]): never {
 async function start(flags: Layer): Promise<void> {
   const load = (): Settings => parseSettings(localLayers(flags));
   const initial = load();
-  const api = new KubeApi(await connectToCluster(initial));
-  const metrics = new Metrics();
-  const routerFor = (settings: Settings): Router => {
+  const kube = await connectToCluster(initial);
+  const metrics = createMetrics();
+  const controllerFor = (settings: Settings): Controller => {
     log.level = settings.logLevel;
-    return new Router({ settings, api, log, metrics });
+    return new Controller({ settings, kube, log, metrics });
   };
-  const warn = ({ failures }: Outcome): void => {
-    if (failures.length > 0) log.warn({ errors: failures }, "Caddy is not in sync yet");
+  const warn = (errors: readonly string[]): void => {
+    if (errors.length > 0) log.warn({ errors }, "Caddy is not in sync yet");
   };
 
-  let router = Promise.resolve(routerFor(initial));
-  const server = createEventServer({ router: () => router, log, metrics });
+  let controller = Promise.resolve(controllerFor(initial));
+  const server = createEventServer({ controller: () => controller, log, metrics });
   const { host, port = 8080 } = initial.listenAddress;
   await once(server.listen(initial.port ?? port, host), "listening").catch((error) => {
     throw new SettingsError([`PORT, LISTEN_ADDRESS: ${messageOf(error)}`]);
@@ -50,19 +48,25 @@ async function start(flags: Layer): Promise<void> {
 
   const stopWatching = watchSettings(initial, load, log, (settings) => {
     log.info("settings changed");
-    // The old router ends first, or its clean passes would undo the new one's routes.
-    router = router.then((old) => old.close()).then(() => routerFor(settings));
-    void router.then((next) => next.handle({ scope: EVERYTHING, cause: {} })).then(warn);
+    // The old controller ends first, or it would undo the new one's routes.
+    controller = controller.then((old) => old.close()).then(() => controllerFor(settings));
+    void controller.then((next) => next.handle({ type: "resync" })).then(({ failures }) => warn(failures));
   });
 
   const stop = async (): Promise<void> => {
     stopWatching();
-    const closed = once(server.close(), "close").then(async () => (await router).close());
-    await byDeadline(closed, Date.now() + EVENT_DEADLINE_MS, () => log.warn("stopping with work undone"));
+    const closed = once(server.close(), "close").then(async () => (await controller).close(EVENT_DEADLINE_MS));
+    if (
+      !(await within(
+        EVENT_DEADLINE_MS,
+        closed.then(() => true),
+      ))
+    )
+      log.warn("stopping with work undone");
     process.exit(0);
   };
   for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, () => void stop());
 
   log.info({ port: initial.port ?? port }, "listening");
-  warn(await (await router).start());
+  warn(await (await controller).start());
 }

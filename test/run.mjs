@@ -12,7 +12,7 @@ await import("../build.mjs");
 const [first, ...folders] = process.argv.slice(2);
 if (first === "--test") {
   // Once, before the test files start side by side.
-  if (folders.includes("e2e")) await (await import("./sandbox/preflight.ts")).preflight();
+  if (folders.some((folder) => folder !== "unit")) await (await import("./sandbox/preflight.ts")).preflight();
   const files = folders.flatMap((folder) => readdirSync(`test/${folder}`).map((file) => `test/${folder}/${file}`));
   const options = ["--import", "tsx", "--test", "--test-concurrency=3", "--test-reporter=spec"];
   const runner = spawn(process.execPath, [...options, ...files.filter((file) => file.endsWith(".test.ts"))], {

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { READY_HOST } from "../../functions/caddy/render.ts";
-import { NAME } from "../../functions/cluster/lease.ts";
+import { NAME } from "../../functions/kube/resources.ts";
 import { caddyfile, MOUNTS } from "./caddyfile.ts";
 import { CADDY, CADDY_LABELS, type Manifest, manifest, PORTS, SERVING_LABEL } from "./names.ts";
 import type { Installation } from "./options.ts";
@@ -53,12 +53,16 @@ function podSpec({ tls, tlsSecret, caddyImage, readinessProbe }: Installation): 
     path: "/",
     httpHeaders: [{ name: "Host", value: READY_HOST }],
   };
+  const probe = { httpGet, periodSeconds: 1, timeoutSeconds: 3 };
   const container = {
     name: "caddy",
     image: caddyImage,
     command: ["caddy", "run", "--config", `${MOUNTS.caddyfile}/Caddyfile`],
     ports: Object.entries(PORTS).map(([name, containerPort]) => ({ name, containerPort })),
-    readinessProbe: readinessProbe ? { httpGet, periodSeconds: 1, timeoutSeconds: 3, failureThreshold: 2 } : undefined,
+    // The probe is also what has an empty Caddy ask to be filled, so without it there is one that never acts.
+    ...(readinessProbe
+      ? { readinessProbe: { ...probe, failureThreshold: 2 } }
+      : { livenessProbe: { ...probe, failureThreshold: 2 ** 31 - 1 } }),
     lifecycle: { preStop: { exec: { command: ["sleep", "5"] } } },
     resources: { requests: { cpu: "100m", memory: "128Mi" } },
     volumeMounts: mounts.map(({ name, mountPath }) => ({ name, mountPath })),

@@ -1,5 +1,5 @@
-import { RESOURCES } from "../../functions/cluster/api.ts";
-import { DEFAULT_STRIP_COOKIES, FRAMING_HEADERS, MAX, PATTERNS } from "../../functions/cluster/policy-format.ts";
+import { DEFAULT_STRIP_COOKIES, FRAMING_HEADERS, MAX, PATTERNS } from "../../functions/kube/policy-format.ts";
+import { RESOURCES } from "../../functions/kube/resources.ts";
 import { type Manifest, manifest } from "./names.ts";
 
 const text = (pattern: string, maxLength: number = MAX.text): object => ({ type: "string", pattern, maxLength });

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
-import { NAME } from "../../functions/cluster/lease.ts";
-import { OBJECT_TYPE_PREFIX, PING_TYPE } from "../../functions/events/interpret.ts";
-import { ALL } from "../../functions/plan/scope.ts";
+import { OBJECT_TYPE_PREFIX, PING_TYPE } from "../../functions/http/subject.ts";
+import { MANY_NAMESPACES, NAME } from "../../functions/kube/resources.ts";
+import { ALL } from "../../functions/plan/model.ts";
 import { TRIGGER_TIMEOUT_S } from "../../functions/runtime/limits.ts";
-import { forNamespace, type Manifest, manifest, SOURCE_ACCOUNT } from "./names.ts";
+import { forNamespace, type Manifest, manifest, SOURCE_ACCOUNT, sourceName } from "./names.ts";
 import type { Installation } from "./options.ts";
 import { apiVersionOf, type Watch, watchedNamespaces, watchesFor } from "./watches.ts";
 
@@ -20,9 +20,9 @@ export function eventing(installation: Installation): Manifest[] {
   const pingSource = `/apis/v1/namespaces/${namespace}/pingsources/${NAME}`;
   return [
     ...(broker ? [] : [manifest(EVENTING, "Broker", { name: NAME, namespace, annotations })]),
-    ...watchesFor(settings).map((watch) => source(watch, namespace, sink)),
+    ...watchesFor(settings, namespace).map((watch) => source(watch, namespace, sink)),
     manifest(SOURCES, "PingSource", { name: NAME, namespace }, { spec: { schedule: pingSchedule, sink } }),
-    ...watchedNamespaces(settings).map((watched) => namespaceTrigger(watched, installation)),
+    ...namespaceTriggers(installation),
     trigger(
       { name: `${NAME}-ping` },
       [{ exact: { type: PING_TYPE } }, { exact: { source: pingSource } }],
@@ -31,9 +31,13 @@ export function eventing(installation: Installation): Manifest[] {
   ];
 }
 
-function source({ name, namespaces, resources }: Watch, namespace: string, sink: object): Manifest {
+function source(
+  { name, namespaces, namespaceSelector = [], resources }: Watch,
+  namespace: string,
+  sink: object,
+): Manifest {
   const matchExpressions = namespaces.includes(ALL)
-    ? []
+    ? namespaceSelector
     : [{ key: NAMESPACE_LABEL, operator: "In", values: namespaces }];
   const spec = {
     // A reference cannot trace a deleted Pod to its Deployment.
@@ -47,14 +51,23 @@ function source({ name, namespaces, resources }: Watch, namespace: string, sink:
     })),
     sink,
   };
-  return manifest(SOURCES, "ApiServerSource", { name: `${NAME}-${name}`, namespace }, { spec });
+  return manifest(SOURCES, "ApiServerSource", { name: sourceName(name), namespace }, { spec });
 }
 
-function namespaceTrigger(watched: string, installation: Installation): Manifest {
+function namespaceTriggers(installation: Installation): Manifest[] {
+  const { settings, namespace: home } = installation;
+  const watched = watchedNamespaces(settings, home);
   const ofObjects = { prefix: { type: OBJECT_TYPE_PREFIX } };
-  if (watched === ALL) return trigger({ name: `${NAME}-all` }, [ofObjects], installation);
-  const metadata = { name: fitted(`${NAME}-ns-${watched}`), labels: forNamespace(watched) };
-  return trigger(metadata, [{ exact: { namespace: watched } }, ofObjects], installation);
+  if (watched.includes(ALL)) return [trigger({ name: `${NAME}-all` }, [ofObjects], installation)];
+  // Each Trigger costs the Broker work on every event.
+  if (settings.namespaces.length > MANY_NAMESPACES) {
+    const any = watched.map((namespace) => ({ exact: { namespace } }));
+    return [trigger({ name: `${NAME}-namespaces` }, [{ any }, ofObjects], installation)];
+  }
+  return watched.map((namespace) => {
+    const metadata = { name: fitted(`${NAME}-ns-${namespace}`), labels: forNamespace(namespace) };
+    return trigger(metadata, [{ exact: { namespace } }, ofObjects], installation);
+  });
 }
 
 /** Knative uses a Trigger's name as a label value, which has at most 63 characters. */

@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import { NAME } from "../../functions/cluster/lease.ts";
+import { NAME } from "../../functions/kube/resources.ts";
 import { stockCaddy } from "./caddy.ts";
 import { routePolicyCrd } from "./crd.ts";
 import { eventing } from "./knative.ts";

@@ -1,7 +1,8 @@
-import { NAME } from "../../functions/cluster/lease.ts";
-import { PART_OF } from "../../functions/cluster/objects.ts";
+import { PART_OF } from "../../functions/kube/objects.ts";
+import { NAME } from "../../functions/kube/resources.ts";
 
 export const SOURCE_ACCOUNT = `${NAME}-source`;
+export const sourceName = (watch: string): string => `${NAME}-${watch}`;
 export const CADDY = `${NAME}-proxy`;
 export const CADDY_LABELS = { "app.kubernetes.io/name": CADDY } as const;
 export const PORTS = { http: 8080, https: 8443, admin: 2020 } as const;

@@ -1,3 +1,4 @@
+import { NAME } from "../../functions/kube/resources.ts";
 import { type Settings, SHARED } from "../../functions/settings/definitions.ts";
 import { parseSettings } from "../../functions/settings/load.ts";
 import {
@@ -66,7 +67,12 @@ export function parseInstallation(given: readonly Layer[]): Installation {
   const { values, mistakes } = parseAll(INSTALL, given);
   const namespace = lookUp(given, "ROUTER_NAMESPACE")?.toLowerCase() ?? DEFAULT_NAMESPACE;
   const stock = values.stockCaddy === false ? {} : stockCaddySettings(namespace);
-  const layers = [{ ROUTER_NAMESPACE: namespace }, stock, ...given];
+  const layers = [
+    { ROUTER_NAMESPACE: namespace },
+    stock,
+    ...given,
+    { FUNCTION_URL: `http://${NAME}.${namespace}.svc` },
+  ];
   const tls = values.tls ?? (values.tlsSecret ? "secret" : "none");
 
   for (const variable of [...Object.keys(stock), "CADDY_ADMIN_URL"]) {

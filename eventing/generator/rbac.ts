@@ -1,6 +1,5 @@
-import { RESOURCES, type Resource } from "../../functions/cluster/api.ts";
-import { NAME } from "../../functions/cluster/lease.ts";
-import { ALL } from "../../functions/plan/scope.ts";
+import { MANY_NAMESPACES, NAME, RESOURCES, type Resource } from "../../functions/kube/resources.ts";
+import { ALL } from "../../functions/plan/model.ts";
 import type { Settings } from "../../functions/settings/definitions.ts";
 import { forNamespace, type Manifest, manifest, SOURCE_ACCOUNT } from "./names.ts";
 import { watchesFor } from "./watches.ts";
@@ -17,37 +16,43 @@ export interface Grant {
 
 type Need = Omit<Grant, "account" | "namespace">;
 
-const FOR_POLICIES: Need[] = [
-  { resource: RESOURCES.services, verbs: ["get", "list"] },
-  { resource: RESOURCES.policies, verbs: ["list"] },
-  { resource: RESOURCES.policies, subresource: "status", verbs: ["patch"] },
-];
+const READ = ["get", "list", "watch"];
+const reads = (...resources: Resource[]): Need[] => resources.map((resource) => ({ resource, verbs: READ }));
 
-const FOR_WORKLOADS: Need[] = [
-  { resource: RESOURCES.deployments, verbs: ["get", "list"] },
+const READS = reads(
+  RESOURCES.deployments,
+  RESOURCES.replicaSets,
+  RESOURCES.pods,
+  RESOURCES.services,
+  RESOURCES.policies,
+);
+const POLICY_STATUS: Need = { resource: RESOURCES.policies, subresource: "status", verbs: ["patch"] };
+const WRITES: Need[] = [
   { resource: RESOURCES.deployments, subresource: "status", verbs: ["patch"] },
-  { resource: RESOURCES.replicaSets, verbs: ["get", "list"] },
-  { resource: RESOURCES.pods, verbs: ["list"] },
   { resource: RESOURCES.events, verbs: ["create"] },
-  ...FOR_POLICIES,
+  POLICY_STATUS,
 ];
 
 export function grantsFor(settings: Settings, home: string): Grant[] {
   const { namespaces, policyNamespace, caddyPodSelector, caddyNamespace } = settings;
   const within = (namespace: string | undefined, needs: Need[], account = NAME): Grant[] =>
     namespace ? needs.map((need) => ({ ...need, account, namespace })) : [];
+  // A watch per namespace and kind would be thousands of connections. Writes stay within the listed namespaces.
+  const readsClusterWide = namespaces.includes(ALL) || namespaces.length > MANY_NAMESPACES;
   const grants = [
-    ...namespaces.flatMap((namespace) => within(namespace, FOR_WORKLOADS)),
-    ...within(policyNamespace, FOR_POLICIES),
-    ...within(caddyPodSelector && caddyNamespace, [{ resource: RESOURCES.pods, verbs: ["list"] }]),
+    ...namespaces.flatMap((namespace) => within(namespace, [...READS, ...WRITES])),
+    ...within(policyNamespace, [...reads(RESOURCES.services, RESOURCES.policies), POLICY_STATUS]),
+    ...within(caddyPodSelector && caddyNamespace, reads(RESOURCES.pods)),
     ...within(home, [{ resource: RESOURCES.leases, verbs: ["get", "patch"], names: [NAME] }]),
-    // To tell a deleted namespace from one that forbids us.
+    // A Namespace tells whether it is being deleted, and whether it matches NAMESPACE_SELECTOR.
     ...within(
       ALL,
-      namespaces.includes(ALL) ? [] : [{ resource: RESOURCES.namespaces, verbs: ["get"], names: namespaces }],
+      readsClusterWide
+        ? [...READS, ...reads(RESOURCES.namespaces)]
+        : [{ resource: RESOURCES.namespaces, verbs: ["get"], names: namespaces }],
     ),
-    ...watchesFor(settings).flatMap((watch) => {
-      const needs = watch.resources.map(({ resource }) => ({ resource, verbs: ["get", "list", "watch"] }));
+    ...watchesFor(settings, home).flatMap((watch) => {
+      const needs = reads(...watch.resources.map(({ resource }) => resource));
       return watch.namespaces.flatMap((namespace) => within(namespace, needs, SOURCE_ACCOUNT));
     }),
   ];

@@ -1,4 +1,4 @@
-import { NAME } from "../../functions/cluster/lease.ts";
+import { NAME } from "../../functions/kube/resources.ts";
 import { type Manifest, manifest } from "./names.ts";
 
 const SETTINGS_MOUNT = "/etc/caddy-router/settings";

@@ -1,53 +1,64 @@
-import { RESOURCES, type Resource } from "../../functions/cluster/api.ts";
-import { ALL } from "../../functions/plan/scope.ts";
+import { RESOURCES, type Resource, SOURCE_LABEL } from "../../functions/kube/resources.ts";
+import { ALL } from "../../functions/plan/model.ts";
 import type { Selector } from "../../functions/plan/selector.ts";
 import type { Settings } from "../../functions/settings/definitions.ts";
-import { SERVING_LABEL } from "./names.ts";
+import { SERVING_LABEL, sourceName } from "./names.ts";
 
 /** One ApiServerSource. Sources, their RBAC, the Triggers and `doctor` all follow from this list. */
 export interface Watch {
   name: string;
   /** Names, or just `ALL`. */
   namespaces: readonly string[];
+  /** Narrows `ALL`. */
+  namespaceSelector?: Selector;
   resources: Array<{ kind: string; resource: Resource; selector: Selector }>;
 }
 
 /** Or else the function's own scale-down would wake it. */
 const NOT_KNATIVE: Selector = [{ key: SERVING_LABEL, operator: "DoesNotExist" }];
 
-export function watchesFor(settings: Settings): Watch[] {
-  const { namespaces, policyNamespace, labelSelector, caddyNamespace, caddyPodSelector } = settings;
-  const services = { kind: "Service", resource: RESOURCES.services, selector: NOT_KNATIVE };
-  const unlisted =
-    policyNamespace && !namespaces.includes(ALL) && !namespaces.includes(policyNamespace) ? [policyNamespace] : [];
-  const watches: Watch[] = [
-    {
-      name: "workloads",
-      namespaces,
-      resources: [
-        { kind: "Deployment", resource: RESOURCES.deployments, selector: [...NOT_KNATIVE, ...labelSelector] },
-        { kind: "Pod", resource: RESOURCES.pods, selector: NOT_KNATIVE },
-        services,
-      ],
-    },
-    // A missing API group stops a whole source, so policies have their own.
-    {
-      name: "policies",
-      namespaces: [...namespaces, ...unlisted],
-      resources: [{ kind: "RoutePolicy", resource: RESOURCES.policies, selector: [] }],
-    },
-    { name: "auth-services", namespaces: unlisted, resources: [services] },
-    {
-      name: "caddy",
-      namespaces: caddyPodSelector && caddyNamespace ? [caddyNamespace] : [],
-      resources: [{ kind: "Pod", resource: RESOURCES.pods, selector: caddyPodSelector ?? [] }],
-    },
+const pods = (selector: Selector): Watch["resources"][number] => ({ kind: "Pod", resource: RESOURCES.pods, selector });
+
+export function watchesFor(settings: Settings, home: string): Watch[] {
+  const watches = tenantWatches(settings).filter(({ namespaces }) => namespaces.length > 0);
+  const { caddyNamespace, caddyPodSelector } = settings;
+  const caddy = caddyPodSelector && caddyNamespace ? [pods(caddyPodSelector)] : [];
+  // An adapter that restarts has missed changes, so its own Pod's events cause a resync.
+  const adapters = pods([{ key: SOURCE_LABEL, operator: "In", values: watches.map(({ name }) => sourceName(name)) }]);
+  // Each source is a Pod that runs all day, so one serves both if it can.
+  if (caddy.length > 0 && caddyNamespace === home) {
+    return [...watches, { name: "caddy", namespaces: [home], resources: [...caddy, adapters] }];
+  }
+  return [
+    ...watches,
+    ...caddy.map((resource) => ({ name: "caddy", namespaces: [caddyNamespace ?? ""], resources: [resource] })),
+    { name: "adapters", namespaces: [home], resources: [adapters] },
   ];
-  return watches.filter((watch) => watch.namespaces.length > 0);
 }
 
-export function watchedNamespaces(settings: Settings): string[] {
-  const namespaces = new Set(watchesFor(settings).flatMap((watch) => watch.namespaces));
+function tenantWatches({ namespaces, namespaceSelector, policyNamespace, labelSelector }: Settings): Watch[] {
+  const services = { kind: "Service", resource: RESOURCES.services, selector: NOT_KNATIVE };
+  const policies = { kind: "RoutePolicy", resource: RESOURCES.policies, selector: [] };
+  const deployments = {
+    kind: "Deployment",
+    resource: RESOURCES.deployments,
+    selector: [...NOT_KNATIVE, ...labelSelector],
+  };
+  const isCovered = !namespaceSelector && (namespaces.includes(ALL) || namespaces.includes(policyNamespace ?? ""));
+  const uncovered = policyNamespace && !isCovered ? [policyNamespace] : [];
+  // A source has one selector for its namespaces, so by labels it cannot also name POLICY_NAMESPACE.
+  const [alongside, apart] = namespaceSelector ? [[], uncovered] : [uncovered, []];
+  return [
+    { name: "workloads", namespaces, namespaceSelector, resources: [deployments, pods(NOT_KNATIVE), services] },
+    // A missing API group stops a whole source, so policies have their own.
+    { name: "policies", namespaces: [...namespaces, ...alongside], namespaceSelector, resources: [policies] },
+    { name: "auth-services", namespaces: uncovered, resources: [services] },
+    { name: "cluster-policies", namespaces: apart, resources: [policies] },
+  ];
+}
+
+export function watchedNamespaces(settings: Settings, home: string): string[] {
+  const namespaces = new Set(watchesFor(settings, home).flatMap((watch) => watch.namespaces));
   return namespaces.has(ALL) ? [ALL] : [...namespaces];
 }
 

@@ -288,12 +288,7 @@ rules:
     verbs:
       - get
       - list
-  - apiGroups:
-      - apps
-    resources:
-      - deployments/status
-    verbs:
-      - patch
+      - watch
   - apiGroups:
       - apps
     resources:
@@ -301,18 +296,15 @@ rules:
     verbs:
       - get
       - list
+      - watch
   - apiGroups:
       - ""
     resources:
       - pods
     verbs:
+      - get
       - list
-  - apiGroups:
-      - ""
-    resources:
-      - events
-    verbs:
-      - create
+      - watch
   - apiGroups:
       - ""
     resources:
@@ -320,12 +312,27 @@ rules:
     verbs:
       - get
       - list
+      - watch
   - apiGroups:
       - gitspace.caddy
     resources:
       - routepolicies
     verbs:
+      - get
       - list
+      - watch
+  - apiGroups:
+      - apps
+    resources:
+      - deployments/status
+    verbs:
+      - patch
+  - apiGroups:
+      - ""
+    resources:
+      - events
+    verbs:
+      - create
   - apiGroups:
       - gitspace.caddy
     resources:
@@ -364,7 +371,9 @@ rules:
     resources:
       - pods
     verbs:
+      - get
       - list
+      - watch
   - apiGroups:
       - coordination.k8s.io
     resources:
@@ -540,6 +549,7 @@ data:
   CADDY_ADMIN_PORT: "2020"
   CADDY_SERVER_NAME: public
   ROUTER_NAMESPACE: caddy-system
+  FUNCTION_URL: http://caddy-router.caddy-system.svc
 ---
 apiVersion: coordination.k8s.io/v1
 kind: Lease
@@ -574,6 +584,29 @@ data:
     }
 
     :8080 {
+    	@empty header Host ready.caddy-router.invalid
+    	handle @empty {
+    		reverse_proxy http://caddy-router.caddy-system.svc:80 {
+    			method GET
+    			rewrite /fill?
+    			header_up -*
+    			header_up Host caddy-router.caddy-system.svc
+    			unhealthy_request_count 1
+    			unhealthy_status 2xx 3xx 4xx 5xx
+    			fail_duration 1s
+    			transport http {
+    				keepalive off
+    				response_header_timeout 2s
+    			}
+    			handle_response {
+    				respond "Nothing is running at this host." 404
+    			}
+    		}
+    	}
+    	handle_errors {
+    		@probe header Host ready.caddy-router.invalid
+    		respond @probe "Nothing is running at this host." 404
+    	}
     	respond "Nothing is running at this host." 404
     }
 
@@ -636,7 +669,7 @@ spec:
       labels:
         app.kubernetes.io/name: caddy-router-proxy
       annotations:
-        gitspace.caddy/caddyfile: 45d6559d380308d8
+        gitspace.caddy/caddyfile: b2c4f0a69270e346
     spec:
       automountServiceAccountToken: false
       securityContext:
@@ -830,6 +863,15 @@ spec:
             operator: In
             values:
               - caddy-router-proxy
+    - apiVersion: v1
+      kind: Pod
+      selector:
+        matchExpressions:
+          - key: eventing.knative.dev/sourceName
+            operator: In
+            values:
+              - caddy-router-workloads
+              - caddy-router-policies
   sink:
     ref:
       apiVersion: eventing.knative.dev/v1

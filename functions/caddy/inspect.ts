@@ -47,5 +47,5 @@ http://probe.invalid {
 /** Has Caddy adapt, and not load, a config that needs what our route needs. Resolves to what it lacks. */
 export async function missingAbility(admin: AdminApi): Promise<string | undefined> {
   const answer = await admin.adapt(ABILITIES);
-  return answer.status === 200 ? undefined : causeIn(answer);
+  return answer.status === 200 ? undefined : causeIn(answer.status, answer.text);
 }

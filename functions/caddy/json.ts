@@ -40,7 +40,7 @@ export const variable = (name: string): string => `{http.vars.${name}}`;
 /** The request variables that the map sets for the handlers after it. */
 export const VARS = {
   upstream: "caddy_router_upstream",
-  chain: "caddy_router_chain",
+  config: "caddy_router_chain",
   namespace: "caddy_router_namespace",
   name: "caddy_router_name",
 } as const;

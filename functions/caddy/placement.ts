@@ -1,4 +1,4 @@
-import type { Site } from "../plan/site.ts";
+import type { OperatorHosts } from "../plan/operator-hosts.ts";
 import { type CaddyRoute, type Matcher, ROUTE_ID, type Server } from "./json.ts";
 
 /** One request to the Admin API, with a path below the server's. */
@@ -52,7 +52,7 @@ export function placementIn(server: Server): Placement {
   };
 }
 
-export function siteOf(server: Server): Site {
+export function operatorHostsOf(server: Server): OperatorHosts {
   const { [ROUTE_ID]: slot, ...named } = server.named_routes ?? {};
   const reserved = new Set<string>();
   const entrances: string[][][] = [];

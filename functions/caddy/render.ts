@@ -1,8 +1,8 @@
 import { compare, nameOf, namespaceOf } from "../plan/model.ts";
-import type { Handling, Route, Table } from "../plan/table.ts";
-import { chainFor } from "./chain.ts";
+import { type Route, type RouteConfig, type Routes, textOf } from "../plan/route.ts";
+import { handlersFor } from "./handlers.ts";
 import { type CaddyRoute, type Handler, type Matcher, plainAnswer, ROUTE_ID, VARS } from "./json.ts";
-import { renderMemo, type Stamp } from "./memo.ts";
+import { renderMetadata } from "./metadata.ts";
 
 /** Matched as a header, not as a host, so that Caddy orders no certificate for it. */
 export const READY_HOST = "ready.caddy-router.invalid";
@@ -10,6 +10,10 @@ export const READY_HOST = "ready.caddy-router.invalid";
 /** Caddy scans a map from the top on each request, so a long one is split, at the cost of a slower reload. */
 const SPLIT_ABOVE = 1_250;
 const PART_SIZE = 625;
+
+export interface RenderOptions {
+  streamCloseDelay: string;
+}
 
 export interface Mapping {
   "@id": string;
@@ -21,18 +25,18 @@ export interface Mapping {
 type Column = [name: string, outputOf: (route: Route) => string];
 
 const IDENTITY: Column[] = [
-  [VARS.namespace, ({ owner }) => namespaceOf(owner)],
-  [VARS.name, ({ owner }) => nameOf(owner)],
+  [VARS.namespace, ({ deployment }) => namespaceOf(deployment)],
+  [VARS.name, ({ deployment }) => nameOf(deployment)],
 ];
 
-/** Our one route: it looks up the host's upstream and chain, and then runs that chain. */
-export function renderRoute(table: Table, stamp: Stamp, streamCloseDelay: string): CaddyRoute {
-  const routes = table.routes.toSorted((a, b) => compare(a.host, b.host));
-  const { chains, indexOf } = distinctChains(routes);
+/** Our one route: it looks up the host's upstream and route config, and then runs that config's handlers. */
+export function renderRoute(byId: Routes, revision: string, { streamCloseDelay }: RenderOptions): CaddyRoute {
+  const routes = [...byId.values()].sort((a, b) => compare(a.host, b.host));
+  const { configs, indexOf } = distinctConfigs(routes);
   const columns: Column[] = [
     [VARS.upstream, ({ upstream }) => upstream],
-    [VARS.chain, indexOf],
-    ...(chains.some(({ auth }) => auth?.forward) ? IDENTITY : []),
+    [VARS.config, indexOf],
+    ...(configs.some(({ auth }) => auth?.forward) ? IDENTITY : []),
   ];
   const depth = depthOf(routes);
   const lookUp = (part: Route[]): Handler[] => (part.length > 0 ? renderLookup(part, columns, depth) : []);
@@ -40,16 +44,13 @@ export function renderRoute(table: Table, stamp: Stamp, streamCloseDelay: string
 
   const steps: CaddyRoute[] = [
     ...parts.map((part) => ({ match: [hostsOf(part)], handle: lookUp(part) })),
-    ...chains.map((handling, index) => ({
-      match: [{ vars: { [VARS.chain]: [String(index)] }, ...(handling.answer === "proxy" && HAS_UPSTREAM) }],
-      handle: chainFor(handling, streamCloseDelay),
+    ...configs.map((config, index) => ({
+      match: [{ vars: { [VARS.config]: [String(index)] }, ...(config.answer === "proxy" && HAS_UPSTREAM) }],
+      handle: handlersFor(config, streamCloseDelay),
     })),
     { match: [READY], handle: [plainAnswer(200, "ready")] },
     {
-      handle: [
-        plainAnswer(404, "Nothing is running at this host."),
-        renderMemo({ ...stamp, chains, contests: table.contests }),
-      ],
+      handle: [plainAnswer(404, "Nothing is running at this host."), renderMetadata({ revision, configs })],
     },
   ];
   return {
@@ -97,22 +98,17 @@ function renderLookup(routes: Route[], columns: Column[], depth: number): Handle
   );
   const values = Object.fromEntries(columns.map(([name]) => [name, `{${name}}`]));
   const destinations = Object.values(values);
-  // Each value costs a scan of its own, so a chain that all these hosts proxy through is set without one.
-  const [chain, ...others] = new Set(mappings.map(({ outputs: [upstream, chain] }) => upstream && chain));
-  if (chain && others.length === 0) values[VARS.chain] = chain;
+  // Each value costs a scan of its own, so a config that all these hosts proxy with is set without one.
+  const [config, ...others] = new Set(mappings.map(({ outputs: [upstream, config] }) => upstream && config));
+  if (config && others.length === 0) values[VARS.config] = config;
   return [
     { handler: "map", source: labels.join("."), destinations, mappings },
     { handler: "vars", ...values },
   ];
 }
 
-function distinctChains(routes: readonly Route[]): { chains: Handling[]; indexOf(route: Route): string } {
-  const texts = new Map<Handling, string>();
-  for (const { handling } of routes) if (!texts.has(handling)) texts.set(handling, JSON.stringify(handling));
-  const distinct = [...new Set(texts.values())].sort();
-  const indexes = new Map<string | undefined, number>(distinct.map((text, index) => [text, index]));
-  return {
-    chains: distinct.map((text) => JSON.parse(text)),
-    indexOf: ({ handling }) => String(indexes.get(texts.get(handling))),
-  };
+function distinctConfigs(routes: readonly Route[]): { configs: RouteConfig[]; indexOf(route: Route): string } {
+  const texts = [...new Set(routes.map(({ config }) => textOf(config)))].sort();
+  const indexes = new Map(texts.map((text, index) => [text, String(index)]));
+  return { configs: texts.map((text) => JSON.parse(text)), indexOf: ({ config }) => indexes.get(textOf(config)) ?? "" };
 }

@@ -1,7 +1,7 @@
 import type { Caddy } from "../caddy/caddy.ts";
-import { type KubeApi, pathOf, RESOURCES } from "../cluster/api.ts";
-import { toClaimant } from "../cluster/objects.ts";
-import { writeStatus } from "../cluster/status.ts";
+import { toDeployment } from "../kube/objects.ts";
+import { pathOf, RESOURCES } from "../kube/resources.ts";
+import { statusIsCurrent, writeStatus } from "../kube/status.ts";
 import { keyOf } from "../plan/model.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { type Context, lookAtCaddy } from "./context.ts";
@@ -18,8 +18,7 @@ export async function cleanup(context: Context): Promise<Printout> {
   for (const { name, caddy } of looks.filter(({ snapshot }) => snapshot?.placement.ours)) {
     await noting(removeRoute(caddy).then(() => replicas.push(name)));
   }
-  for (const namespace of context.settings.namespaces)
-    await noting(removeAnnotations(context.api, namespace, deployments));
+  for (const namespace of context.settings.namespaces) await noting(removeAnnotations(context, namespace, deployments));
 
   const lines = [
     ...replicas.map((name) => `route removed from ${name}`),
@@ -44,7 +43,11 @@ async function removeRoute(caddy: Caddy): Promise<void> {
   throw new Error(`Caddy at ${caddy.admin.url} kept our route: ${cause}`);
 }
 
-async function removeAnnotations(api: KubeApi, namespace: string, cleaned: string[]): Promise<void> {
-  const { items } = await api.list(pathOf(RESOURCES.deployments, namespace), toClaimant, { metadataOnly: true });
-  for (const deployment of items) if (await writeStatus(api, deployment, {})) cleaned.push(keyOf(deployment));
+async function removeAnnotations({ kube, settings }: Context, namespace: string, cleaned: string[]): Promise<void> {
+  const path = pathOf(RESOURCES.deployments, namespace);
+  const { items } = await kube.list(path, (raw: object) => toDeployment(raw, settings), { metadataOnly: true });
+  for (const deployment of items.filter((one) => !statusIsCurrent(one, {}))) {
+    await writeStatus(kube, deployment, {});
+    cleaned.push(keyOf(deployment));
+  }
 }

@@ -1,19 +1,18 @@
 import { DEFAULT_NAMESPACE } from "../../eventing/generator/options.ts";
 import { AdminApi, Unreachable } from "../caddy/admin.ts";
 import { Caddy, type Snapshot } from "../caddy/caddy.ts";
-import { hasStatus, KubeApi, pathOf } from "../cluster/api.ts";
-import { connectToCluster } from "../cluster/credentials.ts";
-import { NAME } from "../cluster/lease.ts";
-import { type Endpoint, findReplicas, noReplicas } from "../cluster/replicas.ts";
+import { CaddyPods, type Endpoint } from "../kube/caddy-pods.ts";
+import { hasStatus, type KubeClient } from "../kube/client.ts";
+import { connectToCluster } from "../kube/connect.ts";
+import { NAME, pathOf } from "../kube/resources.ts";
 import { messageOf } from "../runtime/errors.ts";
-import { sender } from "../runtime/http.ts";
 import { LOCAL, type Settings } from "../settings/definitions.ts";
 import { localLayers, parseSettings } from "../settings/load.ts";
 import { type Layer, lookUp, SettingsError } from "../settings/schema.ts";
 
 /** An installation, as a command sees it. */
 export interface Context {
-  api: KubeApi;
+  kube: KubeClient;
   settings: Settings;
   /** The function's namespace. */
   home: string;
@@ -24,23 +23,21 @@ export async function connect(flags: Layer, context: string | undefined): Promis
   const local = localLayers(flags);
   const home = lookUp(local, "ROUTER_NAMESPACE")?.toLowerCase() ?? DEFAULT_NAMESPACE;
   const serviceAccountDir = lookUp(local, "SERVICE_ACCOUNT_DIR") ?? String(LOCAL.serviceAccountDir.fallback);
-  const api = new KubeApi(
-    await connectToCluster({ kubeconfig: lookUp(local, "KUBECONFIG"), serviceAccountDir, context }),
-  );
+  const kube = await connectToCluster({ kubeconfig: lookUp(local, "KUBECONFIG"), serviceAccountDir, context });
 
-  const [installed, secret] = await Promise.all([readData(api, "configmaps", home), readData(api, "secrets", home)]);
+  const [installed, secret] = await Promise.all([readData(kube, "configmaps", home), readData(kube, "secrets", home)]);
   if (!installed && !lookUp(local, "BASE_DOMAIN")) {
     throw new SettingsError([
       `There is no readable ConfigMap ${NAME} in namespace ${home}. Name its namespace with -n, or give --base-domain and --namespaces`,
     ]);
   }
   const token = Buffer.from(secret?.CADDY_ADMIN_TOKEN ?? "", "base64").toString();
-  return { api, home, settings: parseSettings([...local, installed ?? {}, { CADDY_ADMIN_TOKEN: token }]) };
+  return { kube, home, settings: parseSettings([...local, installed ?? {}, { CADDY_ADMIN_TOKEN: token }]) };
 }
 
-async function readData(api: KubeApi, plural: string, home: string): Promise<Layer | undefined> {
+async function readData(kube: KubeClient, plural: string, home: string): Promise<Layer | undefined> {
   try {
-    return (await api.get<{ data?: Layer }>(pathOf({ group: "", version: "v1", plural }, home, NAME)))?.data;
+    return (await kube.get<{ data?: Layer }>(pathOf({ group: "", version: "v1", plural }, home, NAME)))?.data;
   } catch (error) {
     if (hasStatus(error, 403)) return undefined;
     throw error;
@@ -55,12 +52,12 @@ export interface Look extends Endpoint {
   cause?: unknown;
 }
 
-export async function lookAtCaddy({ api, settings }: Context): Promise<{ looks: Look[]; errors: string[] }> {
-  const endpoints = await findReplicas(api, settings).catch(messageOf);
+export async function lookAtCaddy({ kube, settings }: Context): Promise<{ looks: Look[]; errors: string[] }> {
+  const endpoints = await new CaddyPods(settings, { kube, onChange: () => {} }).endpoints().catch(messageOf);
   if (typeof endpoints === "string") return { looks: [], errors: [endpoints] };
   const looks = await Promise.all(
     endpoints.map(async (endpoint): Promise<Look> => {
-      const caddy = new Caddy(new AdminApi(endpoint.url, settings.caddyAdminToken, sender(endpoint.url)), settings);
+      const caddy = new Caddy(new AdminApi(endpoint.url, { token: settings.caddyAdminToken }), settings);
       return caddy.read().then(
         (snapshot) => ({ ...endpoint, caddy, snapshot }),
         (cause) => ({
@@ -72,7 +69,7 @@ export async function lookAtCaddy({ api, settings }: Context): Promise<{ looks: 
       );
     }),
   );
-  return { looks, errors: looks.length > 0 ? looks.flatMap(({ error }) => error ?? []) : [noReplicas(settings)] };
+  return { looks, errors: looks.flatMap(({ error }) => error ?? []) };
 }
 
 function portForwardAdvice(error: unknown, { name, url }: Endpoint, settings: Settings): string {

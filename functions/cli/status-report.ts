@@ -1,8 +1,8 @@
 import type { EffectivePolicy, Origin } from "../plan/merge.ts";
 import { nameOf, namespaceOf } from "../plan/model.ts";
-import type { Verdict } from "../plan/plan.ts";
 import { REASONS, type Refusal } from "../plan/reasons.ts";
-import type { Route } from "../plan/table.ts";
+import { type Result, refusalsOf } from "../plan/result.ts";
+import type { Route } from "../plan/route.ts";
 import type { Survey } from "./survey.ts";
 
 /** A route on one replica. `Absent` is right: it should not be there, and is not. */
@@ -27,28 +27,25 @@ export interface DeploymentReport {
 type PresenceOf = (id: string) => HostReport["replicas"];
 
 /** Every Deployment, and every route that has outlived its Deployment. */
-export function reportsOf({ replicas, plan }: Survey): DeploymentReport[] {
-  const states = replicas.map(({ name, snapshot, plan: own }) => {
-    const presence = new Map<string, Presence>(snapshot?.table.routes.map(({ id }) => [id, "InSync"]));
-    for (const { action, route } of own?.changes ?? [])
-      presence.set(route.id, action === "create" ? "Missing" : "Stale");
+export function reportsOf({ replicas, results }: Survey): DeploymentReport[] {
+  const states = replicas.map(({ name, snapshot, changes }) => {
+    const presence = new Map<string, Presence>([...(snapshot?.routes.keys() ?? [])].map((id) => [id, "InSync"]));
+    for (const { action, route } of changes) presence.set(route.id, action === "create" ? "Missing" : "Stale");
     return (id: string): [string, Presence] => [name, snapshot ? (presence.get(id) ?? "Absent") : "Unreachable"];
   });
   const presenceOf: PresenceOf = (id) => Object.fromEntries(states.map((state) => state(id)));
 
-  const verdicts = [...plan.verdicts.values()];
-  const claimed = new Set(verdicts.flatMap(({ hosts }) => hosts.map(({ claim }) => claim.id)));
-  const deletions = replicas
-    .flatMap((replica) => replica.plan?.changes ?? [])
-    .filter(({ route }) => !claimed.has(route.id));
+  const claimed = new Set(results.flatMap(({ hosts }) => hosts.map(({ claim }) => claim.id)));
+  const deletions = replicas.flatMap((replica) => replica.changes).filter(({ route }) => !claimed.has(route.id));
   const orphans = new Map(deletions.map(({ route }) => [route.id, orphanReport(route, presenceOf)]));
-  return [...verdicts.map((verdict) => verdictReport(verdict, presenceOf)), ...orphans.values()];
+  return [...results.map((result) => resultReport(result, presenceOf)), ...orphans.values()];
 }
 
-function verdictReport({ workload, hosts, refusals }: Verdict, presenceOf: PresenceOf): DeploymentReport {
+function resultReport(result: Result, presenceOf: PresenceOf): DeploymentReport {
+  const { deployment, hosts } = result;
   return {
-    namespace: workload.namespace,
-    name: workload.name,
+    namespace: deployment.namespace,
+    name: deployment.name,
     hosts: hosts.map(({ claim, route, refusal, effective }) => ({
       host: claim.host,
       upstream: route?.upstream ?? "",
@@ -56,13 +53,13 @@ function verdictReport({ workload, hosts, refusals }: Verdict, presenceOf: Prese
       replicas: presenceOf(claim.id),
       policy: effective ? settingsIn(effective) : [],
     })),
-    problems: refusals.map((refusal) => ({ ...refusal, fix: REASONS[refusal.reason].fix })),
+    problems: refusalsOf(result).map((refusal) => ({ ...refusal, fix: REASONS[refusal.reason].fix })),
   };
 }
 
-const orphanReport = ({ id, owner, host, upstream }: Route, presenceOf: PresenceOf): DeploymentReport => ({
-  namespace: namespaceOf(owner),
-  name: nameOf(owner),
+const orphanReport = ({ id, deployment, host, upstream }: Route, presenceOf: PresenceOf): DeploymentReport => ({
+  namespace: namespaceOf(deployment),
+  name: nameOf(deployment),
   hosts: [{ host, upstream, state: "Orphaned", replicas: presenceOf(id), policy: [] }],
   problems: [],
 });

@@ -1,5 +1,4 @@
-import { isListed } from "../cluster/reader.ts";
-import { compare, keyOf, namespaceOf } from "../plan/model.ts";
+import { compare, isListed, keyOf, namespaceOf } from "../plan/model.ts";
 import { tidyHost } from "../plan/names.ts";
 import type { Context } from "./context.ts";
 import { type Printout, paint, table } from "./output.ts";

@@ -1,27 +1,37 @@
-import { Reader } from "../cluster/reader.ts";
+import { ClusterCache } from "../kube/cache.ts";
+import { fit } from "../plan/fit.ts";
+import { NO_OPERATOR_HOSTS } from "../plan/operator-hosts.ts";
 import { type Plan, plan } from "../plan/plan.ts";
-import { EVERYTHING } from "../plan/scope.ts";
-import { OPEN_SITE } from "../plan/site.ts";
-import { EMPTY_TABLE } from "../plan/table.ts";
+import type { Result } from "../plan/result.ts";
+import { type Change, diff } from "../plan/route.ts";
 import { type Context, type Look, lookAtCaddy } from "./context.ts";
 
 export interface Survey {
-  /** Each replica, with the plan for it if it could be read. */
-  replicas: Array<Look & { plan?: Plan }>;
-  /** The first readable replica's plan, else the one for an empty Caddy. */
   plan: Plan;
+  /** Each replica, with what a sync would change there. */
+  replicas: Array<Look & { changes: Change[] }>;
+  /** As on the first readable replica, else as on an empty Caddy. */
+  results: readonly Result[];
   errors: string[];
 }
 
 /** Plans everything as the function would, and writes nothing. */
 export async function survey(context: Context): Promise<Survey> {
   const { looks, errors } = await lookAtCaddy(context);
-  const { view } = await new Reader(context.api, context.settings).read(EVERYTHING);
-  const input = { rules: context.settings, view };
-  const replicas = looks.map((look) => ({ ...look, plan: look.snapshot && plan({ ...input, ...look.snapshot }) }));
+  const cache = new ClusterCache(context.settings, context);
+  await cache.listAll();
+  const planned = plan(cache.state(), context.settings);
+  const held = looks.find(({ snapshot }) => snapshot)?.snapshot ?? {
+    routes: new Map(),
+    operatorHosts: NO_OPERATOR_HOSTS,
+  };
   return {
-    replicas,
-    plan: replicas.find((replica) => replica.plan)?.plan ?? plan({ ...input, table: EMPTY_TABLE, site: OPEN_SITE }),
-    errors: [...errors, ...view.failures.map(({ message }) => message)],
+    plan: planned,
+    replicas: looks.map((look) => ({
+      ...look,
+      changes: look.snapshot ? diff(look.snapshot.routes, fit(planned, look.snapshot).routes) : [],
+    })),
+    results: fit(planned, held).results,
+    errors: [...errors, ...new Set(planned.state.failures.map(({ message }) => message))],
   };
 }

@@ -1,16 +1,17 @@
-import { resultOf } from "../events/result.ts";
-import { EVERYTHING } from "../plan/scope.ts";
-import { Router } from "../reconcile/router.ts";
+import { Controller } from "../controller/controller.ts";
+import { reportOf } from "../http/report.ts";
 import { createLog } from "../runtime/log.ts";
-import { Metrics } from "../runtime/metrics.ts";
+import { createMetrics } from "../runtime/metrics.ts";
 import { type Context, lookAtCaddy } from "./context.ts";
 import { type Printout, table } from "./output.ts";
 import { survey } from "./survey.ts";
 
+const STATUS_WAIT_MS = 10 * 60_000;
+
 export async function sync(context: Context): Promise<Printout> {
-  const router = new Router({ ...context, log: createLog("silent"), metrics: new Metrics() });
-  const result = resultOf(await router.handle({ scope: EVERYTHING, cause: {} }));
-  await router.close();
+  const controller = new Controller({ ...context, log: createLog("silent"), metrics: createMetrics(), once: true });
+  const result = reportOf(await controller.handle({ type: "ping", direct: true }));
+  await controller.close(STATUS_WAIT_MS);
   const rows = result.changes.map(({ action, id, host, upstream }) => [action, id, host, upstream]);
   const changes = rows.length > 0 ? table([["ACTION", "ID", "HOST", "UPSTREAM"], ...rows]) : "";
   if (result.errors.length === 0) return { json: result, text: changes || result.summary, errors: [] };
@@ -22,11 +23,11 @@ export async function sync(context: Context): Promise<Printout> {
 
 export async function dryRun(context: Context): Promise<Printout> {
   const { replicas, errors } = await survey(context);
-  const changes = replicas.flatMap(({ name: replica, plan, snapshot }) => [
+  const changes = replicas.flatMap(({ name: replica, changes, snapshot }) => [
     ...(snapshot && !snapshot.intact
       ? [{ replica, action: "restore", id: "caddy-router", host: "", upstream: "" }]
       : []),
-    ...(plan?.changes ?? []).map(({ action, route: { id, host, upstream } }) => ({
+    ...changes.map(({ action, route: { id, host, upstream } }) => ({
       replica,
       action,
       id,

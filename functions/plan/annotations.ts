@@ -1,4 +1,4 @@
-import type { Claimant } from "./model.ts";
+import type { Deployment } from "./model.ts";
 
 export const ANNOTATION_PREFIX = "gitspace.caddy.";
 
@@ -21,5 +21,5 @@ export const WRITTEN = {
 } as const;
 
 /** A blank value, which is what a template leaves behind, counts as absent. */
-export const annotation = (deployment: Claimant, name: keyof typeof READ): string | undefined =>
+export const annotation = (deployment: Deployment, name: keyof typeof READ): string | undefined =>
   deployment.annotations[READ[name]]?.trim() || undefined;

@@ -1,5 +1,8 @@
 import type { Selector } from "./selector.ts";
 
+/** Stands for every namespace. */
+export const ALL = "*";
+
 /** `namespace/name`. */
 export type Key = string;
 
@@ -14,10 +17,11 @@ export const nameOf = (key: Key): string => key.slice(key.indexOf("/") + 1);
 
 export type Labels = Readonly<Record<string, string>>;
 
+/** A Kubernetes object, shrunk to the fields that we read. It is never changed, only replaced. */
 export interface Stored extends Named {
   uid: string;
-  /** The object's resourceVersion. */
-  version: string;
+  /** That of the last change to a field that we read. */
+  resourceVersion: number;
   /** In milliseconds, of which Kubernetes records whole seconds. */
   createdAt: number;
 }
@@ -28,35 +32,38 @@ export const compare = (a: string, b: string): number => Number(a > b) - Number(
 export const olderFirst = (a: Stored, b: Stored): number =>
   a.createdAt - b.createdAt || compare(a.namespace, b.namespace) || compare(a.name, b.name);
 
-/** A Deployment's metadata, which is all that its claims depend on. */
-export interface Claimant extends Stored {
+export interface Deployment extends Stored {
+  /** Only those that a setting names. */
   labels: Labels;
+  /** Only ours. */
   annotations: Labels;
   deleting: boolean;
   /** It belongs to Knative, or is our Caddy. */
   infrastructure: boolean;
-}
-
-/** A Deployment with the Pods it owns. */
-export interface Workload extends Claimant {
   replicas: number;
   template: { labels: Labels; hostNetwork: boolean; ports: NamedPorts };
-  pods: Pod[];
 }
 
 export type NamedPorts = ReadonlyArray<{ name: string; port: number }>;
 
-export interface Pod {
+/** The controller of an object, in the same namespace. */
+export interface Owner {
   name: string;
-  createdAt: number;
+  uid: string;
+}
+
+export interface Pod extends Stored {
+  /** Empty before the Pod has one, and after it has finished. */
   address: string;
   /** Running, Ready and not terminating. */
   ready: boolean;
+  terminating: boolean;
   hostNetwork: boolean;
   ports: NamedPorts;
+  replicaSet: Owner | undefined;
 }
 
-export interface Service extends Named {
+export interface Service extends Stored {
   externalName: boolean;
   /** Empty when the Service is headless. */
   address: string;
@@ -68,6 +75,7 @@ export interface Service extends Named {
 export interface Rules {
   /** Names, or just `ALL`. */
   namespaces: readonly string[];
+  namespaceSelector: Selector | undefined;
   caddyNamespace: string | undefined;
   baseDomain: string;
   hostTemplate: string;
@@ -78,3 +86,7 @@ export interface Rules {
   policyNamespace: string | undefined;
   allowLoopbackUpstreams: boolean;
 }
+
+/** Whether NAMESPACES lets Deployments in this namespace have routes. */
+export const isListed = ({ namespaces, caddyNamespace }: Rules, namespace: string): boolean =>
+  namespace !== caddyNamespace && (namespaces.includes(ALL) || namespaces.includes(namespace));

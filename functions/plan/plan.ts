@@ -1,126 +1,66 @@
-import { addressOf } from "./addresses.ts";
-import { settleClaims } from "./contests.ts";
-import { type Key, keyOf, namespaceOf, type Rules, type Workload } from "./model.ts";
-import { needsOf } from "./needs.ts";
+import { serviceKeyOf } from "./backend.ts";
+import { candidateFor } from "./candidates.ts";
+import { type Claim, strongerFirst } from "./claims.ts";
+import { memoizer } from "./memoize.ts";
+import { type Deployment, keyOf, type Rules } from "./model.ts";
 import { type JudgedPolicy, judgePolicies } from "./policy.ts";
-import { type Refusal, refuse } from "./reasons.ts";
-import { rivalsOf } from "./rivals.ts";
-import { type Scope, scopeOf, union } from "./scope.ts";
-import { type Site, siteRefusal } from "./site.ts";
-import { type Change, type Contest, diff, type Route, type Table } from "./table.ts";
-import { covers, failed, type View } from "./view.ts";
-import { type Surroundings, type Wish, type Wishes, wishesOf } from "./wishes.ts";
+import { refuse } from "./reasons.ts";
+import { type Result, refuseHosts } from "./result.ts";
+import { type ClusterState, unreadable } from "./state.ts";
 
-export interface PlanInput {
-  rules: Rules;
-  view: View;
-  table: Table;
-  site: Site;
-  /** What Caddy said when it refused this very route. */
-  rejection?(route: Route): string | undefined;
-}
-
-/** What a Deployment gets, and why. */
-export interface Verdict {
-  workload: Workload;
-  /** One per claim, the main host's first, with a route only where it was granted. */
-  hosts: Wish[];
-  /** The main host's route, if it reaches a Pod. */
-  live: Route | undefined;
-  /** Why there is no live route, then why further hosts have none. */
-  refusals: Refusal[];
-}
-
+/** What every Deployment should get. It is the same for all Caddy replicas. */
 export interface Plan {
-  /** What Caddy should hold. */
-  table: Table;
-  changes: Change[];
-  /** What a write of this plan must be followed by a read of. Empty when there is nothing to write. */
-  touched: Scope;
-  verdicts: Map<Key, Verdict>;
-  policies: JudgedPolicy[];
-  /** Unless this is empty, read it too and plan again. */
-  needs: Scope;
+  state: ClusterState;
+  /** None for a Deployment whose namespace cannot be read. */
+  results: readonly Result[];
+  policies: readonly JudgedPolicy[];
 }
 
-/** Replaces the routes of the Deployments in view with what they should have, and keeps the rest. Pure. */
-export function plan(input: PlanInput): Plan {
-  const { rules, view, table, site } = input;
-  const byHost = new Map(table.routes.map((route) => [route.host, route]));
-  const current = (host: string): Route | undefined => byHost.get(host);
-  const policies = new Map([...view.policies].map(([at, list]) => [at, judgePolicies(list, view.services, rules)]));
-  const around = { rules, current, services: view.services, policiesFor: reachOf(policies, input) };
+const OUTSIDE_SELECTOR = refuse("NotSelected", "The Deployment's namespace does not match NAMESPACE_SELECTOR.");
+const memoized = memoizer<Result>();
 
-  const wishes = [...view.workloads].filter(([key]) => covers(view, key)).map(([, one]) => wishesOf(one, around));
-  const { holders, contests } = settleClaims(wishes, { view, rules, current, contests: table.contests });
-  const verdicts = wishes.map((one) => verdictOf(one, holders, input));
+/** Pure: the same state and rules give the same plan. */
+export function plan(state: ClusterState, rules: Rules): Plan {
+  const policies = judgePolicies(state.policies, state.services, rules);
+  const clusterPolicies = policies.get(rules.policyNamespace ?? "") ?? [];
+  const lacksPolicies = unreadable(state, "policies");
+  const lacksWorkloads = unreadable(state, "workloads");
 
-  const kept = table.routes.filter((route) => !covers(view, route.owner) && !reachesStranger(route, view));
-  const routes = [...kept, ...verdicts.flatMap(({ hosts }) => hosts.flatMap(({ route }) => route ?? []))];
-  const changes = diff(table.routes, routes);
-  const contenders = changedContenders(table.contests, contests);
-  const added = verdicts.flatMap(({ hosts }) =>
-    hosts.filter(({ route }) => route && current(route.host)?.id !== route.id),
-  );
+  const candidateOf = (deployment: Deployment): Result => {
+    const { namespace, uid } = deployment;
+    if (state.selectedNamespaces?.has(namespace) === false) {
+      return { deployment, hosts: [], refusals: [OUTSIDE_SELECTOR] };
+    }
+    const pods = state.pods.get(uid) ?? [];
+    const service = state.services.get(serviceKeyOf(deployment) ?? "");
+    const local = (namespace !== rules.policyNamespace && policies.get(namespace)) || [];
+    const inReach = lacksPolicies(namespace) ? undefined : { cluster: clusterPolicies, local };
+    const inputs = [rules, service, Boolean(inReach), ...pods, ...clusterPolicies, ...local];
+    return memoized(deployment, inputs, () => candidateFor({ deployment, pods, service }, inReach, rules));
+  };
+
+  const results = settleHostConflicts(state.deployments.map(candidateOf));
   return {
-    table: { routes, contests },
-    changes,
-    touched: union([
-      scopeOf({ keys: [...changes.map(({ route }) => route.owner), ...contenders], claims: contenders.length > 0 }),
-      rivalsOf(
-        added.map(({ claim }) => claim),
-        rules,
-      ),
-    ]),
-    verdicts: new Map(verdicts.map((verdict) => [keyOf(verdict.workload), verdict])),
-    policies: [...policies.values()].flat(),
-    needs: needsOf(wishes, { rules, view, table, site, current }),
+    state,
+    results: results.filter(({ deployment }) => !lacksWorkloads(deployment.namespace)),
+    policies: [...policies].flatMap(([namespace, judged]) => (lacksPolicies(namespace) ? [] : judged)),
   };
 }
 
-/** Even an unreadable namespace loses a route once another namespace's Pod is seen at its address. */
-function reachesStranger({ owner, upstream }: Route, view: View): boolean {
-  const tenant = view.addresses.get(addressOf(upstream));
-  return tenant !== undefined && namespaceOf(tenant) !== namespaceOf(owner);
-}
-
-function reachOf(policies: Map<string, JudgedPolicy[]>, { view, rules }: PlanInput): Surroundings["policiesFor"] {
-  const cluster = policies.get(rules.policyNamespace ?? "") ?? [];
-  return (namespace) =>
-    failed(view, "policies", namespace)
-      ? undefined
-      : { cluster, local: namespace === rules.policyNamespace ? [] : (policies.get(namespace) ?? []) };
-}
-
-function verdictOf({ workload, wishes, refusals }: Wishes, holders: Map<string, Key>, input: PlanInput): Verdict {
-  const obstacle = (route: Route): Refusal | undefined =>
-    siteRefusal(route.host, input.site) ?? conflict(route, holders.get(route.host)) ?? rejected(route, input);
-
-  // Whoever may not have the main host gets no further ones, which would pass for the holder's.
-  const mainObstacle = wishes[0]?.route && obstacle(wishes[0].route);
-  const hosts = wishes.map((wish): Wish => {
-    const refusal = wish.route && (mainObstacle ?? obstacle(wish.route));
-    return refusal ? { claim: wish.claim, refusal } : wish;
-  });
-  const main = hosts[0]?.route;
-  const all = new Set([...hosts.flatMap(({ refusal }) => refusal ?? []), ...refusals]);
-  return { workload, hosts, live: main?.upstream ? main : undefined, refusals: [...all] };
-}
-
-const conflict = ({ host, owner }: Route, holder: Key | undefined): Refusal | undefined =>
-  holder === owner ? undefined : refuse("HostConflict", `${host} belongs to Deployment ${holder}.`);
-
-function rejected(route: Route, { rejection }: PlanInput): Refusal | undefined {
-  const said = rejection?.(route);
-  return said === undefined
-    ? undefined
-    : refuse("CaddyRejected", `Caddy rejected the route for ${route.host}: ${said}.`);
-}
-
-function changedContenders(before: readonly Contest[], after: readonly Contest[]): Key[] {
-  const onlyIn = (some: readonly Contest[], others: readonly Contest[]): Contest[] => {
-    const known = new Map(others.map(({ host, claimants }) => [host, claimants.join()]));
-    return some.filter(({ host, claimants }) => known.get(host) !== claimants.join());
-  };
-  return [...onlyIn(before, after), ...onlyIn(after, before)].flatMap(({ claimants }) => claimants);
+/** Gives each host to its strongest claim, whether or not that Deployment is running. */
+function settleHostConflicts(candidates: readonly Result[]): Result[] {
+  const holders = new Map<string, Claim>();
+  for (const { hosts } of candidates) {
+    for (const { claim } of hosts) {
+      const holder = holders.get(claim.host);
+      if (!holder || strongerFirst(claim, holder) < 0) holders.set(claim.host, claim);
+    }
+  }
+  return candidates.map((candidate) =>
+    refuseHosts(candidate, ({ claim }) => {
+      const holder = holders.get(claim.host) ?? claim;
+      if (holder === claim) return undefined;
+      return refuse("HostConflict", `${claim.host} belongs to Deployment ${keyOf(holder.deployment)}.`);
+    }),
+  );
 }

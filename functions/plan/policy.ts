@@ -1,8 +1,9 @@
 import { joinAddress } from "./addresses.ts";
-import { type Key, keyOf, olderFirst, type Rules, type Stored } from "./model.ts";
+import { memoizer } from "./memoize.ts";
+import { type Key, keyOf, olderFirst, type Rules, type Service, type Stored } from "./model.ts";
 import type { PortRef } from "./names.ts";
 import { isRefusal } from "./reasons.ts";
-import { type Services, servicePort, usableService } from "./services.ts";
+import { servicePort, usableService } from "./services.ts";
 
 export const MAX_POLICIES = 100;
 
@@ -79,15 +80,30 @@ export function authServiceKeyOf(policy: RoutePolicy): Key | undefined {
   return forward && keyOf({ namespace: policy.namespace, name: forward.service });
 }
 
-/** Judges one namespace's policies, and returns them oldest first. */
-export const judgePolicies = (policies: readonly RoutePolicy[], services: Services, rules: Rules): JudgedPolicy[] =>
-  policies
-    .toSorted(olderFirst)
-    .map((source, index) =>
-      index < MAX_POLICIES
-        ? judge(source, services, rules)
-        : broken(source, "TooManyPolicies", `The namespace already has ${MAX_POLICIES} older policies.`),
+const memoized = memoizer<JudgedPolicy>();
+
+/** By namespace, oldest first. */
+export function judgePolicies(
+  policies: readonly RoutePolicy[],
+  services: ReadonlyMap<Key, Service>,
+  rules: Rules,
+): Map<string, JudgedPolicy[]> {
+  const byNamespace = new Map<string, JudgedPolicy[]>();
+  for (const source of policies.toSorted(olderFirst)) {
+    const older = byNamespace.get(source.namespace) ?? [];
+    const fits = older.length < MAX_POLICIES;
+    const service = services.get(authServiceKeyOf(source) ?? "");
+    older.push(
+      memoized(source, [rules, service, fits], () =>
+        fits
+          ? judge(source, service, rules)
+          : broken(source, "TooManyPolicies", `The namespace already has ${MAX_POLICIES} older policies.`),
+      ),
     );
+    byNamespace.set(source.namespace, older);
+  }
+  return byNamespace;
+}
 
 const broken = (source: RoutePolicy, reason: string, message: string): JudgedPolicy => ({
   source,
@@ -96,13 +112,13 @@ const broken = (source: RoutePolicy, reason: string, message: string): JudgedPol
   problem: { reason, message },
 });
 
-function judge(source: RoutePolicy, services: Services, rules: Rules): JudgedPolicy {
+function judge(source: RoutePolicy, authService: Service | undefined, rules: Rules): JudgedPolicy {
   if (typeof source.spec === "string") return broken(source, "Invalid", source.spec);
   const { enforce, auth, ...settings } = source.spec;
   if (!auth?.forward) return { source, enforce, settings: { ...settings, auth: auth && { basic: auth.basic } } };
 
   const { service: name, port: ref, stripCookies: _, ...forward } = auth.forward;
-  const service = usableService(keyOf({ namespace: source.namespace, name }), services, rules);
+  const service = usableService(keyOf({ namespace: source.namespace, name }), authService, rules);
   if (isRefusal(service)) return broken(source, service.reason, service.message);
   const port = servicePort(service, ref)?.port;
   if (!port) return broken(source, "InvalidPort", `Service ${keyOf(service)} has no port ${ref}.`);

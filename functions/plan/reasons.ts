@@ -7,7 +7,10 @@ export const REASONS = {
   ScaledToZero: { mistake: false, fix: "Scale the Deployment to 1." },
   Disabled: { mistake: false, fix: "Remove the gitspace.caddy.enabled annotation." },
   Deleting: { mistake: false, fix: "Create the Deployment again once it is gone." },
-  NotSelected: { mistake: false, fix: "Label the Deployment so that it matches LABEL_SELECTOR." },
+  NotSelected: {
+    mistake: false,
+    fix: "Label the Deployment to match LABEL_SELECTOR, and its namespace to match NAMESPACE_SELECTOR.",
+  },
   Infrastructure: { mistake: false, fix: "Route it in the Caddyfile if it needs a host." },
   MultipleReplicas: { mistake: true, fix: "Scale to 1, or set gitspace.caddy.mode to service." },
   InvalidAnnotation: { mistake: true, fix: "Correct the annotation." },

@@ -3,11 +3,8 @@ import type { Key, Rules, Service } from "./model.ts";
 import type { PortRef } from "./names.ts";
 import { type Refusal, refuse } from "./reasons.ts";
 
-export type Services = ReadonlyMap<Key, Service>;
-
 /** Without a selector or a cluster IP, a Service's owner could point Caddy at any address at all. */
-export function usableService(key: Key, services: Services, rules: Rules): Service | Refusal {
-  const service = services.get(key);
+export function usableService(key: Key, service: Service | undefined, rules: Rules): Service | Refusal {
   if (!service) return refuse("ServiceNotFound", `Service ${key} does not exist.`);
   if (service.externalName) return refuse("ServiceRefused", `Service ${key} is of type ExternalName.`);
   if (!service.address) return refuse("ServiceRefused", `Service ${key} is headless.`);

@@ -1,28 +1,23 @@
-import type { Gauges, Instruments, Sample } from "./instruments.ts";
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
 
-const LOAD_AFTER = 200;
+export type Metrics = ReturnType<typeof createMetrics>;
 
-/** Loads prom-client at the first scrape, or once samples pile up, so that a cold start does not pay for it. */
-export class Metrics {
-  #instruments: Instruments | undefined;
-  #loading: Promise<Instruments> | undefined;
-  readonly #early: Sample[] = [];
-
-  record(sample: Sample): void {
-    if (this.#instruments) this.#instruments.record(sample);
-    else if (this.#early.push(sample) === LOAD_AFTER) void this.#load();
-  }
-
-  async scrape(gauges: Gauges): Promise<{ contentType: string; text: string }> {
-    return (await this.#load()).scrape(gauges);
-  }
-
-  #load(): Promise<Instruments> {
-    this.#loading ??= import("./instruments.ts").then(({ createInstruments }) => {
-      this.#instruments = createInstruments();
-      for (const sample of this.#early.splice(0)) this.#instruments.record(sample);
-      return this.#instruments;
-    });
-    return this.#loading;
-  }
+export function createMetrics() {
+  const registry = new Registry();
+  const about = (name: string, help: string, ...labelNames: string[]) => ({
+    name: `caddy_router_${name}`,
+    help,
+    labelNames,
+    registers: [registry],
+  });
+  return {
+    registry,
+    events: new Counter(about("events_total", "Events, by outcome.", "outcome")),
+    durations: new Histogram(about("reconcile_duration_seconds", "Time from an event to its answer.")),
+    plans: new Counter(about("plans_total", "Plans made.")),
+    writes: new Counter(about("caddy_writes_total", "Writes to Caddy, by outcome.", "outcome")),
+    routes: new Gauge(about("routes", "Routes in each Caddy replica.", "replica")),
+    deployments: new Gauge(about("deployments", "Deployments, by reason.", "reason")),
+    lastResync: new Gauge(about("last_resync_timestamp_seconds", "This instance's last successful full resync.")),
+  };
 }

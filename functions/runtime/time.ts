@@ -1,18 +1,51 @@
-export const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
+import { setTimeout } from "node:timers/promises";
+
+/** Milliseconds on a clock that never steps. */
+export const now = (): number => performance.now();
+
+/** Rejects when the signal aborts. */
+export const sleep = (ms: number, signal?: AbortSignal): Promise<void> => setTimeout(ms, undefined, { signal });
 
 /** Exponential backoff with jitter, so that two instances do not retry in step. `attempt` starts at 0. */
 export const backoff = (attempt: number, baseMs: number, maxMs: number): number =>
   Math.min(baseMs * 2 ** attempt, maxMs) * (0.5 + Math.random() / 2);
 
-/** Settles as `work` does, or with `late()` at the deadline. The work itself goes on. */
-export async function byDeadline<T>(work: Promise<T>, deadline: number, late: () => T): Promise<T> {
+/** Settles as `work` does, or resolves to nothing after this long. The work itself goes on. */
+export async function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
   let timer: NodeJS.Timeout | undefined;
-  const expiry = new Promise<T>((resolve) => {
-    timer = setTimeout(() => resolve(late()), deadline - Date.now());
+  const expiry = new Promise<undefined>((resolve) => {
+    timer = globalThis.setTimeout(() => resolve(undefined), ms);
   });
-  try {
-    return await Promise.race([work, expiry]);
-  } finally {
-    clearTimeout(timer);
+  return Promise.race([work, expiry]).finally(() => clearTimeout(timer));
+}
+
+/** Settles as `work` does, or rejects as soon as the signal aborts. */
+export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener("abort", abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
+}
+
+/** Lets callers wait until something that they can check has become true. */
+export class Condition {
+  readonly #waiters = new Set<() => void>();
+
+  /** Call after every change that a waiter may be checking for. */
+  notify(): void {
+    for (const waiter of this.#waiters) waiter();
+  }
+
+  /** Resolves to whether the check passed in time. */
+  async wait(check: () => boolean, timeoutMs: number): Promise<boolean> {
+    if (check()) return true;
+    let waiter = (): void => {};
+    const passed = new Promise<boolean>((resolve) => {
+      waiter = () => check() && resolve(true);
+    });
+    this.#waiters.add(waiter);
+    return (await within(timeoutMs, passed).finally(() => this.#waiters.delete(waiter))) ?? false;
   }
 }

@@ -6,6 +6,7 @@ import * as is from "./values.ts";
 export const SHARED = {
   baseDomain: required(is.domain, "The domain that hosts are made under"),
   namespaces: required(is.namespaces, "The namespaces whose Deployments get routes, comma-separated, or *"),
+  namespaceSelector: optional(parseSelector, "Narrows NAMESPACES=* by the namespaces' labels"),
   defaultPort: withDefault(is.port, "8089", "The port of a Deployment that names none"),
   hostTemplate: withDefault(is.hostTemplate, "{name}.{domain}", "How a host is made; may use {namespace}"),
   hostLabel: optional(is.labelKey, "A label whose value, when present, stands in for {name}"),
@@ -23,6 +24,7 @@ export const SHARED = {
   ),
   streamCloseDelay: withDefault(is.duration, "24h", "How long a WebSocket outlives a reload of Caddy"),
   routerNamespace: optional(is.dnsLabel, "The function's own namespace, where a Lease records the last full resync"),
+  functionUrl: optional(is.functionUrl, "Where Caddy reaches the function; manifests fills it in"),
   allowLoopbackUpstreams: withDefault(is.boolean, "false", "Routes to 127.x addresses too, for the sandbox"),
   logLevel: withDefault(
     is.oneOf("debug", "info", "warn", "error", "silent"),

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { ALL } from "../plan/model.ts";
 import { isUnder } from "../plan/names.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { SETTINGS, type Settings } from "./definitions.ts";
@@ -44,6 +45,10 @@ function contradictions(values: Partial<Settings>): string[] {
   const { caddyPodSelector, caddyNamespace, namespaces, baseDomain, allowedDomains = [] } = values;
   const underBase = allowedDomains.filter(({ domain }) => baseDomain && isUnder(domain, baseDomain));
   return [
+    values.namespaceSelector &&
+      namespaces &&
+      !namespaces.includes(ALL) &&
+      "NAMESPACE_SELECTOR: goes only with NAMESPACES=*",
     caddyPodSelector?.length === 0 && "CADDY_POD_SELECTOR: selects every Pod",
     caddyPodSelector && !caddyNamespace && "CADDY_NAMESPACE: is required with CADDY_POD_SELECTOR",
     namespaces?.includes(caddyNamespace ?? "") &&

@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
+import { ALL } from "../plan/model.ts";
 import { isDnsLabel, isHost, parseBoolean, parsePort, splitList, tidyHost } from "../plan/names.ts";
 import { quote } from "../plan/reasons.ts";
-import { ALL } from "../plan/scope.ts";
 import { isLabelKey } from "../plan/selector.ts";
 
 /** Reads a setting's trimmed text as people type it, or throws the cause. */
@@ -71,6 +71,13 @@ export const adminUrls: Parser<string[]> = (text) => {
     return new URL(full).href.replace(/\/+$/, "");
   });
   return urls.length > 0 ? [...new Set(urls)] : wrong(text, "a list of URLs");
+};
+
+export const functionUrl: Parser<string> = (text) => {
+  const host = /^(?:http:\/\/)?([a-z0-9.-]+?|\[[\da-f:]+\])\.?(?::(\d+))?\/*$/.exec(text.toLowerCase());
+  if (!host)
+    wrong(text.replace(/\/\/.*@/, "//…@"), "an http URL without a path, such as http://caddy-router.caddy-system.svc");
+  return `http://${host[1]}:${port(host[2] ?? "80")}`;
 };
 
 export const token: Parser<string> = (text) => {

@@ -13,12 +13,19 @@ await preflight();
 console.log("Starting the sandbox…");
 const sandbox = await new Sandbox().install();
 const { activator, relay, caddy, plane } = sandbox;
-if (manual) relay.drop = () => true;
-else setInterval(() => void relay.ping(), PING_EVERY_MS);
+if (manual) {
+  await sandbox.quiet();
+  relay.drop = () => true;
+  // While it is awake, the function would follow the cluster by itself.
+  activator.idleMs = 0;
+  await activator.scaleToZero();
+} else {
+  setInterval(() => void relay.ping(), PING_EVERY_MS);
+}
 
 const sample = "eventing/samples/deployment-added.json";
 console.log(`
-The sandbox is up. ${manual ? "The relay and the ping are off, so only your own events change routes." : "Events flow by themselves."}
+The sandbox is up. ${manual ? "The relay and the ping are off and the function stops after each event, so only your own events change routes." : "Events flow by themselves."}
 In another terminal, in this folder:
 
   export KUBECONFIG=${plane.kubeconfig} PATH="${program("kubectl").replace(/\/kubectl$/, "")}:$PATH"

@@ -149,7 +149,7 @@ test("doctor finds missing rights, an overdue resync, and sources and Triggers t
   const { kube } = sandbox;
   await kube.delete("RoleBinding", "team-a", `caddy-router:${HOME}`);
   await kube.patch("Lease", HOME, "caddy-router", { spec: { renewTime: "2020-01-01T00:00:00.000000Z" } });
-  const causes = { rbac: /caddy-router in namespace team-a cannot get\/list deployments/, resync: /2020-01-01/ };
+  const causes = { rbac: /caddy-router in namespace team-a cannot get\/list\/watch deployments/, resync: /2020-01-01/ };
   await expectFailures(causes);
 
   const uncovered = {

@@ -13,11 +13,12 @@ import { about, asFuncInvoke, direct, FIXTURES, fixture, needsFixtures, ping, vi
 import { useSandbox } from "../support/expect.ts";
 import { hostileText, hostileValue } from "../support/hostile.ts";
 
-// The relay is off, so that only the test's own events do the work.
+// The relay is off. A function that is awake acts on its watches, so it is stopped where an event must do the work.
 const { sandbox, visit, logs } = useSandbox(async (sandbox) => {
   await sandbox.install({ namespaces: ["default", "demo"] });
   await sandbox.quiet();
   sandbox.relay.drop = () => true;
+  await sandbox.activator.scaleToZero();
   for (const key of ["web", "demo/demo-web"]) await sandbox.deploy(key);
   await sandbox.pod("web");
 });
@@ -46,6 +47,7 @@ test("each sample event, sent as func invoke sends it, makes its route appear or
   const expectAfter = async (name: string, action: string, status: number) => {
     assert((await changesOf(sample(name))).includes(`${action} vscode.example.com`), name);
     assert.equal((await until(() => visit("vscode"))).status, status);
+    await sandbox.activator.scaleToZero();
   };
   await sandbox.kubectl(["apply", "-f", join(ROOT, "eventing/samples/vscode.yaml")]);
   const first = await sandbox.pod("vscode");
@@ -72,6 +74,7 @@ test("each sample event, sent as func invoke sends it, makes its route appear or
 /** Flips a Deployment's route, and expects the request to notice. */
 async function notices(key: string, options, label = "") {
   const name = key.split("/").at(-1);
+  await sandbox.activator.scaleToZero();
   const was = (await until(() => visit(name))).status;
   await sandbox.annotate(key, { enabled: String(was !== 200) });
   assert([200, 204].includes((await send(options)).status), label);
@@ -248,6 +251,7 @@ test("generated bad requests never crash the function", async () => {
 });
 
 test("a change is logged with the event's id and trace id, and counted", async () => {
+  await sandbox.activator.scaleToZero();
   await sandbox.deploy("traced");
   await sandbox.pod("traced");
   const { headers, body } = viaBroker(about("traced"));
@@ -256,6 +260,7 @@ test("a change is logged with the event's id and trace id, and counted", async (
   const line = await until(() => logs().find(({ id }) => id === "k8s-default-traced") ?? false);
   assert.deepEqual([line.msg, line.eventId, line.traceId], ["route created", headers["ce-id"], traceId]);
 
+  for (const event of [ping(), about("web", "ConfigMap"), about("..")]) await send(viaBroker(event));
   const { text } = await call(`${sandbox.activator.url}/metrics`);
   for (const series of [
     'events_total{outcome="done"}',

@@ -134,7 +134,7 @@ test("two 429s with Retry-After are waited out", async () => {
     await ready("throttled");
     let refusals = 0;
     kubernetes.fault = ({ path }) =>
-      path.endsWith("/deployments/throttled") && refusals++ < 2
+      path.includes("/default/deployments?limit") && refusals++ < 2
         ? { status: 429, headers: { "retry-after": "1" } }
         : undefined;
     assert.equal(await statusFor(about("throttled")), 204);
@@ -143,17 +143,29 @@ test("two 429s with Retry-After are waited out", async () => {
   });
 });
 
-test("a failed status write undoes no route, and is made up for by the retry", async () => {
+test("a failed status write fails no event and undoes no route, and is tried again", async () => {
   await unheard(async () => {
     await ready("unstamped");
     kubernetes.fault = ({ method }) => (method === "PATCH" ? { status: 500 } : undefined);
-    assert.equal(await statusFor(about("unstamped")), 503);
+    assert.equal(await statusFor(about("unstamped")), 204);
     await serves("unstamped");
+    await until(() => kubernetes.seen.filter(({ path }) => path.includes("/unstamped/status")).length > 3);
     assert.deepEqual(await statusOf("unstamped"), {});
     kubernetes.heal();
-    assert.equal(await statusFor(about("unstamped")), 204);
-    assert.equal((await statusOf("unstamped")).url, "unstamped.example.com");
+    await hasStatus("unstamped", { url: "unstamped.example.com" });
   });
+});
+
+test("a status write that hangs delays no route and no answer", async () => {
+  kubernetes.fault = ({ method }) => (method === "PATCH" ? NEVER : undefined);
+  for (const name of range(6).map((index) => `hanging-${index}`)) {
+    await ready(name);
+    assert.equal(await statusFor(about(name)), 204);
+    await serves(name);
+    assert.deepEqual(await statusOf(name), {});
+  }
+  kubernetes.heal();
+  await sandbox.activator.scaleToZero("SIGKILL");
 });
 
 test("a replaced service-account token is used", async () => {
@@ -163,6 +175,7 @@ test("a replaced service-account token is used", async () => {
   writeFileSync(join(sandbox.activator.accountFolder, "token"), token);
   kubernetes.fault = ({ headers }) => (headers.authorization === `Bearer ${token}` ? undefined : { status: 401 });
   await routed("rotated");
+  assert.deepEqual(await sandbox.relay.ping(), [204]);
   assert.equal(sandbox.activator.starts, starts);
 });
 
@@ -172,6 +185,7 @@ test("concurrent events merge into few writes; past 1,000 waiting they get 503",
     await Promise.all(names.map(ready));
     const { loads } = sandbox.caddy;
     const { release } = hold(/caddy-system\/pods/);
+    await sandbox.activator.wake();
     const post = (index: number) =>
       call(sandbox.activator.instanceUrl, { method: "POST", ...viaBroker(about(names[index % 10])) });
     const answers = range(1_020).map(post);
@@ -187,7 +201,7 @@ test("concurrent events merge into few writes; past 1,000 waiting they get 503",
 test("SIGTERM finishes the event in flight, and exits 0", async () => {
   await unheard(async () => {
     await ready("in-flight");
-    const { reached, release } = hold(/deployments\/in-flight/);
+    const { reached, release } = hold(/default\/deployments/);
     const answer = statusFor(about("in-flight"));
     await reached;
     const exit = sandbox.activator.scaleToZero();
@@ -203,17 +217,12 @@ test("SIGTERM finishes the event in flight, and exits 0", async () => {
   });
 });
 
-test("an instance killed before its clean pass has that pass made by the next", async () => {
+test("what a killed instance left undone is done by the next, on an event about anything", async () => {
   await unheard(async () => {
     const pod = await ready("abandoned");
-    await sandbox.activator.wake();
-    const { loads } = sandbox.caddy;
-    kubernetes.fault = () => (sandbox.caddy.loads > loads ? NEVER : undefined);
-    const answer = statusFor(about("abandoned")).catch(() => "killed");
+    await statusFor(about("abandoned"));
     await serves("abandoned");
     await sandbox.activator.scaleToZero("SIGKILL");
-    await answer;
-    kubernetes.heal();
     await pod.setReady(false);
     await statusFor(about("team-a/steady"));
     await answers("abandoned", 404);
@@ -231,7 +240,7 @@ test("with 2,000 Deployments and a 410 on the third page, the list restarts; a p
 
   let [page, starts, expiries] = [0, 0, 1];
   kubernetes.fault = ({ path }) => {
-    if (!path.includes("/default/deployments?")) return undefined;
+    if (!path.includes("/default/deployments?limit")) return undefined;
     page = path.includes("continue=") ? page + 1 : 1;
     if (page === 1) starts++;
     return page === 3 && expiries-- > 0 ? { status: 410 } : undefined;

@@ -17,9 +17,15 @@ const { sandbox, visit, serves, answers, routed, statusOf, logs } = useSandbox((
 
 const shell = (script: string) => {
   const PATH = [dirname(program("kubectl")), dirname(process.execPath), process.env.PATH].join(delimiter);
-  // The sandbox's Pods are on 127.x, and its load balancer is not on port 80.
+  // The sandbox's Pods are on 127.x, it has no cluster DNS, and its load balancer is not on port 80.
   writeFileSync(join(sandbox.folder, ".curlrc"), `connect-to = ":80::${unprivileged(80)}"\n`);
-  const env = { PATH, HOME: sandbox.folder, KUBECONFIG: sandbox.plane.kubeconfig, ALLOW_LOOPBACK_UPSTREAMS: "true" };
+  const env = {
+    PATH,
+    HOME: sandbox.folder,
+    KUBECONFIG: sandbox.plane.kubeconfig,
+    ALLOW_LOOPBACK_UPSTREAMS: "true",
+    FUNCTION_URL: sandbox.functionUrl,
+  };
   return mustRun("bash", ["-euo", "pipefail", "-c", script], { cwd: ROOT, env });
 };
 
@@ -94,7 +100,7 @@ test("a namespace is added and removed while the function is warm, and Caddy kee
   ]);
   await serves("waker");
   assert.deepEqual(await sandbox.relay.ping(), [204]);
-  assert.deepEqual([sandbox.activator.starts, sandbox.caddy], [starts, caddy]);
+  assert.deepEqual([sandbox.activator.starts, sandbox.caddy.url], [starts, caddy.url]);
 });
 
 test("a wrong setting in a running function is logged, and the old ones stay", async () => {

@@ -15,7 +15,7 @@ import { startKubeProxy } from "./stand-ins/kube-proxy.ts";
 import { KubeletStandIn } from "./stand-ins/kubelet.ts";
 import { RelayStandIn } from "./stand-ins/relay.ts";
 import { mountVolumes, type Volumes } from "./stand-ins/volumes.ts";
-import { until } from "./waiting.ts";
+import { inParallel, until } from "./waiting.ts";
 
 export const HOME = "caddy-system";
 export const CLI = join(ROOT, "dist/main.js");
@@ -30,6 +30,8 @@ export class Sandbox {
   kubelet: KubeletStandIn;
   relay: RelayStandIn;
   activator: ActivatorStandIn;
+  /** Where the first activator listens, in place of the function's name in the cluster. */
+  functionUrl: string;
   /** The Caddy that `request` goes to, when it is not the first of the stock ones. */
   front: CaddyProcess | undefined;
 
@@ -46,7 +48,8 @@ export class Sandbox {
     this.kube = this.plane.kube;
     await this.kubectl(["create", "-f", "-"], knativeCrds());
     this.#volumes = await mountVolumes(this.kube, this.folder, signal);
-    this.kubelet = new KubeletStandIn(this.kube, this.block, this.#volumes);
+    this.functionUrl = `http://127.0.0.1:${await this.block.freePort()}`;
+    this.kubelet = new KubeletStandIn(this.kube, this.block, this.#volumes, this.functionUrl);
     await this.kubelet.start(signal);
     await startKubeProxy(this.kube, this.kubelet, signal);
     this.relay = new RelayStandIn(this.kube, (request) => this.activator?.send(request) ?? Promise.reject(), signal);
@@ -55,27 +58,37 @@ export class Sandbox {
     return this;
   }
 
-  /** Boots if need be, and installs with these flags of `caddy-router manifests`. `others` are unlisted namespaces. */
-  async install({ namespaces = ["default"], flags = [] as string[], others = [] as string[] } = {}) {
+  /**
+   * Boots if need be, and installs with these flags of `caddy-router manifests`. `others` are unlisted namespaces.
+   * With a `release`, its manifests and its function are installed instead of this checkout's.
+   */
+  async install({
+    namespaces = ["default"],
+    flags = [] as string[],
+    others = [] as string[],
+    release = undefined,
+  } = {}) {
     if (!this.kube) await this.boot();
-    for (const name of [HOME, ...namespaces, ...others]) if (name !== "*") await this.namespace(name);
+    const names = [HOME, ...namespaces, ...others].filter((name) => name !== "*");
+    await inParallel(names, 16, (name) => this.namespace(name));
     await this.kube.create({
       kind: "Secret",
       metadata: { namespace: HOME, name: "caddy-router" },
       stringData: { CADDY_ADMIN_TOKEN: this.token },
     });
-    await this.apply(["--namespaces", namespaces.join(), ...flags]);
-    await this.deployFunction();
+    await this.apply(["--namespaces", namespaces.join(), ...flags], release?.cli);
+    await this.deployFunction(release?.command);
     if (!flags.includes("--no-stock-caddy")) await this.caddiesReady();
     return this;
   }
 
-  async apply(flags: string[]) {
-    const args = [CLI, "manifests", "--base-domain", "example.com", "--allow-loopback-upstreams", ...flags];
-    await this.kubectl(
-      ["apply", "--server-side", "--force-conflicts", "-f", "-"],
-      await mustRun(process.execPath, args),
-    );
+  render(flags: string[], cli = CLI) {
+    const forSandbox = ["--allow-loopback-upstreams", ...(cli === CLI ? ["--function-url", this.functionUrl] : [])];
+    return mustRun(process.execPath, [cli, "manifests", "--base-domain", "example.com", ...forSandbox, ...flags]);
+  }
+
+  async apply(flags: string[], cli = CLI) {
+    await this.kubectl(["apply", "--server-side", "--force-conflicts", "-f", "-"], await this.render(flags, cli));
     await this.eventingReady();
   }
 
@@ -87,8 +100,10 @@ export class Sandbox {
   }
 
   /** Stands in for `func deploy`, after which Knative starts one instance. Calling it again adds an instance. */
-  async deployFunction() {
-    const activator = this.own(await new ActivatorStandIn().deploy(this.plane, this.block, this.#volumes, HOME));
+  async deployFunction(command?: ActivatorStandIn["command"]) {
+    const url = this.activator ? undefined : this.functionUrl;
+    const activator = this.own(await new ActivatorStandIn().deploy(this.plane, this.block, this.#volumes, HOME, url));
+    if (command) activator.command = command;
     this.activator ??= activator;
     await activator.wake();
     return activator;

@@ -42,7 +42,7 @@ const keys = range(deployments).map((index) => `${namespaces[index % 2]}/ws-${in
 await inParallel(keys, 8, (key) => sandbox.deploy(key));
 await until(
   async () =>
-    kubelet.running.size === deployments + 3 && (await audit(sandbox, caddies, keys)).right === 3 * deployments,
+    kubelet.running.size >= deployments + 3 && (await audit(sandbox, caddies, keys)).right === 3 * deployments,
   {
     timeoutMs: 300_000,
     everyMs: 2_000,

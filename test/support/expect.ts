@@ -84,12 +84,19 @@ export function useSandbox(setUp = (sandbox: Sandbox): Promise<unknown> => sandb
         ({ source, involvedObject }) => source.component === "caddy-router" && involvedObject.name === split(key)[1],
       ),
 
+    async metric(series: string) {
+      const { text } = await sandbox.activator.send({ method: "GET", path: "/metrics" });
+      const line = text.split("\n").find((one) => one.startsWith(`caddy_router_${series} `));
+      return Number(line?.split(" ").at(-1) ?? 0);
+    },
+
     logs: () => sandbox.activator.logs.map((line) => JSON.parse(line)),
 
-    /** Runs `work` while no event reaches the function. */
+    /** Runs `work` with the function at zero, where it watches nothing, and with every event lost. */
     async unheard<T>(work: () => Promise<T>) {
       await sandbox.quiet();
       sandbox.relay.drop = () => true;
+      await sandbox.activator.scaleToZero();
       try {
         return await work();
       } finally {

@@ -7,6 +7,7 @@ import { parse, parseAllDocuments } from "yaml";
 import { EVENT_DEADLINE_MS } from "../../functions/runtime/limits.ts";
 import { temporaryFolder } from "../sandbox/processes.ts";
 import { ROOT } from "../sandbox/programs.ts";
+import { range } from "../sandbox/waiting.ts";
 import { cli } from "../support/cli.ts";
 import { fixture, needsFixtures } from "../support/events.ts";
 
@@ -41,7 +42,7 @@ test("sources send whole objects, skip Knative's own, and keep RoutePolicy apart
   const specs = defaults("ApiServerSource").map(({ spec }) => spec);
   assert.deepEqual(
     specs.map(({ resources }) => resources.map(({ kind }) => kind)),
-    [["Deployment", "Pod", "Service"], ["RoutePolicy"], ["Pod"]],
+    [["Deployment", "Pod", "Service"], ["RoutePolicy"], ["Pod", "Pod"]],
   );
   for (const spec of specs) {
     assert.deepEqual(Object.keys(spec), ["mode", "serviceAccountName", "namespaceSelector", "resources", "sink"]);
@@ -186,4 +187,29 @@ test("options that contradict each other are all reported, and nothing is printe
   ]);
   assert.deepEqual([code, stdout], [2, ""]);
   assert.match(stderr, /CADDY_ADMIN_URL: is for your own Caddy.*TLS_SECRET: .*DEFAULT_PORT: /s);
+});
+
+test("FUNCTION_URL is filled in, and the sources' own Pods are watched with any Caddy", async () => {
+  const own = await render("-n", "routing", "--no-stock-caddy", "--caddy-admin-url", "caddy.edge:2019");
+  assert.equal(own("ConfigMap")[0].data.FUNCTION_URL, "http://caddy-router.routing.svc");
+  assert.deepEqual(own("ApiServerSource").at(-1).spec.resources[0].selector.matchExpressions, [
+    {
+      key: "eventing.knative.dev/sourceName",
+      operator: "In",
+      values: ["caddy-router-workloads", "caddy-router-policies"],
+    },
+  ]);
+  assert(own("Trigger").some(({ spec }) => spec.filters[0].exact.namespace === "routing"));
+});
+
+test("past 20 namespaces the function may read across the cluster, and still writes only where it is listed", async () => {
+  const many = await render(
+    "--namespaces",
+    range(21)
+      .map((index) => `n-${index}`)
+      .join(),
+  );
+  const verbs = many("ClusterRole").flatMap(({ rules }) => rules.flatMap(({ verbs }) => verbs));
+  assert.deepEqual(new Set(verbs), new Set(["get", "list", "watch"]));
+  assert.equal(many("Trigger")[0].spec.filters[0].any.length, 22);
 });

@@ -2,13 +2,12 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { parseRoute } from "../../functions/caddy/parse.ts";
 import { renderRoute } from "../../functions/caddy/render.ts";
-import { toWorkload } from "../../functions/cluster/objects.ts";
-import { keyOf } from "../../functions/plan/model.ts";
+import { toDeployment } from "../../functions/kube/objects.ts";
+import { fit } from "../../functions/plan/fit.ts";
+import { NO_OPERATOR_HOSTS } from "../../functions/plan/operator-hosts.ts";
 import { plan } from "../../functions/plan/plan.ts";
-import { EVERYTHING, NOTHING } from "../../functions/plan/scope.ts";
-import { OPEN_SITE } from "../../functions/plan/site.ts";
-import { EMPTY_TABLE, ownerOf } from "../../functions/plan/table.ts";
-import { emptyView } from "../../functions/plan/view.ts";
+import { refusalsOf } from "../../functions/plan/result.ts";
+import { deploymentOf, diff } from "../../functions/plan/route.ts";
 import { parseSettings } from "../../functions/settings/load.ts";
 import { deployment, split } from "../sandbox/objects.ts";
 import { range } from "../sandbox/waiting.ts";
@@ -18,7 +17,7 @@ import { hostileText } from "../support/hostile.ts";
 const rules = parseSettings([
   { BASE_DOMAIN: "example.com", NAMESPACES: "*", HOST_LABEL: "host", ALLOWED_DOMAINS: "default=example.org" },
 ]);
-const STAMP = { revision: "r", pending: NOTHING };
+const render = (routes) => renderRoute(routes, "r", rules);
 
 const pod = (address: string, createdAt = 0) => ({
   name: address,
@@ -31,19 +30,38 @@ const pod = (address: string, createdAt = 0) => ({
 
 function workload(key: string, options = {}, pods = [pod("192.0.2.1")]) {
   const [namespace, name] = split(key);
-  return { ...toWorkload(deployment(name, { namespace, ...options }) as never), pods };
+  return {
+    deployment: { ...toDeployment(deployment(name, { namespace, ...options }) as never, rules), uid: key },
+    pods,
+  };
 }
 
-function planFor(workloads, table = EMPTY_TABLE, failures = []) {
-  const view = {
-    ...emptyView(),
-    scope: EVERYTHING,
-    failures,
-    workloads: new Map(workloads.map((one) => [keyOf(one), one])),
-  };
-  const planned = plan({ rules, view, table, site: OPEN_SITE } as never);
-  return { ...planned, verdicts: [...planned.verdicts.values()] };
+const stateOf = (workloads, failures = []) => ({
+  deployments: workloads.map(({ deployment }) => deployment),
+  pods: new Map(workloads.map(({ deployment, pods }) => [deployment.uid, pods])),
+  podAt: new Map(),
+  services: new Map(),
+  policies: [],
+  failures,
+});
+
+function planFor(workloads, held = new Map(), failures = []) {
+  const planned = plan(stateOf(workloads, failures) as never, rules);
+  const { routes: byId, results } = fit(planned, { routes: held, operatorHosts: NO_OPERATOR_HOSTS });
+  return { byId, routes: [...byId.values()], changes: diff(held, byId), refusals: results.map(refusalsOf) };
 }
+
+test("a plan makes again only the results of the Deployments that changed", () => {
+  const workloads = range(3).map((index) => workload(`w-${index}`));
+  const before = plan(stateOf(workloads) as never, rules).results;
+  workloads[1].pods = [pod("192.0.2.7")];
+  const after = plan(stateOf(workloads) as never, rules).results;
+  assert.deepEqual(
+    after.map((result, index) => result === before[index]),
+    [true, false, true],
+  );
+  assert.equal(after[1].hosts[0].route.upstream, "192.0.2.7:8089");
+});
 
 test("loopback, link-local, unspecified and malformed addresses are refused", () => {
   const unsafe = [
@@ -58,21 +76,21 @@ test("loopback, link-local, unspecified and malformed addresses are refused", ()
     "localhost",
   ];
   for (const address of unsafe) {
-    const { table, verdicts } = planFor([workload("web", {}, [pod(address)])]);
-    assert.deepEqual([table.routes, verdicts[0].refusals[0].reason], [[], "UnsafeAddress"], address);
+    const { routes, refusals } = planFor([workload("web", {}, [pod(address)])]);
+    assert.deepEqual([routes, refusals[0][0].reason], [[], "UnsafeAddress"], address);
   }
-  assert.equal(planFor([workload("web", {}, [pod("2001:db8::1")])]).table.routes[0].upstream, "[2001:db8::1]:8089");
+  assert.equal(planFor([workload("web", {}, [pod("2001:db8::1")])]).routes[0].upstream, "[2001:db8::1]:8089");
 });
 
 test("of several Ready Pods the newest wins", () => {
   const pods = [pod("192.0.2.9", 1), pod("192.0.2.2", 3), pod("192.0.2.3", 2)];
-  assert.equal(planFor([workload("web", {}, pods)]).table.routes[0].upstream, "192.0.2.2:8089");
+  assert.equal(planFor([workload("web", {}, pods)]).routes[0].upstream, "192.0.2.2:8089");
 });
 
 test("no two Deployments share an id, and each id tells its owner", () => {
-  const { routes } = planFor([workload("a-b/c"), workload("a/b-c", { annotations: { ports: "80" } })]).table;
+  const { routes } = planFor([workload("a-b/c"), workload("a/b-c", { annotations: { ports: "80" } })]);
   assert.deepEqual(
-    routes.map(({ id }) => [id, ownerOf(id)]),
+    routes.map(({ id }) => [id, deploymentOf(id)]),
     [
       ["k8s-a_b-c", "a-b/c"],
       ["k8s-a-b-c", "a/b-c"],
@@ -82,7 +100,7 @@ test("no two Deployments share an id, and each id tells its owner", () => {
 });
 
 test("at equal age namespace and name decide, and the loser gets no further host either", () => {
-  const { routes } = planFor([workload("b/web", { annotations: { ports: "80" } }), workload("a/web")]).table;
+  const { routes } = planFor([workload("b/web", { annotations: { ports: "80" } }), workload("a/web")]);
   assert.deepEqual(
     routes.map(({ id }) => id),
     ["k8s-a-web"],
@@ -90,19 +108,19 @@ test("at equal age namespace and name decide, and the loser gets no further host
 });
 
 test("nobody takes the host of a Deployment whose namespace cannot be read", () => {
-  const { table } = planFor([workload("b/web")]);
-  const { changes, verdicts } = planFor([workload("a/web")], table, [{ namespace: "b", part: "workloads" }]);
-  assert.deepEqual([changes, verdicts[0].refusals[0].reason], [[], "HostConflict"]);
+  const { byId } = planFor([workload("b/web")]);
+  const { changes, refusals } = planFor([workload("a/web")], byId, [{ namespace: "b", part: "workloads" }]);
+  assert.deepEqual([changes, refusals[0][0].reason], [[], "HostConflict"]);
 });
 
-test("a table comes back whole from Caddy's JSON, which does not depend on its order", () => {
+test("the routes come back whole from Caddy's JSON, which does not depend on their order", () => {
   const workloads = range(3_000).map((index) =>
     workload(`w-${index}`, { annotations: index % 99 ? {} : { hosts: `a.b.w${index}.example.org` } }),
   );
-  const { table } = planFor(workloads);
-  const rendered = renderRoute(table, STAMP, "24h");
-  assert.deepEqual(planFor(workloads, parseRoute(JSON.parse(JSON.stringify(rendered))).table).changes, []);
-  assert.deepEqual(renderRoute({ ...table, routes: table.routes.toReversed() }, STAMP, "24h"), rendered);
+  const { byId } = planFor(workloads);
+  const rendered = render(byId);
+  assert.deepEqual(planFor(workloads, parseRoute(JSON.parse(JSON.stringify(rendered))).routes).changes, []);
+  assert.deepEqual(render(new Map([...byId].reverse())), rendered);
 });
 
 test("generated annotations and labels give only plain hosts, distinct ids, or a reason", () => {
@@ -114,13 +132,13 @@ test("generated annotations and labels give only plain hosts, distinct ids, or a
       hosts: `${text()}.example.org,${text()}`,
       [random.pick(["default.port", "mode", "enabled", "other"])]: text(),
     };
-    const { table, verdicts } = planFor([
+    const { byId, routes, refusals } = planFor([
       workload("web", { annotations, labels: random.chance(0.3) ? { host: text() } : {} }),
     ]);
-    assert(table.routes.length > 0 || verdicts[0].refusals.length > 0);
-    assert.equal(new Set(table.routes.map(({ id }) => id)).size, table.routes.length);
-    for (const { host, upstream } of table.routes)
+    assert(routes.length > 0 || refusals[0].length > 0);
+    assert.equal(new Set(routes.map(({ id }) => id)).size, routes.length);
+    for (const { host, upstream } of routes)
       assert.match(`${host} ${upstream}`, /^([a-z0-9-]+\.)*example\.(com|org) 192\.0\.2\.1:\d+$/);
-    assert.equal(parseRoute(renderRoute(table, STAMP, "24h")).table.routes.length, table.routes.length);
+    assert.equal(parseRoute(render(byId)).routes.size, routes.length);
   }
 });

@@ -64,14 +64,14 @@ test("--help and --version exit 0, and a wrong command line exits 2", async () =
     assert.equal((await cli(args)).code, 2);
 });
 
-test("a bare serve loads neither the CLI nor client-node", () => {
+test("a bare serve loads neither the CLI nor the YAML parser", () => {
   const sourceOf = (file: string): string => {
     const text = readFileSync(join(ROOT, "dist", file), "utf8");
     return text + [...text.matchAll(/(?:from|import)\s*"\.\/([^"]+)"/g)].map(([, next]) => sourceOf(next)).join("");
   };
   const serve = sourceOf(/serve-\w+\.js/.exec(sourceOf("main.js"))[0]);
   assert.match(serve, /health\/liveness/);
-  assert.doesNotMatch(serve, /CommanderError|loadFromCluster|YAMLMap/);
+  assert.doesNotMatch(serve, /CommanderError|YAMLMap/);
 });
 
 test("with no programs and no installer, the sandbox says in two lines what to install", async () => {

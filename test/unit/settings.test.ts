@@ -39,6 +39,8 @@ test("a wrong setting is named, and a secret is never quoted", () => {
     CADDY_SERVER_NAME: "a/b",
     STREAM_CLOSE_DELAY: "24",
     LOG_LEVEL: "loud",
+    NAMESPACE_SELECTOR: "team=a",
+    FUNCTION_URL: "http://admin:hunter2@function/path",
   };
   for (const [variable, text] of Object.entries(cases)) {
     assert.throws(

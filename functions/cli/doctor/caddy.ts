@@ -1,7 +1,6 @@
 import { AdminApi } from "../../caddy/admin.ts";
 import { NoSuchServer } from "../../caddy/caddy.ts";
 import { hasCatchAll, missingAbility, servesHttp2 } from "../../caddy/inspect.ts";
-import { sender } from "../../runtime/http.ts";
 import { type Context, type Look, lookAtCaddy } from "../context.ts";
 import { type Finding, findings, warning } from "./finding.ts";
 
@@ -23,7 +22,7 @@ async function checkReplica(
     findings(title, fault ? [`${name}: ${fault}`] : [], `${name}: ${holds}`);
 
   const lacks = await missingAbility(caddy.admin);
-  const isOpen = await new AdminApi(url, undefined, sender(url)).get("/config/admin").then(
+  const isOpen = await new AdminApi(url).get("/config/admin").then(
     () => true,
     () => false,
   );

@@ -1,13 +1,20 @@
+import { isDeepStrictEqual } from "node:util";
 import { NAMESPACE_LABEL } from "../../../eventing/generator/knative.ts";
 import { watchedNamespaces, watchesFor } from "../../../eventing/generator/watches.ts";
-import { hasStatus, pathOf } from "../../cluster/api.ts";
-import { lastResync, NAME } from "../../cluster/lease.ts";
-import { PART_OF } from "../../cluster/objects.ts";
-import { PING_TYPE } from "../../events/interpret.ts";
-import { ALL } from "../../plan/scope.ts";
+import { PING_TYPE } from "../../http/subject.ts";
+import { hasStatus } from "../../kube/client.ts";
+import { lastResync } from "../../kube/lease.ts";
+import { PART_OF } from "../../kube/objects.ts";
+import { NAME, pathOf } from "../../kube/resources.ts";
+import { ALL } from "../../plan/model.ts";
 import { type Selector, selects } from "../../plan/selector.ts";
 import type { Context } from "../context.ts";
 import { type Finding, findings } from "./finding.ts";
+
+interface Filter {
+  exact?: Record<string, string>;
+  any?: Filter[];
+}
 
 interface KnativeObject {
   kind: string;
@@ -15,18 +22,18 @@ interface KnativeObject {
   spec?: {
     namespaceSelector?: { matchExpressions?: Selector };
     resources?: Array<{ kind: string }>;
-    filters?: Array<{ exact?: Record<string, string> }>;
+    filters?: Filter[];
   };
   status?: { conditions?: Array<{ type: string; status: string; reason?: string; message?: string }> };
 }
 
-async function listOurs({ api, home }: Context, group: string, plural: string): Promise<KnativeObject[]> {
+async function listOurs({ kube, home }: Context, group: string, plural: string): Promise<KnativeObject[]> {
   const labelSelector = Object.entries(PART_OF)
     .map((label) => label.join("="))
     .join();
   try {
     const path = pathOf({ group: `${group}.knative.dev`, version: "v1", plural }, home);
-    return (await api.list(path, (raw: KnativeObject) => raw, { labelSelector })).items;
+    return (await kube.list(path, (raw: KnativeObject) => raw, { labelSelector })).items;
   } catch (error) {
     throw hasStatus(error, 404) ? new Error(`Knative Eventing is not installed: the cluster has no ${plural}`) : error;
   }
@@ -44,12 +51,14 @@ export async function checkSources(context: Context): Promise<Finding[]> {
   const pings = await listOurs(context, "sources", "pingsources");
   const isWatched = (kind: string, namespace: string): boolean =>
     sources.some(({ spec: { resources = [], namespaceSelector } = {} }) => {
+      const selector = namespaceSelector?.matchExpressions ?? [];
+      const byLabels = namespace === ALL && isDeepStrictEqual(selector, context.settings.namespaceSelector);
       const there = namespaceSelector
-        ? selects(namespaceSelector.matchExpressions ?? [], { [NAMESPACE_LABEL]: namespace })
+        ? byLabels || selects(selector, { [NAMESPACE_LABEL]: namespace })
         : namespace === context.home;
       return there && resources.some((resource) => resource.kind === kind);
     });
-  const gaps = watchesFor(context.settings).flatMap(({ namespaces, resources }) =>
+  const gaps = watchesFor(context.settings, context.home).flatMap(({ namespaces, resources }) =>
     namespaces.flatMap((namespace) => {
       const kinds = resources.map(({ kind }) => kind).filter((kind) => !isWatched(kind, namespace));
       return kinds.length > 0 ? [`No ApiServerSource watches ${kinds.join(", ")} in namespace ${namespace}`] : [];
@@ -65,11 +74,14 @@ export async function checkSources(context: Context): Promise<Finding[]> {
 
 export async function checkTriggers(context: Context): Promise<Finding[]> {
   const triggers = await listOurs(context, "eventing", "triggers");
-  const filters = triggers.map(
-    ({ spec }): Record<string, string> => Object.assign({}, ...(spec?.filters ?? []).map(({ exact }) => exact)),
-  );
+  const exactOf = (filters: Filter[] = []): Record<string, string> =>
+    Object.assign({}, ...filters.map(({ exact }) => exact));
+  const filters = triggers.flatMap(({ spec }) => {
+    const alternatives = spec?.filters?.find(({ any }) => any)?.any ?? [{}];
+    return alternatives.map((alternative) => exactOf([...(spec?.filters ?? []), alternative]));
+  });
   const passed = filters.filter(({ type }) => type !== PING_TYPE).map(({ namespace = ALL }) => namespace);
-  const gaps = watchedNamespaces(context.settings).filter(
+  const gaps = watchedNamespaces(context.settings, context.home).filter(
     (namespace) => !passed.includes(namespace) && !passed.includes(ALL),
   );
   const faults = [
@@ -82,8 +94,8 @@ export async function checkTriggers(context: Context): Promise<Finding[]> {
 
 const OVERDUE_MINUTES = 60;
 
-export async function checkResync({ api, home }: Context): Promise<Finding[]> {
-  const last = await lastResync(api, home);
+export async function checkResync({ kube, home }: Context): Promise<Finding[]> {
+  const last = await lastResync(kube, home);
   if (!last)
     return [
       { check: "resync", result: "warn", detail: `Lease ${NAME} records no full resync yet; the first ping makes one` },

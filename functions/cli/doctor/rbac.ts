@@ -1,5 +1,5 @@
 import { type Grant, grantsFor, resourceOf } from "../../../eventing/generator/rbac.ts";
-import { ALL } from "../../plan/scope.ts";
+import { ALL } from "../../plan/model.ts";
 import type { Context } from "../context.ts";
 import { type Finding, findings } from "./finding.ts";
 
@@ -18,10 +18,10 @@ export async function checkRbac(context: Context): Promise<Finding[]> {
   return findings("rbac", details, "The function and its sources have the rights they need");
 }
 
-async function isAllowed({ api, home }: Context, grant: Grant, verb: string): Promise<boolean> {
+async function isAllowed({ kube, home }: Context, grant: Grant, verb: string): Promise<boolean> {
   const { account, namespace, resource, subresource, names = [undefined] } = grant;
   const reviews = names.map((name) =>
-    api.create<{ status: { allowed: boolean } }>("/apis/authorization.k8s.io/v1/subjectaccessreviews", {
+    kube.create<{ status: { allowed: boolean } }>("/apis/authorization.k8s.io/v1/subjectaccessreviews", {
       spec: {
         user: `system:serviceaccount:${home}:${account}`,
         groups: ["system:authenticated", "system:serviceaccounts", `system:serviceaccounts:${home}`],

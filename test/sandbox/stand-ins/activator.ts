@@ -40,7 +40,7 @@ export class ActivatorStandIn {
   #closed = false;
 
   /** As `func deploy`, it needs the ServiceAccount, the ConfigMap and the Secret to exist. */
-  async deploy({ kube, port: apiPort }: ControlPlane, block: Block, volumes: Volumes, namespace: string) {
+  async deploy({ kube, port: apiPort }: ControlPlane, block: Block, volumes: Volumes, namespace: string, url?: string) {
     const { run, deploy } = parse(readFileSync(join(ROOT, "func.yaml"), "utf8"));
     writeFileSync(join(this.accountFolder, "token"), await kube.tokenFor(namespace, deploy.serviceAccountName));
     writeFileSync(join(this.accountFolder, "ca.crt"), kube.ca);
@@ -51,7 +51,7 @@ export class ActivatorStandIn {
     await until(() => mounts.every(([, folder]) => existsSync(folder)));
     const relocate = (text: string) => mounts.reduce((result, [from, to]) => result.replace(from, to), text);
 
-    const [front, back] = [await block.freePort(), await block.freePort()];
+    const [front, back] = [url ? Number(new URL(url).port) : await block.freePort(), await block.freePort()];
     this.url = `http://127.0.0.1:${front}`;
     this.instanceUrl = `http://127.0.0.1:${back}`;
     this.#baseEnv = {

@@ -10,11 +10,12 @@ export type Subscriber = (request: {
 
 const milliseconds = (duration = "PT0S") => 1000 * Number(/^PT([\d.]+)S$/.exec(duration)[1]);
 
-export const passes = ({ filters = [] }, { attributes }: SentEvent) =>
+export const passes = ({ filters = [] }, event: SentEvent) =>
   filters.every(
-    ({ exact = {}, prefix = {} }) =>
-      Object.entries(exact).every(([name, value]) => attributes[name] === value) &&
-      Object.entries<string>(prefix).every(([name, value]) => attributes[name]?.startsWith(value)),
+    ({ exact = {}, prefix = {}, any = [{}] }) =>
+      Object.entries(exact).every(([name, value]) => event.attributes[name] === value) &&
+      Object.entries<string>(prefix).every(([name, value]) => event.attributes[name]?.startsWith(value)) &&
+      any.some((filter) => Object.keys(filter).length === 0 || passes({ filters: [filter] }, event)),
   );
 
 /** An event in binary mode, as it leaves a Broker. */

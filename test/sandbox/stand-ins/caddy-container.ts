@@ -8,7 +8,7 @@ import type { Volumes } from "./volumes.ts";
 export const isCaddy = (pod) => pod.spec.containers[0].command?.[0] === "caddy";
 
 /** Part of the kubelet stand-in: real Caddy on the Pod's own Caddyfile, with only addresses and paths changed. */
-export async function caddyFor(pod, address: string, adminPort: number, volumes: Volumes) {
+export async function caddyFor(pod, address: string, adminPort: number, volumes: Volumes, functionUrl: string) {
   const [{ volumeMounts, command }] = pod.spec.containers;
   const mounts = volumeMounts.flatMap(({ name, mountPath }) => {
     const { configMap, secret } = pod.spec.volumes.find((volume) => volume.name === name);
@@ -20,21 +20,25 @@ export async function caddyFor(pod, address: string, adminPort: number, volumes:
 
   const caddyfile = relocate(readFileSync(relocate(command.at(-1)), "utf8"))
     .replaceAll("localhost:2019", `127.0.0.1:${adminPort}`)
+    // In place of cluster DNS.
+    .replace(/caddy-router\.[\w-]+\.svc(:80)?/g, new URL(functionUrl).host)
     .replaceAll("servers :", `servers ${address}:`)
     .replace("{\n", `{\n\tdefault_bind ${address}\n`);
   const url = caddyfile.includes("https_port") ? `https://${address}:8443` : `http://${address}:8080`;
   return new CaddyProcess(caddyfile, `http://127.0.0.1:${adminPort}`, url);
 }
 
-/** Runs the Pod's readiness probe, if it has one, until the signal. */
+/** Runs the Pod's probe until the signal. Only a readiness probe has an effect. */
 export async function probeReadiness(
   pod,
   address: string,
   signal: AbortSignal,
   report: (ready: boolean) => Promise<unknown>,
 ) {
-  const { httpGet, periodSeconds, timeoutSeconds, failureThreshold } = pod.spec.containers[0].readinessProbe ?? {};
-  if (!httpGet) return report(true);
+  const [{ readinessProbe, livenessProbe }] = pod.spec.containers;
+  const { httpGet, periodSeconds, timeoutSeconds, failureThreshold } = readinessProbe ?? livenessProbe ?? {};
+  if (!readinessProbe) await report(true);
+  if (!httpGet) return;
   const url = `${httpGet.scheme.toLowerCase()}://${address}:${httpGet.port}${httpGet.path}`;
   const headers = Object.fromEntries(httpGet.httpHeaders.map(({ name, value }) => [name, value]));
   // Like the kubelet, it names no server and verifies no certificate.

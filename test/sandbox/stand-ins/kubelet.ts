@@ -33,12 +33,14 @@ export class KubeletStandIn extends EventEmitter {
   readonly #kube: Kube;
   readonly #block: Block;
   readonly #volumes: Volumes;
+  readonly #functionUrl: string;
   readonly #freed: string[] = [];
   readonly #draining = new Set<Running>();
   #issued = 0;
 
-  constructor(kube: Kube, block: Block, volumes: Volumes) {
+  constructor(kube: Kube, block: Block, volumes: Volumes, functionUrl: string) {
     super();
+    this.#functionUrl = functionUrl;
     this.#kube = kube;
     this.#block = block;
     this.#volumes = volumes;
@@ -97,7 +99,7 @@ export class KubeletStandIn extends EventEmitter {
       if (!pod.spec.hostNetwork) running.container = await serveApp(pod, address, (seen) => this.emit("request", seen));
       return this.#report(running, pod.metadata.annotations?.["sandbox/ready"] !== "false");
     }
-    const caddy = await caddyFor(pod, address, await this.#block.freePort(), this.#volumes);
+    const caddy = await caddyFor(pod, address, await this.#block.freePort(), this.#volumes, this.#functionUrl);
     running.container = caddy;
     // A Pod has its address before its program listens.
     await this.#report(running, false);

@@ -4,6 +4,8 @@ import type { Kube } from "../kube.ts";
 import { deliver, passes, type Subscriber } from "./broker.ts";
 import { namespacesOf, type SentEvent, startAdapter } from "./sources.ts";
 
+const SOURCE_LABEL = "eventing.knative.dev/sourceName";
+
 /**
  * Stands in for Knative Eventing. It acts on the ApiServerSources, PingSources, Brokers and Triggers in the cluster,
  * and marks them Ready. Emits `event` for each that a source sends, and `delivered` with the statuses it got.
@@ -30,6 +32,7 @@ export class RelayStandIn extends EventEmitter {
   #queue: Promise<unknown> = Promise.resolve();
   #settling: Promise<void> = Promise.resolve();
   #dirty = false;
+  #crashed: RegExp | undefined;
 
   constructor(kube: Kube, subscriber: Subscriber, signal: AbortSignal) {
     super();
@@ -91,11 +94,7 @@ export class RelayStandIn extends EventEmitter {
 
   async #reconcile() {
     const { ApiServerSource, PingSource, Broker, Trigger } = this.#objects;
-    for (const [key, { stop }] of this.#adapters) {
-      if (ApiServerSource.has(key)) continue;
-      stop.abort();
-      this.#adapters.delete(key);
-    }
+    this.#stopAdapters((key) => !ApiServerSource.has(key) || this.#crashed?.test(key));
     const hasBroker = ({ metadata, spec }) => Broker.has(`${metadata.namespace}/${spec.broker ?? spec.sink.ref.name}`);
     for (const broker of Broker.values()) await this.#mark("Broker", broker, undefined);
     for (const ping of PingSource.values())
@@ -108,10 +107,18 @@ export class RelayStandIn extends EventEmitter {
     }
   }
 
+  #stopAdapters(isOver: (key: string) => boolean) {
+    for (const [key, { stop }] of this.#adapters) {
+      if (!isOver(key)) continue;
+      stop.abort();
+      this.#adapters.delete(key);
+    }
+  }
+
   async #runAdapter(key: string, source) {
     const namespaces = await namespacesOf(this.#kube, source);
     const identity = JSON.stringify([source.spec, namespaces]);
-    if (this.#adapters.get(key)?.identity === identity || this.#signal.aborted) return;
+    if (this.#adapters.get(key)?.identity === identity || this.#crashed?.test(key) || this.#signal.aborted) return;
     this.#adapters.get(key)?.stop.abort();
     const adapter = { identity: "", stop: new AbortController() };
     this.#adapters.set(key, adapter);
@@ -123,6 +130,31 @@ export class RelayStandIn extends EventEmitter {
       (event) => void this.#publish(source, event),
     );
     adapter.identity = identity;
+    await this.#replaceAdapterPod(source);
+  }
+
+  /** Knative runs each adapter as a Pod in its source's namespace, which turns Ready as its watches start. */
+  async #replaceAdapterPod({ metadata: { namespace, name } }) {
+    const labels = { "eventing.knative.dev/source": "apiserver-source-controller", [SOURCE_LABEL]: name };
+    for (const { metadata } of await this.#kube.list("Pod", namespace, `${SOURCE_LABEL}=${name}`)) {
+      await this.#kube.delete("Pod", namespace, metadata.name);
+    }
+    const metadata = { namespace, generateName: "apiserversource-", labels };
+    await this.#kube.create({ kind: "Pod", metadata, spec: { containers: [{ name: "adapter", image: "stand-in" }] } });
+  }
+
+  /** Stops the adapters whose sources match, while `work` runs. They then send nothing for what they missed. */
+  async withoutAdapters<T>(pattern: RegExp, work: () => Promise<T>) {
+    this.#crashed = pattern;
+    this.#reconcileSoon();
+    await this.#settling;
+    try {
+      return await work();
+    } finally {
+      this.#crashed = undefined;
+      this.#reconcileSoon();
+      await this.#settling;
+    }
   }
 
   async #mark(kind: string, { metadata, status }, reason: string | undefined) {

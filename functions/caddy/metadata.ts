@@ -1,0 +1,32 @@
+import { createHash } from "node:crypto";
+import type { RouteConfig } from "../plan/route.ts";
+import type { Handler } from "./json.ts";
+
+export const METADATA_ID = "caddy-router:memo";
+const FORMAT = 1;
+
+/** What we need to know of our own route that its handlers do not tell. */
+export interface RouteMetadata {
+  /** New with each write. ETags hash content, so without it an old tag would turn valid again. */
+  revision: string;
+  /** Indexed by a mapping's second output. */
+  configs: readonly RouteConfig[];
+}
+
+/** Version 0.1.0 needs these fields. They have it look at everything before it builds on a route of ours. */
+const FOR_FIRST_RELEASE = { pending: { namespaces: ["*"], keys: [], claims: false }, contests: [] };
+
+const checksumOf = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 16);
+
+/** Caddy rejects unknown fields, so the metadata travels in a `vars` handler that no request reaches. */
+export function renderMetadata({ revision, configs }: RouteMetadata): Handler {
+  const state = JSON.stringify({ ...FOR_FIRST_RELEASE, chains: configs });
+  return { "@id": METADATA_ID, handler: "vars", format: FORMAT, revision, state, checksum: checksumOf(state) };
+}
+
+/** Nothing comes of metadata that was edited by hand. */
+export function parseMetadata(handler: Handler | undefined): RouteMetadata | undefined {
+  const { format, revision, state, checksum }: Record<string, unknown> = handler ?? {};
+  if (format !== FORMAT || typeof revision !== "string" || typeof state !== "string") return undefined;
+  return checksum === checksumOf(state) ? { revision, configs: JSON.parse(state).chains } : undefined;
+}

@@ -1,0 +1,238 @@
+import { ClusterCache } from "../kube/cache.ts";
+import { CaddyPods, NoReplicas } from "../kube/caddy-pods.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { recordResync } from "../kube/lease.ts";
+import { namespaceOf } from "../plan/model.ts";
+import { liveRoute, refusalsOf } from "../plan/result.ts";
+import type { Change } from "../plan/route.ts";
+import { messageOf } from "../runtime/errors.ts";
+import type { Send } from "../runtime/http.ts";
+import { EVENT_DEADLINE_MS } from "../runtime/limits.ts";
+import type { Log } from "../runtime/log.ts";
+import type { Metrics } from "../runtime/metrics.ts";
+import { sharedCall } from "../runtime/shared-call.ts";
+import { now, within } from "../runtime/time.ts";
+import type { Settings } from "../settings/definitions.ts";
+import { ChangeLog } from "./change-log.ts";
+import { checkFor, dependsOn, failuresOf, missingIn, resultsAbout, resultsOf } from "./outcome.ts";
+import { Pacer } from "./pacer.ts";
+import { type DatedPlan, Planner } from "./planner.ts";
+import type { Check } from "./replica.ts";
+import { type ReplicaSync, Replicas } from "./replicas.ts";
+import type { Outcome, Request } from "./request.ts";
+import { Requeue } from "./requeue.ts";
+import { StatusWriter } from "./status.ts";
+
+export interface Dependencies {
+  settings: Settings;
+  kube: KubeClient;
+  log: Log;
+  metrics: Metrics;
+  /** For a single sync: lists, and starts no watch. */
+  once?: boolean;
+  /** For tests: another way to reach a Caddy. */
+  connect?(url: string): Send;
+}
+
+interface ReconcileOptions {
+  check: Check;
+  /** The plan that is made or being made has all that the caller needs. */
+  planned?: boolean;
+  /** Which replicas to try even though they are down. */
+  alsoDown?(replica: string): boolean;
+}
+
+interface Reconciled {
+  plan: DatedPlan;
+  syncs: ReplicaSync[];
+}
+
+/** How long a direct caller's answer waits for status annotations. */
+const STATUS_WAIT_MS = 2_000;
+
+/** Keeps every Caddy replica equal to the plan, from the first request until it is closed. */
+export class Controller {
+  readonly settings: Settings;
+  readonly #dependencies: Dependencies;
+  readonly #closed = new AbortController();
+  readonly #pacer = new Pacer();
+  readonly #cache: ClusterCache;
+  readonly #caddyPods: CaddyPods;
+  readonly #planner: Planner;
+  readonly #replicas: Replicas;
+  readonly #status: StatusWriter;
+  readonly #changes: ChangeLog;
+  readonly #requeue: Requeue;
+  readonly #underWay = new Set<Promise<unknown>>();
+  #firstList: Promise<boolean> | undefined;
+  /** Changes in the cache start a reconcile only while this is `active`. */
+  #phase: "starting" | "active" | "closing" = "starting";
+
+  constructor(dependencies: Dependencies) {
+    const { settings, log, metrics, once } = dependencies;
+    const { signal } = this.#closed;
+    const kube = dependencies.kube.until(signal);
+    const onChange = (): void => void this.#reconcileUnasked({ check: "none" });
+    const watching = { kube, signal: once ? undefined : signal, onChange };
+    this.settings = settings;
+    this.#dependencies = { ...dependencies, kube };
+    this.#cache = new ClusterCache(settings, { ...watching, onAddressFreed: () => this.#pacer.hurry() });
+    this.#caddyPods = new CaddyPods(settings, watching);
+    this.#planner = new Planner(this.#cache, settings, this.#pacer, metrics);
+    this.#replicas = new Replicas(this.#caddyPods, { ...dependencies, signal, onChanges: this.#afterWrite });
+    this.#status = new StatusWriter({ kube, log, signal });
+    this.#changes = new ChangeLog(log);
+    this.#requeue = new Requeue(
+      () => this.#phase === "active" && !this.#replicas.allUp,
+      (forRequest) => this.#reconcileUnasked({ check: "config", alsoDown: () => true }, forRequest),
+      signal,
+    );
+  }
+
+  /** Resolves once the cache has caught up with the request and Caddy holds the plan, or at the deadline. */
+  async handle(request: Request): Promise<Outcome> {
+    const changesMeanwhile = this.#changes.follow(request);
+    const failed = (...failures: string[]): Omit<Outcome, "changes"> => ({ results: [], failures });
+    const work = this.#handle(request)
+      .catch((error) =>
+        error instanceof NoReplicas && request.type === "caddy-pod" ? failed() : failed(messageOf(error)),
+      )
+      .finally(() => this.#requeue.ifFailing(true));
+    const outcome = await within(EVENT_DEADLINE_MS, this.#track(work));
+    const late = `The work was not done within ${EVENT_DEADLINE_MS / 1000} s, and goes on`;
+    return { ...(outcome ?? failed(late)), changes: changesMeanwhile() };
+  }
+
+  async #handle(request: Request): Promise<Omit<Outcome, "changes">> {
+    const planned = await this.#catchUp(request);
+    if (this.#phase === "starting") this.#phase = "active";
+    const alsoDown = (replica: string): boolean => dependsOn(request, replica);
+    const { plan, syncs } = await this.#reconcileAndTakeOver({ check: checkFor(request), planned, alsoDown });
+
+    const failures = failuresOf(request, plan, syncs);
+    if (request.type === "ping" && failures.length === 0) await this.#recordResync(request.sentAt);
+    if (!request.direct) return { results: [], failures };
+    await this.#status.flush(STATUS_WAIT_MS);
+    return { results: resultsAbout(request, resultsOf(syncs), this.settings.policyNamespace), failures };
+  }
+
+  /** Brings the cache up to the request. Resolves to whether the current plan already has what it is about. */
+  async #catchUp(request: Request): Promise<boolean> {
+    const isCold = !Number.isFinite(this.#cache.listedAt);
+    const startsFirstList = !this.#firstList;
+    this.#firstList ??= this.#listAll();
+    await this.#firstList;
+    switch (request.type) {
+      case "object":
+        if (!request.direct) return this.#cache.catchUp(request.kind, request.object);
+        await this.#cache.list([request.object.namespace]);
+        return false;
+      case "caddy-pod":
+        await this.#caddyPods.catchUp(request.object);
+        return false;
+      case "fill":
+        return false;
+      default:
+        // The first list serves the ping that woke us. A direct caller may have changed something since it began.
+        if (startsFirstList || (isCold && !request.direct)) return false;
+        this.#status.forget();
+        await this.#caddyPods.catchUp();
+        await this.#listAll();
+        return false;
+    }
+  }
+
+  /** The reconcile: make one plan from the cache, sync each replica to it, and write status. */
+  async #reconcile({ check, planned, alsoDown = () => false }: ReconcileOptions): Promise<Reconciled> {
+    await this.#replicas.find();
+    const plan = await ((planned && this.#planner.current) || this.#planner.next());
+    const syncs = await this.#replicas.sync(plan, check, alsoDown);
+    this.#status.report(plan, syncs);
+    return { plan, syncs };
+  }
+
+  /**
+   * Where Caddy holds a stranger's revision, this lists again in order to replace it. Another instance may keep
+   * writing meanwhile. It is then enough that each change that was missing at first has been made.
+   */
+  async #reconcileAndTakeOver(options: ReconcileOptions): Promise<Reconciled> {
+    const deadline = now() + EVENT_DEADLINE_MS;
+    let reconciled = await this.#reconcile(options);
+    for (let awaited = missingIn(reconciled.syncs); awaited.length > 0; ) {
+      if (now() > deadline) throw new Error("Another instance keeps writing to Caddy");
+      await this.#listAll();
+      reconciled = await this.#reconcile({ ...options, planned: false });
+      const missing = new Set(missingIn(reconciled.syncs));
+      awaited = awaited.filter((change) => missing.has(change));
+    }
+    return reconciled;
+  }
+
+  /** Without a request, only an empty Caddy is taken over. So after a redeploy the old instance falls silent. */
+  async #reconcileUnasked(options: ReconcileOptions, mayTakeOver = false): Promise<void> {
+    if (this.#phase !== "active") return;
+    const work = async (): Promise<void> => {
+      const { syncs } = await this.#reconcile(options);
+      const takesOver = syncs.some((sync) => sync.state === "foreign" && (sync.empty || mayTakeOver));
+      if (takesOver) await this.#reconcileAndTakeOver(options);
+    };
+    await this.#track(work()).catch((error) => this.#dependencies.log.debug(messageOf(error)));
+    this.#requeue.ifFailing(false);
+  }
+
+  /**
+   * Caddy is looked at first, so that the list is newer than whatever a stranger wrote there.
+   * Resolves to whether every replica has our route.
+   */
+  readonly #listAll = sharedCall(async (): Promise<boolean> => {
+    const allHaveOurRoute = await this.#replicas.observe();
+    await this.#cache.listAll();
+    this.#pacer.hurry();
+    return allHaveOurRoute;
+  });
+
+  readonly #afterWrite = (replica: string, changes: readonly Change[]): void => {
+    this.#changes.record(replica, changes);
+    // Without a watch, nothing else would tell us that our list was overtaken while we wrote.
+    const namespaces = new Set(changes.map(({ route }) => namespaceOf(route.deployment)));
+    const unwatched = [...namespaces].filter((namespace) => !this.#cache.isWatching(namespace));
+    if (unwatched.length > 0 && !this.#dependencies.once) void this.#cache.list(unwatched);
+  };
+
+  /** Fills the cache, and any Caddy that lacks our route, so that a first deploy waits for no event. */
+  async start(): Promise<string[]> {
+    this.#firstList ??= this.#listAll();
+    return (await this.#firstList) ? [] : (await this.handle({ type: "fill" })).failures;
+  }
+
+  /** Finishes what is under way, gives status this long to be written, and then cancels every timer and call. */
+  async close(statusWaitMs = 0): Promise<void> {
+    this.#phase = "closing";
+    await within(EVENT_DEADLINE_MS, Promise.allSettled(this.#underWay));
+    await this.#status.flush(statusWaitMs);
+    this.#closed.abort(new Error("The controller is closed"));
+  }
+
+  /** Sets the gauges, which are worked out only for a scrape. */
+  measure(): void {
+    const { routes, deployments } = this.#dependencies.metrics;
+    routes.reset();
+    deployments.reset();
+    for (const replica of this.#replicas.all) routes.set({ replica: replica.name }, replica.routes.size);
+    for (const result of this.#status.results) {
+      deployments.inc({ reason: liveRoute(result) ? "Routed" : refusalsOf(result)[0]?.reason });
+    }
+  }
+
+  #track<T>(work: Promise<T>): Promise<T> {
+    this.#underWay.add(work);
+    return work.finally(() => this.#underWay.delete(work));
+  }
+
+  async #recordResync(sentAt: number | undefined): Promise<void> {
+    const { kube, log, metrics } = this.#dependencies;
+    metrics.lastResync.setToCurrentTime();
+    if (!this.settings.routerNamespace) return;
+    await recordResync(kube, this.settings.routerNamespace, sentAt).catch((error) => log.warn(messageOf(error)));
+  }
+}

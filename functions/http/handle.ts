@@ -1,0 +1,45 @@
+import type { Controller } from "../controller/controller.ts";
+import type { Outcome, Request } from "../controller/request.ts";
+import type { Log } from "../runtime/log.ts";
+import type { Metrics } from "../runtime/metrics.ts";
+import type { Event } from "./decode.ts";
+import { eventReply, type Reply } from "./reply.ts";
+import { emptyReport, reportOf } from "./report.ts";
+import { subjectOf } from "./subject.ts";
+
+export interface Context {
+  controller: Controller;
+  log: Log;
+  metrics: Metrics;
+  /** The request's W3C trace header. */
+  traceparent?: unknown;
+}
+
+/**
+ * The function: one CloudEvent in, and one reply out once Caddy is up to date with it.
+ * It is not async, so that the event's body is garbage while the request waits.
+ */
+export function handle(event: Event, { controller, log, metrics, traceparent }: Context): Reply | Promise<Reply> {
+  const subject = subjectOf(event, controller.settings);
+  const direct = event.knativearrivaltime == null;
+  const trace = [traceparent, event.traceparent].find((value) => typeof value === "string");
+  const cause = {
+    eventId: Buffer.from(event.id).toString("utf8", 0, 128),
+    traceId: /^\w\w-([\da-f]{32})-/.exec(String(trace))?.[1],
+  };
+  if (subject.type === "ignored") {
+    metrics.events.inc({ outcome: "ignored" });
+    log.debug(cause, subject.why);
+    return eventReply(200, emptyReport(`Ignored. ${subject.why}`), direct);
+  }
+
+  const request: Request = { ...subject, cause, direct };
+  const stopTimer = metrics.durations.startTimer();
+  return controller.handle(request).then((outcome: Outcome) => {
+    const done = outcome.failures.length === 0;
+    stopTimer();
+    metrics.events.inc({ outcome: done ? "done" : "failed" });
+    if (!done) log.warn({ ...cause, errors: outcome.failures.slice(0, 5) }, "event failed");
+    return eventReply(done ? 200 : 503, reportOf(outcome), direct);
+  });
+}

@@ -1,0 +1,71 @@
+import { createServer, type IncomingMessage, type Server } from "node:http";
+import type { Controller } from "../controller/controller.ts";
+import { EVENT_DEADLINE_MS, MAX_WAITING_EVENTS } from "../runtime/limits.ts";
+import type { Log } from "../runtime/log.ts";
+import type { Metrics } from "../runtime/metrics.ts";
+import { sharedCall } from "../runtime/shared-call.ts";
+import { decode } from "./decode.ts";
+import { handle } from "./handle.ts";
+import { Intake } from "./intake.ts";
+import { Refused } from "./refused.ts";
+import { eventReply, type Reply, textReply } from "./reply.ts";
+import { emptyReport } from "./report.ts";
+
+/** A Caddy without our route asks here to be filled. */
+export const FILL_PATH = "/fill";
+
+interface Dependencies {
+  /** The controller for the settings now in force. */
+  controller(): Promise<Controller>;
+  log: Log;
+  metrics: Metrics;
+}
+
+export function createEventServer(dependencies: Dependencies): Server {
+  const { controller, metrics } = dependencies;
+  const intake = new Intake();
+  // However many ask, there is one request at a time, and its answer tells nothing.
+  const fill = sharedCall(async () => (await controller()).handle({ type: "fill" }));
+
+  async function answer(request: IncomingMessage): Promise<Reply> {
+    const path = request.url?.split("?")[0];
+    if (path === "/health/liveness" || path === "/health/readiness") return textReply(200, "ok");
+    if (path === FILL_PATH) return fill().then(() => ({ status: 204 }));
+    if (path === "/metrics") {
+      (await controller()).measure();
+      const { registry } = metrics;
+      return { status: 200, headers: { "content-type": registry.contentType }, body: await registry.metrics() };
+    }
+    if (path !== "/") return textReply(404, "Events go to POST /");
+    if (request.method !== "POST") return { ...textReply(405, "Events go to POST /"), headers: { allow: "POST" } };
+    return receiveEvent(request, intake, dependencies);
+  }
+
+  const timeouts = { requestTimeout: EVENT_DEADLINE_MS, headersTimeout: EVENT_DEADLINE_MS };
+  const server = createServer({ ...timeouts, connectionsCheckingInterval: 5_000 }, async (request, response) => {
+    const { status, headers, body } = await answer(request);
+    response.writeHead(status, { ...headers, ...(!server.listening && { connection: "close" }) }).end(body);
+  });
+  // Longer than Knative's queue-proxy keeps a connection idle, so that we never close one as it sends.
+  server.keepAliveTimeout = 120_000;
+  server.maxConnections = 4 * MAX_WAITING_EVENTS;
+  return server;
+}
+
+async function receiveEvent(request: IncomingMessage, intake: Intake, dependencies: Dependencies): Promise<Reply> {
+  const { log, metrics } = dependencies;
+  const { headers } = request;
+  try {
+    return await intake.admit(async () => {
+      const event = decode(headers, await intake.readBody(request));
+      const controller = await dependencies.controller();
+      return handle(event, { controller, log, metrics, traceparent: headers.traceparent });
+    });
+  } catch (error) {
+    if (!(error instanceof Refused)) throw error;
+    metrics.events.inc({ outcome: error.status === 503 ? "overloaded" : "invalid" });
+    log.debug({ status: error.status }, error.message);
+    const direct = Boolean(headers["ce-id"] && !headers["ce-knativearrivaltime"]);
+    return eventReply(error.status, emptyReport(error.message, error.message), direct);
+  }
+}

@@ -1,0 +1,100 @@
+import type { Subject } from "../controller/request.ts";
+import type { Kind } from "../kube/cache.ts";
+import type { ObjectVersion } from "../kube/reflector.ts";
+import { NAME, RESOURCES, SOURCE_LABEL } from "../kube/resources.ts";
+import { isListed, type Key, keyOf, type Labels } from "../plan/model.ts";
+import { isDnsLabel, isObjectName } from "../plan/names.ts";
+import { quote } from "../plan/reasons.ts";
+import { selects } from "../plan/selector.ts";
+import type { Settings } from "../settings/definitions.ts";
+import { type Event, fromEnvelope, isRecord } from "./decode.ts";
+import { Refused } from "./refused.ts";
+
+export const PING_TYPE = "dev.knative.sources.ping";
+export const OBJECT_TYPE_PREFIX = "dev.knative.apiserver.";
+const INVOKE_TYPE = "boson.fn";
+const OBJECT_TYPE = /^dev\.knative\.apiserver\.(resource|ref)\.(add|update|delete)$/;
+
+const GROUPS = new Map<string, string>([
+  ["Deployment", RESOURCES.deployments.group],
+  ["Pod", RESOURCES.pods.group],
+  ["Service", RESOURCES.services.group],
+  ["RoutePolicy", RESOURCES.policies.group],
+]);
+
+export interface Ignored {
+  type: "ignored";
+  why: string;
+}
+
+const ignored = (why: string): Ignored => ({ type: "ignored", why });
+
+// Nothing in an event is trusted to have the right shape.
+const record = (value: unknown): Record<string, unknown> => (isRecord(value) ? value : {});
+const text = (...values: unknown[]): string => values.find((value): value is string => typeof value === "string") ?? "";
+
+/** What an event is about. The body alone is enough, since func invoke may set no extensions. */
+export function subjectOf(sent: Event, settings: Settings): Subject | Ignored {
+  // `func invoke --file` with an envelope, but without the structured content type.
+  const event = sent.type === INVOKE_TYPE && record(sent.data).specversion ? fromEnvelope(sent.data) : sent;
+  if (event.type === PING_TYPE || event.type === INVOKE_TYPE)
+    return { type: "ping", sentAt: Date.parse(text(event.time)) };
+  if (!OBJECT_TYPE.test(event.type)) return ignored(`Events of type ${quote(event.type)} have no bearing on routes.`);
+
+  const body = record(event.data);
+  const kind = text(body.kind, event.kind);
+  const apiVersion = text(body.apiVersion, event.apiversion);
+  const group = apiVersion.slice(0, Math.max(0, apiVersion.indexOf("/")));
+  if (!kind) {
+    throw new Refused(400, "The event names no object: its data must be JSON with a kind, a namespace and a name");
+  }
+  if (!GROUPS.has(kind) || (apiVersion && group !== GROUPS.get(kind))) {
+    return ignored(`Objects of kind ${quote(group ? `${kind}.${group}` : kind)} have no bearing on routes.`);
+  }
+
+  const metadata = record(body.metadata);
+  const namespace = text(metadata.namespace, body.namespace, event.namespace);
+  const name = text(metadata.name, body.name, event.name);
+  if (!isDnsLabel(namespace) || !isObjectName(name)) {
+    throw new Refused(400, `The event's ${kind} has no valid namespace and name: ${quote(namespace)}, ${quote(name)}`);
+  }
+  const object = {
+    namespace,
+    name,
+    uid: text(metadata.uid) || undefined,
+    resourceVersion: Number(/^\d{1,15}$/.exec(text(metadata.resourceVersion))?.[0]) || undefined,
+    deleted: event.type.endsWith(".delete"),
+  };
+  return aboutObject(kind as Kind, object, metadata, settings);
+}
+
+function aboutObject(
+  kind: Kind,
+  object: ObjectVersion,
+  metadata: Record<string, unknown>,
+  settings: Settings,
+): Subject | Ignored {
+  const { caddyNamespace, caddyPodSelector, policyNamespace, routerNamespace } = settings;
+  const { namespace } = object;
+  const labels: Labels = Object.fromEntries(
+    Object.entries(record(metadata.labels)).map(([key, value]) => [key, text(value)]),
+  );
+  // An adapter sends nothing for what changed while it was down.
+  if (kind === "Pod" && namespace === routerNamespace && labels[SOURCE_LABEL]?.startsWith(NAME))
+    return { type: "resync" };
+  if (kind === "Pod" && namespace === caddyNamespace && caddyPodSelector) {
+    const isCaddy = !object.uid || selects(caddyPodSelector, labels);
+    return isCaddy ? { type: "caddy-pod", object } : ignored("The Pod does not match CADDY_POD_SELECTOR.");
+  }
+  const appliesEverywhere = namespace === policyNamespace && (kind === "Service" || kind === "RoutePolicy");
+  if (!isListed(settings, namespace) && !appliesEverywhere)
+    return ignored(`Namespace ${namespace} is not one of NAMESPACES.`);
+  const deployment = kind === "Deployment" ? keyOf(object) : presumedDeployment(object, labels);
+  return { type: "object", kind, object, deployment };
+}
+
+/** The Deployment that a Pod is named for. It picks the reasons for a reply and the cause for a log line, no more. */
+function presumedDeployment({ namespace, name }: ObjectVersion, labels: Labels): Key | undefined {
+  const end = name.lastIndexOf(`-${labels["pod-template-hash"]}-`);
+  return end > 0 ? keyOf({ namespace, name: name.slice(0, end) }) : undefined;
+}

@@ -1,0 +1,269 @@
+import type { V1Deployment, V1Pod, V1Service } from "@kubernetes/client-node";
+import {
+  ALL,
+  type Deployment,
+  isListed,
+  type Key,
+  keyOf,
+  type Pod,
+  type Rules,
+  type Service,
+  type Stored,
+} from "../plan/model.ts";
+import type { RoutePolicy } from "../plan/policy.ts";
+import { selects } from "../plan/selector.ts";
+import type { ClusterState, ReadFailure } from "../plan/state.ts";
+import { sharedCall } from "../runtime/shared-call.ts";
+import { now, sleep } from "../runtime/time.ts";
+import type { KubeClient } from "./client.ts";
+import { terminatingAmong } from "./namespaces.ts";
+import {
+  type HasMetadata,
+  type ReplicaSet,
+  toDeployment,
+  toPod,
+  toReplicaSet,
+  toService,
+  toStored,
+} from "./objects.ts";
+import { podsByAddress, podsByDeployment } from "./pods.ts";
+import { type RawPolicy, toPolicy } from "./policy-spec.ts";
+import { type ObjectVersion, Reflector, type ReflectorOptions } from "./reflector.ts";
+import { RESOURCES } from "./resources.ts";
+
+export type Kind = "Deployment" | "Pod" | "Service" | "RoutePolicy";
+
+export interface CacheDependencies {
+  kube: KubeClient;
+  /** Ends every watch. Without it, the cache only lists when asked. */
+  signal?: AbortSignal;
+  /** Called once when the cache moves on from the last `state()`. */
+  onChange?(): void;
+  /** Called when a Pod vanishes while Ready, so that its address may pass to a stranger at any moment. */
+  onAddressFreed?(): void;
+}
+
+/** A forged event can cause a list, so such lists are this far apart. */
+const RELIST_INTERVAL_MS = 2_000;
+
+/** Our copy of the cluster: one reflector for each kind that a plan depends on. */
+export class ClusterCache {
+  /** When the last finished list of everything began. */
+  listedAt = Number.NEGATIVE_INFINITY;
+  /** Whether `state()` would differ from the last. */
+  changed = true;
+
+  readonly #rules: Rules;
+  readonly #dependencies: CacheDependencies;
+  readonly #reflectors: {
+    Deployment: Reflector<V1Deployment, Deployment>;
+    ReplicaSet: Reflector<HasMetadata, ReplicaSet>;
+    Pod: Reflector<V1Pod, Pod>;
+    Service: Reflector<V1Service, Service>;
+    RoutePolicy: Reflector<RawPolicy, RoutePolicy>;
+    /** It holds the namespaces that match NAMESPACE_SELECTOR, and lists nothing without that setting. */
+    Namespace: Reflector<HasMetadata, Stored>;
+  };
+  readonly #changedKeys = new Set<Key>();
+  readonly #overdue = new Set<string>();
+  /** Deleting a namespace deletes our Role in it, so these answer 403 and count as empty. */
+  readonly #gone = new Set<string>();
+  /** The Deployments that were in a namespace when it was seen terminating. */
+  readonly #doomed = new WeakSet<Deployment>();
+  #overdueListedAt = Number.NEGATIVE_INFINITY;
+  #last: ClusterState | undefined;
+
+  constructor(rules: Rules, dependencies: CacheDependencies) {
+    this.#rules = rules;
+    this.#dependencies = dependencies;
+    const { namespaces, policyNamespace, namespaceSelector } = rules;
+    const reflector = <Raw extends HasMetadata, T extends Stored>(
+      options: Omit<ReflectorOptions<Raw, T>, "namespaces">,
+      also?: string,
+    ): Reflector<Raw, T> => {
+      const isOurs = (namespace = ""): boolean => isListed(rules, namespace) || namespace === also;
+      return new Reflector<Raw, T>(
+        {
+          ...options,
+          namespaces: also && !namespaces.includes(ALL) ? [...new Set([...namespaces, also])] : namespaces,
+          shrink: (raw) => (isOurs(raw.metadata?.namespace) ? options.shrink(raw) : undefined),
+        },
+        { ...dependencies, onChange: (before, after) => this.#noteChange(before, after) },
+      );
+    };
+    const selected = (raw: HasMetadata): Stored | undefined =>
+      selects(namespaceSelector ?? [], raw.metadata?.labels ?? {}) ? toStored(raw) : undefined;
+    this.#reflectors = {
+      Deployment: reflector({ resource: RESOURCES.deployments, shrink: (raw) => toDeployment(raw, rules) }),
+      ReplicaSet: reflector({ resource: RESOURCES.replicaSets, shrink: toReplicaSet, metadataOnly: true }),
+      Pod: reflector({ resource: RESOURCES.pods, shrink: toPod }),
+      Service: reflector({ resource: RESOURCES.services, shrink: toService }, policyNamespace),
+      RoutePolicy: reflector({ resource: RESOURCES.policies, shrink: toPolicy, optional: true }, policyNamespace),
+      Namespace: new Reflector(
+        { resource: RESOURCES.namespaces, namespaces: namespaceSelector ? [ALL] : [], shrink: selected },
+        { ...dependencies, onChange: (before, after) => this.#noteChange(before, after) },
+      ),
+    };
+  }
+
+  /** Lists everything, and starts the watches that are not running. It never rejects. */
+  async listAll(): Promise<void> {
+    const startedAt = now();
+    await this.list([ALL]);
+    this.listedAt = Math.max(this.listedAt, startedAt);
+    this.#noteChange();
+  }
+
+  async list(namespaces: readonly string[]): Promise<void> {
+    const { Namespace, ...namespaced } = this.#reflectors;
+    const lists = Object.values(namespaced).map((reflector) => reflector.list(namespaces));
+    await Promise.all([...lists, Namespace.list()]);
+
+    const failures = Object.values(namespaced).flatMap(({ failures }) => [...failures]);
+    const forbidden = failures.flatMap(([namespace, { forbidden }]) => (forbidden ? [namespace] : []));
+    const asked = (namespace: string): boolean => namespaces.includes(ALL) || namespaces.includes(namespace);
+    const gone = await terminatingAmong(this.#dependencies.kube, forbidden.filter(asked));
+    for (const namespace of this.#gone) if (asked(namespace)) this.#gone.delete(namespace);
+    for (const namespace of gone) this.#gone.add(namespace);
+    if (forbidden.length > 0) this.#noteChange();
+  }
+
+  /** Whether changes in this namespace arrive without a list. */
+  isWatching(namespace: string): boolean {
+    const { Namespace: _, RoutePolicy, ...others } = this.#reflectors;
+    return !RoutePolicy.hasFailed(namespace) && Object.values(others).every((one) => one.isWatching(namespace));
+  }
+
+  /**
+   * Brings the cache up to an event's object, by watch if that is quick and else by a list.
+   * Resolves to whether the last `state()` already had all that the event tells of.
+   */
+  async catchUp(kind: Kind, object: ObjectVersion): Promise<boolean> {
+    const { namespace } = object;
+    const { ReplicaSet, Pod, Namespace } = this.#reflectors;
+    let caughtUp = await this.#reflectors[kind].catchUp(object);
+    const keys = [keyOf(object)];
+
+    // No source sends events for ReplicaSets and Namespaces, yet a route needs them too.
+    const owner = kind === "Pod" && Pod.get(object)?.ready ? Pod.get(object)?.replicaSet : undefined;
+    const needs = [
+      ...(owner ? [[ReplicaSet, { namespace, name: owner.name }] as const] : []),
+      ...(this.#rules.namespaceSelector ? [[Namespace, { namespace: "", name: namespace }] as const] : []),
+    ];
+    for (const [reflector, needed] of needs) {
+      caughtUp &&= reflector.get(needed) !== undefined || (await reflector.catchUp(needed));
+      keys.push(keyOf(needed));
+    }
+
+    const hasFailed = Object.values(this.#reflectors).some((reflector) => reflector.hasFailed(namespace));
+    if (caughtUp && !hasFailed) return !keys.some((key) => this.#changedKeys.has(key));
+    if (!this.isWatching(namespace)) await this.list([namespace]);
+    else await this.#relistOverdue(namespace);
+    return false;
+  }
+
+  state(): ClusterState {
+    const { Deployment, ReplicaSet, Pod, Service, RoutePolicy, Namespace } = this.#reflectors;
+    this.changed = false;
+    this.#changedKeys.clear();
+    const pods = Pod.all();
+    const podAt = podsByAddress(pods);
+    this.#last = {
+      deployments: Deployment.all().filter((one) => !this.#gone.has(one.namespace) && !this.#doomed.has(one)),
+      pods: podsByDeployment(pods, podAt, ReplicaSet, Deployment),
+      podAt,
+      services: new Map(Service.all().map((service) => [keyOf(service), service])),
+      policies: RoutePolicy.all(),
+      selectedNamespaces: this.#rules.namespaceSelector && new Set(Namespace.all().map(({ name }) => name)),
+      failures: this.#failures(),
+    };
+    return this.#last;
+  }
+
+  /**
+   * Watches of different kinds lag independently. This returns the state with the policies of some namespaces read
+   * afresh, so that none is older than the state's Pods. A policy that was deleted along with its namespace or its
+   * Deployment must not leave a route open, so the Deployments that are going away are left out.
+   */
+  async withFreshPolicies(
+    state: ClusterState,
+    namespaces: readonly string[],
+    withChangedAuth: readonly string[],
+  ): Promise<ClusterState> {
+    const { Deployment, RoutePolicy } = this.#reflectors;
+    const { policyNamespace } = this.#rules;
+    const [terminating] = await Promise.all([
+      terminatingAmong(this.#dependencies.kube, namespaces),
+      RoutePolicy.list(policyNamespace ? [...new Set([...namespaces, policyNamespace])] : namespaces),
+      Deployment.list(withChangedAuth),
+    ]);
+    const isGoing = (deployment: Deployment): boolean => {
+      if (terminating.has(deployment.namespace)) return Boolean(this.#doomed.add(deployment));
+      const current = Deployment.get(deployment);
+      return current?.uid !== deployment.uid || current.deleting !== deployment.deleting;
+    };
+    const mayChange = terminating.size + withChangedAuth.length > 0;
+    const fresh = {
+      ...state,
+      deployments: mayChange ? state.deployments.filter((deployment) => !isGoing(deployment)) : state.deployments,
+      policies: RoutePolicy.all(),
+      failures: [...new Map([...state.failures, ...this.#failures()].map((one) => [one.message, one])).values()],
+    };
+    const isSame =
+      fresh.deployments === state.deployments &&
+      fresh.failures.length === state.failures.length &&
+      fresh.policies.length === state.policies.length &&
+      fresh.policies.every((policy, index) => policy === state.policies[index]);
+    return isSame ? state : fresh;
+  }
+
+  #failures(): ReadFailure[] {
+    const { policyNamespace } = this.#rules;
+    return Object.entries(this.#reflectors).flatMap(([kind, { failures }]) =>
+      [...failures].flatMap(([namespace, { forbidden, message }]): ReadFailure[] => {
+        const forPolicies = kind === "RoutePolicy" || kind === "Service";
+        const failure = {
+          namespace,
+          part: kind === "RoutePolicy" ? "policies" : "workloads",
+          forbidden,
+          message,
+        } as const;
+        if (forPolicies && namespace === policyNamespace)
+          return [failure, { ...failure, namespace: ALL, part: "policies" }];
+        return this.#gone.has(namespace) ? [] : [failure];
+      }),
+    );
+  }
+
+  #noteChange(before?: Stored, after?: Stored): void {
+    const object = after ?? before;
+    if (object && !this.#matters(before) && !this.#matters(after)) return;
+    if (object) this.#changedKeys.add(keyOf(object));
+    if (!after && before && "ready" in before && before.ready) this.#dependencies.onAddressFreed?.();
+    if (this.changed) return;
+    this.changed = true;
+    this.#dependencies.onChange?.();
+  }
+
+  /** A Job's Pod matters only if a route may still point at its address. */
+  #matters(object: Stored | Pod | undefined): boolean {
+    if (!object || !("replicaSet" in object) || object.replicaSet) return object !== undefined;
+    return !this.#last || this.#last.failures.length > 0 || Boolean(this.#last.podAt.get(object.address)?.replicaSet);
+  }
+
+  #relistOverdue(namespace: string): Promise<void> {
+    this.#overdue.add(namespace);
+    return this.#listOverdue();
+  }
+
+  readonly #listOverdue = sharedCall(
+    async () => {
+      const namespaces = [...this.#overdue];
+      this.#overdue.clear();
+      await this.list(namespaces);
+      for (const reflector of Object.values(this.#reflectors)) reflector.reconnect(namespaces);
+      this.#overdueListedAt = now();
+    },
+    () => sleep(Math.max(0, this.#overdueListedAt + RELIST_INTERVAL_MS - now()), this.#dependencies.signal),
+  );
+}

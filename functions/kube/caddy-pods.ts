@@ -1,0 +1,67 @@
+import type { V1Pod } from "@kubernetes/client-node";
+import { joinAddress } from "../plan/addresses.ts";
+import type { Pod } from "../plan/model.ts";
+import { formatSelector, type Selector } from "../plan/selector.ts";
+import { toPod } from "./objects.ts";
+import { type ObjectVersion, Reflector, type ReflectorDependencies } from "./reflector.ts";
+import { RESOURCES } from "./resources.ts";
+
+export interface Discovery {
+  caddyAdminUrl: readonly string[];
+  caddyPodSelector: Selector | undefined;
+  caddyNamespace: string | undefined;
+  caddyAdminPort: number;
+}
+
+/** Where one Caddy replica is. */
+export interface Endpoint {
+  /** Its Pod's name, or its URL. */
+  name: string;
+  url: string;
+  /** Its Pod is terminating: it gets routes while it drains, and may stop answering at any moment. */
+  leaving: boolean;
+}
+
+/** Finds Caddy's replicas: the Pods that match CADDY_POD_SELECTOR, else the URLs in CADDY_ADMIN_URL. */
+export class CaddyPods {
+  readonly #settings: Discovery;
+  readonly #pods: Reflector<V1Pod, Pod> | undefined;
+
+  constructor(settings: Discovery, dependencies: ReflectorDependencies<Pod>) {
+    const { caddyPodSelector, caddyNamespace = "" } = settings;
+    const options = { resource: RESOURCES.pods, namespaces: [caddyNamespace], shrink: toPod };
+    this.#settings = settings;
+    this.#pods =
+      caddyPodSelector && new Reflector({ ...options, labelSelector: formatSelector(caddyPodSelector) }, dependencies);
+  }
+
+  /**
+   * Unready Pods count too, since Caddy becomes ready only once we have filled it. No unwatched list is kept: a Pod's
+   * address passes to others, and it gets our token. Rejects when there is no replica.
+   */
+  async endpoints(): Promise<Endpoint[]> {
+    const { caddyAdminUrl, caddyPodSelector = [], caddyNamespace = "", caddyAdminPort } = this.#settings;
+    if (!this.#pods) return caddyAdminUrl.map((url) => ({ name: url, url, leaving: false }));
+    if (!this.#pods.isWatching(caddyNamespace)) await this.#pods.list();
+    const failure = this.#pods.failures.get(caddyNamespace);
+    if (failure) throw new Error(failure.message);
+
+    const started = this.#pods.all().filter(({ address }) => address);
+    if (started.length === 0) {
+      const selector = formatSelector(caddyPodSelector);
+      throw new NoReplicas(`No started Pod in namespace ${caddyNamespace} matches CADDY_POD_SELECTOR ${selector}`);
+    }
+    return started.map(({ name, address, terminating }) => ({
+      name,
+      url: `http://${joinAddress(address, caddyAdminPort)}`,
+      leaving: terminating,
+    }));
+  }
+
+  /** Brings the Pods up to the one in an event, or with none, up to now. */
+  async catchUp(pod?: ObjectVersion): Promise<void> {
+    if (!pod?.resourceVersion || pod.deleted || !(await this.#pods?.catchUp(pod))) await this.#pods?.list();
+  }
+}
+
+export class NoReplicas extends Error {}

@@ -1,0 +1,16 @@
+import type { KubeClient } from "./client.ts";
+import { NAME, pathOf, RESOURCES } from "./resources.ts";
+
+/** A function at zero cannot be scraped, so a Lease keeps the time of the last successful full resync. */
+export async function lastResync(kube: KubeClient, namespace: string): Promise<Date | undefined> {
+  const lease = await kube.get<{ spec?: { renewTime?: string } }>(pathOf(RESOURCES.leases, namespace, NAME));
+  return lease?.spec?.renewTime ? new Date(lease.spec.renewTime) : undefined;
+}
+
+/** A replayed ping, sent before the time on record, writes nothing. */
+export async function recordResync(kube: KubeClient, namespace: string, sentAt: number | undefined): Promise<void> {
+  const last = await lastResync(kube, namespace);
+  if (last && sentAt !== undefined && last.getTime() >= sentAt) return;
+  const renewTime = new Date().toISOString().replace("Z", "000Z");
+  await kube.patch(pathOf(RESOURCES.leases, namespace, NAME), { spec: { renewTime } });
+}

@@ -1,0 +1,28 @@
+import { ALL } from "../plan/model.ts";
+import { hasStatus, type KubeClient } from "./client.ts";
+import type { HasMetadata } from "./objects.ts";
+import { MANY_NAMESPACES, pathOf, RESOURCES } from "./resources.ts";
+
+const nameIfActive = (raw: HasMetadata | undefined): string | undefined =>
+  raw?.metadata?.deletionTimestamp ? undefined : raw?.metadata?.name;
+
+/** Those of these namespaces that are being deleted, or are gone. One that cannot be read is taken to be active. */
+export async function terminatingAmong(kube: KubeClient, namespaces: readonly string[]): Promise<Set<string>> {
+  const names = [...new Set(namespaces)].filter((name) => name !== ALL);
+  const options = { metadataOnly: true };
+  const getEach = (): Promise<Array<string | undefined>> =>
+    Promise.all(
+      names.map((name) =>
+        kube.get<HasMetadata>(pathOf(RESOURCES.namespaces, ALL, name), options).then(nameIfActive, () => name),
+      ),
+    );
+  const active = new Set(
+    names.length <= MANY_NAMESPACES
+      ? await getEach()
+      : await kube.list(pathOf(RESOURCES.namespaces, ALL), nameIfActive, options).then(
+          ({ items }) => items,
+          (error) => (hasStatus(error, 403) ? getEach() : names),
+        ),
+  );
+  return new Set(names.filter((name) => !active.has(name)));
+}

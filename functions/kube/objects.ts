@@ -1,0 +1,93 @@
+import type { V1Deployment, V1ObjectMeta, V1Pod, V1PodSpec, V1Service } from "@kubernetes/client-node";
+import { ANNOTATION_PREFIX } from "../plan/annotations.ts";
+import type { Deployment, Labels, NamedPorts, Owner, Pod, Rules, Service, Stored } from "../plan/model.ts";
+
+export interface HasMetadata {
+  metadata?: V1ObjectMeta;
+}
+
+/** On everything that `caddy-router manifests` renders. */
+export const PART_OF = { "app.kubernetes.io/part-of": "caddy-router" } as const;
+
+export const versionOf = ({ metadata }: HasMetadata): number => Number(metadata?.resourceVersion ?? 0);
+
+export function toStored(raw: HasMetadata): Stored {
+  const { namespace = "", name = "", uid = "", creationTimestamp = 0 } = raw.metadata ?? {};
+  return { namespace, name, uid, resourceVersion: versionOf(raw), createdAt: new Date(creationTimestamp).getTime() };
+}
+
+function controllerOf({ metadata }: HasMetadata, kind: string): Owner | undefined {
+  const owner = metadata?.ownerReferences?.find((reference) => reference.controller && reference.kind === kind);
+  return owner && { name: owner.name, uid: owner.uid };
+}
+
+const KNATIVE = /^(serving|eventing|sources|messaging)\.knative\.dev\//;
+
+const isInfrastructure = ({ labels = {}, ownerReferences = [] }: V1ObjectMeta): boolean =>
+  Object.keys(labels).some((key) => KNATIVE.test(key)) ||
+  ownerReferences.some(({ apiVersion }) => KNATIVE.test(apiVersion)) ||
+  /^knative-(serving|eventing)$/.test(labels["app.kubernetes.io/name"] ?? "") ||
+  Object.entries(PART_OF).every(([key, value]) => labels[key] === value);
+
+const isTcp = ({ protocol = "TCP" }: { protocol?: string }): boolean => protocol === "TCP";
+
+const namedPorts = (spec: V1PodSpec | undefined): NamedPorts =>
+  [
+    ...(spec?.containers ?? []),
+    ...(spec?.initContainers ?? []).filter(({ restartPolicy }) => restartPolicy === "Always"),
+  ]
+    .flatMap(({ ports }) => ports ?? [])
+    .filter(isTcp)
+    .flatMap(({ name, containerPort }) => (name ? [{ name, port: containerPort }] : []));
+
+const only = (labels: Labels = {}, keep: (key: string) => boolean): Labels =>
+  Object.fromEntries(Object.entries(labels).filter(([key]) => keep(key)));
+
+export function toDeployment(raw: V1Deployment, { hostLabel, labelSelector }: Rules): Deployment {
+  const { metadata = {}, spec } = raw;
+  return Object.assign(toStored(raw), {
+    labels: only(metadata.labels, (label) => label === hostLabel || labelSelector.some(({ key }) => key === label)),
+    annotations: only(metadata.annotations, (key) => key.startsWith(ANNOTATION_PREFIX)),
+    deleting: Boolean(metadata.deletionTimestamp),
+    infrastructure: isInfrastructure(metadata),
+    replicas: spec?.replicas ?? 1,
+    template: {
+      labels: spec?.template.metadata?.labels ?? {},
+      hostNetwork: Boolean(spec?.template.spec?.hostNetwork),
+      ports: namedPorts(spec?.template.spec),
+    },
+  });
+}
+
+export interface ReplicaSet extends Stored {
+  deployment: Owner | undefined;
+}
+
+export const toReplicaSet = (raw: HasMetadata): ReplicaSet =>
+  Object.assign(toStored(raw), { deployment: controllerOf(raw, "Deployment") });
+
+export function toPod(raw: V1Pod): Pod {
+  const { podIP = "", phase = "", conditions = [] } = raw.status ?? {};
+  const address = ["Succeeded", "Failed"].includes(phase) ? "" : podIP;
+  const terminating = Boolean(raw.metadata?.deletionTimestamp);
+  const isReady = conditions.some(({ type, status }) => type === "Ready" && status === "True");
+  return Object.assign(toStored(raw), {
+    address,
+    terminating,
+    ready: address !== "" && phase === "Running" && isReady && !terminating,
+    hostNetwork: Boolean(raw.spec?.hostNetwork),
+    ports: namedPorts(raw.spec),
+    replicaSet: controllerOf(raw, "ReplicaSet"),
+  });
+}
+
+export function toService(raw: V1Service): Service {
+  const { type, clusterIP = "None", selector = {}, ports = [] } = raw.spec ?? {};
+  return {
+    ...toStored(raw),
+    selector,
+    externalName: type === "ExternalName",
+    address: clusterIP === "None" ? "" : clusterIP,
+    ports: ports.filter(isTcp).map(({ name, port, targetPort }) => ({ name, port, target: targetPort ?? port })),
+  };
+}

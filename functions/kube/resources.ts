@@ -1,0 +1,33 @@
+import { ALL } from "../plan/model.ts";
+
+export interface Resource {
+  group: string;
+  version: string;
+  plural: string;
+}
+
+export const RESOURCES = {
+  namespaces: { group: "", version: "v1", plural: "namespaces" },
+  pods: { group: "", version: "v1", plural: "pods" },
+  services: { group: "", version: "v1", plural: "services" },
+  events: { group: "", version: "v1", plural: "events" },
+  deployments: { group: "apps", version: "v1", plural: "deployments" },
+  replicaSets: { group: "apps", version: "v1", plural: "replicasets" },
+  leases: { group: "coordination.k8s.io", version: "v1", plural: "leases" },
+  policies: { group: "gitspace.caddy", version: "v1alpha1", plural: "routepolicies" },
+} as const satisfies Record<string, Resource>;
+
+export function pathOf({ group, version, plural }: Resource, namespace: string, name?: string): string {
+  const root = group ? `/apis/${group}/${version}` : `/api/${version}`;
+  const within = namespace === ALL ? "" : `/namespaces/${encodeURIComponent(namespace)}`;
+  return `${root}${within}/${plural}${name ? `/${encodeURIComponent(name)}` : ""}`;
+}
+
+/** The name of the function, and of the objects that it reads and writes in its own namespace. */
+export const NAME = "caddy-router";
+
+/** Past this many listed namespaces, one watch across the cluster and one Trigger serve them all. */
+export const MANY_NAMESPACES = 20;
+
+/** Knative puts it on a source's adapter Pod, with the source's name. */
+export const SOURCE_LABEL = "eventing.knative.dev/sourceName";

@@ -1,0 +1,79 @@
+import { addressOf } from "./addresses.ts";
+import { WRITTEN } from "./annotations.ts";
+import type { Claim } from "./claims.ts";
+import { namespaceOf } from "./model.ts";
+import { type OperatorHosts, operatorRefusal } from "./operator-hosts.ts";
+import type { Plan } from "./plan.ts";
+import { type Refusal, refuse } from "./reasons.ts";
+import { type HostResult, type Result, refuseHosts, routesOf } from "./result.ts";
+import type { Route, Routes } from "./route.ts";
+import { type ClusterState, unreadable } from "./state.ts";
+
+/** What one Caddy replica holds now. */
+export interface Held {
+  routes: Routes;
+  operatorHosts: OperatorHosts;
+}
+
+/** What one Caddy replica should hold. */
+export interface FittedPlan {
+  routes: Routes;
+  results: readonly Result[];
+}
+
+/**
+ * Fits the one plan to one replica. It leaves out the operator's hosts and the routes that this Caddy has rejected,
+ * and it keeps the routes that the plan cannot speak for because a read failed.
+ */
+export function fit(
+  { state, results: planned }: Plan,
+  held: Held,
+  rejectionOf: (route: Route) => Refusal | undefined = () => undefined,
+): FittedPlan {
+  const kept = new Map(unreadableRoutes(state, held).map((route) => [route.host, route]));
+  const holderMayBeHidden = state.failures.some(({ part, forbidden }) => part === "workloads" && !forbidden);
+
+  const obstacleTo = ({ claim, route }: HostResult): Refusal | undefined =>
+    operatorRefusal(claim.host, held.operatorHosts) ??
+    heldBy(kept.get(claim.host)) ??
+    (holderMayBeHidden && !held.routes.has(claim.id) ? lostBefore(claim) : undefined) ??
+    (route && rejectionOf(route));
+
+  const results = planned.map((result) => withHeldAuth(refuseHosts(result, obstacleTo), held.routes));
+  const routes = routesOf(results);
+  for (const route of kept.values()) routes.set(route.id, route);
+  return { routes, results };
+}
+
+/** An unreadable namespace keeps its routes, except one whose address now belongs to another namespace's Pod. */
+function unreadableRoutes(state: ClusterState, held: Held): Route[] {
+  if (state.failures.length === 0) return [];
+  const isUnreadable = unreadable(state, "workloads");
+  return [...held.routes.values()].filter(({ deployment, host, upstream }) => {
+    const namespace = namespaceOf(deployment);
+    const tenant = state.podAt.get(addressOf(upstream))?.namespace ?? namespace;
+    return isUnreadable(namespace) && tenant === namespace && !operatorRefusal(host, held.operatorHosts);
+  });
+}
+
+const heldBy = (route: Route | undefined): Refusal | undefined =>
+  route && refuse("HostConflict", `${route.host} belongs to Deployment ${route.deployment}.`);
+
+/** The holder of a host may be in the namespace that cannot be read. The loser's status still tells of it. */
+const lostBefore = ({ host, deployment: { annotations } }: Claim): Refusal | undefined =>
+  annotations[WRITTEN.reason] === "HostConflict" && !annotations[WRITTEN.url]
+    ? refuse("HostConflict", `${host} may belong to a Deployment in a namespace that cannot be read.`)
+    : undefined;
+
+/** While policies cannot be read, a route stays as it is for as long as its address is right. */
+function withHeldAuth(result: Result, held: Routes): Result {
+  if (result.hosts.every(({ withheldUpstream }) => withheldUpstream === undefined)) return result;
+  const hosts = result.hosts.map((host): HostResult => {
+    const { claim, withheldUpstream } = host;
+    const route = held.get(claim.id);
+    if (withheldUpstream === undefined || route?.host !== claim.host) return host;
+    if (route.upstream === "") return { ...host, route };
+    return route.upstream === withheldUpstream ? { claim, route } : host;
+  });
+  return { ...result, hosts };
+}

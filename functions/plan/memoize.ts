@@ -1,0 +1,16 @@
+/**
+ * Keeps one result per object, for as long as that object lives and the inputs are the very same values.
+ * The cache replaces only objects that have changed, so this is what makes a plan redo only what changed.
+ */
+export function memoizer<T>(): (owner: object, inputs: readonly unknown[], compute: () => T) => T {
+  const kept = new WeakMap<object, { inputs: readonly unknown[]; value: T }>();
+  return (owner, inputs, compute) => {
+    const last = kept.get(owner);
+    if (last?.inputs.length === inputs.length && last.inputs.every((input, index) => input === inputs[index])) {
+      return last.value;
+    }
+    const value = compute();
+    kept.set(owner, { inputs, value });
+    return value;
+  };
+}

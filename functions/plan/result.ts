@@ -1,0 +1,55 @@
+import type { Claim } from "./claims.ts";
+import type { EffectivePolicy } from "./merge.ts";
+import type { Deployment } from "./model.ts";
+import type { Refusal } from "./reasons.ts";
+import type { Route } from "./route.ts";
+
+/** What becomes of one claim on a host. */
+export interface HostResult {
+  claim: Claim;
+  route?: Route;
+  /** Why the host does not reach a Pod. It may still have a route that says so. */
+  refusal?: Refusal;
+  effective?: EffectivePolicy;
+  /** Set in place of a route while policies cannot be read: the upstream that the route would have. */
+  withheldUpstream?: string;
+}
+
+/** What one Deployment gets, and why. */
+export interface Result {
+  deployment: Deployment;
+  /** The main host's first. */
+  hosts: readonly HostResult[];
+  /** What was refused before it became a claim. */
+  refusals: readonly Refusal[];
+}
+
+/** The main host's route, if it reaches a Pod. */
+export const liveRoute = ({ hosts: [main] }: Result): Route | undefined =>
+  main?.route?.upstream ? main.route : undefined;
+
+/** Why there is no live route, then why further hosts have none. */
+export const refusalsOf = ({ hosts, refusals }: Result): Refusal[] => [
+  ...new Set([...hosts.flatMap(({ refusal }) => refusal ?? []), ...refusals]),
+];
+
+export function routesOf(results: readonly Result[]): Map<string, Route> {
+  const routes = new Map<string, Route>();
+  for (const { hosts } of results) for (const { route } of hosts) if (route) routes.set(route.id, route);
+  return routes;
+}
+
+/**
+ * Takes away the routes that meet an obstacle, and returns the same result if none does. Whoever may not have the
+ * main host gets no further ones, which would pass for the holder's.
+ */
+export function refuseHosts(result: Result, obstacleTo: (host: HostResult) => Refusal | undefined): Result {
+  const wantsRoute = ({ route, withheldUpstream }: HostResult): boolean => (route ?? withheldUpstream) !== undefined;
+  const obstacles = result.hosts.map((host) => (wantsRoute(host) ? obstacleTo(host) : undefined));
+  if (!obstacles.some(Boolean)) return result;
+  const hosts = result.hosts.map((host, index): HostResult => {
+    const refusal = wantsRoute(host) && (obstacles[0] ?? obstacles[index]);
+    return refusal ? { claim: host.claim, refusal } : host;
+  });
+  return { ...result, hosts };
+}

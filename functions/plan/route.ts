@@ -1,0 +1,53 @@
+import { type Key, keyOf, type Named } from "./model.ts";
+import type { Policy } from "./policy.ts";
+
+/** What Caddy does with a request. Routes with equal configs share one list of handlers. */
+export interface RouteConfig extends Policy {
+  answer: "proxy" | "starting" | "blocked";
+}
+
+export interface Route {
+  id: string;
+  host: string;
+  deployment: Key;
+  /** `ip:port`, or empty when Caddy answers by itself. */
+  upstream: string;
+  config: RouteConfig;
+}
+
+/** By id. */
+export type Routes = ReadonlyMap<string, Route>;
+
+export interface Change {
+  action: "create" | "update" | "delete";
+  route: Route;
+}
+
+/** A namespace cannot hold `_`, so the first two hyphens always delimit it and no two ids collide. */
+export const routeId = ({ namespace, name }: Named): string => `k8s-${namespace.replaceAll("-", "_")}-${name}`;
+
+export function deploymentOf(id: string): Key | undefined {
+  const [, namespace, name] = /^k8s-([a-z0-9_]+)-([a-z0-9.-]+)(?::[a-z0-9.-]+)?$/.exec(id) ?? [];
+  return namespace && name ? keyOf({ namespace: namespace.replaceAll("_", "-"), name }) : undefined;
+}
+
+const texts = new WeakMap<RouteConfig, string>();
+
+/** Equal configs have equal texts. */
+export function textOf(config: RouteConfig): string {
+  const text = texts.get(config) ?? texts.set(config, JSON.stringify(config)).get(config);
+  return text as string;
+}
+
+const sameRoute = (a: Route, b: Route): boolean =>
+  a === b || (a.host === b.host && a.upstream === b.upstream && textOf(a.config) === textOf(b.config));
+
+export function diff(before: Routes, after: Routes): Change[] {
+  const changes: Change[] = [];
+  for (const route of after.values()) {
+    const old = before.get(route.id);
+    if (!old || !sameRoute(old, route)) changes.push({ action: old ? "update" : "create", route });
+  }
+  for (const route of before.values()) if (!after.has(route.id)) changes.push({ action: "delete", route });
+  return changes;
+}

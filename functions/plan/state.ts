@@ -1,0 +1,32 @@
+import { ALL, type Deployment, type Key, type Pod, type Service } from "./model.ts";
+import type { RoutePolicy } from "./policy.ts";
+
+export interface ReadFailure {
+  /** The namespace whose routes are affected, or `ALL`. */
+  namespace: string;
+  part: "workloads" | "policies";
+  /** A 403, which trying again does not cure. */
+  forbidden: boolean;
+  message: string;
+}
+
+/** All that the planner knows of Kubernetes. */
+export interface ClusterState {
+  /** In an unreadable namespace, those that were there at the last good read. */
+  deployments: readonly Deployment[];
+  /** By the uid of the Deployment that owns them. */
+  pods: ReadonlyMap<string, readonly Pod[]>;
+  /** The Pod that has each address now, whoever owns it. */
+  podAt: ReadonlyMap<string, Pod>;
+  services: ReadonlyMap<Key, Service>;
+  policies: readonly RoutePolicy[];
+  /** The namespaces that match NAMESPACE_SELECTOR, if that is set. */
+  selectedNamespaces: ReadonlySet<string> | undefined;
+  failures: readonly ReadFailure[];
+}
+
+/** Returns a test of whether this part of a namespace could not be read. */
+export function unreadable({ failures }: ClusterState, part: ReadFailure["part"]): (namespace: string) => boolean {
+  const failed = new Set(failures.filter((failure) => failure.part === part).map(({ namespace }) => namespace));
+  return (namespace) => failed.has(ALL) || failed.has(namespace);
+}

@@ -1,0 +1,167 @@
+import assert from "node:assert/strict";
+import { afterEach, test } from "node:test";
+import { policy } from "../sandbox/objects.ts";
+import { eventFor } from "../sandbox/stand-ins/sources.ts";
+import { range, until } from "../sandbox/waiting.ts";
+import { about, viaBroker } from "../support/events.ts";
+import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
+import { interceptKubernetes } from "../support/fault-proxy.ts";
+
+let kubernetes;
+const reached: string[] = [];
+const { sandbox, visit, serves, answers, routed, hasStatus, unheard, metric } = useSandbox(async (sandbox) => {
+  await sandbox.install({ namespaces: ["default", "leaving"] });
+  kubernetes = await interceptKubernetes(sandbox);
+  sandbox.kubelet.on("request", ({ deployment }) => reached.push(deployment));
+});
+afterEach(() => {
+  kubernetes.heal();
+  sandbox.relay.drop = () => false;
+});
+
+const BASIC = { auth: { basic: { users: [{ name: "dev", bcrypt: SECRET_HASH }] } } };
+const statusFor = async (event) => (await sandbox.activator.send(viaBroker(event))).status;
+const lists = () => kubernetes.seen.filter(({ path }) => path.includes("limit="));
+
+async function podOf(name: string) {
+  const [pod] = await sandbox.kube.list("Pod", "default", `app=${name}`);
+  return { apiVersion: "v1", kind: "Pod", ...pod };
+}
+
+async function settled() {
+  await sandbox.quiet();
+  kubernetes.seen.length = 0;
+  return { plans: await metric("plans_total"), loads: sandbox.caddy.loads };
+}
+
+test("while the function is awake, a lost event costs nothing", async () => {
+  const old = await routed("vscode");
+  sandbox.relay.drop = () => true;
+  await old.delete();
+  await serves("vscode", "vscode", { pod: await sandbox.pod("vscode", old) });
+});
+
+test("edits of an unrelated annotation, and Job Pods, cause no list, no plan and no write", async () => {
+  await routed("noisy");
+  const before = await settled();
+  for (const index of range(20)) {
+    await sandbox.kube.patch("Deployment", "default", "noisy", { metadata: { annotations: { tick: `${index}` } } });
+    const metadata = { namespace: "default", name: `job-${index}`, labels: { app: `job-${index}` } };
+    await sandbox.kube.create({ kind: "Pod", metadata, spec: { containers: [{ name: "job", image: "stand-in" }] } });
+    await sandbox.pod(metadata.name);
+    await sandbox.kube.delete("Pod", "default", metadata.name);
+  }
+  await sandbox.quiet();
+  assert.deepEqual(lists(), []);
+  assert.deepEqual(await settled(), before);
+});
+
+test("an event is answered only when its change is in Caddy, even if the watch is stuck", async () => {
+  const old = await routed("stuck");
+  await sandbox.quiet();
+  sandbox.relay.drop = () => true;
+  kubernetes.stall(/pods|replicasets/);
+  await old.delete();
+  const pod = await sandbox.pod("stuck", old);
+  assert.equal(await statusFor(eventFor("update", await podOf("stuck"))), 204);
+  assert.equal((await until(() => visit("stuck"))).headers["x-pod"], pod.name);
+});
+
+test("a delete event that carries the object's last version before deletion removes the route", async () => {
+  await routed("deleted");
+  await sandbox.quiet();
+  const last = await sandbox.kube.get("Deployment", "default", "deleted");
+  sandbox.relay.drop = () => true;
+  kubernetes.stall(/./);
+  await sandbox.remove("deleted");
+  assert.equal(await statusFor(eventFor("delete", last)), 204);
+  assert.equal((await until(() => visit("deleted"))).status, 404);
+});
+
+test("a flood of events with forged versions shares a few lists", async () => {
+  await settled();
+  const pod = await podOf("vscode");
+  pod.metadata.resourceVersion = "999999999999";
+  const statuses = await Promise.all(range(200).map(() => statusFor(eventFor("update", pod))));
+  assert.deepEqual(new Set(statuses), new Set([204]));
+  assert(lists().filter(({ path }) => path.includes("/default/pods")).length <= 5);
+});
+
+test("a ReplicaSet that is adopted after the function has listed it gets its Pod routed", async () => {
+  await routed("adopted");
+  await unheard(async () => {
+    await sandbox.kubectl(["delete", "deployment", "adopted", "--cascade=orphan"]);
+    const before = await sandbox.kube.send("GET", "/apis/apps/v1/namespaces/default/replicasets");
+    await sandbox.deploy("adopted");
+    await until(
+      async () => (await sandbox.kube.list("ReplicaSet", "default", "app=adopted"))[0].metadata.ownerReferences[0],
+    );
+    kubernetes.fault = ({ path }) =>
+      path.includes("/default/replicasets?limit") ? { status: 200, text: JSON.stringify(before) } : undefined;
+    await sandbox.caddy.admin("DELETE", "/id/k8s-default-adopted");
+    assert.equal(await statusFor(about("adopted")), 204);
+    await serves("adopted");
+  });
+});
+
+test("a Pod is not published ahead of a policy whose watch lags", async () => {
+  await sandbox.activator.wake();
+  await sandbox.quiet();
+  sandbox.relay.drop = ({ attributes }) => attributes.kind === "RoutePolicy";
+  kubernetes.stall(/routepolicies/);
+  await sandbox.kube.create(policy("early", { targetRefs: [{ name: "early" }], ...BASIC }));
+  await sandbox.deploy("early");
+  await answers("early", 401);
+  assert(!reached.includes("default/early"));
+});
+
+test("a policy that is deleted after its Deployment does not open the route while the Deployment's watch lags", async () => {
+  await sandbox.quiet();
+  sandbox.relay.drop = () => true;
+  sandbox.kubelet.drainMs = 60_000;
+  kubernetes.stall(/deployments|replicasets|pods/);
+  await sandbox.remove("early");
+  await sandbox.kube.delete("RoutePolicy", "default", "early");
+  await answers("early", 404);
+  sandbox.kubelet.drainMs = 1_000;
+  assert(!reached.includes("default/early"));
+});
+
+test("a namespace that starts terminating between the read of its Pods and of its policies is never served without auth", async () => {
+  await sandbox.kube.create(policy("all", BASIC, "leaving"));
+  await sandbox.deploy("leaving/private");
+  await serves("private", "leaving/private", { headers: basic("dev") });
+  await hasStatus("leaving/private", { url: "private.example.com" });
+  reached.length = 0;
+  sandbox.kubelet.drainMs = 60_000;
+  await unheard(async () => {
+    const deletePolicies = async () => {
+      await until(() => ["pods", "deployments", "replicasets"].every((kind) => listed.has(kind)));
+      await sandbox.kube.delete("Namespace", undefined, "leaving");
+      await until(async () => (await sandbox.kube.list("RoutePolicy", "leaving")).length === 0);
+    };
+    const listed = new Set();
+    let deleted: Promise<void>;
+    kubernetes.stall(/leaving/);
+    kubernetes.fault = async ({ path, forward }) => {
+      const [, kind] = /leaving\/(\w+)\?limit/.exec(path) ?? [];
+      if (kind !== "routepolicies") return kind && forward().finally(() => listed.add(kind));
+      deleted ??= deletePolicies();
+      await deleted;
+      // As with NAMESPACES=*, where the right to list outlives the namespace's Roles.
+      return { status: 200, text: JSON.stringify(await sandbox.kube.send("GET", path)) };
+    };
+    await statusFor(about("vscode"));
+    assert.equal((await until(() => visit("private"))).status, 404);
+  });
+  assert.deepEqual(reached, []);
+});
+
+test("after the API server has restarted, the watches go on without any event", async () => {
+  const old = await sandbox.pod("vscode");
+  await sandbox.relay.ping();
+  sandbox.relay.drop = () => true;
+  await sandbox.plane.restartApiServer();
+  await old.setReady(false);
+  await answers("vscode", 404);
+});
