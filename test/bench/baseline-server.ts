@@ -37,7 +37,8 @@ async function handle(path: string, body) {
 }
 
 let queue = Promise.resolve();
-createServer(async (request, response) => {
+// It is paused between its turns, and must not close an idle connection just as it resumes.
+createServer({ keepAliveTimeout: 0 }, async (request, response) => {
   const body = JSON.parse(String(await bodyOf(request)));
   const answer = (status: number) => void response.writeHead(status).end();
   queue = queue

@@ -1,12 +1,14 @@
 import { Agent } from "node:http";
 import { join } from "node:path";
+import type { CaddyProcess } from "../sandbox/caddy.ts";
 import { call } from "../sandbox/http.ts";
-import { start } from "../sandbox/processes.ts";
+import { type Process, start } from "../sandbox/processes.ts";
 import { program, ROOT } from "../sandbox/programs.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { Subscriber } from "../sandbox/stand-ins/broker.ts";
 import { inParallel, until } from "../sandbox/waiting.ts";
 import { rightAnswer } from "./measure.ts";
+import { catchUp } from "./steps.ts";
 
 type Pod = Awaited<ReturnType<Sandbox["pod"]>>;
 
@@ -15,21 +17,28 @@ export interface Contender {
   url: string;
   /** Gets the relay's events during this contender's turn. No one else does, so that none slows another. */
   subscriber: Subscriber;
-  /** Routes each name to its address. */
-  fill(backends: Array<[string, string]>): Promise<unknown>;
+  /** The process that follows Kubernetes, which is paused during the others' turns. */
+  controller(): Process;
+  /** The Caddy that it writes to, if it is not a proxy itself. */
+  caddy?: CaddyProcess;
+  /** After a pause, resolves once it has dealt with what it missed. */
+  catchUp?(): Promise<unknown>;
+  /** Routes each name to its address, if it does not find the Deployments by itself. */
+  fill?(backends: Array<[string, string]>): Promise<unknown>;
   /** Does what comes before the write that makes a Pod routable, and resolves to that write. */
   prepare(name: string, pod: Pod, isNew: boolean): Promise<() => Promise<unknown>>;
-  peakRssMb?(): number;
 }
 
-export const ignore: Subscriber = async () => ({ status: 204, headers: {}, text: "" });
+const ignore: Subscriber = async () => ({ status: 204, headers: {}, text: "" });
 const whenReady: Contender["prepare"] = async (_name, pod) => () => pod.setReady(true);
 
 export const us = (sandbox: Sandbox): Contender => ({
   name: "caddy-router",
   url: sandbox.caddy.url,
   subscriber: (request) => sandbox.activator.send(request),
-  fill: () => sandbox.relay.ping(),
+  controller: () => sandbox.activator.process,
+  caddy: sandbox.caddy,
+  catchUp: () => catchUp(sandbox),
   prepare: whenReady,
 });
 
@@ -37,11 +46,13 @@ export async function baseline(sandbox: Sandbox): Promise<Contender> {
   const caddy = await sandbox.ownCaddy((port) => `:${port} {\nrespond 404\n}`);
   const port = await sandbox.block.freePort();
   const script = join(ROOT, "test/bench/baseline-server.ts");
-  sandbox.own(start(process.execPath, ["--import", "tsx", script, caddy.adminUrl, String(port)]));
+  const running = sandbox.own(start(process.execPath, ["--import", "tsx", script, caddy.adminUrl, String(port)]));
   const options = { method: "POST", agent: new Agent({ keepAlive: true }) };
   return {
     name: "Baseline",
     url: caddy.url,
+    controller: () => running,
+    caddy,
     subscriber: (request) => call(`http://127.0.0.1:${port}`, { ...options, ...request }),
     fill: (backends) =>
       until(() => call(`http://127.0.0.1:${port}/fill`, { ...options, body: JSON.stringify(backends) })),
@@ -50,9 +61,9 @@ export async function baseline(sandbox: Sandbox): Promise<Contender> {
 }
 
 /** EndpointSlices refuse loopback addresses, so each backend is an ExternalName Service. */
-export async function traefik(sandbox: Sandbox, throttled: boolean): Promise<Contender> {
+export async function traefik(sandbox: Sandbox): Promise<Contender> {
   const { kube, plane, block } = sandbox;
-  const namespace = throttled ? "traefik-default" : "traefik-unthrottled";
+  const namespace = "traefik";
   await sandbox.namespace(namespace);
   const address = `127.0.0.1:${await block.freePort()}`;
   const flags = [
@@ -61,7 +72,7 @@ export async function traefik(sandbox: Sandbox, throttled: boolean): Promise<Con
     "--global.sendanonymoususage=false",
     `--providers.kubernetesingress.namespaces=${namespace}`,
     "--providers.kubernetesingress.allowexternalnameservices=true",
-    ...(throttled ? [] : ["--providers.providersthrottleduration=0"]),
+    "--providers.providersthrottleduration=0",
   ];
   const running = sandbox.own(
     start(program("traefik"), flags, { env: { KUBECONFIG: plane.kubeconfig }, cwd: sandbox.folder }),
@@ -83,15 +94,15 @@ export async function traefik(sandbox: Sandbox, throttled: boolean): Promise<Con
     });
   };
   return {
-    name: throttled ? "Traefik" : "Traefik, no throttle",
+    name: "Traefik, no throttle",
     url: `http://${address}`,
     subscriber: ignore,
-    peakRssMb: running.peakRssMb,
+    controller: () => running,
     async fill(backends) {
       const added = backends.filter(([name]) => !known.has(name) && known.add(name));
       // Paused, or it would rebuild its config for each of thousands of objects.
       running.signal("SIGSTOP");
-      await inParallel(added, 8, ([name, ip]) => createService(name, ip).then(() => createIngress(name)));
+      await inParallel(added, 16, ([name, ip]) => createService(name, ip).then(() => createIngress(name)));
       running.signal("SIGCONT");
       const [last] = added.at(-1);
       await rightAnswer(`http://${address}`, last, (await sandbox.pod(last)).name);

@@ -1,44 +1,118 @@
 import assert from "node:assert/strict";
-import { setTimeout as sleep } from "node:timers/promises";
+import { writeFileSync } from "node:fs";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { range } from "../sandbox/waiting.ts";
+import { chart, type Panel } from "./chart.ts";
 import type { Contender } from "./contenders.ts";
-import { nameAt, podBehind, rightAnswer, timed } from "./measure.ts";
+import { idle } from "./idle.ts";
+import { median, nameAt, podBehind, rightAnswer, timed } from "./measure.ts";
+import { logAdminRequests, reloadMs } from "./reload.ts";
+import { ms, percent, row, spread, timesAsFast } from "./report.ts";
+import type { Section } from "./section.ts";
+import { deployWorkspace } from "./workspace.ts";
 
-/** Longer than Traefik's default throttle, so that every sample finds it at rest. */
-const TRAEFIK_REST_MS = 2_100;
+type Sample = Awaited<ReturnType<typeof sample>>;
+type Result = { name: string; change: Sample[]; first: Sample[] };
 
-/** Times one change and one new Deployment for each contender in turn, round after round. */
-export async function measureLatency(sandbox: Sandbox, contenders: Contender[], size: number, rounds: number) {
-  const samples = contenders.map(({ name }) => ({ name, change: [] as number[], first: [] as number[] }));
-  const usual = sandbox.relay.subscriber;
+const panels: Panel[] = [];
+const times = (samples: Sample[]) => samples.map(({ took }) => took);
 
-  async function sample(contender: Contender, name: string, isNew: boolean) {
-    sandbox.relay.subscriber = contender.subscriber;
-    const old = isNew ? undefined : await sandbox.pod(name);
-    await (isNew ? sandbox.deploy(name, { held: true }) : sandbox.rollOut(name, { "sandbox/ready": "false" }));
-    const pod = await sandbox.pod(name, old);
-    const write = await contender.prepare(name, pod, isNew);
-    await sandbox.quiet();
-    await sleep(contender.name === "Traefik" ? TRAEFIK_REST_MS : contender.peakRssMb ? size / 4 : 0);
-    assert.notEqual(await podBehind(contender.url, name), pod.name, `${contender.name} was right before the write`);
-    const took = await timed(() => Promise.all([write(), rightAnswer(contender.url, name, pod.name)]));
-    // Traefik's write leaves the Pod unready, and its rollout has to end before the next one.
-    await pod.setReady(true);
-    await sandbox.quiet();
-    return took;
+/** From the API write that makes a Pod routable to the first right answer through each contender's proxy. */
+export const latency: Section = {
+  name: "latency",
+  async atEachSize(cluster, options) {
+    const { sandbox, size } = cluster;
+    const { us, baseline, traefik } = await cluster.contenders();
+    await logAdminRequests(us.caddy);
+    const results = await takeTurns(sandbox, [us, baseline, traefik], size, options.roundsAt(size));
+    compare("One change", "change", results);
+    reportOwnShare(results[0].change);
+    compare("First route", "first", results);
+
+    const bars = results.map(({ name, change }) => ({ name, ms: median(times(change)) }));
+    panels.push({ title: `${size.toLocaleString("en")} Deployments`, bars });
+    if (options.chart)
+      writeFileSync(options.chart, chart("From the API write to the first right answer: one change, median", panels));
+  },
+};
+
+function compare(what: string, kind: "change" | "first", [ours, ...others]: Result[]) {
+  row(`${what}: ${ours.name}`, spread(times(ours[kind])));
+  for (const { name, [kind]: theirs } of others)
+    row(
+      `${what}: ${name}`,
+      `${spread(times(theirs))}; we are ${timesAsFast(times(ours[kind]), times(theirs))} as fast`,
+    );
+}
+
+/** All but Caddy's reload is ours, also the API write and the 5 ms between two probes. */
+function reportOwnShare(samples: Sample[]) {
+  const what = "One change: our share, without Caddy's reload";
+  if (samples.some(({ reload }) => reload === undefined)) {
+    process.exitCode = 1;
+    return row(what, "unknown: Caddy's log shows no reload during a change");
   }
+  const share = median(samples.map(({ took, reload }) => 1 - reload / took));
+  const own = median(samples.map(({ took, reload }) => took - reload));
+  const caddys = median(samples.map(({ reload }) => reload));
+  row(what, `${percent(share)}: ${ms(own)}, and ${ms(caddys)} to reload`);
+}
+
+/**
+ * Times one change and one new Deployment for each contender in turn, round after round. The others are paused
+ * meanwhile, since one that watches Kubernetes would react to every turn, and take CPU from it.
+ */
+async function takeTurns(sandbox: Sandbox, contenders: Contender[], size: number, rounds: number) {
+  const results = contenders.map(({ name }): Result => ({ name, change: [], first: [] }));
+  const usual = sandbox.relay.subscriber;
+  for (const contender of contenders) await pause(contender);
 
   // Round 0 warms each contender up, and does not count.
   for (const round of range(rounds + 1)) {
     for (const [index, contender] of contenders.entries()) {
-      const change = await sample(contender, nameAt(size - 1 - index), false);
-      const first = await sample(contender, `new-${size}-${round}-${index}`, true);
+      sandbox.relay.subscriber = contender.subscriber;
+      await resume(contender);
+      const change = await sample(sandbox, contender, nameAt(size - 1 - index), false);
+      const first = await sample(sandbox, contender, `new-${size}-${round}-${index}`, true);
+      await pause(contender);
       if (round === 0) continue;
-      samples[index].change.push(change);
-      samples[index].first.push(first);
+      results[index].change.push(change);
+      results[index].first.push(first);
     }
   }
+
   sandbox.relay.subscriber = usual;
-  return samples;
+  for (const contender of contenders) await resume(contender);
+  await sandbox.quiet();
+  return results;
+}
+
+const atRest = ({ controller, caddy }: Contender) => idle(caddy ? [controller(), caddy.process] : [controller()]);
+
+/** A Caddy keeps running, to pass its readiness probe, but has finished its work by then. */
+async function pause(contender: Contender) {
+  await atRest(contender);
+  contender.controller().signal("SIGSTOP");
+}
+
+async function resume(contender: Contender) {
+  contender.controller().signal("SIGCONT");
+  await contender.catchUp?.();
+}
+
+async function sample(sandbox: Sandbox, contender: Contender, name: string, isNew: boolean) {
+  const old = isNew ? undefined : await sandbox.pod(name);
+  await (isNew ? deployWorkspace(sandbox, name, { held: true }) : sandbox.rollOut(name, { "sandbox/ready": "false" }));
+  const pod = await sandbox.pod(name, old);
+  const write = await contender.prepare(name, pod, isNew);
+  await sandbox.quiet();
+  await atRest(contender);
+  assert.notEqual(await podBehind(contender.url, name), pod.name, `${contender.name} was right before the write`);
+
+  const began = Date.now();
+  const took = await timed(() => Promise.all([write(), rightAnswer(contender.url, name, pod.name)]));
+  // Traefik's write leaves the Pod unready, and its rollout has to end before the next one.
+  await pod.setReady(true);
+  await sandbox.quiet();
+  return { took, reload: contender.caddy && reloadMs(contender.caddy, began, began + took) };
 }

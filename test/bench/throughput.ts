@@ -4,11 +4,21 @@ import { listen } from "../sandbox/network.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { range, until } from "../sandbox/waiting.ts";
 import { median, nameAt } from "./measure.ts";
+import { percent, row } from "./report.ts";
+import type { Section } from "./section.ts";
 
 const NAME = nameAt(99_999);
 const HOST = `${NAME}.example.com`;
 const CONNECTIONS = 16;
 const LOAD_MS = 400;
+
+export const throughput: Section = {
+  name: "throughput",
+  async atEachSize({ sandbox, size }, options) {
+    const { perSecond, share } = await measureThroughput(sandbox, options.roundsAt(size));
+    row("Requests/s to the last host", `${Math.round(perSecond)}, ${percent(share)} of a single route's`);
+  },
+};
 
 /** Client and backend are bare sockets, so that nearly all of the time is Caddy's. */
 async function requestsPerSecond(url: string) {
@@ -29,7 +39,7 @@ async function requestsPerSecond(url: string) {
 }
 
 /** Through our Caddy to the host that sorts last, which ends its map, in turns with a Caddy that has that one route. */
-export async function measureThroughput(sandbox: Sandbox, rounds: number) {
+async function measureThroughput(sandbox: Sandbox, rounds: number) {
   await sandbox.deploy(NAME, { annotations: { "default.port": "8090" } });
   const { address } = await sandbox.pod(NAME);
   const answer = (socket) =>
