@@ -69,7 +69,7 @@ export class Controller {
   #phase: "starting" | "active" | "closing" = "starting";
 
   constructor(dependencies: Dependencies) {
-    const { settings, log, metrics, once } = dependencies;
+    const { settings, log, once } = dependencies;
     const { signal } = this.#closed;
     const kube = dependencies.kube.until(signal);
     const onChange = (): void => void this.#reconcileUnasked({ check: "none" });
@@ -78,7 +78,12 @@ export class Controller {
     this.#dependencies = { ...dependencies, kube };
     this.#cache = new ClusterCache(settings, { ...watching, onAddressFreed: () => this.#pacer.hurry() });
     this.#caddyPods = new CaddyPods(settings, watching);
-    this.#planner = new Planner(this.#cache, settings, this.#pacer, metrics);
+    this.#planner = new Planner({
+      ...dependencies,
+      cache: this.#cache,
+      pacer: this.#pacer,
+      served: () => this.#replicas.all[0]?.routes ?? new Map(),
+    });
     this.#replicas = new Replicas(this.#caddyPods, { ...dependencies, signal, onChanges: this.#afterWrite });
     this.#status = new StatusWriter({ kube, log, signal });
     this.#changes = new ChangeLog(log);
@@ -109,7 +114,7 @@ export class Controller {
     const alsoDown = (replica: string): boolean => dependsOn(request, replica);
     const { plan, syncs } = await this.#reconcileAndTakeOver({ check: checkFor(request), planned, alsoDown });
 
-    const failures = failuresOf(request, plan, syncs);
+    const failures = failuresOf(request, plan, syncs, this.settings.policyNamespace);
     if (request.type === "ping" && failures.length === 0) await this.#recordResync(request.sentAt);
     if (!request.direct) return { results: [], failures };
     await this.#status.flush(STATUS_WAIT_MS);

@@ -28,14 +28,25 @@ export function resultsAbout(
 }
 
 /** A failed read fails the events of its own namespace, and a failed replica its own. Both fail a resync. */
-export function failuresOf(request: Request, { state }: Plan, syncs: readonly ReplicaSync[]): string[] {
+export function failuresOf(
+  request: Request,
+  plan: Plan,
+  syncs: readonly ReplicaSync[],
+  policyNamespace?: string,
+): string[] {
   const noneTook = request.type !== "caddy-pod" && syncs.every((sync) => sync.state === "failed");
   const errors = syncs.flatMap((sync) =>
     sync.state === "failed" && (noneTook || (dependsOn(request, sync.name) && !sync.leaving)) ? [sync.error] : [],
   );
-  const unread = state.failures.filter(
-    ({ namespace }) => request.type !== "object" || namespace === ALL || namespace === request.object.namespace,
-  );
+  const appliesEverywhere =
+    request.type === "object" && request.object.namespace === policyNamespace && !request.deployment;
+  const plans = [plan, ...syncs.flatMap((sync) => (sync.state === "synced" ? [sync.plan] : []))];
+  const unread = plans
+    .flatMap(({ state }) => state.failures)
+    .filter(
+      ({ namespace }) =>
+        request.type !== "object" || appliesEverywhere || namespace === ALL || namespace === request.object.namespace,
+    );
   return [...new Set([...errors, ...unread.map(({ message }) => message)])];
 }
 

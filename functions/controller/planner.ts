@@ -1,11 +1,20 @@
 import type { ClusterCache } from "../kube/cache.ts";
-import { namespaceOf, type Rules } from "../plan/model.ts";
+import type { Rules } from "../plan/model.ts";
 import { type Plan, plan } from "../plan/plan.ts";
 import { routesOf } from "../plan/result.ts";
-import { type Change, diff, type Route, type Routes } from "../plan/route.ts";
+import { diff, type Route, type Routes } from "../plan/route.ts";
 import type { Metrics } from "../runtime/metrics.ts";
 import { sharedCall } from "../runtime/shared-call.ts";
 import type { Pacer } from "./pacer.ts";
+
+export interface PlannerDependencies {
+  cache: ClusterCache;
+  settings: Rules;
+  pacer: Pacer;
+  metrics: Metrics;
+  /** The routes that Caddy has before the first plan. */
+  served(): Routes;
+}
 
 export interface DatedPlan extends Plan {
   /** The plan is no older than a list of everything that began at this time. */
@@ -17,74 +26,51 @@ export class Planner {
   /** The plan that is being made, else the last. */
   current: Promise<DatedPlan> | undefined;
 
-  readonly #cache: ClusterCache;
-  readonly #rules: Rules;
-  readonly #pacer: Pacer;
-  readonly #metrics: Metrics;
-  #routes: Routes = new Map();
+  readonly #dependencies: PlannerDependencies;
+  #routes: Routes | undefined;
 
-  constructor(cache: ClusterCache, rules: Rules, pacer: Pacer, metrics: Metrics) {
-    this.#cache = cache;
-    this.#rules = rules;
-    this.#pacer = pacer;
-    this.#metrics = metrics;
+  constructor(dependencies: PlannerDependencies) {
+    this.#dependencies = dependencies;
   }
 
   /** A plan that has all that the cache has now. */
   readonly next = sharedCall(
     () => {
-      if (!this.current || this.#cache.changed) this.current = this.#plan();
+      if (!this.current || this.#dependencies.cache.changed) this.current = this.#plan();
       return this.current;
     },
     // Even with no wait, changes that arrive together share a plan.
-    async () => this.#cache.changed && this.#pacer.turn().then(() => new Promise(setImmediate)),
+    async () =>
+      this.#dependencies.cache.changed && this.#dependencies.pacer.turn().then(() => new Promise(setImmediate)),
   );
 
-  /** Nothing is published ahead of its policy: where a host gets a new upstream, policies are read afresh. */
+  /** Nothing is published ahead of its policy: where a plan exposes a Pod, policies are read afresh. */
   async #plan(): Promise<DatedPlan> {
-    const { listedAt } = this.#cache;
-    const confirmed = { policies: new Set<string>(), deployments: new Set<string>() };
-    let planned = plan(this.#cache.state(), this.#rules);
-    this.#metrics.plans.inc();
-    for (;;) {
-      const routes = routesOf(planned.results);
-      const changes = diff(this.#routes, routes);
-      const withChangedAuth = unconfirmed(changes, (route) => this.#changesAuth(route), confirmed.deployments);
-      const exposed = unconfirmed(
-        changes,
-        (route) => this.#isNew(route) || this.#changesAuth(route),
-        confirmed.policies,
-      );
-      const state =
-        exposed.length + withChangedAuth.length > 0
-          ? await this.#cache.withFreshPolicies(planned.state, exposed, withChangedAuth)
-          : planned.state;
-      if (state === planned.state) {
-        this.#routes = routes;
-        if (changes.length > 0) this.#pacer.noteWrite();
-        return { ...planned, listedAt };
-      }
-      planned = plan(state, this.#rules);
+    const { cache, settings, pacer, metrics, served } = this.#dependencies;
+    const { listedAt } = cache;
+    const before = this.#routes ?? served();
+    let state = cache.state();
+    metrics.plans.inc();
+    for (let confirmed = new Set<unknown>(); ; ) {
+      const planned = plan(state, settings);
+      const exposed = planned.results
+        .filter(({ hosts }) => hosts.some(({ route }) => route && exposesPod(route, before.get(route.id))))
+        .map(({ deployment }) => deployment);
+      if (exposed.some((deployment) => !confirmed.has(deployment)))
+        state = await cache.withFreshPolicies(state, exposed);
+      confirmed = new Set([...confirmed, ...exposed]);
+      if (state !== planned.state) continue;
+      this.#routes = routesOf(planned.results);
+      if (diff(before, this.#routes).length > 0) pacer.noteWrite();
+      return { ...planned, listedAt };
     }
-  }
-
-  #isNew({ id, host, upstream }: Route): boolean {
-    const before = this.#routes.get(id);
-    return before?.upstream !== upstream || before.host !== host;
-  }
-
-  #changesAuth({ id, config }: Route): boolean {
-    const { auth, allowCIDRs } = this.#routes.get(id)?.config ?? {};
-    const guard = auth?.forward ?? auth?.basic ?? allowCIDRs;
-    return (
-      guard !== undefined && JSON.stringify([auth, allowCIDRs]) !== JSON.stringify([config.auth, config.allowCIDRs])
-    );
   }
 }
 
-/** The namespaces that need a fresh read for these changes and have not had it. They are then taken to have had it. */
-function unconfirmed(changes: readonly Change[], needsRead: (route: Route) => boolean, done: Set<string>): string[] {
-  const reachingPods = changes.filter(({ action, route }) => action !== "delete" && route.upstream && needsRead(route));
-  const namespaces = new Set(reachingPods.map(({ route }) => namespaceOf(route.deployment)));
-  return [...namespaces].filter((namespace) => !done.has(namespace) && done.add(namespace));
+/** Whether a route lets visitors reach a Pod that they could not reach before, or may do. */
+function exposesPod(route: Route, before: Route | undefined): boolean {
+  if (route === before || !route.upstream) return false;
+  if (before?.upstream !== route.upstream || before.host !== route.host) return true;
+  const guardOf = ({ config: { auth, allowCIDRs } }: Route): string => JSON.stringify([auth ?? {}, allowCIDRs ?? []]);
+  return guardOf(before) !== "[{},[]]" && guardOf(before) !== guardOf(route);
 }

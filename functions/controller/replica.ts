@@ -19,7 +19,8 @@ import { Quarantine } from "./quarantine.ts";
 export type Check = "none" | "revision" | "config";
 
 export type Sync =
-  | { state: "synced"; results: readonly Result[] }
+  /** Syncs merge, so `plan` may be later than the one that was asked for. */
+  | { state: "synced"; plan: DatedPlan; results: readonly Result[] }
   /** Caddy holds a stranger's revision, which may be newer than our cache. */
   | { state: "foreign"; missing: Change[]; empty: boolean; intact: boolean }
   | { state: "failed"; error: string };
@@ -69,7 +70,7 @@ export class Replica {
   /** Notes Caddy's revision, so that a list which begins after this may replace it. Resolves to whether it has one. */
   async observe(): Promise<boolean> {
     try {
-      return this.#note(await this.#caddy.revision()) !== undefined;
+      return (this.#held ? this.#note(await this.#caddy.revision()) : (await this.#read()).revision) !== undefined;
     } catch (error) {
       this.#setError(messageOf(error));
       return false;
@@ -95,7 +96,17 @@ export class Replica {
   });
 
   async #sync(plan: DatedPlan): Promise<Sync> {
-    let held = await this.#check();
+    const [wholly, briefly] = [this.#checks.delete("config"), this.#checks.delete("revision")];
+    const last = wholly || this.error ? undefined : this.#held;
+    const writes = this.#writes;
+    const sync = await this.#converge(plan, last ?? (await this.#read()));
+    // A write is followed by a read. Without one, what we last saw may be out of date.
+    const isOutdated = last && briefly && writes === this.#writes && (await this.#caddy.revision()) !== last.revision;
+    return isOutdated ? this.#converge(plan, await this.#read()) : sync;
+  }
+
+  async #converge(plan: DatedPlan, seen: Snapshot): Promise<Sync> {
+    let held = seen;
     if (this.#settled?.plan === plan && this.#settled.held === held) return this.#settled.sync;
     for (let writes = 0; writes < MAX_WRITES; writes++) {
       const wanted = fit(plan, held, this.#quarantine.rejectionOf);
@@ -114,7 +125,7 @@ export class Replica {
   }
 
   #settle(plan: DatedPlan, held: Snapshot | undefined, { results }: FittedPlan): Sync {
-    const sync = { state: "synced", results } as const;
+    const sync = { state: "synced", plan, results } as const;
     this.#settled = held && { plan, held, sync };
     return sync;
   }
@@ -123,13 +134,6 @@ export class Replica {
   #mayReplace({ revision }: Snapshot, { listedAt }: DatedPlan): boolean {
     if (revision?.startsWith(this.#writer)) return true;
     return this.#stranger !== undefined && this.#stranger.revision === revision && listedAt >= this.#stranger.seenAt;
-  }
-
-  async #check(): Promise<Snapshot> {
-    const [wholly, briefly] = [this.#checks.delete("config"), this.#checks.delete("revision")];
-    const held = this.#held;
-    if (!held || wholly || this.error) return this.#read();
-    return briefly && (await this.#caddy.revision()) !== held.revision ? this.#read() : held;
   }
 
   async #read(): Promise<Snapshot> {

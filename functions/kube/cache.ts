@@ -1,35 +1,12 @@
-import type { V1Deployment, V1Pod, V1Service } from "@kubernetes/client-node";
-import {
-  ALL,
-  type Deployment,
-  isListed,
-  type Key,
-  keyOf,
-  type Pod,
-  type Rules,
-  type Service,
-  type Stored,
-} from "../plan/model.ts";
-import type { RoutePolicy } from "../plan/policy.ts";
-import { selects } from "../plan/selector.ts";
+import { ALL, type Deployment, type Key, keyOf, type Pod, type Rules, type Stored } from "../plan/model.ts";
 import type { ClusterState, ReadFailure } from "../plan/state.ts";
 import { sharedCall } from "../runtime/shared-call.ts";
 import { now, sleep } from "../runtime/time.ts";
 import type { KubeClient } from "./client.ts";
-import { terminatingAmong } from "./namespaces.ts";
-import {
-  type HasMetadata,
-  type ReplicaSet,
-  toDeployment,
-  toPod,
-  toReplicaSet,
-  toService,
-  toStored,
-} from "./objects.ts";
+import { perhapsDeleted, terminatingAmong } from "./deletions.ts";
 import { podsByAddress, podsByDeployment } from "./pods.ts";
-import { type RawPolicy, toPolicy } from "./policy-spec.ts";
-import { type ObjectVersion, Reflector, type ReflectorOptions } from "./reflector.ts";
-import { RESOURCES } from "./resources.ts";
+import type { ObjectVersion } from "./reflector.ts";
+import { createReflectors, type Reflectors } from "./reflectors.ts";
 
 export type Kind = "Deployment" | "Pod" | "Service" | "RoutePolicy";
 
@@ -46,7 +23,9 @@ export interface CacheDependencies {
 /** A forged event can cause a list, so such lists are this far apart. */
 const RELIST_INTERVAL_MS = 2_000;
 
-/** Our copy of the cluster: one reflector for each kind that a plan depends on. */
+const namespacesOf = (objects: readonly Stored[]): string[] => [...new Set(objects.map(({ namespace }) => namespace))];
+
+/** Our copy of the cluster. */
 export class ClusterCache {
   /** When the last finished list of everything began. */
   listedAt = Number.NEGATIVE_INFINITY;
@@ -55,15 +34,7 @@ export class ClusterCache {
 
   readonly #rules: Rules;
   readonly #dependencies: CacheDependencies;
-  readonly #reflectors: {
-    Deployment: Reflector<V1Deployment, Deployment>;
-    ReplicaSet: Reflector<HasMetadata, ReplicaSet>;
-    Pod: Reflector<V1Pod, Pod>;
-    Service: Reflector<V1Service, Service>;
-    RoutePolicy: Reflector<RawPolicy, RoutePolicy>;
-    /** It holds the namespaces that match NAMESPACE_SELECTOR, and lists nothing without that setting. */
-    Namespace: Reflector<HasMetadata, Stored>;
-  };
+  readonly #reflectors: Reflectors;
   readonly #changedKeys = new Set<Key>();
   readonly #overdue = new Set<string>();
   /** Deleting a namespace deletes our Role in it, so these answer 403 and count as empty. */
@@ -76,34 +47,10 @@ export class ClusterCache {
   constructor(rules: Rules, dependencies: CacheDependencies) {
     this.#rules = rules;
     this.#dependencies = dependencies;
-    const { namespaces, policyNamespace, namespaceSelector } = rules;
-    const reflector = <Raw extends HasMetadata, T extends Stored>(
-      options: Omit<ReflectorOptions<Raw, T>, "namespaces">,
-      also?: string,
-    ): Reflector<Raw, T> => {
-      const isOurs = (namespace = ""): boolean => isListed(rules, namespace) || namespace === also;
-      return new Reflector<Raw, T>(
-        {
-          ...options,
-          namespaces: also && !namespaces.includes(ALL) ? [...new Set([...namespaces, also])] : namespaces,
-          shrink: (raw) => (isOurs(raw.metadata?.namespace) ? options.shrink(raw) : undefined),
-        },
-        { ...dependencies, onChange: (before, after) => this.#noteChange(before, after) },
-      );
-    };
-    const selected = (raw: HasMetadata): Stored | undefined =>
-      selects(namespaceSelector ?? [], raw.metadata?.labels ?? {}) ? toStored(raw) : undefined;
-    this.#reflectors = {
-      Deployment: reflector({ resource: RESOURCES.deployments, shrink: (raw) => toDeployment(raw, rules) }),
-      ReplicaSet: reflector({ resource: RESOURCES.replicaSets, shrink: toReplicaSet, metadataOnly: true }),
-      Pod: reflector({ resource: RESOURCES.pods, shrink: toPod }),
-      Service: reflector({ resource: RESOURCES.services, shrink: toService }, policyNamespace),
-      RoutePolicy: reflector({ resource: RESOURCES.policies, shrink: toPolicy, optional: true }, policyNamespace),
-      Namespace: new Reflector(
-        { resource: RESOURCES.namespaces, namespaces: namespaceSelector ? [ALL] : [], shrink: selected },
-        { ...dependencies, onChange: (before, after) => this.#noteChange(before, after) },
-      ),
-    };
+    this.#reflectors = createReflectors(rules, {
+      ...dependencies,
+      onChange: (before, after) => this.#noteChange(before, after),
+    });
   }
 
   /** Lists everything, and starts the watches that are not running. It never rejects. */
@@ -181,33 +128,33 @@ export class ClusterCache {
   }
 
   /**
-   * Watches of different kinds lag independently. This returns the state with the policies of some namespaces read
+   * Watches of different kinds lag independently. This returns the state with the policies of some Deployments read
    * afresh, so that none is older than the state's Pods. A policy that was deleted along with its namespace or its
-   * Deployment must not leave a route open, so the Deployments that are going away are left out.
+   * Deployment must not leave a route open, so those are read after the policies, and left out if they are going.
    */
-  async withFreshPolicies(
-    state: ClusterState,
-    namespaces: readonly string[],
-    withChangedAuth: readonly string[],
-  ): Promise<ClusterState> {
+  async withFreshPolicies(state: ClusterState, deployments: readonly Deployment[]): Promise<ClusterState> {
     const { Deployment, RoutePolicy } = this.#reflectors;
     const { policyNamespace } = this.#rules;
+    const { kube } = this.#dependencies;
+    const namespaces = namespacesOf(deployments);
+    await RoutePolicy.list(policyNamespace ? [...new Set([...namespaces, policyNamespace])] : namespaces);
+    const [policies, failures] = [RoutePolicy.all(), [...state.failures, ...this.#failures()]];
+
     const [terminating] = await Promise.all([
-      terminatingAmong(this.#dependencies.kube, namespaces),
-      RoutePolicy.list(policyNamespace ? [...new Set([...namespaces, policyNamespace])] : namespaces),
-      Deployment.list(withChangedAuth),
+      terminatingAmong(kube, namespaces),
+      perhapsDeleted(kube, deployments).then((doubtful) => Deployment.list(namespacesOf(doubtful))),
     ]);
     const isGoing = (deployment: Deployment): boolean => {
       if (terminating.has(deployment.namespace)) return Boolean(this.#doomed.add(deployment));
       const current = Deployment.get(deployment);
       return current?.uid !== deployment.uid || current.deleting !== deployment.deleting;
     };
-    const mayChange = terminating.size + withChangedAuth.length > 0;
+    const going = new Set(deployments.filter(isGoing));
     const fresh = {
       ...state,
-      deployments: mayChange ? state.deployments.filter((deployment) => !isGoing(deployment)) : state.deployments,
-      policies: RoutePolicy.all(),
-      failures: [...new Map([...state.failures, ...this.#failures()].map((one) => [one.message, one])).values()],
+      deployments: going.size > 0 ? state.deployments.filter((one) => !going.has(one)) : state.deployments,
+      policies,
+      failures: [...new Map([...failures, ...this.#failures()].map((one) => [one.message, one])).values()],
     };
     const isSame =
       fresh.deployments === state.deployments &&

@@ -33,7 +33,7 @@ type Call = Pick<HttpRequest, "method" | "path" | "headers" | "body"> & { timeou
 
 const ATTEMPTS = 3;
 const THROTTLED_ATTEMPTS = 10;
-const PAGE_SIZE = 500;
+const PAGE_SIZE = 100;
 /** Each object may carry 256 KB of annotations. A page that grows past this is asked for again in smaller ones. */
 const MAX_PAGE_BYTES = 16 * 2 ** 20;
 /** The API server sends a bookmark every minute, so a watch that is silent for longer is dead. */

@@ -1,4 +1,4 @@
-import { ALL } from "../plan/model.ts";
+import { ALL, type Deployment } from "../plan/model.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
 import type { HasMetadata } from "./objects.ts";
 import { MANY_NAMESPACES, pathOf, RESOURCES } from "./resources.ts";
@@ -25,4 +25,18 @@ export async function terminatingAmong(kube: KubeClient, namespaces: readonly st
         ),
   );
   return new Set(names.filter((name) => !active.has(name)));
+}
+
+/** For more Deployments than this, a list is cheaper than a GET of each. */
+const MOST_GETS = 100;
+
+/** Those of these Deployments that are not known to be still there. */
+export async function perhapsDeleted(kube: KubeClient, deployments: readonly Deployment[]): Promise<Deployment[]> {
+  const stays = ({ namespace, name, uid }: Deployment): Promise<boolean> =>
+    kube.get<HasMetadata>(pathOf(RESOURCES.deployments, namespace, name), { metadataOnly: true }).then(
+      (raw) => raw?.metadata?.uid === uid && !raw.metadata.deletionTimestamp,
+      () => false,
+    );
+  const staying = deployments.length > MOST_GETS ? [] : await Promise.all(deployments.map(stays));
+  return deployments.filter((_, index) => !staying[index]);
 }
