@@ -1,37 +1,85 @@
+// What tenants do to the cluster.
+import { setTimeout as sleep } from "node:timers/promises";
 import { range } from "../sandbox/waiting.ts";
-import type { FakeCluster } from "./fake-cluster.ts";
+import { type FakeCluster, keyOf } from "./fake-cluster.ts";
 import type { Random } from "./random.ts";
+import {
+  appliesTo,
+  collectGarbage,
+  createDeployment,
+  createNamespace,
+  createPod,
+  createPolicy,
+  deleteDeployment,
+  nextPort,
+  POLICY_NAMESPACE,
+  PORT,
+  podsOf,
+  toggleReady,
+} from "./workloads.ts";
 
-/** Few names and few addresses, so that hosts are contested and addresses reused. */
-export const KEYS = ["one/a", "two/a", "two/a-3000", "one/a.3000", "one/b"];
+export const NAMESPACES = ["one", "two", "brief"];
+/** Few names and few addresses, so that hosts conflict and addresses are reused. */
+const KEYS = ["one/a", "two/a", "brief/c", "two/a-3000", "one/a.3000", "one/b"];
 const ADDRESSES = range(8).map((index) => `127.0.1.${index + 1}`);
+/** Nothing ever happens to these, and nobody else wants their hosts or addresses. */
+export const BYSTANDERS = ["one/still", "two/quiet"];
 
-const toggle = (map: object, key: string, value: string) => {
-  if (map[key]) delete map[key];
-  else map[key] = value;
-};
-
-/** One Pod going ready and unready brings Caddy back to the same content, which is what tests an ETag. */
-export function flap(cluster: FakeCluster, key: string) {
-  if (!cluster.deployments.has(key)) cluster.create(key);
-  const [pod] = cluster.podsOf(key);
-  if (pod) cluster.toggleReady(key, pod);
-  else cluster.addPod(key, ADDRESSES[0]);
+export function populate(cluster: FakeCluster) {
+  for (const name of [...NAMESPACES, POLICY_NAMESPACE]) createNamespace(cluster, name);
+  createPolicy(cluster, "one", "still");
+  for (const [index, key] of BYSTANDERS.entries())
+    createPod(cluster, createDeployment(cluster, key), `127.0.2.${index + 1}`);
 }
 
-export function changeSomething(cluster: FakeCluster, key: string, random: Random) {
-  if (!cluster.deployments.has(key)) return cluster.create(key);
-  const pod = random.pick(cluster.podsOf(key));
-  const free = ADDRESSES.find((address) => ![...cluster.pods.values()].some(({ status }) => status.podIP === address));
-  const addPod = () => free && cluster.addPod(key, free);
-  const toggleReady = () => (pod ? cluster.toggleReady(key, pod) : addPod());
-  const deletePod = () => (pod ? cluster.deletePod(key, pod) : addPod());
-  const edit = (change: (deployment) => void) => () => cluster.edit(key, change);
-  random.pick([
-    addPod,
-    ...range(4).map(() => toggleReady),
-    ...range(4).map(() => deletePod),
-    () => cluster.delete(key),
+/** Picks the kind of history, and returns a function that makes its next change. */
+export function tenants(cluster: FakeCluster, random: Random, flapping = false): () => unknown {
+  if (flapping) return () => flap(cluster, KEYS[0]);
+  const keys = KEYS.slice(0, 2 + random.below(KEYS.length - 1));
+  const anything = () => changeSomething(cluster, random.pick(keys), random);
+  return random.pick([
+    anything,
+    anything,
+    () => flap(cluster, KEYS[0]),
+    () => comeOrGo(cluster, random.pick(["one/b", "brief/c"]), random),
+  ]);
+}
+
+/** One Pod going ready and unready brings Caddy back to the same routes, which is what tests an ETag. */
+function flap(cluster: FakeCluster, key: string) {
+  const deployment = cluster.get("Deployment", key) ?? createDeployment(cluster, key);
+  const [pod] = podsOf(cluster, deployment);
+  if (pod) toggleReady(cluster, pod);
+  else addPod(cluster, deployment);
+}
+
+/** A workspace starts with its policy, or ends with it. */
+function comeOrGo(cluster: FakeCluster, key: string, random: Random) {
+  const deployment = cluster.get("Deployment", key);
+  if (deployment) return remove(cluster, deployment, random);
+  const made = createDeployment(cluster, key);
+  addPolicy(cluster, made, random);
+  return addPod(cluster, made);
+}
+
+function changeSomething(cluster: FakeCluster, key: string, random: Random) {
+  if (random.chance(0.5)) collectGarbage(cluster);
+  const deployment = cluster.get("Deployment", key);
+  if (!deployment) return random.chance(0.5) ? createDeployment(cluster, key) : comeOrGo(cluster, key, random);
+  const pod = random.pick(podsOf(cluster, deployment));
+  const policy = random.pick(policiesOf(cluster, deployment));
+  const edit = (change: (copy) => unknown) => () =>
+    cluster.edit(deployment, (copy) => {
+      copy.metadata.annotations[PORT] = nextPort(cluster);
+      change(copy);
+    });
+  return random.pick([
+    () => addPod(cluster, deployment),
+    ...range(3).map(() => () => (pod ? toggleReady(cluster, pod) : addPod(cluster, deployment))),
+    ...range(3).map(() => () => (pod ? cluster.delete(pod) : addPod(cluster, deployment))),
+    () => (policy ? cluster.delete(policy) : addPolicy(cluster, deployment, random)),
+    () => remove(cluster, deployment, random),
+    ...range(4).map(() => edit(() => {})),
     edit(({ spec }) => Object.assign(spec, { replicas: random.pick([0, 1, 1, 1, 2]) })),
     edit(({ metadata }) => toggle(metadata.labels, "host", random.pick(["a", "b", "status"]))),
     edit(({ metadata }) => toggle(metadata.annotations, "gitspace.caddy.ports", "3000")),
@@ -39,4 +87,46 @@ export function changeSomething(cluster: FakeCluster, key: string, random: Rando
       Object.assign(metadata.annotations, { "gitspace.caddy.enabled": String(random.chance(0.7)) }),
     ),
   ])();
+}
+
+function toggle(map: object, key: string, value: string) {
+  if (map[key]) delete map[key];
+  else map[key] = value;
+}
+
+function addPod(cluster: FakeCluster, deployment) {
+  const free = ADDRESSES.find((address) => !cluster.all("Pod").some(({ status }) => status.podIP === address));
+  if (free) createPod(cluster, deployment, free);
+}
+
+const policiesOf = (cluster: FakeCluster, deployment) =>
+  cluster.all("RoutePolicy").filter((policy) => appliesTo(policy, deployment));
+
+const addPolicy = (cluster: FakeCluster, { metadata: { namespace, name } }, random: Random) =>
+  createPolicy(cluster, random.chance(0.25) ? POLICY_NAMESPACE : namespace, name);
+
+/** The policies go after the Deployment, or with its namespace. */
+async function remove(cluster: FakeCluster, deployment, random: Random) {
+  const pause = () => sleep(random.pick([0, 30, 1_000]) * random.next());
+  if (deployment.metadata.namespace === "brief") return replaceNamespace(cluster, "brief", pause);
+  deleteDeployment(cluster, deployment);
+  await pause();
+  for (const policy of policiesOf(cluster, deployment)) cluster.delete(policy);
+}
+
+/** Kubernetes empties a terminating namespace in no set order. This takes the worst: policies first. */
+async function replaceNamespace(cluster: FakeCluster, name: string, pause: () => Promise<void>) {
+  const inside = (kind: string) => cluster.all(kind).filter((object) => keyOf(object).startsWith(`${name}/`));
+  const namespace = cluster.edit(cluster.get("Namespace", `/${name}`), ({ metadata }) =>
+    Object.assign(metadata, { deletionTimestamp: new Date().toISOString() }),
+  );
+  await pause();
+  for (const policy of inside("RoutePolicy")) cluster.delete(policy);
+  await pause();
+  for (const deployment of inside("Deployment")) deleteDeployment(cluster, deployment);
+  collectGarbage(cluster);
+  // The namespace controller takes at least this long.
+  await sleep(5_000);
+  cluster.delete(namespace);
+  createNamespace(cluster, name);
 }

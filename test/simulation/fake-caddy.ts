@@ -1,4 +1,6 @@
 import { createHash } from "node:crypto";
+import { response } from "./response.ts";
+import { ALLOWED_RANGE } from "./workloads.ts";
 
 const SERVER = "/config/apps/http/servers/srv0";
 
@@ -7,33 +9,58 @@ export const OPERATOR_ROUTES = [
   { handle: [{ handler: "static_response", status_code: 404 }] },
 ];
 
+/** What a visitor to one host gets. */
+export interface Served {
+  id: string;
+  host: string;
+  address: string;
+  port: number;
+  /** Only a policy's range of addresses is admitted. */
+  guarded: boolean;
+}
+
 /** Caddy's Admin API in memory. As in Caddy, an ETag is a hash of the content. */
 export class FakeCaddy {
-  server = { routes: structuredClone(OPERATOR_ROUTES) };
+  server;
+  served: Served[];
+  #text: string;
+  #etag: string;
 
+  constructor() {
+    this.reload();
+  }
+
+  /** Goes back to the Caddyfile, which lacks our route. */
   reload() {
-    this.server = { routes: structuredClone(OPERATOR_ROUTES) };
+    this.#load({ routes: OPERATOR_ROUTES });
   }
 
-  get #ours() {
-    return this.server.routes.find((route) => route["@id"] === "caddy-router");
-  }
-
-  get mappings() {
-    return this.#ours?.handle.flatMap(({ mappings }) => mappings ?? []) ?? [];
-  }
-
-  answer({ method, path, headers, body }) {
-    const text = JSON.stringify(this.server);
-    const etag = `"${SERVER} ${createHash("md5").update(text).digest("hex")}"`;
+  answer({ method, path, headers, body = undefined }) {
     if (path.startsWith("/id/")) {
-      const revision = /"revision":("[^"]*")/.exec(text)?.[1];
-      return { status: revision ? 200 : 404, headers: {}, text: revision ?? "" };
+      const revision = /"revision":("[^"]*")/.exec(this.#text)?.[1];
+      return response(revision ? 200 : 404, revision);
     }
-    if (method === "GET") return { status: 200, headers: { etag }, text };
-    if (headers["if-match"] && headers["if-match"] !== etag) return { status: 412, headers: {}, text: "" };
-    if (path === SERVER) this.server = JSON.parse(body);
-    else this.server.routes[0] = JSON.parse(body);
-    return { status: 200, headers: {}, text: "" };
+    if (method === "GET") return response(200, this.#text, { etag: this.#etag });
+    if (headers["if-match"] && headers["if-match"] !== this.#etag) return response(412);
+    this.#load(path === SERVER ? JSON.parse(body) : { routes: this.server.routes.with(0, JSON.parse(body)) });
+    return response(200);
   }
+
+  #load(server) {
+    this.server = server;
+    this.served = servedBy(server.routes.find((route) => route["@id"] === "caddy-router")?.handle ?? []);
+    this.#text = JSON.stringify(server);
+    this.#etag = `"${SERVER} ${createHash("md5").update(this.#text).digest("hex")}"`;
+  }
+}
+
+function servedBy(handlers): Served[] {
+  const steps = handlers.flatMap(({ routes }) => routes ?? []);
+  return handlers
+    .flatMap(({ mappings }) => mappings ?? [])
+    .map(({ "@id": id, input: host, outputs: [upstream, config] }) => {
+      const [address, port] = upstream.split(":");
+      const step = steps.find(({ match }) => match?.[0].vars?.caddy_router_chain?.includes(config));
+      return { id, host, address, port: Number(port), guarded: JSON.stringify(step.handle).includes(ALLOWED_RANGE) };
+    });
 }

@@ -1,45 +1,94 @@
-// Shows that the convergence test can fail: takes one safeguard at a time out of a copy of the source.
+// Shows that the simulation can fail: takes one safeguard at a time out of a copy of the source.
 import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { run, temporaryFolder } from "../sandbox/processes.ts";
 import { ROOT } from "../sandbox/programs.ts";
+import type { SCENARIOS } from "./scenarios.ts";
 
-const MUTATIONS: Record<string, Array<[file: string, from: RegExp, to: string]>> = {
-  "no If-Match": [["caddy/admin.ts", /"if-match": etag,/, ""]],
-  "no clean pass": [
-    ["reconcile/replica.ts", /recheck = pass\.write === "none"/, 'recheck = ["none", "applied"].includes(pass.write)'],
-    ["reconcile/replica.ts", /done = write === "none"/, 'done = ["none", "applied"].includes(write)'],
-  ],
-  "no revision token": [["reconcile/pass.ts", /revision: randomUUID\(\)/, 'revision: "fixed"']],
-  "Kubernetes read before Caddy": [
-    ["reconcile/pass.ts", /const \{ snapshot, seen \} = await/, "let { snapshot, seen } = await"],
-    [
-      "reconcile/pass.ts",
-      /this\.#remember\(snapshot, seen\);/,
-      `snapshot = await this.#caddy.read();
-       seen.plan = (await import("../plan/plan.ts")).plan({ ...snapshot, rules: settings, view: seen.view });
-       $&`,
-    ],
-  ],
+interface Mutation {
+  edit: [file: string, from: RegExp, to: string];
+  scenario: keyof typeof SCENARIOS;
+  /** What the simulation must complain of. */
+  symptom: RegExp;
+}
+
+const MAX_SEEDS = 200;
+
+const MUTATIONS: Record<string, Mutation> = {
+  "no If-Match": {
+    edit: ["caddy/admin.ts", /"if-match": etag,/, ""],
+    scenario: "one instance converges with no ping despite late writes",
+    symptom: /restored an older state|Caddy differs/,
+  },
+  "no fresh revision": {
+    edit: ["controller/replica.ts", /\+\+this\.#writes/, "0"],
+    scenario: "late writes do not come back when a Pod flaps",
+    symptom: /Caddy differs/,
+  },
+  "no write after an unknown outcome": {
+    edit: ["controller/replica.ts", / && !this\.#unconfirmed/, ""],
+    scenario: "late writes do not come back when a Pod flaps",
+    symptom: /Caddy differs/,
+  },
+  "a cache overwrites a newer one": {
+    edit: ["controller/replica.ts", /!this\.#mayReplace\(.*?\)/, "false"],
+    scenario: "two instances converge with no ping despite unsteady watches",
+    symptom: /restored an older state/,
+  },
+  "an old instance takes Caddy back": {
+    edit: ["controller/controller.ts", /sync\.empty \|\| mayTakeOver/, "true"],
+    scenario: "an instance that renders differently falls silent after a redeploy",
+    symptom: /the old instance wrote/,
+  },
+  "no catching up before the reply": {
+    edit: ["controller/controller.ts", /this\.#cache\.catchUp\(.*?\)/, "false"],
+    scenario: "one instance answers no event ahead of its unsteady watches",
+    symptom: /answered too soon|with every event answered/,
+  },
+  "no fresh read of policies": {
+    edit: ["kube/cache.ts", /RoutePolicy\.list\(/, "Promise.resolve("],
+    scenario: "one instance answers no event ahead of its unsteady watches",
+    symptom: /reachable without its policy/,
+  },
+  "a failed read deletes routes": {
+    edit: ["plan/fit.ts", /unreadableRoutes\(state, held\)/, "[]"],
+    scenario: "one instance converges with no ping despite every fault",
+    symptom: /took away a route/,
+  },
 };
 
-for (const [name, edits] of Object.entries(MUTATIONS)) {
+function mutatedCopy([file, from, to]: Mutation["edit"]) {
   const copy = temporaryFolder();
   for (const entry of ["functions", "test", "package.json"])
     cpSync(join(ROOT, entry), join(copy, entry), { recursive: true });
   symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"));
-  for (const [file, from, to] of edits) {
-    const path = join(copy, "functions", file);
-    const source = readFileSync(path, "utf8");
-    if (!from.test(source)) throw new Error(`${file} no longer has ${from}`);
-    writeFileSync(path, source.replace(from, to));
-  }
-  const { stdout } = await run(
-    process.execPath,
-    ["--import", "tsx", "--test-reporter=tap", "test/unit/convergence.test.ts"],
-    { cwd: copy },
-  );
-  const caught = /seed \d+: (Caddy differs[^\n']*|a write took [^\n']*)/.exec(stdout)?.[0];
-  console.log(`${name}: ${caught ? `caught at ${caught}` : "NOT CAUGHT"}`);
-  if (!caught) process.exitCode = 1;
+  const path = join(copy, "functions", file);
+  const source = readFileSync(path, "utf8");
+  if (!from.test(source)) throw new Error(`${file} no longer has ${from}`);
+  writeFileSync(path, source.replace(from, to));
+  return copy;
+}
+
+/** The first seed at which a scenario fails in this folder, and why. */
+async function firstFailure(cwd: string, scenario: string, seeds: Record<string, string>) {
+  const options = ["--import", "tsx", "--test-reporter=tap", `--test-name-pattern=^${scenario}$`];
+  const env = { ...process.env, SEED: "", ...seeds };
+  const { stdout } = await run(process.execPath, [...options, "test/unit/convergence.test.ts"], { cwd, env });
+  const [, seed, complaint] = /seed (\d+): (.*?)['"]?$/m.exec(stdout) ?? [];
+  return seed ? { seed, complaint } : undefined;
+}
+
+async function check({ edit, scenario, symptom }: Mutation) {
+  const failure = await firstFailure(mutatedCopy(edit), scenario, { SEEDS: String(MAX_SEEDS) });
+  if (!failure) return "NOT CAUGHT";
+  const { seed, complaint } = failure;
+  if (!symptom.test(complaint)) return `WRONG SYMPTOM at seed ${seed}: ${complaint}`;
+  if (await firstFailure(ROOT, scenario, { SEED: seed })) return `SEED ${seed} FAILS WITHOUT THE MUTATION`;
+  return `caught at seed ${seed}: ${complaint}`;
+}
+
+for (const [name, mutation] of Object.entries(MUTATIONS)) {
+  const result = await check(mutation);
+  console.log(`${name}: ${result}`);
+  if (!result.startsWith("caught")) process.exitCode = 1;
 }

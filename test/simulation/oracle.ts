@@ -1,29 +1,30 @@
-import type { FakeCluster } from "./fake-cluster.ts";
+import type { Served } from "./fake-caddy.ts";
+import { type FakeCluster, keyOf } from "./fake-cluster.ts";
+import { appliesTo, isReady, PORT, podsOf } from "./workloads.ts";
 
-/** What Caddy should hold, as `host id upstream` lines. It is written from the docs, and shares no code with the planner. */
-export function expectedRoutes(cluster: FakeCluster, hostLabel: string | undefined) {
-  const oldestFirst = [...cluster.deployments].sort(([, a], [, b]) =>
-    a.metadata.creationTimestamp.localeCompare(b.metadata.creationTimestamp),
-  );
+export const idOf = (key: string) => `k8s-${key.replace("/", "-")}`;
+
+/** What Caddy should serve. It is written from the docs, and shares no code with the planner. */
+export function expectedRoutes(cluster: FakeCluster, hostLabel: string | undefined): Served[] {
+  const oldestFirst = cluster
+    .all("Deployment")
+    .sort((a, b) => a.metadata.creationTimestamp.localeCompare(b.metadata.creationTimestamp));
   const nameOf = ({ metadata }) => metadata.labels[hostLabel] ?? metadata.name.replace(".", "-");
   const enabled = ({ metadata }) => metadata.annotations["gitspace.caddy.enabled"] !== "false";
   const hasPort = (one) => enabled(one) && one.metadata.annotations["gitspace.caddy.ports"] === "3000";
   const claims = [
-    ...oldestFirst.map(([key, one]) => ({ key, name: nameOf(one) })),
-    ...oldestFirst.filter(([, one]) => hasPort(one)).map(([key, one]) => ({ key, name: `${nameOf(one)}-3000` })),
+    ...oldestFirst.map((one) => ({ one, name: nameOf(one) })),
+    ...oldestFirst.filter(hasPort).map((one) => ({ one, name: `${nameOf(one)}-3000` })),
   ];
-  const holds = (key: string, name: string) =>
-    name !== "status" && claims.find((claim) => claim.name === name).key === key;
+  const holds = (one, name: string) => name !== "status" && claims.find((claim) => claim.name === name).one === one;
 
-  return oldestFirst
-    .flatMap(([key, one]) => {
-      const address = cluster.podsOf(key).findLast(({ status }) => status.conditions[0].status === "True")
-        ?.status.podIP;
-      const [name, id] = [nameOf(one), `k8s-${key.replace("/", "-")}`];
-      if (!address || !enabled(one) || one.spec.replicas !== 1 || !holds(key, name)) return [];
-      const further =
-        hasPort(one) && holds(key, `${name}-3000`) ? [`${name}-3000.example.com ${id}:3000 ${address}:3000`] : [];
-      return [`${name}.example.com ${id} ${address}:8089`, ...further];
-    })
-    .sort();
+  return oldestFirst.flatMap((one) => {
+    const address = podsOf(cluster, one).findLast(isReady)?.status.podIP;
+    const [name, id] = [nameOf(one), idOf(keyOf(one))];
+    if (!address || !enabled(one) || one.spec.replicas !== 1 || !holds(one, name)) return [];
+    const guarded = cluster.all("RoutePolicy").some((policy) => appliesTo(policy, one));
+    const main = { id, host: `${name}.example.com`, address, port: Number(one.metadata.annotations[PORT]), guarded };
+    const further = { ...main, id: `${id}:3000`, host: `${name}-3000.example.com`, port: 3000 };
+    return hasPort(one) && holds(one, `${name}-3000`) ? [main, further] : [main];
+  });
 }

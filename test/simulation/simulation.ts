@@ -1,213 +1,201 @@
 import assert from "node:assert/strict";
-import FakeTimers from "@sinonjs/fake-timers";
-import { KubeApi } from "../../functions/cluster/api.ts";
-import { interpret } from "../../functions/events/interpret.ts";
-import { EVERYTHING, NOTHING } from "../../functions/plan/scope.ts";
-import { Router } from "../../functions/reconcile/router.ts";
-import { TimeoutError } from "../../functions/runtime/http.ts";
-import { createLog } from "../../functions/runtime/log.ts";
-import { Metrics } from "../../functions/runtime/metrics.ts";
-import { sleep } from "../../functions/runtime/time.ts";
-import type { Settings } from "../../functions/settings/definitions.ts";
-import { parseSettings } from "../../functions/settings/load.ts";
-import { changeSomething, flap, KEYS } from "./changes.ts";
-import { FakeCaddy, OPERATOR_ROUTES } from "./fake-caddy.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { range } from "../sandbox/waiting.ts";
+import { NAMESPACES, populate, tenants } from "./changes.ts";
+import { FakeCaddy, type Served } from "./fake-caddy.ts";
 import { FakeCluster } from "./fake-cluster.ts";
-import { expectedRoutes } from "./oracle.ts";
+import { type Instance, type StartInstance, startInstance } from "./instance.ts";
+import {
+  changedOperatorRoutes,
+  differenceFromOracle,
+  lostBystander,
+  missingPolicy,
+  olderState,
+  routeBehind,
+} from "./invariants.ts";
+import { type Faults, Network } from "./network.ts";
 import { type Random, seeded } from "./random.ts";
+import { inVirtualTime } from "./virtual-time.ts";
+import { collectGarbage, POLICY_NAMESPACE } from "./workloads.ts";
 
-const SETTINGS = { BASE_DOMAIN: "example.com", NAMESPACES: "one,two", ALLOW_LOOPBACK_UPSTREAMS: "true" };
-const log = createLog("silent");
-
-/** The soonest that Knative stops an idle instance. */
-const IDLE_WINDOW_MS = 60_000;
-
-export interface Conditions {
-  /** Reads fail, writes time out and land late, and Caddy reloads. */
-  faults: boolean;
-  /** Events are lost, and one ping follows. */
-  losses: boolean;
+export interface Scenario extends Faults {
+  instances: 1 | 2;
+  /** All that happens is that one Pod goes ready and unready. */
+  flapping?: boolean;
+  /** Caddy loses our route now and then, and asks to be filled. */
+  reloads?: boolean;
+  /** Events are always repeated and reordered. With this, some never arrive. */
+  lostEvents?: boolean;
+  /** One ping follows each round. */
+  ping?: boolean;
+  /** The second instance renders differently, and gets all the events of the later rounds. */
+  redeploy?: boolean;
+  /** Starts the first instance, if that is the released version. */
+  released?: StartInstance;
 }
 
-/** Runs two real routers through one random history, in virtual time, and throws if a guarantee breaks. */
-export async function simulate(seed: number, conditions: Conditions) {
-  const clock = FakeTimers.install({ toFake: ["setTimeout", "clearTimeout", "setImmediate", "Date"] });
-  const { random } = Math;
-  Math.random = seeded(-seed).next;
-  try {
-    let running = true;
-    const history = new History(seeded(seed), conditions).run().finally(() => {
-      running = false;
+/** A later reconcile may repair by luck what an earlier one broke, so the instances come to rest after each round. */
+const ROUNDS = 6;
+/** Long enough for a client to give up on a silent watch and to list again. */
+const REST_MS = 115_000;
+const PING = { type: "dev.knative.sources.ping" };
+const VERBS = { ADDED: "add", MODIFIED: "update", DELETED: "delete" };
+
+/** Runs real instances through one random history for each seed, and throws if a guarantee breaks. */
+export async function simulate(scenario: Scenario, defaultSeeds: number) {
+  const { SEED, SEEDS = defaultSeeds } = process.env;
+  for (const seed of SEED ? [Number(SEED)] : range(Number(SEEDS)).map((index) => index + 1)) {
+    await inVirtualTime(seed, () => new History(seeded(seed), scenario).run()).catch((error) => {
+      throw new Error(`seed ${seed}: ${error.message}`, { cause: error });
     });
-    history.catch(() => {});
-    for (let steps = 0; running; steps++) {
-      assert(steps < 200_000, "the routers never came to rest");
-      await clock.nextAsync();
-    }
-    await history;
-  } catch (error) {
-    throw Object.assign(error, { message: `seed ${seed}: ${error.message}` });
-  } finally {
-    Math.random = random;
-    clock.uninstall();
   }
 }
 
 class History {
   readonly #random: Random;
-  readonly #conditions: Conditions;
+  readonly #scenario: Scenario;
+  readonly #network: Network;
   readonly #cluster = new FakeCluster();
   readonly #caddy = new FakeCaddy();
-  readonly #settings: Settings;
-  readonly #routers: Router[];
-  readonly #underWay = new Set<Promise<unknown>>();
-  readonly #violations: string[] = [];
-  /** For each Deployment, the version of it on which Caddy's entry rests. */
-  readonly #restsOn = new Map<string, number>();
-  #faulty: boolean;
+  readonly #hostLabel: string | undefined;
+  readonly #instances: Instance[];
+  /** The instances that events go to. */
+  #serving: Instance[];
+  #retired: Instance | undefined;
+  readonly #deliveries = new Set<Promise<unknown>>();
+  /** All that Caddy has served, in order. */
+  readonly #served: Served[][] = [[]];
+  readonly #highestPorts = new Map<string, number>();
+  #violation: string | undefined;
 
-  constructor(random: Random, conditions: Conditions) {
+  constructor(random: Random, scenario: Scenario) {
     this.#random = random;
-    this.#conditions = conditions;
-    this.#faulty = conditions.faults;
-    // Without HOST_LABEL, rivals are looked up by name.
-    this.#settings = parseSettings([SETTINGS, random.chance(0.5) ? { HOST_LABEL: "host" } : {}]);
-    this.#routers = [this.#instance(), this.#instance()];
+    this.#scenario = scenario;
+    this.#network = new Network(random, scenario);
+    this.#hostLabel = random.pick(["host", undefined]);
+    // A long list is watched across the cluster, as `*` is, but fails by namespace.
+    const many = [...NAMESPACES, ...range(20).map((index) => `empty-${index}`)];
+    const environment = {
+      BASE_DOMAIN: "example.com",
+      NAMESPACES: random
+        .pick([["*"], ["*"], ["*"], NAMESPACES, NAMESPACES, NAMESPACES, scenario.released ? NAMESPACES : many])
+        .join(),
+      POLICY_NAMESPACE,
+      ALLOW_LOOPBACK_UPSTREAMS: "true",
+      ...(this.#hostLabel && { HOST_LABEL: this.#hostLabel }),
+    };
+    this.#instances = range(scenario.instances).map((index) => {
+      const isReleased = index === 0 && Boolean(scenario.released);
+      const instance = (isReleased ? scenario.released : startInstance)(
+        { ...environment, ...(index === 1 && scenario.redeploy && { STREAM_CLOSE_DELAY: "7h" }) },
+        this.#network.toKubernetes(this.#cluster),
+        this.#network.toCaddy((request) => this.#atCaddy(request, instance, isReleased)),
+      );
+      return instance;
+    });
+    this.#serving = this.#instances;
   }
 
   async run() {
-    const random = this.#random;
-    this.#cluster.onEvent = (verb, object) => this.#emit(verb, structuredClone(object));
-    const flapping = random.chance(0.3);
-    const keys = KEYS.slice(0, flapping ? 1 : 2 + random.below(KEYS.length - 1));
-    // Several rounds, because a later pass may repair by luck what an earlier one broke.
-    for (let round = 0; round < 6; round++) {
-      this.#faulty = this.#conditions.faults;
-      for (let count = 1 + random.below(8); count > 0; count--) {
-        (flapping ? flap : changeSomething)(this.#cluster, random.pick(keys), random);
-        if (this.#fault(0.04)) this.#reload();
-        await sleep(random.pick([0, 30, 300, 600]) * random.next());
+    populate(this.#cluster);
+    this.#cluster.listeners.add((change) => this.#emit(change));
+    await this.#deliver();
+    const change = tenants(this.#cluster, this.#random, this.#scenario.flapping);
+    for (let round = 0; round < ROUNDS; round++) {
+      if (this.#scenario.redeploy && round === ROUNDS / 2) await this.#moveTraffic();
+      this.#network.faulty = true;
+      for (let count = 1 + this.#random.below(8); count > 0; count--) {
+        this.#network.disturb();
+        await change();
+        if (this.#scenario.reloads && !this.#retired && this.#random.chance(0.04)) this.#reload();
+        await sleep(this.#random.pick([0, 30, 300, 600, 3_000]) * this.#random.next());
       }
+      collectGarbage(this.#cluster);
       await this.#comeToRest();
-      this.#check();
     }
+    await Promise.all(this.#instances.map((instance) => instance.close()));
   }
 
   async #comeToRest() {
-    const drain = async () => {
-      while (this.#underWay.size > 0) await Promise.all(this.#underWay);
+    const { instances, lostEvents, failingReads, ping } = this.#scenario;
+    const checkRoutes = (when: string) => {
+      const difference = differenceFromOracle(this.#cluster, this.#caddy.served, this.#hostLabel);
+      this.#report(difference && `${when}, ${difference}`);
+      if (this.#violation) assert.fail(this.#violation);
     };
-    await drain();
-    this.#faulty = false;
-    if (this.#conditions.losses) await this.#deliver({ scope: EVERYTHING, cause: {} });
-    await sleep(IDLE_WINDOW_MS);
-    await drain();
+    await Promise.race([this.#drain(), sleep(15_000)]);
+    this.#network.heal();
+    await this.#drain();
+    // Two instances may each have answered for one kind while their watch of another is stalled.
+    if (instances === 1 && !lostEvents && !failingReads) checkRoutes("with every event answered");
+    if (ping) await this.#deliver(PING);
+    await sleep(REST_MS);
+    await this.#drain();
+    checkRoutes("at rest");
   }
 
-  #check() {
-    assert.deepEqual(this.#violations, [], this.#violations[0]);
-    const actual = this.#caddy.mappings
-      .map((mapping) => `${mapping.input} ${mapping["@id"]} ${mapping.outputs[0]}`)
-      .sort();
-    assert.deepEqual(
-      actual,
-      expectedRoutes(this.#cluster, this.#settings.hostLabel),
-      "Caddy differs from what Kubernetes calls for",
-    );
+  async #drain() {
+    const underWay = () => [...this.#deliveries, ...this.#network.lateWrites];
+    while (underWay().length > 0) await Promise.all(underWay());
   }
 
-  #fault(odds: number) {
-    return this.#faulty && this.#random.chance(odds);
-  }
-
-  #track(work: Promise<unknown>) {
-    this.#underWay.add(work);
-    void work.then(() => this.#underWay.delete(work));
-  }
-
-  /** Mostly short, sometimes long enough for the other instance to do several passes. */
-  #latency(slow = 0.04) {
-    return sleep(this.#random.next() * (this.#random.chance(slow) ? 2_500 : 20));
+  /** The old instance keeps running, and its watches with it. */
+  async #moveTraffic() {
+    this.#serving = this.#instances.slice(1);
+    await this.#deliver(PING);
+    assert.match(JSON.stringify(this.#caddy.server), /"stream_close_delay":"7h"/, "the new instance did not take over");
+    this.#retired = this.#instances[0];
   }
 
   #reload() {
     this.#caddy.reload();
-    this.#restsOn.clear();
-    // The next event of any kind finds the route gone.
-    this.#track(this.#deliver({ scope: NOTHING, cause: {} }));
+    this.#served.push([]);
+    this.#highestPorts.clear();
+    void this.#deliver();
   }
 
-  #emit(verb: string, object) {
-    if (this.#conditions.losses && this.#random.chance(0.2)) return;
-    const {
-      kind,
-      metadata: { namespace, name },
-    } = object;
-    const data = this.#random.chance(0.1) ? { kind, namespace, name } : object;
-    const hint = interpret(
-      { id: "", type: `dev.knative.apiserver.resource.${verb}`, attributes: {}, data },
-      this.#settings,
-    );
-    for (let copies = this.#random.chance(0.3) ? 2 : 1; copies > 0; copies--)
-      this.#track(this.#deliver({ ...hint, cause: {} }));
+  #emit(change) {
+    const { apiVersion, kind, metadata } = change.object;
+    if (kind === "ReplicaSet" || kind === "Namespace") return;
+    if (this.#scenario.lostEvents && this.#random.chance(0.2)) return;
+    const reference = { apiVersion, kind, namespace: metadata.namespace, name: metadata.name };
+    const [mode, data] = this.#random.chance(0.1) ? ["ref", reference] : ["resource", change.object];
+    const event = { type: `dev.knative.apiserver.${mode}.${VERBS[change.type]}`, data };
+    for (let copies = this.#random.chance(0.3) ? 2 : 1; copies > 0; copies--) void this.#deliver(event, change);
   }
 
   /** As a Trigger does, until the answer is 2xx. */
-  async #deliver(hint) {
-    do await this.#latency();
-    while ((await this.#random.pick(this.#routers).handle(hint)).failures.length > 0);
+  #deliver(event = undefined, change = undefined) {
+    const attempt = async (): Promise<void> => {
+      await this.#network.latency();
+      const first = this.#served.length - 1;
+      if (!(await this.#random.pick(this.#serving).handle(event))) return sleep(500).then(attempt);
+      // Another instance may write between the last look at Caddy and the answer, so any moment of the request counts.
+      const behind = this.#served.slice(first).map((served) => change && routeBehind(this.#cluster, served, change));
+      if (behind.every(Boolean)) this.#report(behind.at(-1));
+    };
+    const delivery = attempt().finally(() => this.#deliveries.delete(delivery));
+    this.#deliveries.add(delivery);
+    return delivery;
   }
 
-  #instance() {
-    let readAt = new Map<string, number>();
-    const kubernetes = async (request) => {
-      await this.#latency();
-      if (this.#fault(0.04)) throw new TimeoutError("injected");
-      if (this.#fault(0.1)) return { status: 500, headers: {}, text: "injected" };
-      const answer = this.#cluster.answer(request);
-      if (request.method === "GET") readAt = new Map(this.#cluster.changedAt);
-      await this.#latency();
-      return answer;
-    };
-    const caddy = async (request) => {
-      const basis = readAt;
-      const apply = () => (request.method === "GET" ? this.#caddy.answer(request) : this.#land(request, basis));
-      if (request.method !== "GET" && this.#fault(0.2)) {
-        this.#track(sleep(this.#random.next() * 8_000).then(apply));
-        await this.#latency();
-        throw new TimeoutError("injected");
-      }
-      await this.#latency(request.method === "GET" ? undefined : 0.3);
-      if (this.#fault(0.02)) throw new TimeoutError("injected");
-      const answer = apply();
-      await this.#latency();
-      return answer;
-    };
-    return new Router({
-      settings: this.#settings,
-      log,
-      metrics: new Metrics(),
-      api: new KubeApi(kubernetes),
-      connect: () => caddy,
-    });
-  }
-
-  /** Applies a write, and checks that it restores no older state and leaves the operator's routes alone. */
-  #land(request, basis: Map<string, number>) {
-    const entriesOf = (key: string) =>
-      JSON.stringify(
-        this.#caddy.mappings.filter((mapping) => mapping["@id"].split(":")[0] === `k8s-${key.replace("/", "-")}`),
-      );
-    const before = KEYS.map(entriesOf);
+  #atCaddy(request, sender: Instance, isReleased: boolean) {
+    const before = this.#caddy.served;
     const answer = this.#caddy.answer(request);
-    for (const key of KEYS.filter((key, index) => entriesOf(key) !== before[index])) {
-      const [version, previous] = [basis.get(key) ?? 0, this.#restsOn.get(key) ?? 0];
-      if (version < previous) this.#violations.push(`a write took ${key} from version ${previous} back to ${version}`);
-      this.#restsOn.set(key, version);
-    }
-    const others = this.#caddy.server.routes.filter((route) => !route["@id"]);
-    if (JSON.stringify(others) !== JSON.stringify(OPERATOR_ROUTES))
-      this.#violations.push("the operator's routes changed");
+    const after = this.#caddy.served;
+    if (after === before) return answer;
+    this.#served.push(after);
+    this.#report(sender === this.#retired ? "the old instance wrote after the new one had taken over" : undefined);
+    this.#report(olderState(after, this.#highestPorts));
+    this.#report(lostBystander(before, after));
+    this.#report(changedOperatorRoutes(this.#caddy));
+    // The released version can publish a Pod without its policy while their namespace terminates.
+    if (!isReleased) this.#report(missingPolicy(this.#cluster, before, after));
     return answer;
+  }
+
+  /** Keeps the first violation. Thrown from here, it would be an error for an instance to handle. */
+  #report(violation: string | undefined) {
+    this.#violation ??= violation;
   }
 }

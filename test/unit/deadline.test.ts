@@ -1,52 +1,134 @@
 import assert from "node:assert/strict";
 import { PassThrough } from "node:stream";
 import { test } from "node:test";
-import FakeTimers from "@sinonjs/fake-timers";
-import { KubeApi } from "../../functions/cluster/api.ts";
-import { Intake } from "../../functions/events/intake.ts";
-import { EVERYTHING } from "../../functions/plan/scope.ts";
-import { Router } from "../../functions/reconcile/router.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Intake } from "../../functions/http/intake.ts";
 import { TRIGGER_TIMEOUT_S } from "../../functions/runtime/limits.ts";
-import { createLog } from "../../functions/runtime/log.ts";
-import { Metrics } from "../../functions/runtime/metrics.ts";
-import { parseSettings } from "../../functions/settings/load.ts";
 import { range } from "../sandbox/waiting.ts";
+import { answer, targetOf } from "../simulation/fake-api.ts";
 import { FakeCaddy } from "../simulation/fake-caddy.ts";
 import { FakeCluster } from "../simulation/fake-cluster.ts";
+import { createController } from "../simulation/instance.ts";
+import { response } from "../simulation/response.ts";
+import { inVirtualTime } from "../simulation/virtual-time.ts";
+import { watch } from "../simulation/watch.ts";
+import { createDeployment, createNamespace, createPod } from "../simulation/workloads.ts";
 
-const settings = parseSettings([{ BASE_DOMAIN: "example.com", NAMESPACES: "default" }]);
-const [cluster, caddy] = [new FakeCluster(), new FakeCaddy()];
+const ENVIRONMENT = { BASE_DOMAIN: "example.com", NAMESPACES: "default" };
+const RESYNC = { type: "resync" } as const;
 
-const faults = {
-  "Kubernetes throttles without end": [
-    async () => ({ status: 429, headers: { "retry-after": "2" }, text: "" }),
-    async (request) => caddy.answer(request),
-  ],
-  "every write meets a conflict": [
-    async (request) => cluster.answer(request),
-    async (request) => caddy.answer({ ...request, headers: { "if-match": "stale" } }),
-  ],
+/** A controller whose servers answer at once, or as `faults` says. */
+function setUp(faults: { kubernetes?(request); caddy?(request, caddy) } = {}) {
+  const [cluster, caddy] = [new FakeCluster(), new FakeCaddy()];
+  const calls = [];
+  createNamespace(cluster, "default");
+  const controller = createController(
+    ENVIRONMENT,
+    async (request) => {
+      calls.push(request);
+      const target = targetOf(request.path);
+      const lines = () => watch(cluster, target, request, () => 0);
+      const healthy = () => (target.watchAfter === undefined ? answer(cluster, request) : response(200, lines()));
+      return faults.kubernetes?.(request) ?? healthy();
+    },
+    async (request) => {
+      calls.push(request);
+      return faults.caddy?.(request, caddy) ?? caddy.answer(request);
+    },
+  );
+  return {
+    controller,
+    calls,
+    faults,
+    deploy: (name: string) =>
+      createPod(cluster, createDeployment(cluster, `default/${name}`), `10.0.0.${cluster.version}`),
+    hosts: () => caddy.served.map(({ host }) => host),
+  };
+}
+
+const endless = {
+  "Kubernetes throttles without end": { kubernetes: () => response(429, "", { "retry-after": "2" }) },
+  "every write meets a conflict": {
+    caddy: (request, caddy) => caddy.answer({ ...request, headers: { "if-match": "stale" } }),
+  },
 };
 
-for (const [name, [kubernetes, admin]] of Object.entries(faults)) {
-  test(`when ${name}, the event fails before the Trigger's timeout`, async (t) => {
-    const clock = FakeTimers.install({ toFake: ["setTimeout", "clearTimeout", "setImmediate", "Date"] });
-    t.after(() => clock.uninstall());
-    const router = new Router({
-      settings,
-      log: createLog("silent"),
-      metrics: new Metrics(),
-      api: new KubeApi(kubernetes),
-      connect: () => admin,
-    });
-    const outcome = router.handle({ scope: EVERYTHING, cause: {} });
-    await clock.tickAsync(TRIGGER_TIMEOUT_S * 1000 - 1);
-    assert.match(
-      (await Promise.race([outcome, { failures: ["unanswered"] }])).failures[0],
-      /429|not done within|keeps changing/,
-    );
-  });
+for (const [name, faults] of Object.entries(endless)) {
+  test(`when ${name}, the event fails before the Trigger's timeout`, () =>
+    inVirtualTime(1, async () => {
+      const { failures } = await setUp(faults).controller.handle(RESYNC);
+      assert.match(failures[0], /429|not done within|keeps changing/);
+      assert(performance.now() < TRIGGER_TIMEOUT_S * 1000);
+    }));
 }
+
+const unavailable = () => response(503);
+
+/** Each leaves a different retry pending: a replica's, a list's and a status write's. */
+const outages = {
+  "Caddy is down": { caddy: unavailable },
+  "policies cannot be listed": {
+    kubernetes: ({ path }) => (path.includes("/routepolicies") ? unavailable() : undefined),
+  },
+  "status cannot be written": { kubernetes: ({ method }) => (method === "PATCH" ? unavailable() : undefined) },
+};
+
+/** Routes `first`, and then deploys `second` during an outage. `heal` ends that. */
+async function duringOutage(outage: object) {
+  const world = setUp();
+  world.deploy("first");
+  await world.controller.handle(RESYNC);
+  await sleep(1_000);
+  Object.assign(world.faults, outage);
+  world.deploy("second");
+  await sleep(3_000);
+  return { ...world, heal: () => Object.assign(world.faults, { caddy: undefined, kubernetes: undefined }) };
+}
+
+for (const [name, outage] of Object.entries(outages)) {
+  test(`a controller that is closed while ${name} leaves no timer, and writes nothing afterwards`, () =>
+    inVirtualTime(1, async (clock) => {
+      const { controller, calls, deploy, heal } = await duringOutage(outage);
+      await controller.close();
+      calls.length = 0;
+      heal();
+      await sleep(1);
+      assert.equal(clock.countTimers(), 0);
+      deploy("third");
+      await sleep(120_000);
+      assert.deepEqual(calls, []);
+    }));
+
+  test(`when the wall clock steps back 60 s while ${name}, the retry comes on time`, () =>
+    inVirtualTime(1, async (clock) => {
+      const { calls, heal, hosts } = await duringOutage(outage);
+      clock.setSystemTime(Date.now() - 60_000);
+      calls.length = 0;
+      heal();
+      await sleep(6_000);
+      assert.deepEqual(hosts(), ["first.example.com", "second.example.com"]);
+      assert(calls.some(({ path }) => path.includes("/second/status")));
+    }));
+}
+
+test("when the wall clock steps back 60 s during a run of paced writes, routes come as soon as before", async () => {
+  const delaysWith = async (stepMs: number) => {
+    const delays: number[] = [];
+    await inVirtualTime(1, async (clock) => {
+      const { controller, deploy, hosts } = setUp();
+      await controller.handle(RESYNC);
+      for (const index of range(20)) {
+        if (index === 15) clock.setSystemTime(Date.now() + stepMs);
+        const startedAt = performance.now();
+        deploy(`app-${index}`);
+        while (hosts().length <= index) await sleep(10);
+        delays.push(performance.now() - startedAt);
+      }
+    });
+    return delays;
+  };
+  assert.deepEqual(await delaysWith(-60_000), await delaysWith(0));
+});
 
 test("bodies that are still arriving share one budget, and are refused past it", async () => {
   const intake = new Intake();
