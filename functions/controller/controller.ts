@@ -72,7 +72,7 @@ export class Controller {
     const { settings, log, once } = dependencies;
     const { signal } = this.#closed;
     const kube = dependencies.kube.until(signal);
-    const onChange = (): void => void this.#reconcileUnasked({ check: "none" });
+    const onChange = (): void => void this.#reconcileUnasked();
     const watching = { kube, signal: once ? undefined : signal, onChange };
     this.settings = settings;
     this.#dependencies = { ...dependencies, kube };
@@ -89,7 +89,7 @@ export class Controller {
     this.#changes = new ChangeLog(log);
     this.#requeue = new Requeue(
       () => this.#phase === "active" && !this.#replicas.allUp,
-      (forRequest) => this.#reconcileUnasked({ check: "config", alsoDown: () => true }, forRequest),
+      (forRequest) => this.#reconcileUnasked(() => true, forRequest ? this.#replicas.down : []),
       signal,
     );
   }
@@ -136,6 +136,7 @@ export class Controller {
         await this.#caddyPods.catchUp(request.object);
         return false;
       case "fill":
+        await this.#cache.retryForbidden();
         return false;
       default:
         // The first list serves the ping that woke us. A direct caller may have changed something since it began.
@@ -160,26 +161,31 @@ export class Controller {
    * Where Caddy holds a stranger's revision, this lists again in order to replace it. Another instance may keep
    * writing meanwhile. It is then enough that each change that was missing at first has been made.
    */
-  async #reconcileAndTakeOver(options: ReconcileOptions): Promise<Reconciled> {
+  async #reconcileAndTakeOver(options: ReconcileOptions, replicas?: readonly string[]): Promise<Reconciled> {
     const deadline = now() + EVENT_DEADLINE_MS;
     let reconciled = await this.#reconcile(options);
-    for (let awaited = missingIn(reconciled.syncs); awaited.length > 0; ) {
+    for (let awaited = missingIn(reconciled.syncs, replicas); awaited.length > 0; ) {
       if (now() > deadline) throw new Error("Another instance keeps writing to Caddy");
-      await this.#listAll();
+      await (replicas ? this.#observeAndList(replicas) : this.#listAll());
       reconciled = await this.#reconcile({ ...options, planned: false });
-      const missing = new Set(missingIn(reconciled.syncs));
+      const missing = new Set(missingIn(reconciled.syncs, replicas));
       awaited = awaited.filter((change) => missing.has(change));
     }
     return reconciled;
   }
 
-  /** Without a request, only an empty Caddy is taken over. So after a redeploy the old instance falls silent. */
-  async #reconcileUnasked(options: ReconcileOptions, mayTakeOver = false): Promise<void> {
+  /**
+   * Without a request, the only replicas taken over are empty ones, and `overdue` ones that were down when a request
+   * was answered. So after a redeploy the old instance falls silent.
+   */
+  async #reconcileUnasked(alsoDown?: () => boolean, overdue: readonly string[] = []): Promise<void> {
     if (this.#phase !== "active") return;
     const work = async (): Promise<void> => {
-      const { syncs } = await this.#reconcile(options);
-      const takesOver = syncs.some((sync) => sync.state === "foreign" && (sync.empty || mayTakeOver));
-      if (takesOver) await this.#reconcileAndTakeOver(options);
+      const { syncs } = await this.#reconcile({ check: "none", alsoDown });
+      const names = syncs.flatMap((sync) =>
+        sync.state === "foreign" && (sync.empty || overdue.includes(sync.name)) ? [sync.name] : [],
+      );
+      if (names.length > 0) await this.#reconcileAndTakeOver({ check: "none" }, names);
     };
     await this.#track(work()).catch((error) => this.#dependencies.log.debug(messageOf(error)));
     this.#requeue.ifFailing(false);
@@ -187,14 +193,16 @@ export class Controller {
 
   /**
    * Caddy is looked at first, so that the list is newer than whatever a stranger wrote there.
-   * Resolves to whether every replica has our route.
+   * Resolves to whether the replicas have our route.
    */
-  readonly #listAll = sharedCall(async (): Promise<boolean> => {
-    const allHaveOurRoute = await this.#replicas.observe();
+  async #observeAndList(replicas?: readonly string[]): Promise<boolean> {
+    const haveOurRoute = await this.#replicas.observe(replicas);
     await this.#cache.listAll();
     this.#pacer.hurry();
-    return allHaveOurRoute;
-  });
+    return haveOurRoute;
+  }
+
+  readonly #listAll = sharedCall(() => this.#observeAndList());
 
   readonly #afterWrite = (replica: string, changes: readonly Change[]): void => {
     this.#changes.record(replica, changes);

@@ -59,10 +59,10 @@ export function dependsOn(request: Request, replica: string): boolean {
 export const checkFor = (request: Request): Check =>
   request.type === "object" && request.object.resourceVersion && !request.direct ? "revision" : "config";
 
-/** A name for each thing that a stranger's revision lacks. */
-export const missingIn = (syncs: readonly ReplicaSync[]): string[] =>
+/** A name for each thing that a stranger's revision lacks, on these replicas or on all. */
+export const missingIn = (syncs: readonly ReplicaSync[], replicas?: readonly string[]): string[] =>
   syncs.flatMap((sync) =>
-    sync.state === "foreign"
+    sync.state === "foreign" && (replicas?.includes(sync.name) ?? true)
       ? [...(sync.intact ? [] : [sync.name]), ...sync.missing.map(({ route }) => `${sync.name} ${route.id}`)]
       : [],
   );

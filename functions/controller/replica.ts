@@ -52,8 +52,8 @@ export class Replica {
   #held: Snapshot | undefined;
   /** The last sync that ended well, which stands for as long as its plan and Caddy do. */
   #settled: { plan: DatedPlan; held: Snapshot; sync: Sync } | undefined;
-  /** The revision in Caddy, if it is not ours. An empty Caddy counts too, since it has lost what it was told. */
-  #stranger: { revision: string | undefined; seenAt: number } | undefined;
+  /** What `observe` found, for as long as Caddy holds it. An empty Caddy counts too: it has lost what it was told. */
+  #observed: { revision: string | undefined; at: number } | undefined;
   /** A write of unknown outcome. It can still land for as long as Caddy has the ETag that guards it. */
   #unconfirmed: { etag: string; revision: string; changes: Change[]; count: number } | undefined;
 
@@ -70,7 +70,9 @@ export class Replica {
   /** Notes Caddy's revision, so that a list which begins after this may replace it. Resolves to whether it has one. */
   async observe(): Promise<boolean> {
     try {
-      return (this.#held ? this.#note(await this.#caddy.revision()) : (await this.#read()).revision) !== undefined;
+      const revision = this.#held ? await this.#caddy.revision() : (await this.#read()).revision;
+      if (!this.#observed || this.#observed.revision !== revision) this.#observed = { revision, at: now() };
+      return revision !== undefined;
     } catch (error) {
       this.#setError(messageOf(error));
       return false;
@@ -113,7 +115,7 @@ export class Replica {
       const changes = diff(held.routes, wanted.routes);
       const empty = held.revision === undefined;
       // An empty route would make Caddy ready with nothing to serve.
-      const blind = empty && wanted.routes.size === 0 && plan.state.failures.length > 0;
+      const blind = empty && wanted.routes.size === 0 && plan.incomplete;
       if (changes.length === 0 && (held.intact || blind) && !this.#unconfirmed) return this.#settle(plan, held, wanted);
       if (!this.#mayReplace(held, plan)) return { state: "foreign", missing: changes, empty, intact: held.intact };
 
@@ -133,25 +135,19 @@ export class Replica {
   /** A cache never overwrites a newer one. */
   #mayReplace({ revision }: Snapshot, { listedAt }: DatedPlan): boolean {
     if (revision?.startsWith(this.#writer)) return true;
-    return this.#stranger !== undefined && this.#stranger.revision === revision && listedAt >= this.#stranger.seenAt;
+    return this.#observed !== undefined && this.#observed.revision === revision && listedAt >= this.#observed.at;
   }
 
   async #read(): Promise<Snapshot> {
     const held = await this.#caddy.read();
     this.#held = held;
-    this.#note(held.revision);
+    if (this.#observed?.revision !== held.revision) this.#observed = undefined;
     if (this.#unconfirmed && this.#unconfirmed.etag !== held.etag) {
       if (this.#unconfirmed.revision === held.revision)
         this.#dependencies.onChanges(this.name, this.#unconfirmed.changes);
       this.#unconfirmed = undefined;
     }
     return held;
-  }
-
-  #note(revision: string | undefined): string | undefined {
-    if (revision?.startsWith(this.#writer)) this.#stranger = undefined;
-    else if (!this.#stranger || this.#stranger.revision !== revision) this.#stranger = { revision, seenAt: now() };
-    return revision;
   }
 
   #setError(error: string | undefined): void {

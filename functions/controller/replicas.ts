@@ -18,6 +18,8 @@ export class Replicas {
   readonly #pods: CaddyPods;
   readonly #dependencies: ReplicasDependencies;
   #members: ReadonlyArray<Endpoint & { replica: Replica }> = [];
+  /** Kept while Caddy's Pods cannot be listed, since a replica knows which revisions are our own. */
+  #known = new Map<string, Replica>();
 
   constructor(pods: CaddyPods, dependencies: ReplicasDependencies) {
     this.#pods = pods;
@@ -28,8 +30,12 @@ export class Replicas {
     return this.#members.map(({ replica }) => replica);
   }
 
+  get down(): string[] {
+    return this.all.filter(({ error }) => error).map(({ name }) => name);
+  }
+
   get allUp(): boolean {
-    return this.#members.length > 0 && !this.all.some(({ error }) => error);
+    return this.#members.length > 0 && this.down.length === 0;
   }
 
   /** Brings the members in line with Caddy's Pods. Rejects when there is none. */
@@ -38,16 +44,16 @@ export class Replicas {
       this.#members = [];
       throw error;
     });
-    this.#members = endpoints.map((endpoint) => {
-      const known = this.#members.find(({ name, url }) => name === endpoint.name && url === endpoint.url);
-      return { ...endpoint, replica: known?.replica ?? this.#create(endpoint) };
-    });
+    const idOf = ({ name, url }: Endpoint): string => `${name} ${url}`;
+    this.#members = endpoints.map((one) => ({ ...one, replica: this.#known.get(idOf(one)) ?? this.#create(one) }));
+    this.#known = new Map(this.#members.map((member) => [idOf(member), member.replica]));
   }
 
-  /** Notes each replica's revision. Resolves to whether all have our route. */
-  async observe(): Promise<boolean> {
+  /** Notes the revisions of these replicas, or of all. Resolves to whether they have our route. */
+  async observe(names?: readonly string[]): Promise<boolean> {
     await this.find().catch(() => {});
-    const held = await Promise.all(this.all.map((replica) => !replica.error && replica.observe()));
+    const replicas = this.all.filter(({ name }) => names?.includes(name) ?? true);
+    const held = await Promise.all(replicas.map((replica) => !replica.error && replica.observe()));
     return held.length > 0 && held.every(Boolean);
   }
 

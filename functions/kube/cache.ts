@@ -1,5 +1,6 @@
 import { ALL, type Deployment, type Key, keyOf, type Pod, type Rules, type Stored } from "../plan/model.ts";
 import type { ClusterState, ReadFailure } from "../plan/state.ts";
+import { messageOf } from "../runtime/errors.ts";
 import { sharedCall } from "../runtime/shared-call.ts";
 import { now, sleep } from "../runtime/time.ts";
 import type { KubeClient } from "./client.ts";
@@ -42,7 +43,8 @@ export class ClusterCache {
   /** The Deployments that were in a namespace when it was seen terminating. */
   readonly #doomed = new WeakSet<Deployment>();
   #overdueListedAt = Number.NEGATIVE_INFINITY;
-  #last: ClusterState | undefined;
+  /** Of the last `state()`: its failures, and the addresses of the Pods that ReplicaSets own. */
+  #last: { failures: readonly ReadFailure[]; addresses: ReadonlySet<string> } | undefined;
 
   constructor(rules: Rules, dependencies: CacheDependencies) {
     this.#rules = rules;
@@ -66,13 +68,17 @@ export class ClusterCache {
     const lists = Object.values(namespaced).map((reflector) => reflector.list(namespaces));
     await Promise.all([...lists, Namespace.list()]);
 
-    const failures = Object.values(namespaced).flatMap(({ failures }) => [...failures]);
-    const forbidden = failures.flatMap(([namespace, { forbidden }]) => (forbidden ? [namespace] : []));
+    const forbidden = this.#forbidden();
     const asked = (namespace: string): boolean => namespaces.includes(ALL) || namespaces.includes(namespace);
-    const gone = await terminatingAmong(this.#dependencies.kube, forbidden.filter(asked));
+    const gone = await terminatingAmong(this.#dependencies.kube, forbidden.filter(asked)).catch(() => []);
     for (const namespace of this.#gone) if (asked(namespace)) this.#gone.delete(namespace);
     for (const namespace of gone) this.#gone.add(namespace);
     if (forbidden.length > 0) this.#noteChange();
+  }
+
+  /** A 403 is not retried by itself, though a RoleBinding may have been late. */
+  async retryForbidden(): Promise<void> {
+    await Promise.all(this.#forbidden().map((namespace) => this.#relistOverdue(namespace)));
   }
 
   /** Whether changes in this namespace arrive without a list. */
@@ -115,16 +121,18 @@ export class ClusterCache {
     this.#changedKeys.clear();
     const pods = Pod.all();
     const podAt = podsByAddress(pods);
-    this.#last = {
+    const failures = this.#failures();
+    const owned = pods.filter(({ replicaSet, address }) => replicaSet && address);
+    this.#last = { failures, addresses: new Set(owned.map(({ address }) => address)) };
+    return {
       deployments: Deployment.all().filter((one) => !this.#gone.has(one.namespace) && !this.#doomed.has(one)),
       pods: podsByDeployment(pods, podAt, ReplicaSet, Deployment),
       podAt,
       services: new Map(Service.all().map((service) => [keyOf(service), service])),
       policies: RoutePolicy.all(),
       selectedNamespaces: this.#rules.namespaceSelector && new Set(Namespace.all().map(({ name }) => name)),
-      failures: this.#failures(),
+      failures,
     };
-    return this.#last;
   }
 
   /**
@@ -140,10 +148,17 @@ export class ClusterCache {
     await RoutePolicy.list(policyNamespace ? [...new Set([...namespaces, policyNamespace])] : namespaces);
     const [policies, failures] = [RoutePolicy.all(), [...state.failures, ...this.#failures()]];
 
-    const [terminating] = await Promise.all([
-      terminatingAmong(kube, namespaces),
-      perhapsDeleted(kube, deployments).then((doubtful) => Deployment.list(namespacesOf(doubtful))),
-    ]);
+    let terminating = new Set<string>();
+    try {
+      const [found, doubtful] = await Promise.all([
+        terminatingAmong(kube, namespaces),
+        perhapsDeleted(kube, deployments),
+      ]);
+      terminating = found;
+      await Deployment.list(namespacesOf(doubtful).filter((namespace) => !found.has(namespace)));
+    } catch (error) {
+      failures.push(...this.#unconfirmed(namespaces, messageOf(error)));
+    }
     const isGoing = (deployment: Deployment): boolean => {
       if (terminating.has(deployment.namespace)) return Boolean(this.#doomed.add(deployment));
       const current = Deployment.get(deployment);
@@ -154,7 +169,7 @@ export class ClusterCache {
       ...state,
       deployments: going.size > 0 ? state.deployments.filter((one) => !going.has(one)) : state.deployments,
       policies,
-      failures: [...new Map([...failures, ...this.#failures()].map((one) => [one.message, one])).values()],
+      failures: [...new Map([...failures, ...this.#failures()].map((one) => [JSON.stringify(one), one])).values()],
     };
     const isSame =
       fresh.deployments === state.deployments &&
@@ -162,6 +177,22 @@ export class ClusterCache {
       fresh.policies.length === state.policies.length &&
       fresh.policies.every((policy, index) => policy === state.policies[index]);
     return isSame ? state : fresh;
+  }
+
+  /** Withholds what is new in these namespaces from one plan, and has another made soon. */
+  #unconfirmed(namespaces: readonly string[], message: string): ReadFailure[] {
+    const { signal } = this.#dependencies;
+    if (signal)
+      sleep(RELIST_INTERVAL_MS, signal).then(
+        () => this.#noteChange(),
+        () => {},
+      );
+    return namespaces.map((namespace) => ({ namespace, part: "policies", forbidden: false, message }));
+  }
+
+  #forbidden(): string[] {
+    const failures = Object.values(this.#reflectors).flatMap(({ failures }) => [...failures]);
+    return [...new Set(failures.flatMap(([namespace, { forbidden }]) => (forbidden ? [namespace] : [])))];
   }
 
   #failures(): ReadFailure[] {
@@ -195,7 +226,7 @@ export class ClusterCache {
   /** A Job's Pod matters only if a route may still point at its address. */
   #matters(object: Stored | Pod | undefined): boolean {
     if (!object || !("replicaSet" in object) || object.replicaSet) return object !== undefined;
-    return !this.#last || this.#last.failures.length > 0 || Boolean(this.#last.podAt.get(object.address)?.replicaSet);
+    return !this.#last || this.#last.failures.length > 0 || this.#last.addresses.has(object.address);
   }
 
   #relistOverdue(namespace: string): Promise<void> {

@@ -4,13 +4,12 @@ import { isIP } from "node:net";
 import { checkServerIdentity, createSecureContext, type PeerCertificate } from "node:tls";
 import { Agent, ProxyAgent } from "undici";
 import { type Send, sendVia } from "../runtime/http.ts";
-import { KUBERNETES_TIMEOUT_MS } from "../runtime/limits.ts";
+import { KUBERNETES_CONNECTIONS, KUBERNETES_TIMEOUT_MS } from "../runtime/limits.ts";
 import { now } from "../runtime/time.ts";
 import { KubeClient } from "./client.ts";
 import { type ClusterAccess, loadConfig } from "./credentials.ts";
 import type { LoadedConfig } from "./kubeconfig.ts";
 
-const MAX_CALLS = 64;
 /** Idle connections close before a server or load balancer would drop them unannounced. */
 const KEEP_ALIVE_MS = 30_000;
 const RENEW_AFTER_MS = 1_000;
@@ -65,7 +64,7 @@ async function authenticatedSend({ config, impersonation }: LoadedConfig): Promi
     return sendVia(agent, server);
   };
   // A watch keeps its connection, so watches must not use up those of the calls.
-  const [call, watch] = [sendOver(MAX_CALLS), sendOver(null)];
+  const [call, watch] = [sendOver(KUBERNETES_CONNECTIONS), sendOver(null)];
   return (request) =>
     (request.path.includes("?watch=") ? watch : call)({ ...request, headers: { ...request.headers, ...credentials } });
 }

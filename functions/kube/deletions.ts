@@ -1,4 +1,6 @@
 import { ALL, type Deployment } from "../plan/model.ts";
+import { CALLS_PER_KIND } from "../runtime/limits.ts";
+import { mapParallel } from "../runtime/parallel.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
 import type { HasMetadata } from "./objects.ts";
 import { MANY_NAMESPACES, pathOf, RESOURCES } from "./resources.ts";
@@ -6,23 +8,32 @@ import { MANY_NAMESPACES, pathOf, RESOURCES } from "./resources.ts";
 const nameIfActive = (raw: HasMetadata | undefined): string | undefined =>
   raw?.metadata?.deletionTimestamp ? undefined : raw?.metadata?.name;
 
-/** Those of these namespaces that are being deleted, or are gone. One that cannot be read is taken to be active. */
+/**
+ * Those of these namespaces that are being deleted, or are gone. It rejects if it cannot tell. The manifests of
+ * version 0.1.0 grant no right to ask with NAMESPACES=*, so a 403 counts as an active namespace.
+ */
 export async function terminatingAmong(kube: KubeClient, namespaces: readonly string[]): Promise<Set<string>> {
   const names = [...new Set(namespaces)].filter((name) => name !== ALL);
   const options = { metadataOnly: true };
+  const ifForbidden =
+    <T>(instead: () => T) =>
+    (error: unknown): T => {
+      if (hasStatus(error, 403)) return instead();
+      throw error;
+    };
   const getEach = (): Promise<Array<string | undefined>> =>
-    Promise.all(
-      names.map((name) =>
-        kube.get<HasMetadata>(pathOf(RESOURCES.namespaces, ALL, name), options).then(nameIfActive, () => name),
+    mapParallel(names, CALLS_PER_KIND, (name) =>
+      kube.get<HasMetadata>(pathOf(RESOURCES.namespaces, ALL, name), options).then(
+        nameIfActive,
+        ifForbidden(() => name),
       ),
     );
   const active = new Set(
     names.length <= MANY_NAMESPACES
       ? await getEach()
-      : await kube.list(pathOf(RESOURCES.namespaces, ALL), nameIfActive, options).then(
-          ({ items }) => items,
-          (error) => (hasStatus(error, 403) ? getEach() : names),
-        ),
+      : await kube
+          .list(pathOf(RESOURCES.namespaces, ALL), nameIfActive, options)
+          .then(({ items }) => items, ifForbidden(getEach)),
   );
   return new Set(names.filter((name) => !active.has(name)));
 }

@@ -1,6 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { ALL, type Named, type Stored } from "../plan/model.ts";
 import { messageOf } from "../runtime/errors.ts";
+import { CALLS_PER_KIND } from "../runtime/limits.ts";
+import { mapParallel } from "../runtime/parallel.ts";
 import { sharedCalls } from "../runtime/shared-call.ts";
 import { backoff, Condition, now, sleep } from "../runtime/time.ts";
 import { hasStatus, type KubeClient, type ReadOptions } from "./client.ts";
@@ -91,7 +93,7 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
     const mine = namespaces.filter((name) => [ALL, name].some((listed) => this.#options.namespaces.includes(listed)));
     const wide =
       this.#scopes[0] === ALL && mine.length > 0 && (mine.length > MANY_NAMESPACES || this.failures.has(ALL));
-    await Promise.all((wide || namespaces.includes(ALL) ? this.#scopes : mine).map(this.#list));
+    await mapParallel(wide || namespaces.includes(ALL) ? this.#scopes : mine, CALLS_PER_KIND, this.#list);
   }
 
   /** Resolves to whether the watch has brought this version of the object, or brings it in good time. */
@@ -140,8 +142,9 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
     } catch (error) {
       const forbidden = hasStatus(error, 403);
       if (forbidden && scope === ALL && !this.#options.namespaces.includes(ALL)) return this.#listByNamespace();
+      const isNew = this.failures.get(scope)?.forbidden !== forbidden;
       this.failures.set(scope, { forbidden, message: messageOf(error), startedAt });
-      this.#dependencies.onChange();
+      if (isNew) this.#dependencies.onChange();
       if (!forbidden) this.#retry(scope);
     } finally {
       this.#progress.notify();

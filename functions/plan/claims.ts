@@ -5,7 +5,7 @@ import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import { routeId } from "./route.ts";
 import { labelValue, selects } from "./selector.ts";
 
-export const MAX_HOSTS = 20;
+const MAX_HOSTS = 20;
 
 /** A Deployment's title to a host. It follows from metadata alone, so a stopped Deployment keeps it. */
 export interface Claim {

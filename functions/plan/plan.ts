@@ -14,6 +14,8 @@ export interface Plan {
   /** None for a Deployment whose namespace cannot be read. */
   results: readonly Result[];
   policies: readonly JudgedPolicy[];
+  /** No namespace could be read, or a read has failed that may yet succeed. */
+  incomplete: boolean;
 }
 
 const OUTSIDE_SELECTOR = refuse("NotSelected", "The Deployment's namespace does not match NAMESPACE_SELECTOR.");
@@ -44,6 +46,9 @@ export function plan(state: ClusterState, rules: Rules): Plan {
     state,
     results: results.filter(({ deployment }) => !lacksWorkloads(deployment.namespace)),
     policies: [...policies].flatMap(([namespace, judged]) => (lacksPolicies(namespace) ? [] : judged)),
+    incomplete:
+      state.failures.some(({ forbidden }) => !forbidden) ||
+      rules.namespaces.every((namespace) => lacksWorkloads(namespace) || lacksPolicies(namespace)),
   };
 }
 

@@ -5,7 +5,7 @@ import type { PortRef } from "./names.ts";
 import { isRefusal } from "./reasons.ts";
 import { servicePort, usableService } from "./services.ts";
 
-export const MAX_POLICIES = 100;
+const MAX_POLICIES = 100;
 
 export interface HeaderEdits {
   set: Record<string, string>;

@@ -7,7 +7,7 @@ export interface HttpRequest {
   path: string;
   headers?: Record<string, string | string[]>;
   body?: string;
-  /** The longest silence of the server. Waiting for a free connection does not count. */
+  /** The longest wait for the answer to begin, a free connection included, and then for each part of it. */
   timeoutMs: number;
   signal: AbortSignal;
 }
@@ -25,14 +25,26 @@ export class TimeoutError extends Error {}
 
 export function sendVia(dispatcher: Dispatcher, baseUrl: string): Send {
   const { origin, pathname } = new URL(baseUrl);
-  return async ({ path, timeoutMs, ...request }) => {
-    const options = { ...request, origin, path: pathname.replace(/\/$/, "") + path };
-    const response = dispatcher.request({ ...options, headersTimeout: timeoutMs, bodyTimeout: timeoutMs });
-    // undici notices an abort only once the request has a connection.
-    return abortable(response, request.signal).catch((error) => {
-      const timedOut = error instanceof errors.HeadersTimeoutError || error instanceof errors.ConnectTimeoutError;
-      throw timedOut ? new TimeoutError(`no answer within ${timeoutMs / 1000} s`) : error;
-    });
+  return async ({ path, timeoutMs, signal, ...request }) => {
+    signal.throwIfAborted();
+    const call = new AbortController();
+    const abort = (): void => call.abort(signal.reason);
+    const release = (): void => signal.removeEventListener("abort", abort);
+    const timedOut = (): Error => new TimeoutError(`no answer within ${timeoutMs / 1000} s`);
+    const timer = setTimeout(() => call.abort(timedOut()), timeoutMs);
+    signal.addEventListener("abort", abort);
+    try {
+      const options = { ...request, origin, path: pathname.replace(/\/$/, "") + path, signal: call.signal };
+      // undici notices an abort only once the request has a connection.
+      const response = await abortable(dispatcher.request({ ...options, bodyTimeout: timeoutMs }), call.signal);
+      response.body.once("close", release);
+      return response;
+    } catch (error) {
+      release();
+      throw error instanceof errors.ConnectTimeoutError ? timedOut() : error;
+    } finally {
+      clearTimeout(timer);
+    }
   };
 }
 

@@ -3,6 +3,9 @@ export const EVENT_DEADLINE_MS = 25_000;
 export const TRIGGER_TIMEOUT_S = 30;
 
 export const KUBERNETES_TIMEOUT_MS = 8_000;
+export const KUBERNETES_CONNECTIONS = 64;
+/** So that listing five kinds in hundreds of namespaces leaves connections for an event's own reads. */
+export const CALLS_PER_KIND = 10;
 export const CADDY_READ_TIMEOUT_MS = 3_000;
 export const CADDY_WRITE_TIMEOUT_MS = 10_000;
 

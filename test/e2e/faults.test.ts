@@ -246,7 +246,7 @@ test("with 2,000 Deployments and a 410 on the third page, the list restarts; a p
     return page === 3 && expiries-- > 0 ? { status: 410 } : undefined;
   };
   assert.equal(await statusFor(ping()), 204);
-  assert.deepEqual([starts, page], [2, 5]);
+  assert.deepEqual([starts, page], [2, 21]);
   expiries = Number.POSITIVE_INFINITY;
   assert.equal(await statusFor(ping()), 503);
   await serves("zz-last");

@@ -100,3 +100,24 @@ test("a listed namespace is deleted, then Caddy restarts: its routes go and the 
   await servedBy([restarted], "vscode");
   for (const caddy of [restarted, other]) await answers("doomed", 404, {}, caddy);
 });
+
+test("an old instance that retries a dead replica, and then fills it, leaves the others to the new instance", async () => {
+  await sandbox.caddiesReady();
+  await sandbox.quiet();
+  sandbox.relay.drop = () => true;
+  const [healthy, dead] = sandbox.kubelet.caddies;
+  const revisionOf = async (caddy) => (await caddy.admin("GET", "/id/caddy-router:memo/revision")).json;
+  await dead.stop();
+  assert.equal(await statusFor(ping()), 503);
+
+  const successor = await sandbox.deployFunction();
+  successor.env.HOST_TEMPLATE = "{name}-new.{domain}";
+  await successor.scaleToZero();
+  await successor.send(viaBroker(ping()));
+  await successor.scaleToZero();
+  await serves("vscode-new", "vscode", { caddy: healthy });
+  const revision = await revisionOf(healthy);
+  await dead.start();
+  await servedBy([dead], "vscode");
+  assert.equal(await revisionOf(healthy), revision);
+});

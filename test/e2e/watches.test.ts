@@ -3,7 +3,7 @@ import { afterEach, test } from "node:test";
 import { policy } from "../sandbox/objects.ts";
 import { eventFor } from "../sandbox/stand-ins/sources.ts";
 import { range, until } from "../sandbox/waiting.ts";
-import { about, viaBroker } from "../support/events.ts";
+import { about, ping, viaBroker } from "../support/events.ts";
 import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
 import { interceptKubernetes } from "../support/fault-proxy.ts";
 
@@ -96,11 +96,12 @@ test("a ReplicaSet that is adopted after the function has listed it gets its Pod
     await until(
       async () => (await sandbox.kube.list("ReplicaSet", "default", "app=adopted"))[0].metadata.ownerReferences[0],
     );
-    kubernetes.fault = ({ path }) =>
-      path.includes("/default/replicasets?limit") ? { status: 200, text: JSON.stringify(before) } : undefined;
+    const stale = [{ status: 200, text: JSON.stringify(before) }];
+    kubernetes.fault = ({ path }) => (path.includes("/default/replicasets?limit") ? stale.pop() : undefined);
     await sandbox.caddy.admin("DELETE", "/id/k8s-default-adopted");
     assert.equal(await statusFor(about("adopted")), 204);
     await serves("adopted");
+    assert.deepEqual(stale, []);
   });
 });
 
@@ -125,6 +126,50 @@ test("a policy that is deleted after its Deployment does not open the route whil
   await answers("early", 404);
   sandbox.kubelet.drainMs = 1_000;
   assert(!reached.includes("default/early"));
+});
+
+test("while it cannot be told whether a namespace is terminating, nothing new is published there", async () => {
+  await sandbox.relay.ping();
+  sandbox.relay.drop = () => true;
+  kubernetes.fault = ({ path }) => (path.endsWith("/namespaces/default") ? { status: 500 } : undefined);
+  await sandbox.deploy("unconfirmed");
+  await hasStatus("unconfirmed", { reason: "PolicyUnreadable" });
+  assert.equal((await visit("unconfirmed")).status, 404);
+  kubernetes.heal();
+  await serves("unconfirmed");
+});
+
+test("a forbidden list of Caddy's Pods is retried with backoff, and then the watches go on without any event", async () => {
+  const isCaddyList = ({ path }) => path.includes("/caddy-system/pods");
+  const pod = await sandbox.pod("unconfirmed");
+  await sandbox.quiet();
+  sandbox.relay.drop = () => true;
+  const asked: number[] = [];
+  kubernetes.fault = (request) => (isCaddyList(request) && asked.push(Date.now()) ? { status: 403 } : undefined);
+  assert.equal(await statusFor(ping()), 503);
+  asked.length = 0;
+  await until(() => asked.length > 0 && Date.now() - asked.at(-1) > 400);
+  kubernetes.heal();
+  await pod.setReady(false);
+  await answers("unconfirmed", 404);
+});
+
+test("an empty Caddy is filled beside a forbidden namespace, and asks again after a RoleBinding was late", async () => {
+  await unheard(async () => {
+    const forbid = (pattern: RegExp) => {
+      kubernetes.fault = ({ path }) => (pattern.test(path) ? { status: 403 } : undefined);
+    };
+    forbid(/namespaces\/(default|leaving)\//);
+    kubernetes.seen.length = 0;
+    await sandbox.caddy.reload();
+    await until(() => lists().filter(({ path }) => path.includes("/default/pods")).length > 1);
+    assert.equal((await visit("ready.caddy-router.invalid")).status, 404);
+    forbid(/namespaces\/default\//);
+    await answers("ready.caddy-router.invalid", 200);
+    kubernetes.heal();
+    assert.equal(await statusFor(ping()), 204);
+    await serves("vscode");
+  });
 });
 
 test("a namespace that starts terminating between the read of its Pods and of its policies is never served without auth", async () => {

@@ -4,10 +4,11 @@ import { createServer } from "node:https";
 import { delimiter, join } from "node:path";
 import { after, test } from "node:test";
 import { connectToCluster } from "../../functions/kube/connect.ts";
+import { KUBERNETES_TIMEOUT_MS } from "../../functions/runtime/limits.ts";
 import { shut } from "../sandbox/http.ts";
 import { listen } from "../sandbox/network.ts";
 import { mustRun, temporaryFolder } from "../sandbox/processes.ts";
-import { range, until } from "../sandbox/waiting.ts";
+import { range } from "../sandbox/waiting.ts";
 
 const folder = temporaryFolder();
 const file = (name: string, text?: string) => {
@@ -93,14 +94,15 @@ test("an in-cluster API server at an IPv6 address is trusted, and a certificate 
   await assert.rejects(misnamed.get("/"), /does not match certificate/);
 });
 
-test("on a hung API server, 160 calls end at their deadline, whether queued or under way", async () => {
-  const deadline = new AbortController();
-  const kube = (await connectAs({ token: "t" })).until(deadline.signal);
-  let ended = 0;
-  const calls = range(160).map(() => kube.get("/hang").catch(() => ended++));
-  await until(() => hanging >= 64);
-  deadline.abort();
+test("on a hung API server, 160 calls end at their deadline, whether queued or under way", async (t) => {
+  const kube = await connectAs({ token: "t" });
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const errors = [];
+  const calls = range(160).map(() => kube.get("/hang").catch((error) => errors.push(error.message)));
+  while (hanging < 64) await new Promise(setImmediate);
+  t.mock.timers.tick(KUBERNETES_TIMEOUT_MS);
   await new Promise(setImmediate);
-  assert.deepEqual([ended, hanging], [160, 64]);
+  assert.deepEqual([errors.length, hanging], [160, 64]);
+  assert.match(errors.at(-1), /no answer within 8 s/);
   await Promise.all(calls);
 });
