@@ -114,11 +114,11 @@ export class Controller {
     const alsoDown = (replica: string): boolean => dependsOn(request, replica);
     const { plan, syncs } = await this.#reconcileAndTakeOver({ check: checkFor(request), planned, alsoDown });
 
-    const failures = failuresOf(request, plan, syncs, this.settings.policyNamespace);
+    const failures = failuresOf(request, plan, syncs);
     if (request.type === "ping" && failures.length === 0) await this.#recordResync(request.sentAt);
     if (!request.direct) return { results: [], failures };
     await this.#status.flush(STATUS_WAIT_MS);
-    return { results: resultsAbout(request, resultsOf(syncs), this.settings.policyNamespace), failures };
+    return { results: resultsAbout(request, resultsOf(syncs)), failures };
   }
 
   /** Brings the cache up to the request. Resolves to whether the current plan already has what it is about. */

@@ -15,37 +15,25 @@ export function resultsOf(syncs: readonly ReplicaSync[]): readonly Result[] {
   return first.map((result, index) => others.reduce((best, results) => better(best, results[index]), result));
 }
 
-export function resultsAbout(
-  request: Request,
-  results: readonly Result[],
-  policyNamespace?: string,
-): readonly Result[] {
-  if (request.type !== "object" || (request.object.namespace === policyNamespace && !request.deployment))
-    return results;
+export function resultsAbout(request: Request, results: readonly Result[]): readonly Result[] {
+  if (request.type !== "object" || request.everywhere) return results;
   return results.filter(({ deployment }) =>
     request.deployment ? keyOf(deployment) === request.deployment : deployment.namespace === request.object.namespace,
   );
 }
 
 /** A failed read fails the events of its own namespace, and a failed replica its own. Both fail a resync. */
-export function failuresOf(
-  request: Request,
-  plan: Plan,
-  syncs: readonly ReplicaSync[],
-  policyNamespace?: string,
-): string[] {
+export function failuresOf(request: Request, plan: Plan, syncs: readonly ReplicaSync[]): string[] {
   const noneTook = request.type !== "caddy-pod" && syncs.every((sync) => sync.state === "failed");
   const errors = syncs.flatMap((sync) =>
     sync.state === "failed" && (noneTook || (dependsOn(request, sync.name) && !sync.leaving)) ? [sync.error] : [],
   );
-  const appliesEverywhere =
-    request.type === "object" && request.object.namespace === policyNamespace && !request.deployment;
   const plans = [plan, ...syncs.flatMap((sync) => (sync.state === "synced" ? [sync.plan] : []))];
   const unread = plans
     .flatMap(({ state }) => state.failures)
     .filter(
       ({ namespace }) =>
-        request.type !== "object" || appliesEverywhere || namespace === ALL || namespace === request.object.namespace,
+        request.type !== "object" || request.everywhere || namespace === ALL || namespace === request.object.namespace,
     );
   return [...new Set([...errors, ...unread.map(({ message }) => message)])];
 }

@@ -12,7 +12,8 @@ export interface Cause {
 
 /** What an event is about. It says when to look, and none of it ends up in a route. */
 export type Subject =
-  | { type: "object"; kind: Kind; object: ObjectVersion; deployment?: Key }
+  /** `everywhere`: the object is a policy or an auth Service in POLICY_NAMESPACE. */
+  | { type: "object"; kind: Kind; object: ObjectVersion; deployment?: Key; everywhere?: boolean }
   | { type: "caddy-pod"; object: ObjectVersion }
   /** A Caddy without our route asks to be filled. */
   | { type: "fill" }

@@ -86,11 +86,10 @@ function aboutObject(
     const isCaddy = !object.uid || selects(caddyPodSelector, labels);
     return isCaddy ? { type: "caddy-pod", object } : ignored("The Pod does not match CADDY_POD_SELECTOR.");
   }
-  const appliesEverywhere = namespace === policyNamespace && (kind === "Service" || kind === "RoutePolicy");
-  if (!isListed(settings, namespace) && !appliesEverywhere)
-    return ignored(`Namespace ${namespace} is not one of NAMESPACES.`);
+  const everywhere = namespace === policyNamespace && (kind === "Service" || kind === "RoutePolicy");
+  if (!isListed(settings, namespace) && !everywhere) return ignored(`Namespace ${namespace} is not one of NAMESPACES.`);
   const deployment = kind === "Deployment" ? keyOf(object) : presumedDeployment(object, labels);
-  return { type: "object", kind, object, deployment };
+  return { type: "object", kind, object, deployment, everywhere };
 }
 
 /** The Deployment that a Pod is named for. It picks the reasons for a reply and the cause for a log line, no more. */

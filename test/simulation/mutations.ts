@@ -36,7 +36,7 @@ const MUTATIONS: Record<string, Mutation> = {
     symptom: /restored an older state/,
   },
   "an old instance takes Caddy back": {
-    edit: ["controller/controller.ts", /sync\.empty \|\| mayTakeOver/, "true"],
+    edit: ["controller/controller.ts", /sync\.empty \|\| overdue\.includes\(sync\.name\)/, "true"],
     scenario: "an instance that renders differently falls silent after a redeploy",
     symptom: /the old instance wrote/,
   },
