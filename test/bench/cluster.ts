@@ -1,8 +1,20 @@
+import { split } from "../sandbox/objects.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { range } from "../sandbox/waiting.ts";
 import { baseline, type Contender, traefik, us } from "./contenders.ts";
 import { nameAt } from "./measure.ts";
 import { catchUp, populate, replacePod, routedStatus, withoutEvents } from "./steps.ts";
+
+const PER_NAMESPACE = 1_000;
+
+/**
+ * Kubernetes' controllers scan a namespace for each of its Deployments, so past 1,000 there are more namespaces.
+ * The first 1,000 and the last few, which the sections change, are in the default one.
+ */
+function keyAt(index: number, size: number) {
+  const group = Math.floor(index / PER_NAMESPACE);
+  return group === 0 || index >= size - 10 ? nameAt(index) : `more-${group}/${nameAt(index)}`;
+}
 
 /** The sandbox that most sections share. It grows from one size to the next. */
 export class Cluster {
@@ -31,11 +43,18 @@ export class Cluster {
   async grow(size: number) {
     const { sandbox } = this;
     // Each Deployment is born with the status that it would get, which saves that write and the controllers' answers.
-    const statusOf = (name: string) => JSON.parse(this.#firstStatus.replaceAll(nameAt(0), name));
+    const statusOf = (key: string) => {
+      const [namespace, name] = split(key);
+      return JSON.parse(this.#firstStatus.replaceAll(nameAt(0), name).replace("default", namespace.replace("-", "_")));
+    };
+    const keys = range(size).map((index) => keyAt(index, size));
+    const namespaces = [...new Set(keys.map((key) => split(key)[0]))];
+    for (const namespace of namespaces) await sandbox.namespace(namespace);
+    await sandbox.apply(["--namespaces", namespaces.join()]);
     await withoutEvents(sandbox, async () => {
       await sandbox.quiet();
       await sandbox.activator.scaleToZero();
-      await populate(sandbox, range(size).slice(this.size).map(nameAt), statusOf);
+      await populate(sandbox, keys.slice(this.size), statusOf);
       // The controllers work through their queue in order, so one rollout shows that their backlog is gone.
       await replacePod(sandbox, nameAt(0));
       await catchUp(sandbox);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import type { Sandbox } from "../sandbox/sandbox.ts";
-import { range } from "../sandbox/waiting.ts";
+import { range, until } from "../sandbox/waiting.ts";
 import { chart, type Panel } from "./chart.ts";
 import type { Contender } from "./contenders.ts";
 import { idle } from "./idle.ts";
@@ -9,6 +9,7 @@ import { median, nameAt, podBehind, rightAnswer, timed } from "./measure.ts";
 import { logAdminRequests, reloadMs } from "./reload.ts";
 import { ms, percent, row, spread, timesAsFast } from "./report.ts";
 import type { Section } from "./section.ts";
+import { PATIENT } from "./steps.ts";
 import { deployWorkspace } from "./workspace.ts";
 
 type Sample = Awaited<ReturnType<typeof sample>>;
@@ -103,7 +104,7 @@ async function resume(contender: Contender) {
 async function sample(sandbox: Sandbox, contender: Contender, name: string, isNew: boolean) {
   const old = isNew ? undefined : await sandbox.pod(name);
   await (isNew ? deployWorkspace(sandbox, name, { held: true }) : sandbox.rollOut(name, { "sandbox/ready": "false" }));
-  const pod = await sandbox.pod(name, old);
+  const pod = await until(() => sandbox.pod(name, old), PATIENT);
   const write = await contender.prepare(name, pod, isNew);
   await sandbox.quiet();
   await atRest(contender);
