@@ -1,4 +1,10 @@
-import { DEFAULT_STRIP_COOKIES, FRAMING_HEADERS, MAX, PATTERNS } from "../../functions/kube/policy-format.ts";
+import {
+  DEFAULT_IDENTITY_HEADERS,
+  DEFAULT_STRIP_COOKIES,
+  FRAMING_HEADERS,
+  MAX,
+  PATTERNS,
+} from "../../functions/kube/policy-format.ts";
 import { RESOURCES } from "../../functions/kube/resources.ts";
 import { type Manifest, manifest } from "./names.ts";
 
@@ -12,7 +18,7 @@ const rule = (expression: string, message: string): object => ({
 
 const NUMBER_OR_TEXT = { "x-kubernetes-int-or-string": true };
 const NOT_EMPTY = { minItems: 1 };
-const PORT_NAME = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
+const DNS_LABEL = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
 
 const notFraming = (name: string): string => `!${name}.matches('^(?i)(${FRAMING_HEADERS.join("|")})$')`;
 const FRAMING_MESSAGE = `must not be one of ${FRAMING_HEADERS.join(", ")}`;
@@ -35,9 +41,10 @@ const targetRef = record(
   {
     group: { type: "string", enum: ["apps"], default: "apps" },
     kind: { type: "string", enum: ["Deployment"], default: "Deployment" },
+    namespace: about("Only in POLICY_NAMESPACE: makes an exception to its other policies.", text(DNS_LABEL, 63)),
     name: text("^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", 253),
     sectionName: about("One port only, by number or name.", NUMBER_OR_TEXT, {
-      pattern: PORT_NAME,
+      pattern: DNS_LABEL,
       minimum: 1,
       maximum: 65535,
     }),
@@ -45,11 +52,17 @@ const targetRef = record(
   ["name"],
 );
 
+const ownership = record({
+  userHeader: { ...header, default: DEFAULT_IDENTITY_HEADERS.user },
+  groupsHeader: { ...header, default: DEFAULT_IDENTITY_HEADERS.groups },
+  allowPublic: about("Lets an owner open a further port to everyone.", { type: "boolean", default: false }),
+});
+
 const forward = record(
   {
     service: about("A Service in this namespace.", text(PATTERNS.service, 63)),
     port: about("The Service's port, by number or name.", NUMBER_OR_TEXT, {
-      pattern: PORT_NAME,
+      pattern: DNS_LABEL,
       minimum: 1,
       maximum: 65535,
     }),
@@ -63,6 +76,9 @@ const forward = record(
       },
     ),
     signInURL: about("Where a 401 sends a browser, with the way back in rd.", text(PATTERNS.url)),
+    // No default, which would add a field that version 0.1.0 refuses to every stored policy.
+    allowPreflight: about("Lets a CORS preflight pass without auth.", { type: "boolean" }),
+    ownership: about("Admits only a Deployment's owner, and those it is shared with.", ownership),
   },
   ["service", "port"],
 );
@@ -121,6 +137,7 @@ const COLUMNS = [
   { name: "Enforce", type: "boolean", jsonPath: ".spec.enforce" },
   { name: "Accepted", type: "string", jsonPath: `${ACCEPTED}.status` },
   { name: "Reason", type: "string", jsonPath: `${ACCEPTED}.reason` },
+  { name: "Overridden", type: "string", jsonPath: '.status.conditions[?(@.type=="Overridden")].status' },
   { name: "Message", type: "string", jsonPath: `${ACCEPTED}.message`, priority: 1 },
   { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
 ];

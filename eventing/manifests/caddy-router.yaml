@@ -31,6 +31,9 @@ spec:
         - name: Reason
           type: string
           jsonPath: .status.conditions[?(@.type=="Accepted")].reason
+        - name: Overridden
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Overridden")].status
         - name: Message
           type: string
           jsonPath: .status.conditions[?(@.type=="Accepted")].message
@@ -62,6 +65,11 @@ spec:
                         enum:
                           - Deployment
                         default: Deployment
+                      namespace:
+                        description: "Only in POLICY_NAMESPACE: makes an exception to its other policies."
+                        type: string
+                        pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                        maxLength: 63
                       name:
                         type: string
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -129,6 +137,33 @@ spec:
                           type: string
                           pattern: ^https?://[A-Za-z0-9.:-]+([/?][!-"$-~]*)?$
                           maxLength: 2048
+                        allowPreflight:
+                          description: Lets a CORS preflight pass without auth.
+                          type: boolean
+                        ownership:
+                          description: Admits only a Deployment's owner, and those it is shared with.
+                          type: object
+                          properties:
+                            userHeader:
+                              type: string
+                              pattern: ^[A-Za-z][A-Za-z0-9-]{0,127}$
+                              maxLength: 128
+                              x-kubernetes-validations:
+                                - rule: "!self.matches('^(?i)(connection|content-length|transfer-encoding|upgrade)$')"
+                                  message: must not be one of connection, content-length, transfer-encoding, upgrade
+                              default: X-Auth-Request-Email
+                            groupsHeader:
+                              type: string
+                              pattern: ^[A-Za-z][A-Za-z0-9-]{0,127}$
+                              maxLength: 128
+                              x-kubernetes-validations:
+                                - rule: "!self.matches('^(?i)(connection|content-length|transfer-encoding|upgrade)$')"
+                                  message: must not be one of connection, content-length, transfer-encoding, upgrade
+                              default: X-Auth-Request-Groups
+                            allowPublic:
+                              description: Lets an owner open a further port to everyone.
+                              type: boolean
+                              default: false
                       required:
                         - service
                         - port

@@ -1,8 +1,28 @@
 import type { BasicAuth, ForwardAuth, ResolvedForwardAuth } from "../plan/policy.ts";
-import { type CaddyRoute, type Handler, literal, UNPOOLED, VARS, variable } from "./json.ts";
+import {
+  type CaddyRoute,
+  COLUMNS,
+  type Handler,
+  literal,
+  type Matcher,
+  noneOf,
+  setVars,
+  subroute,
+  UNPOOLED,
+  VARS,
+  varIs,
+  variable,
+  when,
+} from "./json.ts";
 
-/** Many servers read `X_User` as `X-User`, so behind forward auth no header with an underscore passes. */
-export const UNDERSCORED = "*_*";
+/** Many servers read `X_User` or `X.User` as `X-User`. These are all the other marks that a header's name may hold. */
+const LOOK_ALIKES = [..."_.!#$%&'*+^`|~"].map((mark) => `*${mark}*`);
+
+/** Behind forward auth, the headers that the Pod gets neither from a visitor nor from the auth service. */
+export function unbelievedHeaders({ copyHeaders, ownership }: ForwardAuth): string[] {
+  const identity = ownership ? [ownership.userHeader, ownership.groupsHeader] : [];
+  return [...LOOK_ALIKES, ...identity.filter((name) => !copyHeaders.map(canonical).includes(canonical(name)))];
+}
 
 const copyVar = (index: number): string => `caddy_router_copy_${index}`;
 
@@ -28,16 +48,36 @@ export const basicAuth = ({ users }: BasicAuth): Handler => ({
   },
 });
 
-/** Asks the auth service. A 2xx goes on to the next handler; any other answer goes back to the client. */
+/** What a browser sends before a cross-origin request. It never has cookies, a body or an upgrade. */
+const PREFLIGHT: Matcher = {
+  method: ["OPTIONS"],
+  header: { Origin: [], "Access-Control-Request-Method": [], Upgrade: null, "Transfer-Encoding": null },
+  ...varIs("{http.request.header.Content-Length}", "", "0"),
+};
+
 export function forwardAuth(auth: ResolvedForwardAuth): Handler {
-  const copies = auth.copyHeaders.map((name, index) => [
-    copyVar(index),
-    `{http.reverse_proxy.header.${canonical(name)}}`,
-  ]);
-  const admit = {
-    match: { status_code: [2] },
-    routes: [{ handle: [{ handler: "vars", ...Object.fromEntries(copies) }] }],
+  const exemptions = [
+    ...(auth.allowPreflight ? [PREFLIGHT] : []),
+    ...(auth.ownership?.allowPublic ? [varIs(COLUMNS.audience, "public")] : []),
+  ];
+  if (exemptions.length === 0) return askAuthService(auth);
+  return subroute(
+    { match: exemptions, handle: [setVars({ [VARS.exempt]: "true" })] },
+    when(noneOf(varIs(VARS.exempt, "true")), askAuthService(auth)),
+  );
+}
+
+const answered = (header: string): string => `{http.reverse_proxy.header.${canonical(header)}}`;
+
+/** A 2xx goes on to the next handler; any other answer goes back to the client. */
+function askAuthService(auth: ResolvedForwardAuth): Handler {
+  const { copyHeaders, ownership } = auth;
+  const kept = {
+    ...Object.fromEntries(copyHeaders.map((name, index) => [copyVar(index), answered(name)])),
+    ...(ownership && { [VARS.user]: answered(ownership.userHeader), [VARS.groups]: answered(ownership.groupsHeader) }),
   };
+  const renewCookies = { handler: "copy_response_headers", include: ["Set-Cookie"] };
+  const admit = { match: { status_code: [2] }, routes: [{ handle: [setVars(kept), renewCookies] }] };
   const signIn = auth.signInURL ? [{ match: { status_code: [401] }, routes: signInRoutes(auth.signInURL) }] : [];
   // Without a "?", Caddy keeps the client's query, where oauth2-proxy looks for its access rules.
   const uri = auth.path.replace(/[{}]/g, encodeURIComponent) + (auth.path.includes("?") ? "" : "?");
@@ -51,10 +91,10 @@ export function forwardAuth(auth: ResolvedForwardAuth): Handler {
         set: {
           "X-Forwarded-Method": ["{http.request.method}"],
           "X-Forwarded-Uri": ["{http.request.uri}"],
-          "X-Workspace-Namespace": [variable(VARS.namespace)],
-          "X-Workspace-Name": [variable(VARS.name)],
+          "X-Workspace-Namespace": [COLUMNS.namespace],
+          "X-Workspace-Name": [COLUMNS.name],
         },
-        delete: ["Connection", "Upgrade", UNDERSCORED, ...auth.copyHeaders],
+        delete: ["Connection", "Upgrade", ...unbelievedHeaders(auth), ...copyHeaders],
         ...withoutCookies(auth.stripCookies),
       },
     },
@@ -68,12 +108,15 @@ export const copiedHeaders = ({ copyHeaders }: ForwardAuth): Array<[string, stri
 
 function signInRoutes(signInURL: string): CaddyRoute[] {
   const location = `${literal(signInURL)}${signInURL.includes("?") ? "&" : "?"}{http.request.uri.query}`;
+  const endedTls = { ...varIs("trusted_proxy", "true"), header: { "X-Forwarded-Proto": ["https"] } };
   return [
+    { handle: [setVars({ [VARS.scheme]: "{http.request.scheme}" })] },
+    when(endedTls, setVars({ [VARS.scheme]: "https" })),
     {
       match: [{ header: { Accept: ["*text/html*"] } }],
       handle: [
         // A rewrite URL-encodes the placeholders in its query, which no placeholder of Caddy 2.10 does.
-        { handler: "rewrite", uri: "?rd={http.request.scheme}%3A%2F%2F{http.request.hostport}{http.request.uri}" },
+        { handler: "rewrite", uri: `?rd=${variable(VARS.scheme)}%3A%2F%2F{http.request.hostport}{http.request.uri}` },
         { handler: "static_response", status_code: 302, headers: { Location: [location] } },
       ],
     },

@@ -1,27 +1,47 @@
 import type { HeaderEdits, Policy } from "../plan/policy.ts";
 import type { RouteConfig } from "../plan/route.ts";
-import { basicAuth, copiedHeaders, forwardAuth, UNDERSCORED, withoutCookies } from "./auth.ts";
-import { type Handler, literal, plainAnswer, VARS, variable } from "./json.ts";
+import { basicAuth, copiedHeaders, forwardAuth, unbelievedHeaders, withoutCookies } from "./auth.ts";
+import { type Handler, literal, noneOf, plainAnswer, subroute, VARS, variable, when } from "./json.ts";
+import { CHECK_OWNERSHIP } from "./ownership.ts";
 import { STARTING_PAGE } from "./starting-page.ts";
 
-/** The handlers for one route config, in the order in which a request meets them. */
-export function handlersFor(config: RouteConfig, streamCloseDelay: string): Handler[] {
-  const { answer, allowCIDRs, auth, maxRequestBody } = config;
-  if (answer === "blocked") return [plainAnswer(503, "This host is closed until its access policy can be applied.")];
-  return [
-    allowCIDRs &&
-      refuseWhen({ not: [{ client_ip: { ranges: allowCIDRs } }] }, 403, "Your address may not use this host."),
-    auth?.basic && basicAuth(auth.basic),
-    auth?.forward && forwardAuth(auth.forward),
-    maxRequestBody && { handler: "request_body", max_size: maxRequestBody },
-    answer === "starting" ? STARTING_PAGE : proxy(config, streamCloseDelay),
-  ].filter((handler): handler is Handler => Boolean(handler));
+export interface HandlerOptions {
+  streamCloseDelay: string;
 }
 
-const refuseWhen = (matcher: Record<string, unknown>, status: number, text: string): Handler => ({
-  handler: "subroute",
-  routes: [{ match: [matcher], handle: [plainAnswer(status, text)] }],
-});
+type Stage = (config: RouteConfig, options: HandlerOptions) => Handler[];
+
+const present = (...handlers: Array<Handler | undefined | false | 0>): Handler[] =>
+  handlers.filter((handler): handler is Handler => Boolean(handler));
+
+const admit: Stage = ({ allowCIDRs, auth }) =>
+  present(
+    allowCIDRs &&
+      subroute(
+        when(noneOf({ client_ip: { ranges: allowCIDRs } }), plainAnswer(403, "Your address may not use this host.")),
+      ),
+    auth?.basic && basicAuth(auth.basic),
+    auth?.forward && forwardAuth(auth.forward),
+  );
+
+const checkOwnership: Stage = ({ auth }) => present(auth?.forward?.ownership && CHECK_OWNERSHIP);
+
+const answer: Stage = (config, { streamCloseDelay }) => {
+  if (config.answer === "blocked")
+    return [plainAnswer(503, "This host is closed until its access policy can be applied.")];
+  if (config.answer === "starting") return [STARTING_PAGE];
+  const { maxRequestBody } = config;
+  return present(
+    maxRequestBody && { handler: "request_body", max_size: maxRequestBody },
+    proxy(config, streamCloseDelay),
+  );
+};
+
+/**
+ * What a request meets, in order. Route configs that agree on a stage share its handlers, so Caddy compiles the
+ * ownership check once at each reload, however many policies there are.
+ */
+export const STAGES: readonly Stage[] = [admit, checkOwnership, answer];
 
 /** No health checks: on a shared proxy, one dead Pod would fail every host. */
 const proxy = (policy: Policy, streamCloseDelay: string): Handler => ({
@@ -48,7 +68,7 @@ function requestEdits({ auth, requestHeaders, stripCookies }: Policy): Edits {
   if (auth?.basic && !replacesCredentials) result.delete.push("Authorization");
   if (auth?.forward) {
     Object.assign(result.set, Object.fromEntries(copiedHeaders(auth.forward)));
-    result.delete.push(UNDERSCORED);
+    result.delete.push(...unbelievedHeaders(auth.forward));
   }
   return { ...result, ...withoutCookies(stripCookies) };
 }

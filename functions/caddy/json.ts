@@ -37,13 +37,42 @@ export const literal = (text: string): string => text.replace(/[{}]/g, "\\$&");
 
 export const variable = (name: string): string => `{http.vars.${name}}`;
 
-/** The request variables that the map sets for the handlers after it. */
+/** The request variables that our handlers set for those after them. */
 export const VARS = {
   upstream: "caddy_router_upstream",
   config: "caddy_router_chain",
-  namespace: "caddy_router_namespace",
-  name: "caddy_router_name",
+  /** From the auth service's answer. */
+  user: "caddy_router_user",
+  groups: "caddy_router_groups",
+  /** Set when the request needs no sign-in. */
+  exempt: "caddy_router_exempt",
+  scheme: "caddy_router_scheme",
 } as const;
+
+/** What the map tells of a host. Each use of one of these placeholders scans the map. */
+export const COLUMNS = {
+  upstream: `{${VARS.upstream}}`,
+  config: `{${VARS.config}}`,
+  namespace: "{caddy_router_namespace}",
+  name: "{caddy_router_name}",
+  owner: "{caddy_router_owner}",
+  users: "{caddy_router_allowed_users}",
+  groups: "{caddy_router_allowed_groups}",
+  audience: "{caddy_router_audience}",
+  origins: "{caddy_router_origins}",
+} as const;
+
+export const subroute = (...routes: CaddyRoute[]): Handler => ({ handler: "subroute", routes });
+
+export const when = (matcher: Matcher, ...handle: Handler[]): CaddyRoute => ({ match: [matcher], handle });
+
+/** Caddy tries them in order, and stops at the first that matches. Within one matcher it keeps no order. */
+export const noneOf = (...matchers: Matcher[]): Matcher => ({ not: matchers });
+
+export const setVars = (values: Record<string, string>): Handler => ({ handler: "vars", ...values });
+
+/** `name` is a variable's, or a placeholder. */
+export const varIs = (name: string, ...values: string[]): Matcher => ({ vars: { [name]: values } });
 
 /**
  * The transport of every proxy that runs before the Pod's. With a pool, a dial can finish after another connection

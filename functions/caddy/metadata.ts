@@ -3,7 +3,13 @@ import type { RouteConfig } from "../plan/route.ts";
 import type { Handler } from "./json.ts";
 
 export const METADATA_ID = "caddy-router:memo";
-const FORMAT = 1;
+
+/**
+ * Version 0.1.0 reads format 1, and would write its configs back without what it does not know. So a route with any
+ * such config is in format 2, of which that version keeps nothing.
+ */
+const formatOf = (configs: readonly RouteConfig[]): number =>
+  configs.some(({ auth }) => auth?.forward?.ownership ?? auth?.forward?.allowPreflight) ? 2 : 1;
 
 /** What we need to know of our own route that its handlers do not tell. */
 export interface RouteMetadata {
@@ -21,12 +27,19 @@ const checksumOf = (text: string): string => createHash("sha256").update(text).d
 /** Caddy rejects unknown fields, so the metadata travels in a `vars` handler that no request reaches. */
 export function renderMetadata({ revision, configs }: RouteMetadata): Handler {
   const state = JSON.stringify({ ...FOR_FIRST_RELEASE, chains: configs });
-  return { "@id": METADATA_ID, handler: "vars", format: FORMAT, revision, state, checksum: checksumOf(state) };
+  return {
+    "@id": METADATA_ID,
+    handler: "vars",
+    format: formatOf(configs),
+    revision,
+    state,
+    checksum: checksumOf(state),
+  };
 }
 
 /** Nothing comes of metadata that was edited by hand. */
 export function parseMetadata(handler: Handler | undefined): RouteMetadata | undefined {
   const { format, revision, state, checksum }: Record<string, unknown> = handler ?? {};
-  if (format !== FORMAT || typeof revision !== "string" || typeof state !== "string") return undefined;
+  if ((format !== 1 && format !== 2) || typeof revision !== "string" || typeof state !== "string") return undefined;
   return checksum === checksumOf(state) ? { revision, configs: JSON.parse(state).chains } : undefined;
 }

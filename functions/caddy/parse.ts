@@ -1,6 +1,7 @@
 import { isUpstream } from "../plan/addresses.ts";
 import { isHost } from "../plan/names.ts";
 import { deploymentOf, type Route, type RouteConfig, type Routes } from "../plan/route.ts";
+import { accessIn } from "./columns.ts";
 import type { CaddyRoute } from "./json.ts";
 import { METADATA_ID, parseMetadata } from "./metadata.ts";
 import type { Mapping } from "./render.ts";
@@ -13,20 +14,29 @@ export function parseRoute(ours: CaddyRoute | undefined): { routes: Routes; revi
   const { configs = [] } = parseMetadata(handler) ?? {};
 
   const byHost = new Map<string, Route>();
-  for (const mapping of handlers.flatMap(({ mappings }) => (mappings ?? []) as Array<Partial<Mapping>>)) {
-    const route = parseMapping(mapping, configs);
-    if (route) byHost.set(route.host, route);
+  for (const { mappings = [], destinations } of handlers) {
+    for (const mapping of mappings as Array<Partial<Mapping>>) {
+      const route = parseMapping(mapping, destinations as string[], configs);
+      if (route) byHost.set(route.host, route);
+    }
   }
   const routes = new Map([...byHost.values()].map((route) => [route.id, route]));
   return { routes, revision: handler?.revision?.toString() };
 }
 
-function parseMapping(mapping: Partial<Mapping>, configs: readonly RouteConfig[]): Route | undefined {
+function parseMapping(
+  mapping: Partial<Mapping>,
+  columns: readonly string[],
+  configs: readonly RouteConfig[],
+): Route | undefined {
   const { "@id": id = "", input = "", outputs: [upstream, index] = [] } = mapping;
   const host = input.replace(/^\.+/, "");
   const deployment = deploymentOf(id);
   const config = configs[Number(index)];
   if (!deployment || !config || !isHost(host) || typeof upstream !== "string") return undefined;
-  const sound = config.answer === "proxy" ? isUpstream(upstream) : upstream === "";
-  return sound ? { id, host, deployment, upstream, config } : undefined;
+  if (config.answer === "proxy" ? !isUpstream(upstream) : upstream !== "") return undefined;
+  const route = { id, host, deployment, upstream, config };
+  if (!config.auth?.forward?.ownership) return route;
+  const access = accessIn((placeholder) => String(mapping.outputs?.[columns.indexOf(placeholder)] ?? ""));
+  return access && { ...route, access };
 }

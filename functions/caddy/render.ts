@@ -1,7 +1,21 @@
-import { compare, nameOf, namespaceOf } from "../plan/model.ts";
+import { compare } from "../plan/model.ts";
 import { type Route, type RouteConfig, type Routes, textOf } from "../plan/route.ts";
-import { handlersFor } from "./handlers.ts";
-import { type CaddyRoute, type Handler, type Matcher, plainAnswer, ROUTE_ID, VARS } from "./json.ts";
+import { type Column, columnsFor } from "./columns.ts";
+import { dispatch, split } from "./dispatch.ts";
+import { type HandlerOptions, STAGES } from "./handlers.ts";
+import {
+  type CaddyRoute,
+  COLUMNS,
+  type Handler,
+  type Matcher,
+  plainAnswer,
+  ROUTE_ID,
+  setVars,
+  subroute,
+  VARS,
+  varIs,
+  when,
+} from "./json.ts";
 import { renderMetadata } from "./metadata.ts";
 
 /** Matched as a header, not as a host, so that Caddy orders no certificate for it. */
@@ -11,9 +25,7 @@ export const READY_HOST = "ready.caddy-router.invalid";
 const SPLIT_ABOVE = 1_250;
 const PART_SIZE = 625;
 
-export interface RenderOptions {
-  streamCloseDelay: string;
-}
+export type RenderOptions = HandlerOptions;
 
 export interface Mapping {
   "@id": string;
@@ -21,58 +33,38 @@ export interface Mapping {
   outputs: string[];
 }
 
-/** What the maps tell of a host: the request variable to set, and its value for each route. */
-type Column = [name: string, outputOf: (route: Route) => string];
-
-const IDENTITY: Column[] = [
-  [VARS.namespace, ({ deployment }) => namespaceOf(deployment)],
-  [VARS.name, ({ deployment }) => nameOf(deployment)],
-];
-
 /** Our one route: it looks up the host's upstream and route config, and then runs that config's handlers. */
-export function renderRoute(byId: Routes, revision: string, { streamCloseDelay }: RenderOptions): CaddyRoute {
+export function renderRoute(byId: Routes, revision: string, options: RenderOptions): CaddyRoute {
   const routes = [...byId.values()].sort((a, b) => compare(a.host, b.host));
   const { configs, indexOf } = distinctConfigs(routes);
-  const columns: Column[] = [
-    [VARS.upstream, ({ upstream }) => upstream],
-    [VARS.config, indexOf],
-    ...(configs.some(({ auth }) => auth?.forward) ? IDENTITY : []),
-  ];
+  const columns = columnsFor(routes, indexOf);
   const depth = depthOf(routes);
   const lookUp = (part: Route[]): Handler[] => (part.length > 0 ? renderLookup(part, columns, depth) : []);
-  const parts = routes.length > SPLIT_ABOVE ? split(routes.toSorted((a, b) => compare(indexOf(a), indexOf(b)))) : [];
+  const byConfig = (): Route[] => routes.toSorted((a, b) => compare(indexOf(a), indexOf(b)));
+  const parts = routes.length > SPLIT_ABOVE ? split(byConfig(), Math.ceil(routes.length / PART_SIZE)) : [];
+  const proxying = configs.flatMap(({ answer }, index) => (answer === "proxy" ? [String(index)] : []));
 
   const steps: CaddyRoute[] = [
-    ...parts.map((part) => ({ match: [hostsOf(part)], handle: lookUp(part) })),
-    ...configs.map((config, index) => ({
-      match: [{ vars: { [VARS.config]: [String(index)] }, ...(config.answer === "proxy" && HAS_UPSTREAM) }],
-      handle: handlersFor(config, streamCloseDelay),
-    })),
-    { match: [READY], handle: [plainAnswer(200, "ready")] },
-    {
-      handle: [plainAnswer(404, "Nothing is running at this host."), renderMetadata({ revision, configs })],
-    },
+    when(READY, plainAnswer(200, "ready")),
+    ...parts.map((part) => when(hostsOf(part), ...lookUp(part))),
+    when(varIs(VARS.upstream, ""), subroute(when(varIs(VARS.config, "", ...proxying), NOT_FOUND))),
+    ...STAGES.flatMap((stage) => dispatch(configs.map((config) => stage(config, options)))),
+    { handle: [NOT_FOUND, renderMetadata({ revision, configs })] },
   ];
   return {
     "@id": ROUTE_ID,
     // Automatic HTTPS only sees hosts in a top-level matcher.
     match: [hostsOf(routes), READY],
     // A single map sits outside the subroute, because Caddy decodes its JSON once per level of nesting.
-    handle: [...(parts.length > 0 ? [] : lookUp(routes)), { handler: "subroute", routes: steps }],
+    handle: [...(parts.length > 0 ? [] : lookUp(routes)), subroute(...steps)],
     terminal: true,
   };
 }
 
 const READY: Matcher = { header: { Host: [READY_HOST] } };
-const HAS_UPSTREAM: Matcher = { not: [{ vars: { [VARS.upstream]: [""] } }] };
+const NOT_FOUND = plainAnswer(404, "Nothing is running at this host.");
 
 const hostsOf = (routes: readonly Route[]): Matcher => ({ host: routes.map(({ host }) => host) });
-
-function split(routes: Route[]): Route[][] {
-  const count = Math.ceil(routes.length / PART_SIZE);
-  const boundary = (index: number): number => Math.floor((index * routes.length) / count);
-  return Array.from({ length: count }, (_, index) => routes.slice(boundary(index), boundary(index + 1)));
-}
 
 function labelsIn(host: string): number {
   let count = 1;
@@ -96,14 +88,14 @@ function renderLookup(routes: Route[], columns: Column[], depth: number): Handle
       outputs: columns.map(([, outputOf]) => outputOf(route)),
     }),
   );
-  const values = Object.fromEntries(columns.map(([name]) => [name, `{${name}}`]));
-  const destinations = Object.values(values);
   // Each value costs a scan of its own, so a config that all these hosts proxy with is set without one.
   const [config, ...others] = new Set(mappings.map(({ outputs: [upstream, config] }) => upstream && config));
-  if (config && others.length === 0) values[VARS.config] = config;
   return [
-    { handler: "map", source: labels.join("."), destinations, mappings },
-    { handler: "vars", ...values },
+    { handler: "map", source: labels.join("."), destinations: columns.map(([placeholder]) => placeholder), mappings },
+    setVars({
+      [VARS.upstream]: COLUMNS.upstream,
+      [VARS.config]: config && others.length === 0 ? config : COLUMNS.config,
+    }),
   ];
 }
 

@@ -1,3 +1,4 @@
+import type { Access } from "../plan/access.ts";
 import type { EffectivePolicy, Origin } from "../plan/merge.ts";
 import { nameOf, namespaceOf } from "../plan/model.ts";
 import { REASONS, type Refusal } from "../plan/reasons.ts";
@@ -14,6 +15,9 @@ export interface HostReport {
   /** `Routed`, or a reason. */
   state: string;
   replicas: Record<string, Presence>;
+  /** Who may enter, in words. Absent when the host has no route. */
+  who?: string;
+  access?: Access;
   policy: Array<Origin & { setting: string; value: unknown }>;
 }
 
@@ -51,6 +55,8 @@ function resultReport(result: Result, presenceOf: PresenceOf): DeploymentReport 
       upstream: route?.upstream ?? "",
       state: refusal?.reason ?? "Routed",
       replicas: presenceOf(claim.id),
+      who: route && whoMayEnter(route),
+      access: route?.access,
       policy: effective ? settingsIn(effective) : [],
     })),
     problems: refusalsOf(result).map((refusal) => ({ ...refusal, fix: REASONS[refusal.reason].fix })),
@@ -69,4 +75,16 @@ function settingsIn({ policy, origins }: EffectivePolicy): HostReport["policy"] 
   const auth = basic ? { basic: { users: basic.users.map(({ name }) => name) } } : forward ? { forward } : "none";
   const values: Record<string, unknown> = { ...policy, auth };
   return Object.entries(origins).map(([setting, origin]) => ({ setting, value: values[setting], ...origin }));
+}
+
+function whoMayEnter({ config: { answer, auth, allowCIDRs }, access }: Route): string {
+  const from = allowCIDRs ? `, from ${allowCIDRs.join(", ")}` : "";
+  if (answer === "blocked") return "nobody";
+  if (auth?.basic) return `the users ${auth.basic.users.map(({ name }) => name).join(", ")}, by password${from}`;
+  if (!auth?.forward || access?.audience === "public") return `anyone${from}`;
+  if (!access) return `anyone whom the auth service admits${from}`;
+  if (access.audience === "signed-in") return `anyone who is signed in${from}`;
+  return (
+    [`${access.owner} (owner)`, ...access.users, ...access.groups.map((name) => `group:${name}`)].join(", ") + from
+  );
 }

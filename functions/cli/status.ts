@@ -67,10 +67,11 @@ function overview(deployments: readonly DeploymentReport[], replicas: readonly s
 }
 
 function detail(deployment: DeploymentReport): string {
-  const hostRows = ({ host, upstream, state, replicas, policy }: HostReport): string[][] => [
+  const hostRows = ({ host, upstream, state, replicas, who, policy }: HostReport): string[][] => [
     ["Host:", host],
     ["  State:", paintState(state)],
     ["  Upstream:", upstream || "-"],
+    ...(who ? [["  Who:", who]] : []),
     ...Object.entries(replicas).map(([replica, presence]) => ["  Caddy:", `${paintPresence(presence)} on ${replica}`]),
     ...policy.map(({ setting, value, policy: from, level, enforced }) => [
       `  ${setting}:`,

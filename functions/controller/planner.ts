@@ -2,7 +2,7 @@ import type { ClusterCache } from "../kube/cache.ts";
 import type { Rules } from "../plan/model.ts";
 import { type Plan, plan } from "../plan/plan.ts";
 import { routesOf } from "../plan/result.ts";
-import { diff, type Route, type Routes } from "../plan/route.ts";
+import { diff, guardOf, type Route, type Routes } from "../plan/route.ts";
 import type { Metrics } from "../runtime/metrics.ts";
 import { sharedCall } from "../runtime/shared-call.ts";
 import type { Pacer } from "./pacer.ts";
@@ -71,6 +71,6 @@ export class Planner {
 function exposesPod(route: Route, before: Route | undefined): boolean {
   if (route === before || !route.upstream) return false;
   if (before?.upstream !== route.upstream || before.host !== route.host) return true;
-  const guardOf = ({ config: { auth, allowCIDRs } }: Route): string => JSON.stringify([auth ?? {}, allowCIDRs ?? []]);
-  return guardOf(before) !== "[{},[]]" && guardOf(before) !== guardOf(route);
+  const isGuarded = Boolean(before.config.auth?.basic ?? before.config.auth?.forward ?? before.config.allowCIDRs);
+  return isGuarded && guardOf(before) !== guardOf(route);
 }

@@ -1,19 +1,19 @@
 import { isDeepStrictEqual } from "node:util";
 import { hasStatus, type KubeClient } from "../kube/client.ts";
 import {
-  acceptanceIsCurrent,
+  policyStatusIsCurrent,
   recordEvent,
   type Status,
   statusIsCurrent,
   statusOf,
   warningFor,
-  writeAcceptance,
+  writePolicyStatus,
   writeStatus,
 } from "../kube/status.ts";
 import { WRITTEN } from "../plan/annotations.ts";
 import { type Deployment, keyOf, type Stored } from "../plan/model.ts";
 import type { Plan } from "../plan/plan.ts";
-import type { JudgedPolicy } from "../plan/policy.ts";
+import type { PolicyStatus } from "../plan/policy-status.ts";
 import { REASONS } from "../plan/reasons.ts";
 import type { Result } from "../plan/result.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -52,7 +52,8 @@ export class StatusWriter {
   readonly #progress = new Condition();
   /** What was last settled for each state of an object, so that no write is made twice while the cache lags. */
   #reported = new WeakMap<Deployment, Result>();
-  /** The lists of results and the policies that have been gone through. */
+  #reportedPolicies = new WeakMap<Stored, PolicyStatus["conditions"]>();
+  /** The lists of results that have been gone through. */
   #seen = new WeakSet<object>();
 
   constructor(dependencies: StatusDependencies) {
@@ -72,6 +73,7 @@ export class StatusWriter {
   /** Has the next report try again what was refused for good. */
   forget(): void {
     this.#reported = new WeakMap();
+    this.#reportedPolicies = new WeakMap();
     this.#seen = new WeakSet();
   }
 
@@ -95,11 +97,12 @@ export class StatusWriter {
     else this.#add({ object: deployment, write, delayMs: isNew ? NO_READY_POD_DELAY_MS : 0 });
   }
 
-  #reportPolicy(policy: JudgedPolicy): void {
-    if (this.#seen.has(policy)) return;
-    this.#seen.add(policy);
-    if (acceptanceIsCurrent(policy)) this.#latest.delete(policy.source.uid);
-    else this.#add({ object: policy.source, write: () => writeAcceptance(this.#dependencies.kube, policy) });
+  #reportPolicy(status: PolicyStatus): void {
+    const { source, conditions } = status;
+    if (isDeepStrictEqual(this.#reportedPolicies.get(source), conditions)) return;
+    this.#reportedPolicies.set(source, conditions);
+    if (policyStatusIsCurrent(status)) this.#latest.delete(source.uid);
+    else this.#add({ object: source, write: () => writePolicyStatus(this.#dependencies.kube, status) });
   }
 
   #add(job: Job): void {

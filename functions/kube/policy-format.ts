@@ -30,3 +30,6 @@ export const PATTERNS = {
 export const FRAMING_HEADERS: readonly string[] = ["connection", "content-length", "transfer-encoding", "upgrade"];
 
 export const DEFAULT_STRIP_COOKIES: readonly string[] = ["_oauth2_proxy*"];
+
+/** Where oauth2-proxy puts them. */
+export const DEFAULT_IDENTITY_HEADERS = { user: "X-Auth-Request-Email", groups: "X-Auth-Request-Groups" } as const;

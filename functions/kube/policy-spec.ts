@@ -1,13 +1,13 @@
 import * as v from "valibot";
 import { isCidr } from "../plan/addresses.ts";
 import { parsePort } from "../plan/names.ts";
-import type { Acceptance, PolicySpec, RoutePolicy } from "../plan/policy.ts";
+import type { PolicyCondition, PolicySpec, RoutePolicy } from "../plan/policy.ts";
 import { type HasMetadata, toStored } from "./objects.ts";
-import { DEFAULT_STRIP_COOKIES, FRAMING_HEADERS, MAX, PATTERNS } from "./policy-format.ts";
+import { DEFAULT_IDENTITY_HEADERS, DEFAULT_STRIP_COOKIES, FRAMING_HEADERS, MAX, PATTERNS } from "./policy-format.ts";
 
 export interface RawPolicy extends HasMetadata {
   spec?: { targetRefs?: unknown };
-  status?: { conditions?: Array<Acceptance & { type: string }> };
+  status?: { conditions?: PolicyCondition[] };
 }
 
 type Schema<T> = v.GenericSchema<unknown, T>;
@@ -58,6 +58,18 @@ const bytes = v.pipe(
   v.minValue(1, "must be at least one byte"),
 );
 
+const ownership = v.pipe(
+  v.strictObject({
+    userHeader: v.optional(header, DEFAULT_IDENTITY_HEADERS.user),
+    groupsHeader: v.optional(header, DEFAULT_IDENTITY_HEADERS.groups),
+    allowPublic: v.optional(v.boolean(), false),
+  }),
+  v.check(
+    ({ userHeader, groupsHeader }) => userHeader.toLowerCase() !== groupsHeader.toLowerCase(),
+    "must have different headers for the user and the groups",
+  ),
+);
+
 const forward = v.strictObject({
   service: text(PATTERNS.service, "the name of a Service"),
   port,
@@ -67,6 +79,8 @@ const forward = v.strictObject({
     ...DEFAULT_STRIP_COOKIES,
   ]),
   signInURL: v.optional(text(PATTERNS.url, "an http or https URL")),
+  allowPreflight: v.optional(v.boolean()),
+  ownership: v.optional(ownership),
 });
 
 const user = v.strictObject({
@@ -85,13 +99,16 @@ const basic = v.strictObject({
   ),
 });
 
+const objectName = v.pipe(v.string(), v.trim(), v.toLowerCase(), v.nonEmpty());
+
 const targets = v.optional(
   v.pipe(
     listOf(
       v.strictObject({
         group: v.optional(v.literal("apps")),
         kind: v.optional(v.literal("Deployment")),
-        name: v.pipe(v.string(), v.trim(), v.toLowerCase(), v.nonEmpty()),
+        namespace: v.optional(objectName),
+        name: objectName,
         sectionName: v.optional(port),
       }),
       MAX.targets,
@@ -137,8 +154,10 @@ export function toPolicy(raw: RawPolicy): RoutePolicy {
   return {
     ...toStored(raw),
     generation: raw.metadata?.generation ?? 0,
-    targets: refs.success ? refs.output?.map(({ name, sectionName }) => ({ name, port: sectionName })) : undefined,
+    targets: refs.success
+      ? refs.output?.map(({ namespace, name, sectionName }) => ({ namespace, name, port: sectionName }))
+      : undefined,
     spec: parseSpec(raw.spec),
-    accepted: raw.status?.conditions?.find(({ type }) => type === "Accepted"),
+    conditions: raw.status?.conditions ?? [],
   };
 }

@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import { WRITTEN } from "../plan/annotations.ts";
 import type { Deployment, Stored } from "../plan/model.ts";
-import { acceptanceOf, type JudgedPolicy } from "../plan/policy.ts";
+import type { PolicyStatus } from "../plan/policy-status.ts";
 import { REASONS, type Refusal } from "../plan/reasons.ts";
 import { liveRoute, type Result, refusalsOf } from "../plan/result.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
@@ -80,18 +81,20 @@ export const warningFor = ({ reason, message }: Refusal): KubeEvent => ({
   message: `${message} ${REASONS[reason].fix}`,
 });
 
-export function acceptanceIsCurrent(policy: JudgedPolicy): boolean {
-  const stored: Record<string, unknown> = { ...policy.source.accepted };
-  return Object.entries(acceptanceOf(policy)).every(([field, value]) => stored[field] === value);
-}
+export const policyStatusIsCurrent = ({ source, conditions }: PolicyStatus): boolean =>
+  isDeepStrictEqual(
+    conditions,
+    source.conditions.map(({ lastTransitionTime: _, ...condition }) => condition),
+  );
 
-export async function writeAcceptance(kube: KubeClient, policy: JudgedPolicy): Promise<void> {
-  const { namespace, name, uid, accepted } = policy.source;
-  const condition = acceptanceOf(policy);
-  const lastTransitionTime =
-    accepted?.status === condition.status ? accepted.lastTransitionTime : new Date().toISOString();
+export async function writePolicyStatus(kube: KubeClient, { source, conditions }: PolicyStatus): Promise<void> {
+  const { namespace, name, uid } = source;
+  const dated = conditions.map((condition) => {
+    const stored = source.conditions.find(({ type, status }) => type === condition.type && status === condition.status);
+    return { ...condition, lastTransitionTime: stored?.lastTransitionTime ?? new Date().toISOString() };
+  });
   await kube.patch(`${pathOf(RESOURCES.policies, namespace, name)}/status`, {
     metadata: { uid },
-    status: { conditions: [{ type: "Accepted", ...condition, lastTransitionTime }] },
+    status: { conditions: dated },
   });
 }

@@ -10,6 +10,8 @@ export const READ = {
   service: "gitspace.caddy.service",
   ports: "gitspace.caddy.ports",
   hosts: "gitspace.caddy.hosts",
+  owner: "gitspace.caddy.owner",
+  share: "gitspace.caddy.share",
 } as const;
 
 /** What we write. */

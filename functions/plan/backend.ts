@@ -12,7 +12,7 @@ import {
 } from "./model.ts";
 import { isDnsLabel, type PortRef, parseBoolean, parsePort } from "./names.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
-import { servicePort, usableService } from "./services.ts";
+import { selectsPodsOf, servicePort, usableService } from "./services.ts";
 
 /** A Deployment, the Pods that it owns, and in service mode its Service, if that exists. */
 export interface Workload {
@@ -82,7 +82,7 @@ function hostNetwork({ deployment, pods }: Workload): Refusal | undefined {
 
 type Target = Omit<Backend, "mainPort">;
 
-const containerPort = (ports: NamedPorts, ref: PortRef): number | undefined =>
+export const containerPort = (ports: NamedPorts, ref: PortRef): number | undefined =>
   typeof ref === "number" ? ref : ports.find(({ name }) => name === ref)?.port;
 
 function viaPod({ deployment, pods }: Workload, rules: Rules): Target | Refusal {
@@ -104,7 +104,7 @@ function viaService({ deployment, pods, service: named }: Workload, rules: Rules
   }
   const service = usableService(key, named, rules);
   if (isRefusal(service)) return service;
-  if (!Object.entries(service.selector).every(([label, value]) => deployment.template.labels[label] === value)) {
+  if (!selectsPodsOf(service, deployment)) {
     return refuse("ServiceRefused", `Service ${key} does not select this Deployment's Pods.`);
   }
   const inContainer = (ref: PortRef): PortRef => containerPort(deployment.template.ports, ref) ?? ref;

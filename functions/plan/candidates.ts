@@ -1,29 +1,41 @@
+import { type Access, accessTo, type Sharing, sharingOf } from "./access.ts";
 import { joinAddress } from "./addresses.ts";
-import { type Backend, backendOf, type Workload } from "./backend.ts";
+import { type Backend, backendOf, containerPort, type Workload } from "./backend.ts";
 import { abstention, type Claim, claimsOf } from "./claims.ts";
-import { mergePolicies, type PoliciesInReach } from "./merge.ts";
+import type { Target } from "./login.ts";
+import { type EffectivePolicy, mergePolicies, type PoliciesInReach } from "./merge.ts";
 import { keyOf, type Rules } from "./model.ts";
 import type { PortRef } from "./names.ts";
-import { isRefusal, quote, refuse } from "./reasons.ts";
+import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import type { HostResult, Result } from "./result.ts";
 import type { Route, RouteConfig } from "./route.ts";
 
 const NO_READY_POD = refuse("NoReadyPod", "The Deployment has no Ready Pod.");
 const POLICY_UNREADABLE = refuse("PolicyUnreadable", "RoutePolicies cannot be read, so nothing new is published.");
 
-/** What a Deployment would get if nobody else claimed its hosts. `policies` is absent when they cannot be read. */
-export function candidateFor(workload: Workload, policies: PoliciesInReach | undefined, rules: Rules): Result {
-  const { deployment } = workload;
-  const { claims, refusals } = claimsOf(deployment, rules);
-  if (claims.length === 0) return { deployment, hosts: [], refusals };
-  const backend = abstention(deployment) ?? backendOf(workload, rules);
-  const hosts = claims.map((claim) =>
-    isRefusal(backend) ? { claim, refusal: backend } : hostCandidate(claim, backend, policies),
-  );
-  return { deployment, hosts, refusals };
+export interface CandidateInputs extends Workload {
+  /** Absent when they cannot be read. */
+  policies: PoliciesInReach | undefined;
+  loginHosts: readonly string[];
 }
 
-function hostCandidate(claim: Claim, backend: Backend, policies: PoliciesInReach | undefined): HostResult {
+/** What a Deployment would get if nobody else claimed its hosts. */
+export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
+  const { deployment, policies, loginHosts } = inputs;
+  const { claims, refusals } = claimsOf(deployment, rules, loginHosts);
+  if (claims.length === 0) return { deployment, hosts: [], refusals };
+  const backend = abstention(deployment) ?? backendOf(inputs, rules);
+  if (isRefusal(backend)) return { deployment, hosts: claims.map((claim) => ({ claim, refusal: backend })), refusals };
+  const sharing = sharingOf(deployment, claims, backend);
+  return { deployment, hosts: claims.map((claim) => hostCandidate(claim, backend, sharing, policies)), refusals };
+}
+
+function hostCandidate(
+  claim: Claim,
+  backend: Backend,
+  sharing: Sharing | Refusal,
+  policies: PoliciesInReach | undefined,
+): HostResult {
   const ref = claim.port ?? backend.mainPort;
   const port = backend.resolve(ref);
   if (port === undefined) {
@@ -31,20 +43,42 @@ function hostCandidate(claim: Claim, backend: Backend, policies: PoliciesInReach
     return { claim, refusal };
   }
   const upstream = backend.address === undefined ? "" : joinAddress(backend.address, port.dial);
-  if (!policies) return { claim, withheldUpstream: upstream, refusal: upstream ? POLICY_UNREADABLE : NO_READY_POD };
+  if (!policies) {
+    const access = isRefusal(sharing) ? undefined : accessTo(port.reaches, sharing, true).access;
+    return { claim, withheld: { upstream, access }, refusal: upstream ? POLICY_UNREADABLE : NO_READY_POD };
+  }
 
-  const isThisPort = (other: PortRef): boolean | undefined => {
-    const found = backend.resolve(other);
-    return found && found.reaches === port.reaches;
-  };
-  const effective = mergePolicies(claim.deployment, isThisPort, policies);
-  if (isRefusal(effective)) return { claim, route: routeFor(claim, "", { answer: "blocked" }), refusal: effective };
-
-  const { startingPage, ...policy } = effective.policy;
-  if (upstream) return { claim, effective, route: routeFor(claim, upstream, { answer: "proxy", ...policy }) };
-  const route = startingPage ? routeFor(claim, "", { answer: "starting", ...policy }) : undefined;
-  return { claim, effective, route, refusal: NO_READY_POD };
+  const effective = mergePolicies(targetOf(claim, backend, port.reaches), policies);
+  if (isRefusal(effective)) return blocked(claim, effective);
+  const ownership = effective.policy.auth?.forward?.ownership;
+  if (!ownership) return routed(claim, upstream, effective);
+  if (isRefusal(sharing)) return { ...blocked(claim, sharing), effective };
+  const { access, problems } = accessTo(port.reaches, sharing, ownership.allowPublic);
+  return { ...routed(claim, upstream, effective, access), problems };
 }
+
+function routed(claim: Claim, upstream: string, effective: EffectivePolicy, access?: Access): HostResult {
+  const { startingPage, ...policy } = effective.policy;
+  const route = { ...routeFor(claim, upstream, { answer: upstream ? "proxy" : "starting", ...policy }), access };
+  if (upstream) return { claim, effective, route };
+  return { claim, effective, route: startingPage ? route : undefined, refusal: NO_READY_POD };
+}
+
+const targetOf = ({ deployment, host }: Claim, backend: Backend, reaches: PortRef): Target => ({
+  deployment,
+  host,
+  isThisPort(ref) {
+    const found = backend.resolve(ref);
+    return found && found.reaches === reaches;
+  },
+  isContainerPort: (ref) => containerPort(deployment.template.ports, ref) === reaches,
+});
+
+const blocked = (claim: Claim, refusal: Refusal): HostResult => ({
+  claim,
+  route: routeFor(claim, "", { answer: "blocked" }),
+  refusal,
+});
 
 const routeFor = ({ id, host, deployment }: Claim, upstream: string, config: RouteConfig): Route => ({
   id,

@@ -15,6 +15,8 @@ export interface Claim {
   main: boolean;
   /** Absent for the main port. */
   port?: PortRef;
+  /** Everyone's sign-in depends on it. */
+  login?: boolean;
 }
 
 export interface Claims {
@@ -25,9 +27,12 @@ export interface Claims {
 
 /** The one place where a tie between two claims on a host is broken. */
 export const strongerFirst = (a: Claim, b: Claim): number =>
-  Number(b.main) - Number(a.main) || olderFirst(a.deployment, b.deployment);
+  Number(b.login ?? false) - Number(a.login ?? false) ||
+  Number(b.main) - Number(a.main) ||
+  olderFirst(a.deployment, b.deployment);
 
-export function claimsOf(deployment: Deployment, rules: Rules): Claims {
+/** `loginHosts` are those at which the policies of POLICY_NAMESPACE have visitors sign in with this Deployment. */
+export function claimsOf(deployment: Deployment, rules: Rules, loginHosts: readonly string[] = []): Claims {
   const host = exclusion(deployment, rules) ?? templatedHost(deployment, "", rules);
   const abstains = abstention(deployment);
   if (isRefusal(host)) return { claims: [], refusals: [host.reason === "InvalidHost" ? (abstains ?? host) : host] };
@@ -37,7 +42,10 @@ export function claimsOf(deployment: Deployment, rules: Rules): Claims {
     if (isRefusal(further)) result.refusals.push(further);
     else if (!result.claims.some((claim) => claim.host === further.host)) result.claims.push(further);
   }
-  return result;
+  if (!result.claims.some((claim) => loginHosts.includes(claim.host))) return result;
+  // A further host falls with the main one, so the main one wins too.
+  const claims = result.claims.map((claim) => ({ ...claim, login: claim.main || loginHosts.includes(claim.host) }));
+  return { ...result, claims };
 }
 
 function exclusion(deployment: Deployment, rules: Rules): Refusal | undefined {

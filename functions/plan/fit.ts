@@ -65,15 +65,16 @@ const lostBefore = ({ host, deployment: { annotations } }: Claim): Refusal | und
     ? refuse("HostConflict", `${host} may belong to a Deployment in a namespace that cannot be read.`)
     : undefined;
 
-/** While policies cannot be read, a route stays as it is for as long as its address is right. */
+/** While policies cannot be read, a route keeps its config for as long as its address is right. Its owner may change. */
 function withHeldAuth(result: Result, held: Routes): Result {
-  if (result.hosts.every(({ withheldUpstream }) => withheldUpstream === undefined)) return result;
+  if (!result.hosts.some(({ withheld }) => withheld)) return result;
   const hosts = result.hosts.map((host): HostResult => {
-    const { claim, withheldUpstream } = host;
-    const route = held.get(claim.id);
-    if (withheldUpstream === undefined || route?.host !== claim.host) return host;
+    const { claim, withheld } = host;
+    const old = held.get(claim.id);
+    if (!withheld || old?.host !== claim.host || (old.access && !withheld.access)) return host;
+    const route = old.access ? { ...old, access: withheld.access } : old;
     if (route.upstream === "") return { ...host, route };
-    return route.upstream === withheldUpstream ? { claim, route } : host;
+    return route.upstream === withheld.upstream ? { claim, route } : host;
   });
   return { ...result, hosts };
 }

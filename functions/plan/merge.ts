@@ -1,6 +1,13 @@
-import { type Key, keyOf, type Named } from "./model.ts";
-import type { PortRef } from "./names.ts";
-import { authServiceKeyOf, forwardAuthOf, type HeaderEdits, type JudgedPolicy, type Policy } from "./policy.ts";
+import { isAuthBackend, isLoginHost, type Target } from "./login.ts";
+import { type Key, keyOf } from "./model.ts";
+import {
+  authServiceKeyOf,
+  forwardAuthOf,
+  type HeaderEdits,
+  type JudgedPolicy,
+  type Policy,
+  type TargetRef,
+} from "./policy.ts";
 import { type Refusal, refuse } from "./reasons.ts";
 
 const FIELDS = ["auth", "allowCIDRs", "requestHeaders", "responseHeaders", "maxRequestBody", "startingPage"] as const;
@@ -27,19 +34,15 @@ export interface Origin {
 export interface EffectivePolicy {
   policy: Policy;
   origins: Partial<Record<Field, Origin>>;
+  /** Each field that a policy sets and another decides. */
+  losses: Array<{ loser: Key; field: Field; winner: Key }>;
 }
 
-/** Nothing when the Deployment has no such port. */
-type IsThisPort = (ref: PortRef) => boolean | undefined;
 type Attached = JudgedPolicy & { level: Level };
 
-/** Merges the policies on one port of a Deployment. One that cannot be applied refuses the whole route. */
-export function mergePolicies(
-  target: Named,
-  isThisPort: IsThisPort,
-  reach: PoliciesInReach,
-): EffectivePolicy | Refusal {
-  const attached = attachedTo(target, isThisPort, reach);
+/** Merges the policies on one host of a Deployment. One that cannot be applied refuses the whole route. */
+export function mergePolicies(target: Target, reach: PoliciesInReach): EffectivePolicy | Refusal {
+  const attached = attachedTo(target, reach);
   const broken = attached.find(({ problem }) => problem);
   if (broken) {
     return refuse(
@@ -49,10 +52,8 @@ export function mergePolicies(
   }
 
   // Or a renamed port would shed its auth.
-  const astray = [...reach.cluster, ...reach.local].find(({ source }) =>
-    source.targets?.some(
-      ({ name, port }) => name === target.name && port !== undefined && isThisPort(port) === undefined,
-    ),
+  const astray = [...reach.cluster, ...reach.local].find((policy) =>
+    refsTo(target, policy).some(({ port }) => port !== undefined && target.isThisPort(port) === undefined),
   );
   if (astray) {
     return refuse(
@@ -61,12 +62,14 @@ export function mergePolicies(
     );
   }
 
-  const { policy, origins }: EffectivePolicy = { policy: {}, origins: {} };
+  const { policy, origins, losses }: EffectivePolicy = { policy: {}, origins: {}, losses: [] };
   for (const field of FIELDS) {
     const winner = winnerOf(field, attached);
     if (!winner) continue;
     Object.assign(policy, { [field]: winner.settings[field] });
     origins[field] = { policy: keyOf(winner.source), level: winner.level, enforced: winner.enforce };
+    const losers = attached.filter(({ source, settings }) => source !== winner.source && settings[field] !== undefined);
+    losses.push(...losers.map(({ source }) => ({ loser: keyOf(source), field, winner: keyOf(winner.source) })));
   }
   const identity = policy.auth?.forward?.copyHeaders;
   if (identity && policy.requestHeaders) policy.requestHeaders = without(policy.requestHeaders, identity);
@@ -79,26 +82,42 @@ export function mergePolicies(
   const wider = origins.auth?.level === "cluster" ? [] : loginCookies(target, reach.cluster);
   if (policy.auth?.forward && wider.length > 0)
     policy.auth = { forward: { ...policy.auth.forward, stripCookies: wider } };
-  return { policy, origins };
+  return { policy, origins, losses };
 }
 
-function attachedTo(target: Named, isThisPort: IsThisPort, { cluster, local }: PoliciesInReach): Attached[] {
-  const levelOf = ({ source: { targets } }: JudgedPolicy): Level | undefined => {
-    if (!targets) return "namespace";
-    const named = targets.filter(({ name }) => name === target.name);
-    if (named.some(({ port }) => port !== undefined && isThisPort(port))) return "port";
-    return named.some(({ port }) => port === undefined) ? "deployment" : undefined;
+/** A policy that wrongly names a namespace is not accepted, and closes its own namespace's Deployment of that name. */
+const refsTo = ({ deployment }: Target, { source, problem }: JudgedPolicy): TargetRef[] =>
+  (source.targets ?? []).filter(
+    ({ name, namespace = deployment.namespace }) =>
+      name === deployment.name &&
+      (namespace === deployment.namespace || (problem !== undefined && source.namespace === deployment.namespace)),
+  );
+
+/** Within each level, the policy that takes precedence comes first. */
+function attachedTo(target: Target, { cluster, local }: PoliciesInReach): Attached[] {
+  const narrowest = (refs: readonly TargetRef[]): Level | undefined => {
+    if (refs.some(({ port }) => port !== undefined && target.isThisPort(port))) return "port";
+    return refs.some(({ port }) => port === undefined) ? "deployment" : undefined;
+  };
+  const levelOf = (policy: JudgedPolicy): Level | undefined =>
+    policy.source.targets ? narrowest(refsTo(target, policy)) : "namespace";
+  /** A ref with a namespace makes an exception to the other policies of POLICY_NAMESPACE, whatever their age. */
+  const rankOf = (policy: JudgedPolicy): number =>
+    LEVELS.indexOf(narrowest(refsTo(target, policy).filter(({ namespace }) => namespace)) ?? "cluster");
+  const attach = (policy: JudgedPolicy, level: Level | undefined): Attached[] => {
+    const settings = isLoginHost(target, policy) ? { ...policy.settings, auth: undefined } : policy.settings;
+    return level ? [{ ...policy, settings, level }] : [];
   };
   return [
-    ...cluster.filter(levelOf).map((policy): Attached => ({ ...policy, level: "cluster" })),
-    ...local.flatMap((policy) => {
-      const level = levelOf(policy);
-      return level ? [{ ...policy, level }] : [];
-    }),
+    ...cluster
+      .filter(levelOf)
+      .sort((a, b) => rankOf(b) - rankOf(a))
+      .flatMap((policy) => attach(policy, "cluster")),
+    ...local.flatMap((policy) => attach(policy, levelOf(policy))),
   ];
 }
 
-/** The oldest policy of the narrowest level that sets the field, stopping at a level that enforces it. */
+/** The first policy of the narrowest level that sets the field, stopping at a level that enforces it. */
 function winnerOf(field: Field, attached: readonly Attached[]): Attached | undefined {
   let winner: Attached | undefined;
   for (const level of LEVELS) {
@@ -119,12 +138,12 @@ function without(edits: HeaderEdits, names: readonly string[]): HeaderEdits {
 
 /**
  * Browsers send a login cookie to every host of its domain, public ones too. So it is stripped wherever its
- * policy could apply, except on the way to the Deployment that has the auth Service's name, which issues it.
+ * policy could apply, except on the way to the Deployment that issues it: one behind the auth Service, or of its name.
  */
-function loginCookies(target: Named, policies: readonly JudgedPolicy[]): string[] {
+function loginCookies(target: Target, policies: readonly JudgedPolicy[]): string[] {
   const cookies = policies
     .filter(({ problem }) => problem?.reason !== "TooManyPolicies")
-    .filter(({ source }) => authServiceKeyOf(source) !== keyOf(target))
+    .filter((policy) => authServiceKeyOf(policy.source) !== keyOf(target.deployment) && !isAuthBackend(target, policy))
     .flatMap(({ source }) => forwardAuthOf(source)?.stripCookies ?? []);
   return [...new Set(cookies)].sort();
 }

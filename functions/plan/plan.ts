@@ -1,9 +1,12 @@
+import { WRITTEN } from "./annotations.ts";
 import { serviceKeyOf } from "./backend.ts";
 import { candidateFor } from "./candidates.ts";
 import { type Claim, strongerFirst } from "./claims.ts";
+import { loginHostsOf } from "./login.ts";
 import { memoizer } from "./memoize.ts";
 import { type Deployment, keyOf, type Rules } from "./model.ts";
-import { type JudgedPolicy, judgePolicies } from "./policy.ts";
+import { judgePolicies } from "./policy.ts";
+import { type PolicyStatus, policyStatuses } from "./policy-status.ts";
 import { refuse } from "./reasons.ts";
 import { type Result, refuseHosts } from "./result.ts";
 import { type ClusterState, unreadable } from "./state.ts";
@@ -13,7 +16,7 @@ export interface Plan {
   state: ClusterState;
   /** None for a Deployment whose namespace cannot be read. */
   results: readonly Result[];
-  policies: readonly JudgedPolicy[];
+  policies: readonly PolicyStatus[];
   /** No namespace could be read, or a read has failed that may yet succeed. */
   incomplete: boolean;
 }
@@ -38,14 +41,25 @@ export function plan(state: ClusterState, rules: Rules): Plan {
     const local = (namespace !== rules.policyNamespace && policies.get(namespace)) || [];
     const inReach = lacksPolicies(namespace) ? undefined : { cluster: clusterPolicies, local };
     const inputs = [rules, service, Boolean(inReach), ...pods, ...clusterPolicies, ...local];
-    return memoized(deployment, inputs, () => candidateFor({ deployment, pods, service }, inReach, rules));
+    return memoized(deployment, inputs, () =>
+      candidateFor({ deployment, pods, service, policies: inReach, loginHosts: loginHostsAt(deployment) }, rules),
+    );
+  };
+
+  /** While policies cannot be read, any host that the Deployment has may be the login host. */
+  const loginHostsAt = (deployment: Deployment): string[] => {
+    const { namespace, annotations } = deployment;
+    if (namespace !== rules.policyNamespace) return [];
+    const current = lacksPolicies(namespace) ? annotations[WRITTEN.url] : undefined;
+    return [...loginHostsOf(deployment, clusterPolicies), current ?? []].flat();
   };
 
   const results = settleHostConflicts(state.deployments.map(candidateOf));
+  const readable = [...policies].flatMap(([namespace, judged]) => (lacksPolicies(namespace) ? [] : judged));
   return {
     state,
     results: results.filter(({ deployment }) => !lacksWorkloads(deployment.namespace)),
-    policies: [...policies].flatMap(([namespace, judged]) => (lacksPolicies(namespace) ? [] : judged)),
+    policies: policyStatuses(readable, results),
     incomplete:
       state.failures.some(({ forbidden }) => !forbidden) ||
       rules.namespaces.every((namespace) => lacksWorkloads(namespace) || lacksPolicies(namespace)),

@@ -16,6 +16,15 @@ export interface ForwardAuth {
   path: string;
   copyHeaders: string[];
   signInURL?: string;
+  allowPreflight?: boolean;
+  ownership?: Ownership;
+}
+
+/** Caddy compares these headers of the auth service's answer with each Deployment's owner and shares. */
+export interface Ownership {
+  userHeader: string;
+  groupsHeader: string;
+  allowPublic: boolean;
 }
 
 export interface BasicAuth {
@@ -49,14 +58,21 @@ export interface PolicySpec extends Omit<Policy, "auth" | "stripCookies"> {
 export interface RoutePolicy extends Stored {
   generation: number;
   /** Absent: every Deployment. */
-  targets: Array<{ name: string; port?: PortRef }> | undefined;
+  targets: TargetRef[] | undefined;
   /** The spec, or what is wrong with it. */
   spec: PolicySpec | string;
-  /** Its Accepted condition, as stored. */
-  accepted: Acceptance | undefined;
+  /** As stored. */
+  conditions: readonly PolicyCondition[];
 }
 
-export interface Acceptance {
+export interface TargetRef {
+  namespace?: string;
+  name: string;
+  port?: PortRef;
+}
+
+export interface PolicyCondition {
+  type: string;
   status: string;
   reason: string;
   message: string;
@@ -69,6 +85,7 @@ export interface JudgedPolicy {
   source: RoutePolicy;
   enforce: boolean;
   settings: Policy;
+  authService?: { service: Service; targetPort: PortRef };
   problem?: { reason: string; message: string };
 }
 
@@ -114,21 +131,22 @@ const broken = (source: RoutePolicy, reason: string, message: string): JudgedPol
 
 function judge(source: RoutePolicy, authService: Service | undefined, rules: Rules): JudgedPolicy {
   if (typeof source.spec === "string") return broken(source, "Invalid", source.spec);
+  if (source.namespace !== rules.policyNamespace && source.targets?.some(({ namespace }) => namespace)) {
+    return broken(source, "Invalid", "spec.targetRefs: only a policy in POLICY_NAMESPACE may name a namespace.");
+  }
   const { enforce, auth, ...settings } = source.spec;
   if (!auth?.forward) return { source, enforce, settings: { ...settings, auth: auth && { basic: auth.basic } } };
 
   const { service: name, port: ref, stripCookies: _, ...forward } = auth.forward;
   const service = usableService(keyOf({ namespace: source.namespace, name }), authService, rules);
   if (isRefusal(service)) return broken(source, service.reason, service.message);
-  const port = servicePort(service, ref)?.port;
+  const port = servicePort(service, ref);
   if (!port) return broken(source, "InvalidPort", `Service ${keyOf(service)} has no port ${ref}.`);
-  const upstream = joinAddress(service.address, port);
-  return { source, enforce, settings: { ...settings, auth: { forward: { ...forward, upstream } } } };
+  const upstream = joinAddress(service.address, port.port);
+  return {
+    source,
+    enforce,
+    settings: { ...settings, auth: { forward: { ...forward, upstream } } },
+    authService: { service, targetPort: port.target },
+  };
 }
-
-export const acceptanceOf = ({ source, problem }: JudgedPolicy): Acceptance => ({
-  status: problem ? "False" : "True",
-  reason: problem?.reason ?? "Accepted",
-  message: problem?.message ?? "The policy applies to its targets.",
-  observedGeneration: source.generation,
-});

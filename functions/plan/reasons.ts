@@ -25,6 +25,8 @@ export const REASONS = {
   UnsafeAddress: { mistake: true, fix: "Give it an address on the cluster's network." },
   ServiceNotFound: { mistake: true, fix: "Create the Service, or correct its name." },
   ServiceRefused: { mistake: true, fix: "Use a Service with a cluster IP and a selector for the right Pods." },
+  NoOwner: { mistake: true, fix: "Set the gitspace.caddy.owner annotation to the user's name." },
+  ShareNotAllowed: { mistake: true, fix: "Remove that entry from gitspace.caddy.share, or share another port." },
   PolicyNotApplied: { mistake: true, fix: "Correct the policy; kubectl get routepolicies shows its state." },
   PolicyUnreadable: { mistake: false, fix: "Run caddy-router doctor to check the function's access." },
   CaddyRejected: { mistake: true, fix: "Remove what Caddy objects to; a duplicate @id is the usual cause." },

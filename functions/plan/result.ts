@@ -11,8 +11,10 @@ export interface HostResult {
   /** Why the host does not reach a Pod. It may still have a route that says so. */
   refusal?: Refusal;
   effective?: EffectivePolicy;
-  /** Set in place of a route while policies cannot be read: the upstream that the route would have. */
-  withheldUpstream?: string;
+  /** Mistakes that the route has survived. */
+  problems?: readonly Refusal[];
+  /** Set in place of a route while policies cannot be read: what the route would have. */
+  withheld?: Pick<Route, "upstream" | "access">;
 }
 
 /** What one Deployment gets, and why. */
@@ -28,9 +30,13 @@ export interface Result {
 export const liveRoute = ({ hosts: [main] }: Result): Route | undefined =>
   main?.route?.upstream ? main.route : undefined;
 
-/** Why there is no live route, then why further hosts have none. */
+/** Why there is no live route, then why further hosts have none, then any other mistake. */
 export const refusalsOf = ({ hosts, refusals }: Result): Refusal[] => [
-  ...new Set([...hosts.flatMap(({ refusal }) => refusal ?? []), ...refusals]),
+  ...new Set([
+    ...hosts.flatMap(({ refusal }) => refusal ?? []),
+    ...refusals,
+    ...hosts.flatMap(({ problems }) => problems ?? []),
+  ]),
 ];
 
 export function routesOf(results: readonly Result[]): Map<string, Route> {
@@ -44,7 +50,7 @@ export function routesOf(results: readonly Result[]): Map<string, Route> {
  * main host gets no further ones, which would pass for the holder's.
  */
 export function refuseHosts(result: Result, obstacleTo: (host: HostResult) => Refusal | undefined): Result {
-  const wantsRoute = ({ route, withheldUpstream }: HostResult): boolean => (route ?? withheldUpstream) !== undefined;
+  const wantsRoute = ({ route, withheld }: HostResult): boolean => (route ?? withheld) !== undefined;
   const obstacles = result.hosts.map((host) => (wantsRoute(host) ? obstacleTo(host) : undefined));
   if (!obstacles.some(Boolean)) return result;
   const hosts = result.hosts.map((host, index): HostResult => {

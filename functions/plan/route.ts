@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Access } from "./access.ts";
 import { type Key, keyOf, type Named } from "./model.ts";
 import type { Policy } from "./policy.ts";
 
@@ -13,6 +15,8 @@ export interface Route {
   /** `ip:port`, or empty when Caddy answers by itself. */
   upstream: string;
   config: RouteConfig;
+  /** Present when the config checks ownership. */
+  access?: Access;
 }
 
 /** By id. */
@@ -39,8 +43,16 @@ export function textOf(config: RouteConfig): string {
   return text as string;
 }
 
+/** Routes that admit the same visitors have equal texts. */
+export const guardOf = ({ config: { auth, allowCIDRs }, access }: Route): string =>
+  JSON.stringify([auth ?? {}, allowCIDRs, access]);
+
 const sameRoute = (a: Route, b: Route): boolean =>
-  a === b || (a.host === b.host && a.upstream === b.upstream && textOf(a.config) === textOf(b.config));
+  a === b ||
+  (a.host === b.host &&
+    a.upstream === b.upstream &&
+    textOf(a.config) === textOf(b.config) &&
+    isDeepStrictEqual(a.access, b.access));
 
 export function diff(before: Routes, after: Routes): Change[] {
   const changes: Change[] = [];

@@ -1,5 +1,5 @@
 import { unsafeAddress } from "./addresses.ts";
-import type { Key, Rules, Service } from "./model.ts";
+import type { Deployment, Key, Rules, Service } from "./model.ts";
 import type { PortRef } from "./names.ts";
 import { type Refusal, refuse } from "./reasons.ts";
 
@@ -16,3 +16,7 @@ export function usableService(key: Key, service: Service | undefined, rules: Rul
 export const servicePort = (service: Service, ref: PortRef): Service["ports"][number] | undefined =>
   service.ports.find(({ name, port }) => port === ref || name === ref) ??
   service.ports.find(({ target }) => target === ref);
+
+export const selectsPodsOf = (service: Service, { namespace, template }: Deployment): boolean =>
+  service.namespace === namespace &&
+  Object.entries(service.selector).every(([label, value]) => template.labels[label] === value);

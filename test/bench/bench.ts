@@ -10,6 +10,7 @@ import { load } from "./load.ts";
 import { timed } from "./measure.ts";
 import { memory } from "./memory.ts";
 import { readOptions } from "./options.ts";
+import { policies } from "./policies.ts";
 import { heading, row } from "./report.ts";
 import { resync } from "./resync.ts";
 import { throughput } from "./throughput.ts";
@@ -17,6 +18,7 @@ import { throughput } from "./throughput.ts";
 const SECTIONS = [
   burst,
   calls,
+  policies,
   latency,
   resync,
   throughput,

@@ -1,8 +1,8 @@
 import { styleText } from "node:util";
-import { policy, service } from "../sandbox/objects.ts";
 import { preflight } from "../sandbox/preflight.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
+import { applyPolicy, as, deployLogin, SIGN_IN } from "../support/login.ts";
 
 const step = (text: string) => console.log(`\n${process.stdout.isTTY ? styleText("bold", text) : text}`);
 const say = (text: string) => console.log(`  ${text}`);
@@ -14,12 +14,12 @@ const { kube, activator } = sandbox;
 say(`Caddy is at ${sandbox.caddy.url}`);
 
 /** Requests the host until the answer is the expected one, and prints it. */
-async function visit(host: string, status: number, { body = "", as = "", headers = {} } = {}) {
+async function visit(host: string, status: number, { body = "", by = "", headers = {} } = {}) {
   const answer = await until(async () => {
     const answer = await sandbox.request(host, { headers });
     return answer.status === status && answer.text.includes(body) && answer;
   });
-  say(`GET ${host}${as} -> ${answer.status} ${answer.headers.location ?? answer.text.trim()}`);
+  say(`GET ${host}${by} -> ${answer.status} ${answer.headers.location ?? answer.text.trim()}`);
 }
 
 async function showAnnotation(name: string) {
@@ -42,13 +42,13 @@ say(
   `GET /id/k8s-default-vscode -> ${JSON.stringify((await sandbox.caddy.admin("GET", "/id/k8s-default-vscode")).json)}`,
 );
 
-step("Protect it with a RoutePolicy");
-await sandbox.deploy("login", { annotations: { enabled: "false" }, podAnnotations: { "sandbox/app": "auth" } });
-await kube.create(service("login"));
-const forward = { service: "login", port: 8089, signInURL: "https://login.example.com/oauth2/start" };
-await kube.create(policy("login", { targetRefs: [{ name: "vscode" }], auth: { forward } }));
-await visit("vscode.example.com", 302, { as: " from a browser", headers: { accept: "text/html" } });
-await visit("vscode.example.com", 200, { as: " signed in", headers: { cookie: "_oauth2_proxy=dev" } });
+step("Make it private to its owner, with a RoutePolicy and a stand-in for oauth2-proxy");
+await deployLogin(sandbox, "default");
+await sandbox.annotate("vscode", { owner: "dev@example.com" });
+await applyPolicy(sandbox, "default", "owners", { auth: { forward: { ...SIGN_IN, ownership: {} } } });
+await visit("vscode.example.com", 302, { by: " from a browser", headers: { accept: "text/html" } });
+await visit("vscode.example.com", 200, { by: " as dev@example.com", ...as("dev@example.com") });
+await visit("vscode.example.com", 403, { by: " as qa@example.com", ...as("qa@example.com") });
 
 step("Scale it to zero");
 await sandbox.scale("vscode", 0);

@@ -60,7 +60,7 @@ function servedBy(handlers): Served[] {
     .flatMap(({ mappings }) => mappings ?? [])
     .map(({ "@id": id, input: host, outputs: [upstream, config] }) => {
       const [address, port] = upstream.split(":");
-      const step = steps.find(({ match }) => match?.[0].vars?.caddy_router_chain?.includes(config));
-      return { id, host, address, port: Number(port), guarded: JSON.stringify(step.handle).includes(ALLOWED_RANGE) };
+      const own = steps.filter(({ match }) => match?.[0].vars?.caddy_router_chain?.includes(config));
+      return { id, host, address, port: Number(port), guarded: JSON.stringify(own).includes(ALLOWED_RANGE) };
     });
 }

@@ -1,7 +1,8 @@
 import type { CaddyProcess } from "../sandbox/caddy.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { inParallel, until } from "../sandbox/waiting.ts";
-import { hostOf } from "./probes.ts";
+import { as } from "../support/login.ts";
+import { hostOf, ownerOf } from "./probes.ts";
 
 /** Requests every host on every Caddy, and holds the answer against the Pods in Kubernetes. */
 export async function audit(sandbox: Sandbox, caddies: CaddyProcess[], keys: string[]) {
@@ -20,7 +21,7 @@ export async function audit(sandbox: Sandbox, caddies: CaddyProcess[], keys: str
   };
   for (const caddy of caddies) {
     await inParallel(keys, 4, async (key) => {
-      counts[judge(ready.get(key) ?? [], await until(() => caddy.request(hostOf(key))))]++;
+      counts[judge(ready.get(key) ?? [], await until(() => caddy.request(hostOf(key), as(ownerOf(key)))))]++;
     });
   }
   return counts;

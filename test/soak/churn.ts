@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { Random } from "../simulation/random.ts";
+import { deployOwned } from "./probes.ts";
 
 /** Changes Deployments at random. Most changes free an address, which the next Pod takes. */
 export class Churn {
@@ -29,7 +30,7 @@ export class Churn {
 
   async #attempt(key: string) {
     const sandbox = this.#sandbox;
-    if (this.#deleted.has(key)) return sandbox.deploy(key).then(() => this.#deleted.delete(key));
+    if (this.#deleted.has(key)) return deployOwned(sandbox, key).then(() => this.#deleted.delete(key));
     if (this.#stopped.has(key)) return sandbox.scale(key, 1).then(() => this.#stopped.delete(key));
     const running = sandbox.kubelet.podsOf(key).at(-1);
     const replacePod = () => sandbox.kube.delete("Pod", running.pod.metadata.namespace, running.pod.metadata.name);

@@ -4,8 +4,35 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { WebSocket } from "ws";
 import type { CaddyProcess } from "../sandbox/caddy.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
+import { as } from "../support/login.ts";
 
 export const hostOf = (key: string) => `${key.split("/")[1]}.example.com`;
+export const ownerOf = (key: string) => `${key.split("/")[1]}@example.com`;
+export const deployOwned = (sandbox: Sandbox, key: string) =>
+  sandbox.deploy(key, { annotations: { owner: ownerOf(key) } });
+
+/** Sends visitors who own another workspace, or are not signed in. No Pod may ever see one, whatever the answer. */
+export class StrangerProbe {
+  sent = 0;
+  refused = 0;
+  admitted = 0;
+
+  constructor(sandbox: Sandbox) {
+    sandbox.kubelet.on("request", ({ url }) => {
+      if (url === "/stranger") this.admitted++;
+    });
+  }
+
+  async run(signal: AbortSignal, sample: () => [string, CaddyProcess]) {
+    while (!signal.aborted) {
+      const [[key, caddy], [other]] = [sample(), sample()];
+      const visitor = other === key || this.sent++ % 4 === 0 ? {} : as(ownerOf(other));
+      const answer = await caddy.request(hostOf(key), { path: "/stranger", ...visitor }).catch(() => undefined);
+      if ([401, 403].includes(answer?.status)) this.refused++;
+      await sleep(25);
+    }
+  }
+}
 
 /**
  * Whenever a Pod stops, follows its host on every Caddy until the route has left the Pod's address, and keeps the
@@ -46,7 +73,7 @@ export class StaleProbe {
   }
 
   async #isRight({ key, caddy, since }) {
-    const answer = await caddy.request(hostOf(key), { agent: this.#agent }).catch(() => undefined);
+    const answer = await caddy.request(hostOf(key), { agent: this.#agent, ...as(ownerOf(key)) }).catch(() => undefined);
     this.requests++;
     if (!answer) return false;
     const wrong = answer.status === 200 && answer.headers["x-deployment"] !== key;
@@ -62,7 +89,7 @@ export class StaleProbe {
 
 /** Opens a terminal, and resolves to a check that it still echoes. */
 export async function openTerminal(caddy: CaddyProcess, key: string) {
-  const socket = new WebSocket(caddy.url.replace("http", "ws"), { headers: { host: hostOf(key) } }).on(
+  const socket = new WebSocket(caddy.url.replace("http", "ws"), as(ownerOf(key), undefined, { host: hostOf(key) })).on(
     "error",
     () => {},
   );

@@ -4,9 +4,10 @@ import { preflight } from "../sandbox/preflight.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { inParallel, range, until } from "../sandbox/waiting.ts";
 import { seeded } from "../simulation/random.ts";
+import { requireOwners } from "../support/login.ts";
 import { audit } from "./audit.ts";
 import { Churn } from "./churn.ts";
-import { openTerminal, StaleProbe } from "./probes.ts";
+import { deployOwned, openTerminal, StaleProbe, StrangerProbe } from "./probes.ts";
 
 const { values: flags } = parseArgs({
   options: { short: { type: "boolean" }, seed: { type: "string", default: "1" } },
@@ -29,7 +30,11 @@ setTimeout(() => {
 await preflight();
 const random = seeded(Number(flags.seed));
 const namespaces = ["team-a", "team-b"];
-const sandbox = await new Sandbox().install({ namespaces, flags: ["--caddy-replicas", "3"] });
+const sandbox = await new Sandbox().install({
+  namespaces: [...namespaces, "platform"],
+  flags: ["--caddy-replicas", "3", "--policy-namespace", "platform"],
+});
+await requireOwners(sandbox);
 const { relay, kubelet } = sandbox;
 const instances = [sandbox.activator, await sandbox.deployFunction()];
 const { caddies } = kubelet;
@@ -39,7 +44,7 @@ Object.assign(kubelet, { drainMs: 0, reuseAddresses: true });
 
 console.log(`Creating ${deployments} Deployments`);
 const keys = range(deployments).map((index) => `${namespaces[index % 2]}/ws-${index}`);
-await inParallel(keys, 8, (key) => sandbox.deploy(key));
+await inParallel(keys, 8, (key) => deployOwned(sandbox, key));
 await until(
   async () =>
     kubelet.running.size >= deployments + 3 && (await audit(sandbox, caddies, keys)).right === 3 * deployments,
@@ -93,7 +98,10 @@ relay.drop = ({ attributes }) => {
 };
 const done = new AbortController();
 const probe = new StaleProbe(sandbox, caddies);
-const probing = probe.run(done.signal, () => [random.pick(keys), random.pick(caddies)]);
+const strangers = new StrangerProbe(sandbox);
+const probing = Promise.all(
+  [probe, strangers].map((one) => one.run(done.signal, () => [random.pick(keys), random.pick(caddies)])),
+);
 const pinging = setInterval(() => void relay.ping(), PING_MS);
 const churn = new Churn(sandbox, random, churned);
 const started = Date.now();
@@ -140,6 +148,7 @@ console.log(`
 ${churn.made} changes to ${deployments} Deployments in ${minutes.toFixed(1)} min; ${events.lost} of ${events.sent} events lost
 After one last ping: ${wrong} wrong, ${missing} missing and ${orphaned} orphaned routes; ${right} right
 WebSockets closed on a Caddy that stayed up: ${closed} of ${terminals.length}
+Strangers admitted: ${strangers.admitted} of ${strangers.sent}; ${strangers.refused} got 401 or 403
 Longest stale window: ${seconds(probe.longestStaleMs)}
 Wrong-pod answers: ${probe.wrongAnswers} in ${probe.requests} probes, for at most ${seconds(probe.longestWrongMs)}
 Documented window: ${seconds(WINDOW_MS)}, plus ${seconds(outageMs)} without the API server
@@ -147,5 +156,10 @@ Peak RSS: function ${Math.round(peak.function)} MB, Caddy ${Math.round(peak.cadd
 
 await sandbox.stop();
 process.exit(
-  pinged === 204 && wrong + missing + orphaned + closed === 0 && probe.longestWrongMs <= WINDOW_MS + outageMs ? 0 : 1,
+  pinged === 204 &&
+    wrong + missing + orphaned + closed + strangers.admitted === 0 &&
+    strangers.refused > 0 &&
+    probe.longestWrongMs <= WINDOW_MS + outageMs
+    ? 0
+    : 1,
 );

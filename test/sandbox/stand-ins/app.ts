@@ -5,13 +5,23 @@ import { listen } from "../network.ts";
 
 const sockets = new WebSocketServer({ noServer: true, clientTracking: false });
 
-/** Stands in for oauth2-proxy. The cookie holds the user's name; under /owner only their own workspace admits them. */
+/** The cookie of a session with the stand-in below. Its answers then have these headers, in UTF-8. */
+export const session = (headers: Record<string, string | string[]>) =>
+  `_oauth2_proxy=dev.${Buffer.from(JSON.stringify(headers)).toString("base64url")}`;
+
+/**
+ * Stands in for oauth2-proxy. The cookie holds the user's name, or a `session`. Under /owner only their own workspace
+ * admits them.
+ */
 function authenticate({ headers, url }, response) {
-  const user = /_oauth2_proxy=([\w-]+)/.exec(headers.cookie ?? "")?.[1];
+  const [, user, encoded = "e30"] = /_oauth2_proxy=([\w-]+)(?:\.([\w-]+))?/.exec(headers.cookie ?? "") ?? [];
+  if (url.startsWith("/oauth2/start")) return response.end(`Sign in here. You sent ${headers.cookie ?? "no cookie"}\n`);
   if (!user) return response.writeHead(401).end("Please sign in\n");
   if (url.startsWith("/owner") && headers["x-workspace-name"] !== user)
     return response.writeHead(403).end("Not yours\n");
-  response.writeHead(202, { "X-Auth-Request-User": user }).end();
+  // Node sends a header's characters as bytes.
+  const more = JSON.parse(Buffer.from(encoded, "base64url").toString("latin1"));
+  response.writeHead(202, { "X-Auth-Request-User": user, ...more }).end();
 }
 
 /** Stands in for a Pod's containers: says who it is, shows the request at /echo, and echoes on a WebSocket. */
@@ -38,6 +48,7 @@ export async function serveApp(pod, address: string, onRequest: (seen) => void) 
         "x-deployment": deployment,
         "x-pod": name,
         "x-port": port,
+        ...(request.url === "/cookie" && { "set-cookie": "theme=dark" }),
       });
       response.end(
         request.url.startsWith("/echo") ? JSON.stringify({ ...seen, bytes: body.length }) : `Hello from Pod ${name}\n`,

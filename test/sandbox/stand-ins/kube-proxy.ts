@@ -28,6 +28,7 @@ export async function startKubeProxy(kube: Kube, kubelet: KubeletStandIn, signal
     const { metadata, spec, status } = service;
     for (const server of listeners.get(metadata.uid) ?? []) server.close();
     if (gone || !spec.selector || !spec.clusterIP?.startsWith("127.")) return;
+    if (metadata.annotations?.["sandbox/proxy"] === "false") return;
     listeners.set(
       metadata.uid,
       spec.ports.map((port) => forward(service, port)),

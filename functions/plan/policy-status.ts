@@ -1,0 +1,40 @@
+import { type Key, keyOf } from "./model.ts";
+import type { JudgedPolicy, PolicyCondition, RoutePolicy } from "./policy.ts";
+import type { Result } from "./result.ts";
+
+/** The conditions that a RoutePolicy should have. */
+export interface PolicyStatus {
+  source: RoutePolicy;
+  conditions: PolicyCondition[];
+}
+
+const MAX_LOSSES_SHOWN = 5;
+
+/** The messages name no Deployment and give no count, so that they do not change with each workspace. */
+export function policyStatuses(policies: readonly JudgedPolicy[], results: readonly Result[]): PolicyStatus[] {
+  const losses = new Map<Key, Set<string>>();
+  for (const { hosts } of policies.length > 1 ? results : []) {
+    for (const { loser, field, winner } of hosts.flatMap(({ effective }) => effective?.losses ?? [])) {
+      losses.set(loser, (losses.get(loser) ?? new Set<string>()).add(`${field} comes from RoutePolicy ${winner}`));
+    }
+  }
+  return policies.map((policy) => ({
+    source: policy.source,
+    conditions: conditionsOf(policy, [...(losses.get(keyOf(policy.source)) ?? [])].sort()).map((condition) => ({
+      ...condition,
+      observedGeneration: policy.source.generation,
+    })),
+  }));
+}
+
+function conditionsOf({ problem }: JudgedPolicy, losses: string[]): Array<Omit<PolicyCondition, "observedGeneration">> {
+  if (problem) return [{ type: "Accepted", status: "False", ...problem }];
+  const accepted = { type: "Accepted", status: "True", reason: "Accepted" };
+  if (losses.length === 0) return [{ ...accepted, message: "The policy applies to its targets." }];
+  const shown = [...losses.slice(0, MAX_LOSSES_SHOWN), ...(losses.length > MAX_LOSSES_SHOWN ? ["and more"] : [])];
+  const message = `On some of its targets, ${shown.join("; ")}.`;
+  return [
+    { ...accepted, message: `The policy is valid, but does not apply in full. ${message}` },
+    { type: "Overridden", status: "True", reason: "Overridden", message },
+  ];
+}
