@@ -153,7 +153,7 @@ export class Controller {
     await this.#replicas.find();
     const plan = await ((planned && this.#planner.current) || this.#planner.next());
     const syncs = await this.#replicas.sync(plan, check, alsoDown);
-    this.#status.report(plan, syncs);
+    this.#status.report(syncs);
     return { plan, syncs };
   }
 

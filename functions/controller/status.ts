@@ -12,7 +12,6 @@ import {
 } from "../kube/status.ts";
 import { WRITTEN } from "../plan/annotations.ts";
 import { type Deployment, keyOf, type Stored } from "../plan/model.ts";
-import type { Plan } from "../plan/plan.ts";
 import type { PolicyStatus } from "../plan/policy-status.ts";
 import { REASONS } from "../plan/reasons.ts";
 import type { Result } from "../plan/result.ts";
@@ -60,14 +59,14 @@ export class StatusWriter {
     this.#dependencies = dependencies;
   }
 
-  /** Writes the status that has changed, as far as some replica holds the plan. */
-  report({ policies }: Plan, syncs: readonly ReplicaSync[]): void {
-    const synced = syncs.flatMap((sync) => (sync.state === "synced" ? [sync.results] : []));
-    if (synced.every((results) => this.#seen.has(results))) return;
-    for (const results of synced) this.#seen.add(results);
+  /** Writes the status that has changed, as far as some replica holds it. Syncs merge, so each names its own plan. */
+  report(syncs: readonly ReplicaSync[]): void {
+    const synced = syncs.filter((sync) => sync.state === "synced");
+    if (synced.every(({ results }) => this.#seen.has(results))) return;
+    for (const { results } of synced) this.#seen.add(results);
     this.results = resultsOf(syncs);
     for (const result of this.results) this.#reportDeployment(result);
-    for (const policy of policies) this.#reportPolicy(policy);
+    for (const policy of synced[0]?.plan.policies ?? []) this.#reportPolicy(policy);
   }
 
   /** Has the next report try again what was refused for good. */

@@ -230,6 +230,7 @@ test("many owners share one handler list, and many policies each keep their own"
       requestHeaders: { set: { "X-Policy": name } },
     });
   });
+  await sandbox.quiet();
   for (const [index, name] of names.entries()) {
     assert.equal((await echo(name, as(name))).headers["x-policy"], name);
     assert.equal(await statusAt(name, as(names.at(index - 1))), 403);

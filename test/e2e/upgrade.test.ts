@@ -6,9 +6,10 @@ import { range, until } from "../sandbox/waiting.ts";
 import { direct, ping } from "../support/events.ts";
 import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
 import { faultProxy } from "../support/fault-proxy.ts";
+import { applyPolicy, as } from "../support/login.ts";
 
 const namespaces = ["default", "team-a"];
-let [old, current, terminal] = [];
+let [old, current, latest, terminal] = [];
 
 const { sandbox, visit, serves, answers, routed, hasStatus, statusOf, openSocket } = useSandbox(async (sandbox) => {
   if (needsRelease.skip) return;
@@ -45,9 +46,10 @@ async function expectEveryAnswer() {
 const revision = async () => (await sandbox.caddy.admin("GET", "/id/caddy-router:memo/revision")).json;
 
 /** Has this instance resync while the tenants' namespaces cannot be read. */
-async function resyncBlind(instance) {
+async function resyncBlind(instance, unreadable = namespaces) {
   const kubernetes = await faultProxy(sandbox, sandbox.kube.url, sandbox.plane.tls);
-  kubernetes.fault = ({ path }) => (/\/(default|team-a)\//.test(path) ? { status: 500 } : undefined);
+  kubernetes.fault = ({ path }) =>
+    unreadable.some((name) => path.includes(`/${name}/`)) ? { status: 500 } : undefined;
   await instance.scaleToZero();
   instance.env.KUBERNETES_SERVICE_PORT = String(kubernetes.port);
   const before = await revision();
@@ -119,12 +121,13 @@ test(
     await sandbox.apply(["--namespaces", namespaces.join()]);
     await sandbox.caddiesReady();
     await routed("before");
+    await expectEveryAnswer();
     await old.scaleToZero();
-    const next = await sandbox.deployFunction();
-    await next.scaleToZero();
-    next.env.STREAM_CLOSE_DELAY = "1h";
+    latest = await sandbox.deployFunction();
+    await latest.scaleToZero();
+    latest.env.STREAM_CLOSE_DELAY = "1h";
     await sandbox.quiet();
-    sandbox.relay.subscriber = (request) => next.send(request);
+    sandbox.relay.subscriber = (request) => latest.send(request);
     await sandbox.relay.ping();
 
     const written = () => current.logs.filter((line) => line.includes('"route ')).length;
@@ -138,5 +141,25 @@ test(
     );
     await hasStatus("after-2", { url: "after-2.example.com" });
     assert.equal((await until(() => visit("before"))).status, 200);
+  },
+);
+
+test(
+  "under the new CRD the release still accepts its policies, and opens nothing that has an owner",
+  needsRelease,
+  async () => {
+    const auth = { forward: { service: "login", port: 8089, ownership: {} } };
+    await applyPolicy(sandbox, "default", "owners", { targetRefs: [{ name: "mine" }], auth });
+    await sandbox.deploy("mine", { annotations: { owner: "dev" } });
+    await serves("mine", "mine", as("dev"));
+    await sandbox.quiet();
+    sandbox.relay.subscriber = (request) => old.send(request);
+    await latest.scaleToZero();
+
+    await resyncBlind(old, ["default"]);
+    assert.equal((await visit("mine", as("eve"))).status, 404);
+    await sandbox.relay.ping();
+    await answers("mine", 503, as("eve"));
+    await expectEveryAnswer();
   },
 );

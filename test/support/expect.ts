@@ -112,9 +112,8 @@ export function useSandbox(setUp = (sandbox: Sandbox): Promise<unknown> => sandb
       await once(socket, "open");
       const say = (text: string) =>
         new Promise((resolve, reject) => {
-          socket
-            .once("message", (data) => resolve(String(data)))
-            .once("close", () => reject(new Error("The WebSocket closed")));
+          socket.removeAllListeners("close").once("close", () => reject(new Error("The WebSocket closed")));
+          socket.once("message", (data) => resolve(String(data)));
           socket.send(text, (error) => error && reject(error));
         });
       return { say, close: () => socket.terminate() };
