@@ -13,6 +13,8 @@ const PROGRAMS = {
   kubectl: { conda: "kubernetes-client=1.34.3", args: ["version", "--client"], least: [1, 31] },
   caddy: { conda: "caddy=2.11.2", args: ["version"], least: [2, 10] },
   traefik: { conda: "traefik=3.7.1", args: ["version"], least: [3, 0] },
+  "oauth2-proxy": { conda: "oauth2-proxy=7.15.1", args: ["--version"], least: [7, 15] },
+  "code-server": { conda: "code-server=4.114.0", args: ["--version"], least: [4, 114] },
 };
 type Program = keyof typeof PROGRAMS;
 
@@ -54,7 +56,8 @@ function install(name: Program, path: string) {
   const installer = ["micromamba", "mamba", "conda"].map(onPath).find(Boolean);
   if (!installer) {
     throw new Unfit(
-      `The sandbox needs ${name}: put etcd 3.4+, kube-apiserver, kube-controller-manager and kubectl 1.31+, and Caddy 2.10+ on PATH,\n` +
+      `The sandbox needs ${name}: put etcd 3.4+, kube-apiserver, kube-controller-manager and kubectl 1.31+, and Caddy 2.10+ on PATH ` +
+        "(for sign-in, also oauth2-proxy 7.15+ and code-server 4.114+),\n" +
         "or install micromamba, mamba or conda, and it fetches them by itself.",
     );
   }

@@ -5,6 +5,7 @@ import type { Kube } from "../kube.ts";
 import type { Block } from "../network.ts";
 import { serveApp } from "./app.ts";
 import { caddyFor, isCaddy, probeReadiness } from "./caddy-container.ts";
+import { hasProgram, ProgramContainer } from "./program-container.ts";
 import type { Volumes } from "./volumes.ts";
 
 interface Running {
@@ -20,7 +21,7 @@ interface Running {
 
 /**
  * Stands in for the kubelet: gives each Pod a 127.x address, serves on it, and reports it Running and Ready.
- * A Pod annotated `sandbox/ready: "false"` stays unready until `setReady`.
+ * A Pod annotated `sandbox/ready: "false"` stays unready until `setReady`. Caddy, oauth2-proxy and code-server are real.
  * Emits `request` for each request to a Pod, `ready` when it reports one Ready, and `stopped` when one ends.
  */
 export class KubeletStandIn extends EventEmitter {
@@ -95,6 +96,10 @@ export class KubeletStandIn extends EventEmitter {
 
   async #run(running: Running) {
     const { pod, address, gone } = running;
+    if (hasProgram(pod)) {
+      running.container = new ProgramContainer(pod, address, this.#volumes, (ready) => this.setReady(running, ready));
+      return this.#report(running, false);
+    }
     if (!isCaddy(pod)) {
       if (!pod.spec.hostNetwork) running.container = await serveApp(pod, address, (seen) => this.emit("request", seen));
       return this.#report(running, pod.metadata.annotations?.["sandbox/ready"] !== "false");
