@@ -1,0 +1,198 @@
+import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, test } from "node:test";
+import type { Browser, Cookie, Page } from "playwright-core";
+import { call } from "../sandbox/http.ts";
+import { run, temporaryFolder } from "../sandbox/processes.ts";
+import { ROOT } from "../sandbox/programs.ts";
+import { HOME } from "../sandbox/sandbox.ts";
+import { installSignInRecipe, USERS } from "../sandbox/sign-in-recipe.ts";
+import { range, until } from "../sandbox/waiting.ts";
+import { launchBrowser, NO_CHROMIUM, openTerminal, runInTerminal, signIn } from "../support/browser.ts";
+import { useSandbox } from "../support/expect.ts";
+
+const IDE = "https://vscode.example.com/";
+const PREVIEW = "https://vscode-3000.example.com/";
+const NOT_YOURS = "This workspace is not yours.";
+/** The certificates are from Caddy's own authority. */
+const UNVERIFIED = { rejectUnauthorized: false };
+
+/** Has so many groups that oauth2-proxy splits the session over several cookies. */
+const joiner = { email: "new@example.com", password: "new", groups: range(60).map((): string => randomUUID()) };
+
+/** Has the page open a WebSocket, and resolves to "open" or to Chromium's reason, which no script can see. */
+async function openSocket(page: Page, url: string) {
+  const failure = new Promise<string>((resolve) => page.once("websocket", (one) => one.once("socketerror", resolve)));
+  const opened = await page.evaluate(
+    (address) =>
+      new Promise((resolve) => {
+        const socket = new WebSocket(address);
+        socket.addEventListener("open", () => resolve(true));
+        socket.addEventListener("error", () => resolve(false));
+      }),
+    url.replace("https", "wss"),
+  );
+  return opened ? "open" : failure;
+}
+
+const asHeader = (cookies: Cookie[]) => cookies.map(({ name, value }) => `${name}=${value}`).join("; ");
+
+async function sessionCookies(page: Page) {
+  return (await page.context().cookies(IDE)).filter(({ name }) => /^_oauth2_proxy(_\d+)?$/.test(name));
+}
+
+const isAlive = async (pid: string) => /^\s*[^Z\s]/.test((await run("ps", ["-o", "stat=", "-p", pid])).stdout);
+
+describe("the sign-in recipe, with real oauth2-proxy, code-server and Chromium", { skip: NO_CHROMIUM }, () => {
+  let browser: Browser;
+  /** The owner's tab with code-server. */
+  let ide: Page;
+  let previewPid: string;
+
+  const { sandbox, visit, answers } = useSandbox(async (sandbox) => {
+    await installSignInRecipe(sandbox, { users: [...Object.values(USERS), joiner] });
+    browser = await launchBrowser(sandbox);
+    await answers("login", 200, { path: "/ping", ...UNVERIFIED });
+    await answers("vscode", 401, UNVERIFIED);
+  });
+
+  test("the owner signs in, lands on the link that was asked for, and runs a command in the terminal", async () => {
+    const folder = temporaryFolder();
+    const [asked, written] = [randomUUID(), randomUUID()];
+    writeFileSync(join(folder, "asked.txt"), `${asked}\n`);
+    const link = `${IDE}?folder=${folder}&note=a%20b%26c%2Bd`;
+
+    const { page, response } = await signIn(browser, USERS.owner, link);
+    ide = page;
+    assert.deepEqual([response.status(), response.url()], [200, link]);
+    await openTerminal(ide);
+    assert.equal(await runInTerminal(ide, `echo ${written} > written.txt; cat asked.txt`), asked);
+    assert.equal(readFileSync(join(folder, "written.txt"), "utf8"), `${written}\n`);
+    if (process.env.SCREENSHOT) await ide.screenshot({ path: process.env.SCREENSHOT });
+  });
+
+  test("a second user is refused there and reaches the shared port, which a third does not", async () => {
+    const { address } = await sandbox.pod("vscode");
+    const server = `"${process.execPath}" "${join(ROOT, "test/support/preview-server.mjs")}" ${address} 3000`;
+    [, previewPid] = /pid=(\d+)/.exec(await runInTerminal(ide, `nohup ${server} >/dev/null 2>&1 & echo pid=$!`));
+    await until(() => call(`http://${address}:3000`));
+
+    const teammate = await signIn(browser, USERS.teammate, IDE);
+    assert.deepEqual([teammate.response.status(), await teammate.response.text()], [403, `${NOT_YOURS}\n`]);
+    assert.equal(await (await teammate.page.goto(PREVIEW)).text(), "A preview. Cookies: none");
+
+    const stranger = await signIn(browser, USERS.stranger, PREVIEW);
+    assert.deepEqual([stranger.response.status(), await stranger.response.text()], [403, `${NOT_YOURS}\n`]);
+  });
+
+  test("a page in the second user's workspace cannot open a socket to the first's, in the owner's browser", async () => {
+    await sandbox.deploy("other", { annotations: { owner: USERS.teammate.email, share: USERS.owner.email } });
+    await answers("other", 401, UNVERIFIED);
+    const page = await ide.context().newPage();
+
+    await page.goto(PREVIEW);
+    assert.equal(await openSocket(page, PREVIEW), "open");
+    await page.goto(`${IDE}healthz`);
+    assert.equal(await openSocket(page, IDE), "open");
+
+    assert.equal((await page.goto("https://other.example.com/")).headers()["x-deployment"], "default/other");
+    const headers = {
+      cookie: asHeader(await sessionCookies(page)),
+      origin: new URL(page.url()).origin,
+      connection: "Upgrade",
+      upgrade: "websocket",
+    };
+    // code-server checks origins too, but the preview does not, so only Caddy can refuse that one.
+    for (const url of [IDE, PREVIEW]) {
+      // Had the browser left out the owner's cookie, it would be a 401.
+      assert.match(await openSocket(page, url), /\b403\b/);
+      // A browser does not show the body of a refused handshake, which says who refused.
+      const { status, text } = await visit(new URL(url).host, { headers, ...UNVERIFIED });
+      assert.deepEqual([status, text], [403, "Another site may not send this request.\n"]);
+    }
+    await page.close();
+  });
+
+  test("the NetworkPolicies admit the stock Caddy's Pods alone, to every workspace and to oauth2-proxy", async () => {
+    const [caddy] = await sandbox.kube.list("Pod", HOME, "app.kubernetes.io/name=caddy-router-proxy");
+    const selected = async (kind: string, namespace: string | undefined, { matchLabels = {} }) => {
+      const selector = Object.entries(matchLabels).map(([label, value]) => `${label}=${value}`);
+      return (await sandbox.kube.list(kind, namespace, selector.join())).map(({ metadata }) => metadata.name);
+    };
+    assert.ok(sandbox.kubelet.running.get(caddy.metadata.uid).caddy);
+
+    for (const namespace of ["default", "platform"]) {
+      const { items } = JSON.parse(await sandbox.kubectl(["-n", namespace, "get", "networkpolicies", "-o", "json"]));
+      assert.equal(items.length, 1);
+      const { podSelector, policyTypes, ingress } = items[0].spec;
+      assert.deepEqual(policyTypes, ["Ingress"]);
+      if (namespace === "default") assert.deepEqual(podSelector, {});
+      else
+        assert.deepEqual(await selected("Pod", namespace, podSelector), [(await sandbox.pod("platform/login")).name]);
+
+      // One rule with one peer that has both selectors, and no list of ports that would shut a shared one.
+      const [{ namespaceSelector, podSelector: peers }] = ingress[0].from;
+      assert.deepEqual(ingress, [{ from: [{ namespaceSelector, podSelector: peers }] }]);
+      assert.deepEqual(await selected("Namespace", undefined, namespaceSelector), [HOME]);
+      assert.deepEqual(await selected("Pod", undefined, peers), [caddy.metadata.name]);
+    }
+  });
+
+  test("deleting the Pod ends code-server and what its terminal started, and the next Pod gives a shell", async () => {
+    const first = await sandbox.pod("vscode");
+    const pids = [previewPid, await runInTerminal(ide, "echo $$"), await runInTerminal(ide, "echo $PPID")];
+    assert.deepEqual(await Promise.all(pids.map(isAlive)), [true, true, true]);
+    await ide.goto("about:blank");
+
+    await sandbox.scale("vscode", 0);
+    await until(async () => assert.deepEqual(await Promise.all(pids.map(isAlive)), [false, false, false]));
+    await assert.rejects(call(`http://${first.address}:8080/healthz`), { code: "ECONNREFUSED" });
+    await answers("vscode", 404, UNVERIFIED);
+
+    await sandbox.scale("vscode", 1);
+    await answers("vscode", 401, UNVERIFIED);
+    // The route waits for a Ready Pod, so the first try must work.
+    assert.equal((await ide.goto(`${IDE}?ew=true`)).status(), 200);
+    await openTerminal(ide);
+    assert.equal(await runInTerminal(ide, "echo $((6 * 7))"), "42");
+    await ide.close();
+  });
+
+  test("a refreshed session reaches the browser, in all its cookies and with the provider's new groups", async () => {
+    await sandbox.deploy("shared", { annotations: { owner: USERS.owner.email, share: "group:team-a" } });
+    await answers("shared", 401, UNVERIFIED);
+    const link = "https://shared.example.com/cookie";
+    const { page, response } = await signIn(browser, joiner, link);
+    assert.equal(response.status(), 403);
+    const before = await sessionCookies(page);
+    assert.ok(before.length > 1);
+
+    // The one departure from the recipe, whose sessions are refreshed after five minutes.
+    const refreshEvery = async (period: string) => {
+      const last = await sandbox.pod("platform/login");
+      const patch = [
+        { op: "add", path: "/spec/template/spec/containers/0/args/-", value: `--cookie-refresh=${period}` },
+      ];
+      await sandbox.kubectl(["-n", "platform", "patch", "deploy/login", "--type=json", "-p", JSON.stringify(patch)]);
+      await until(() => sandbox.kubelet.podsOf("platform/login").every(({ pod }) => pod.metadata.name !== last.name));
+    };
+    joiner.groups.push("team-a");
+    await refreshEvery("1s");
+    await until(async () => assert.equal((await page.goto(link)).status(), 200));
+
+    const after = await sessionCookies(page);
+    assert.deepEqual(after.map(({ name }) => name).sort(), before.map(({ name }) => name).sort());
+    for (const { value, domain, httpOnly, secure, sameSite } of after) {
+      assert.ok(before.every((old) => old.value !== value));
+      assert.deepEqual([domain, httpOnly, secure, sameSite], [".example.com", true, true, "Lax"]);
+    }
+    assert.equal((await page.context().cookies(link)).find(({ name }) => name === "theme")?.value, "dark");
+
+    // With refreshing off, only the cookies can tell of the new group.
+    await refreshEvery("0");
+    await answers("shared", 200, { headers: { cookie: asHeader(after) }, ...UNVERIFIED });
+    await answers("shared", 403, { headers: { cookie: asHeader(before) }, ...UNVERIFIED });
+  });
+});

@@ -1,0 +1,80 @@
+import { randomInt } from "node:crypto";
+import { type Browser, chromium, type Page } from "playwright-core";
+import type { User } from "../sandbox/identity-provider.ts";
+import { onPath } from "../sandbox/programs.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
+
+const executablePath =
+  process.env.CHROMIUM ?? ["chromium", "chromium-browser", "google-chrome"].map(onPath).find(Boolean);
+
+/** For a test's `skip`. */
+export const NO_CHROMIUM = !executablePath && "no Chromium on PATH";
+
+/** A Chromium in which every host under example.com is the sandbox's Caddy, and no other name resolves. */
+export async function launchBrowser(sandbox: Sandbox) {
+  const caddy = new URL(sandbox.caddy.url).host;
+  const browser = await chromium.launch({
+    executablePath,
+    args: [
+      `--host-resolver-rules=MAP *.example.com ${caddy}, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1`,
+      "--no-proxy-server",
+      "--disable-quic",
+      "--disable-background-networking",
+      "--disable-component-update",
+      "--disable-domain-reliability",
+      "--disable-breakpad",
+      "--disable-sync",
+      "--no-pings",
+      // Caddy's own authority signs the certificates. Unlike Playwright's option, this covers service workers.
+      "--ignore-certificate-errors",
+      // Without WebGL, code-server's terminal is text in the DOM.
+      "--disable-3d-apis",
+    ],
+  });
+  sandbox.own({ stop: () => browser.close() });
+  return browser;
+}
+
+/** Opens the URL in a new profile and signs in at the identity provider. `response` is the one it then lands on. */
+export async function signIn(browser: Browser, { email, password }: User, url: string) {
+  const context = await browser.newContext({ viewport: { width: 1200, height: 750 } });
+  context.setDefaultTimeout(60_000);
+  const page = await context.newPage();
+  await page.goto(url);
+  await page.getByLabel("Email").fill(email);
+  await page.getByLabel("Password").fill(password);
+  const [response] = await Promise.all([
+    page.waitForResponse((one) => one.request().isNavigationRequest() && Math.floor(one.status() / 100) !== 3),
+    page.waitForEvent("domcontentloaded"),
+    page.getByRole("button", { name: "Sign in" }).click(),
+  ]);
+  return { page, response };
+}
+
+/** Opens a terminal in code-server, and waits for its prompt. */
+export async function openTerminal(page: Page) {
+  await page.locator(".monaco-workbench .statusbar").waitFor();
+  await page.getByRole("menuitem", { name: "Application Menu" }).click();
+  await page.getByRole("menuitem", { name: "Terminal", exact: true }).click();
+  await page.getByRole("menuitem", { name: /^New Terminal(?! Window)/ }).click();
+  await terminalOf(page)
+    .getByText(/[$#]\s*$/)
+    .first()
+    .waitFor();
+}
+
+const terminalOf = (page: Page) => page.locator(".terminal-wrapper.active .xterm-rows");
+
+/** Runs a command in the open terminal, and resolves to the rows that it printed, which must fit on the screen. */
+export async function runInTerminal(page: Page, command: string) {
+  // The shell joins each mark's halves, so that the typed line does not hold them.
+  const mark = randomInt(1e9);
+  await page.locator(".terminal-wrapper.active .xterm-screen").click();
+  await page.keyboard.insertText(
+    `clear; echo begin''${mark}; eval '${command.replaceAll("'", "'\\''")}'; echo end''${mark}`,
+  );
+  await page.keyboard.press("Enter");
+  await terminalOf(page).getByText(`end${mark}`).waitFor();
+  const rows = (await terminalOf(page).locator("> div").allTextContents()).map((row) => row.trimEnd());
+  return rows.slice(rows.indexOf(`begin${mark}`) + 1, rows.indexOf(`end${mark}`)).join("\n");
+}
