@@ -78,7 +78,8 @@ const forward = record(
     signInURL: about("Where a 401 sends a browser, with the way back in rd.", text(PATTERNS.url)),
     // No default, which would add a field that version 0.1.0 refuses to every stored policy.
     allowPreflight: about("Lets a CORS preflight pass without auth.", { type: "boolean" }),
-    ownership: about("Admits only a Deployment's owner, and those it is shared with.", ownership),
+    // Otherwise the API server would drop a bare `ownership:` in silence, and everyone who is signed in would get in.
+    ownership: about("Admits only a Deployment's owner, and those it is shared with.", ownership, { nullable: true }),
   },
   ["service", "port"],
 );

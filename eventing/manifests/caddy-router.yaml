@@ -164,6 +164,7 @@ spec:
                               description: Lets an owner open a further port to everyone.
                               type: boolean
                               default: false
+                          nullable: true
                       required:
                         - service
                         - port

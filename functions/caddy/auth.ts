@@ -62,6 +62,8 @@ export function forwardAuth(auth: ResolvedForwardAuth): Handler {
   ];
   if (exemptions.length === 0) return askAuthService(auth);
   return subroute(
+    // Over HTTP/2, no header tells of a body. Caddy has no lower limit than this.
+    ...(auth.allowPreflight ? [when(PREFLIGHT, { handler: "request_body", max_size: 1 })] : []),
     { match: exemptions, handle: [setVars({ [VARS.exempt]: "true" })] },
     when(noneOf(varIs(VARS.exempt, "true")), askAuthService(auth)),
   );

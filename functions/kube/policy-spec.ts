@@ -80,7 +80,7 @@ const forward = v.strictObject({
   ]),
   signInURL: v.optional(text(PATTERNS.url, "an http or https URL")),
   allowPreflight: v.optional(v.boolean()),
-  ownership: v.optional(ownership),
+  ownership: v.optional(v.nullable(ownership, {})),
 });
 
 const user = v.strictObject({

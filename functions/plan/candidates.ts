@@ -1,5 +1,6 @@
 import { type Access, accessTo, type Sharing, sharingOf } from "./access.ts";
 import { joinAddress } from "./addresses.ts";
+import { annotation, READ } from "./annotations.ts";
 import { type Backend, backendOf, containerPort, type Workload } from "./backend.ts";
 import { abstention, type Claim, claimsOf } from "./claims.ts";
 import type { Target } from "./login.ts";
@@ -11,6 +12,7 @@ import type { HostResult, Result } from "./result.ts";
 import type { Route, RouteConfig } from "./route.ts";
 
 const NO_READY_POD = refuse("NoReadyPod", "The Deployment has no Ready Pod.");
+const OWNER_NOT_CHECKED = refuse("OwnerNotChecked", `The Deployment has ${READ.owner}, but no RoutePolicy checks it.`);
 const POLICY_UNREADABLE = refuse("PolicyUnreadable", "RoutePolicies cannot be read, so nothing new is published.");
 
 export interface CandidateInputs extends Workload {
@@ -44,14 +46,19 @@ function hostCandidate(
   }
   const upstream = backend.address === undefined ? "" : joinAddress(backend.address, port.dial);
   if (!policies) {
-    const access = isRefusal(sharing) ? undefined : accessTo(port.reaches, sharing, true).access;
+    const access = isRefusal(sharing)
+      ? undefined
+      : (allowPublic: boolean) => accessTo(port.reaches, sharing, allowPublic).access;
     return { claim, withheld: { upstream, access }, refusal: upstream ? POLICY_UNREADABLE : NO_READY_POD };
   }
 
   const effective = mergePolicies(targetOf(claim, backend, port.reaches), policies);
   if (isRefusal(effective)) return blocked(claim, effective);
   const ownership = effective.policy.auth?.forward?.ownership;
-  if (!ownership) return routed(claim, upstream, effective);
+  if (!ownership) {
+    const isMisleading = claim.main && annotation(claim.deployment, "owner") !== undefined;
+    return { ...routed(claim, upstream, effective), problems: isMisleading ? [OWNER_NOT_CHECKED] : [] };
+  }
   if (isRefusal(sharing)) return { ...blocked(claim, sharing), effective };
   const { access, problems } = accessTo(port.reaches, sharing, ownership.allowPublic);
   return { ...routed(claim, upstream, effective, access), problems };

@@ -72,7 +72,8 @@ function withHeldAuth(result: Result, held: Routes): Result {
     const { claim, withheld } = host;
     const old = held.get(claim.id);
     if (!withheld || old?.host !== claim.host || (old.access && !withheld.access)) return host;
-    const route = old.access ? { ...old, access: withheld.access } : old;
+    const ownership = old.config.auth?.forward?.ownership;
+    const route = ownership ? { ...old, access: withheld.access?.(ownership.allowPublic) } : old;
     if (route.upstream === "") return { ...host, route };
     return route.upstream === withheld.upstream ? { claim, route } : host;
   });

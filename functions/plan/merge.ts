@@ -86,11 +86,11 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
 }
 
 /** A policy that wrongly names a namespace is not accepted, and closes its own namespace's Deployment of that name. */
-const refsTo = ({ deployment }: Target, { source, problem }: JudgedPolicy): TargetRef[] =>
+const refsTo = ({ deployment }: Target, { source, reachesOut }: JudgedPolicy): TargetRef[] =>
   (source.targets ?? []).filter(
     ({ name, namespace = deployment.namespace }) =>
       name === deployment.name &&
-      (namespace === deployment.namespace || (problem !== undefined && source.namespace === deployment.namespace)),
+      (namespace === deployment.namespace || (reachesOut && source.namespace === deployment.namespace)),
   );
 
 /** Within each level, the policy that takes precedence comes first. */

@@ -85,6 +85,8 @@ export interface JudgedPolicy {
   source: RoutePolicy;
   enforce: boolean;
   settings: Policy;
+  /** It names a namespace, which it may not. */
+  reachesOut?: boolean;
   authService?: { service: Service; targetPort: PortRef };
   problem?: { reason: string; message: string };
 }
@@ -132,7 +134,8 @@ const broken = (source: RoutePolicy, reason: string, message: string): JudgedPol
 function judge(source: RoutePolicy, authService: Service | undefined, rules: Rules): JudgedPolicy {
   if (typeof source.spec === "string") return broken(source, "Invalid", source.spec);
   if (source.namespace !== rules.policyNamespace && source.targets?.some(({ namespace }) => namespace)) {
-    return broken(source, "Invalid", "spec.targetRefs: only a policy in POLICY_NAMESPACE may name a namespace.");
+    const message = "spec.targetRefs: only a policy in POLICY_NAMESPACE may name a namespace.";
+    return { ...broken(source, "Invalid", message), reachesOut: true };
   }
   const { enforce, auth, ...settings } = source.spec;
   if (!auth?.forward) return { source, enforce, settings: { ...settings, auth: auth && { basic: auth.basic } } };

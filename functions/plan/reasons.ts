@@ -26,6 +26,7 @@ export const REASONS = {
   ServiceNotFound: { mistake: true, fix: "Create the Service, or correct its name." },
   ServiceRefused: { mistake: true, fix: "Use a Service with a cluster IP and a selector for the right Pods." },
   NoOwner: { mistake: true, fix: "Set the gitspace.caddy.owner annotation to the user's name." },
+  OwnerNotChecked: { mistake: true, fix: "Give its RoutePolicy auth.forward.ownership, or remove the annotation." },
   ShareNotAllowed: { mistake: true, fix: "Remove that entry from gitspace.caddy.share, or share another port." },
   PolicyNotApplied: { mistake: true, fix: "Correct the policy; kubectl get routepolicies shows its state." },
   PolicyUnreadable: { mistake: false, fix: "Run caddy-router doctor to check the function's access." },

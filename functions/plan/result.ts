@@ -1,3 +1,4 @@
+import type { Access } from "./access.ts";
 import type { Claim } from "./claims.ts";
 import type { EffectivePolicy } from "./merge.ts";
 import type { Deployment } from "./model.ts";
@@ -14,7 +15,7 @@ export interface HostResult {
   /** Mistakes that the route has survived. */
   problems?: readonly Refusal[];
   /** Set in place of a route while policies cannot be read: what the route would have. */
-  withheld?: Pick<Route, "upstream" | "access">;
+  withheld?: { upstream: string; access?(allowPublic: boolean): Access };
 }
 
 /** What one Deployment gets, and why. */

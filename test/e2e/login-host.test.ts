@@ -108,6 +108,18 @@ test("with a namespace, it makes one exception to the enforced policy, which a t
   await serves("docs-team-a", "team-a/docs");
 });
 
+test("an exception that cannot be applied closes its own target, and not the login host of that name", async () => {
+  await sandbox.kube.create(
+    policy(
+      "typo",
+      { targetRefs: [{ namespace: "default", name: "login" }], auth: { forward: { service: "none", port: 80 } } },
+      "platform",
+    ),
+  );
+  await until(async () => (await conditionOf("platform", "typo", "Accepted")).status === "False");
+  assert.equal((await visit("login", { path: "/oauth2/start" })).status, 200);
+});
+
 test("outside POLICY_NAMESPACE a ref with a namespace is refused, and does nothing to that namespace", async () => {
   await sandbox.kube.create(
     policy("reach", { targetRefs: [{ namespace: "team-b", name: "docs" }], ...OPEN }, "team-a"),

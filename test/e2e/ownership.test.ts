@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { connect } from "node:http2";
 import { test } from "node:test";
 import { session } from "../sandbox/stand-ins/app.ts";
 import { inParallel, range, until } from "../sandbox/waiting.ts";
@@ -189,6 +191,46 @@ test("a CORS preflight passes without auth only where that is allowed, and nothi
   ]) {
     assert.equal(await statusAt("ide", options), 401, JSON.stringify(options));
   }
+});
+
+test("over HTTP/2, where no header announces it, a preflight's body does not reach the Pod", async () => {
+  const copy = await sandbox.ownCaddy((port) => `:${port} {\nrespond 404\n}`);
+  const { json: ours } = await sandbox.caddy.admin("GET", "/id/caddy-router");
+  const { json: server } = await copy.admin("GET", "/config/apps/http/servers/srv0");
+  await copy.admin("PATCH", "/config/apps/http/servers/srv0", { ...server, protocols: ["h1", "h2c"], routes: [ours] });
+  const client = connect(copy.url);
+  const preflight = async (body: string) => {
+    const request = client.request(
+      {
+        ":method": "OPTIONS",
+        ":authority": "ide.example.com",
+        origin: "https://app.example.org",
+        "access-control-request-method": "PUT",
+      },
+      { endStream: !body },
+    );
+    return (await once(request.end(body || undefined).resume(), "response"))[0][":status"];
+  };
+  assert.deepEqual([await preflight(""), await preflight("rm -rf /tmp")], [200, 413]);
+  client.destroy();
+});
+
+test("an app that uses Authorization itself gets it behind forward auth", async () => {
+  const { headers } = await echo("ide", as("dev@example.com", undefined, { authorization: "token abc" }));
+  assert.equal(headers.authorization, "token abc");
+});
+
+test("an owner that no policy checks gets a warning, and a bare `ownership:` that reaches the API server does check", async () => {
+  await setForward({ ownership: null });
+  await hasStatus("ide", { url: "ide.example.com", reason: "HostConflict" });
+  await warnedOf("ide-8089", /no RoutePolicy checks it/);
+  await gets(STRANGER, 200, 200, 200);
+  const { apiVersion, kind, spec } = await sandbox.kube.get("RoutePolicy", "platform", "owners");
+  spec.auth.forward.ownership = null;
+  const bare = JSON.stringify({ apiVersion, kind, metadata: { namespace: "platform", name: "owners" }, spec });
+  await sandbox.kube.delete("RoutePolicy", "platform", "owners");
+  await sandbox.kubectl(["apply", "--server-side", "-f", "-"], bare);
+  await gets(STRANGER, 403, 403, 403);
 });
 
 test("a new owner shuts out the old one's next request, and a restart cuts the WebSocket that was open", async () => {
