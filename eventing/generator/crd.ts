@@ -4,6 +4,7 @@ import {
   FRAMING_HEADERS,
   MAX,
   PATTERNS,
+  SLEEP,
 } from "../../functions/kube/policy-format.ts";
 import { RESOURCES } from "../../functions/kube/resources.ts";
 import { type Manifest, manifest } from "./names.ts";
@@ -100,6 +101,34 @@ const BY_NAME = { "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys":
 const basic = record({ users: { ...list(user, MAX.users), ...NOT_EMPTY, ...BY_NAME } }, ["users"]);
 const cidr = { type: "string", maxLength: 49, ...rule("isCIDR(self) || isIP(self)", "must be an address or a CIDR") };
 
+function duration(least: number, most?: number): object {
+  const value = "duration(self.replace(' ', '').lowerAscii())";
+  const bounds = [`${value} >= duration('${least}s')`, ...(most ? [`${value} <= duration('${most}s')`] : [])];
+  const message = `must be a duration such as 30m or 1h30m, ${most ? `from ${least}s to ${most}s` : `of ${least}s or more`}`;
+  return {
+    type: "string",
+    maxLength: 32,
+    ...rule([`self.matches('${PATTERNS.duration}')`, ...bounds].join(" && "), message),
+  };
+}
+
+const sleep = record(
+  {
+    after: about("Idle this long, it is scaled to zero.", duration(SLEEP.leastAfter)),
+    ignorePaths: about("These neither wake it nor keep it awake.", list(text(PATTERNS.ignoredPath), MAX.paths)),
+    holdFor: about("How long a request may wait for the Pod.", duration(1, SLEEP.longestHold), {
+      default: `${SLEEP.defaultHold}s`,
+    }),
+    maxAwake: about("Open sockets alone keep it awake no longer than this.", duration(SLEEP.leastAfter)),
+  },
+  ["after"],
+);
+
+const WHOLE_DEPLOYMENTS_SLEEP = rule(
+  "!has(self.sleep) || !has(self.targetRefs) || self.targetRefs.all(ref, !has(ref.sectionName))",
+  "sleep is for whole Deployments, so no ref may have a sectionName",
+);
+
 const spec = record({
   targetRefs: about("Omitted: every Deployment in the namespace.", list(targetRef, MAX.targets), NOT_EMPTY),
   enforce: about("Narrower policies cannot change the fields set here.", { type: "boolean", default: false }),
@@ -121,6 +150,7 @@ const spec = record({
     rule("type(self) == int || !self.matches('^[0.]+[A-Za-z]*$')", "must not be zero"),
   ),
   startingPage: about("Shows a page that reloads itself while no Pod is Ready.", { type: "boolean" }),
+  sleep: about("Scales an idle Deployment to zero, and wakes it on a request.", sleep),
 });
 
 const condition = record(
@@ -145,7 +175,10 @@ const COLUMNS = [
 
 export function routePolicyCrd(): Manifest {
   const { group, version, plural } = RESOURCES.policies;
-  const schema = record({ spec, status: record({ conditions: list(condition, 8) }) }, ["spec"]);
+  const schema = record(
+    { spec: { ...spec, ...WHOLE_DEPLOYMENTS_SLEEP }, status: record({ conditions: list(condition, 8) }) },
+    ["spec"],
+  );
   const served = {
     name: version,
     served: true,

@@ -32,6 +32,7 @@ const WRITES: Need[] = [
   { resource: RESOURCES.events, verbs: ["create"] },
   POLICY_STATUS,
 ];
+const SCALE: Need = { resource: RESOURCES.deployments, subresource: "scale", verbs: ["patch"] };
 
 export function grantsFor(settings: Settings, home: string): Grant[] {
   const { namespaces, policyNamespace, caddyPodSelector, caddyNamespace } = settings;
@@ -40,7 +41,7 @@ export function grantsFor(settings: Settings, home: string): Grant[] {
   // A watch per namespace and kind would be thousands of connections. Writes stay within the listed namespaces.
   const readsClusterWide = namespaces.includes(ALL) || namespaces.length > MANY_NAMESPACES;
   const grants = [
-    ...namespaces.flatMap((namespace) => within(namespace, [...READS, ...WRITES])),
+    ...namespaces.flatMap((namespace) => within(namespace, [...READS, ...WRITES, ...(settings.sleep ? [SCALE] : [])])),
     ...within(policyNamespace, [...reads(RESOURCES.services, RESOURCES.policies), POLICY_STATUS]),
     ...within(caddyPodSelector && caddyNamespace, reads(RESOURCES.pods)),
     ...within(home, [{ resource: RESOURCES.leases, verbs: ["get", "patch"], names: [NAME] }]),

@@ -271,6 +271,45 @@ spec:
                 startingPage:
                   description: Shows a page that reloads itself while no Pod is Ready.
                   type: boolean
+                sleep:
+                  description: Scales an idle Deployment to zero, and wakes it on a request.
+                  type: object
+                  properties:
+                    after:
+                      description: Idle this long, it is scaled to zero.
+                      type: string
+                      maxLength: 32
+                      x-kubernetes-validations:
+                        - rule: self.matches('^ *([0-9]{1,5}([.][0-9]{1,3})? *[smhSMH] *){1,3}$') && duration(self.replace(' ', '').lowerAscii()) >= duration('5s')
+                          message: must be a duration such as 30m or 1h30m, of 5s or more
+                    ignorePaths:
+                      description: These neither wake it nor keep it awake.
+                      type: array
+                      items:
+                        type: string
+                        pattern: ^/[A-Za-z0-9._~:@=/-]*[*]?$
+                        maxLength: 2048
+                      maxItems: 32
+                    holdFor:
+                      description: How long a request may wait for the Pod.
+                      type: string
+                      maxLength: 32
+                      x-kubernetes-validations:
+                        - rule: self.matches('^ *([0-9]{1,5}([.][0-9]{1,3})? *[smhSMH] *){1,3}$') && duration(self.replace(' ', '').lowerAscii()) >= duration('1s') && duration(self.replace(' ', '').lowerAscii()) <= duration('240s')
+                          message: must be a duration such as 30m or 1h30m, from 1s to 240s
+                      default: 60s
+                    maxAwake:
+                      description: Open sockets alone keep it awake no longer than this.
+                      type: string
+                      maxLength: 32
+                      x-kubernetes-validations:
+                        - rule: self.matches('^ *([0-9]{1,5}([.][0-9]{1,3})? *[smhSMH] *){1,3}$') && duration(self.replace(' ', '').lowerAscii()) >= duration('5s')
+                          message: must be a duration such as 30m or 1h30m, of 5s or more
+                  required:
+                    - after
+              x-kubernetes-validations:
+                - rule: "!has(self.sleep) || !has(self.targetRefs) || self.targetRefs.all(ref, !has(ref.sectionName))"
+                  message: sleep is for whole Deployments, so no ref may have a sectionName
             status:
               type: object
               properties:

@@ -12,6 +12,8 @@ export type WriteResult =
 export interface Answer {
   status: number;
   etag: string | undefined;
+  /** By Caddy's clock. */
+  date: number;
   text: string;
 }
 
@@ -80,7 +82,7 @@ export class AdminApi {
       return this.#exchange(method, path, more, body);
     }
     const text = status === 200 ? said : withoutSecret(said, headers.authorization);
-    return { status, etag: response.headers.etag?.toString(), text };
+    return { status, etag: response.headers.etag?.toString(), date: Date.parse(String(response.headers.date)), text };
   }
 
   #admitted(answer: Answer): Answer {

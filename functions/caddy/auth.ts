@@ -49,7 +49,7 @@ export const basicAuth = ({ users }: BasicAuth): Handler => ({
 });
 
 /** What a browser sends before a cross-origin request. It never has cookies, a body or an upgrade. */
-const PREFLIGHT: Matcher = {
+export const PREFLIGHT: Matcher = {
   method: ["OPTIONS"],
   header: { Origin: [], "Access-Control-Request-Method": [], Upgrade: null, "Transfer-Encoding": null },
   ...varIs("{http.request.header.Content-Length}", "", "0"),

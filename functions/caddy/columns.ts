@@ -13,12 +13,15 @@ export const columnsFor = (routes: readonly Route[], configIndexOf: (route: Rout
   [COLUMNS.config, configIndexOf],
   ...(routes.some(({ config }) => config.auth?.forward) ? IDENTITY : []),
   ...(routes.some(({ access }) => access) ? [...ACCESS, originsAmong(routes)] : []),
+  ...(routes.some(({ wakeToken }) => wakeToken) ? [WAKE_TOKEN] : []),
 ];
 
 const IDENTITY: Column[] = [
   [COLUMNS.namespace, ({ deployment }) => namespaceOf(deployment)],
   [COLUMNS.name, ({ deployment }) => nameOf(deployment)],
 ];
+
+const WAKE_TOKEN: Column = [COLUMNS.wakeToken, ({ wakeToken = "" }) => wakeToken];
 
 const patterns = new WeakMap<Access, string>();
 

@@ -1,12 +1,14 @@
-import type { HeaderEdits, Policy } from "../plan/policy.ts";
 import type { RouteConfig } from "../plan/route.ts";
-import { basicAuth, copiedHeaders, forwardAuth, unbelievedHeaders, withoutCookies } from "./auth.ts";
-import { type Handler, literal, noneOf, plainAnswer, subroute, VARS, variable, when } from "./json.ts";
+import { basicAuth, forwardAuth } from "./auth.ts";
+import { holdingProxy } from "./hold.ts";
+import { type Handler, noneOf, plainAnswer, subroute, VARS, variable, when } from "./json.ts";
 import { CHECK_OWNERSHIP } from "./ownership.ts";
+import { proxyFor } from "./proxy.ts";
 import { STARTING_PAGE } from "./starting-page.ts";
 
 export interface HandlerOptions {
   streamCloseDelay: string;
+  functionUrl: string | undefined;
 }
 
 type Stage = (config: RouteConfig, options: HandlerOptions) => Handler[];
@@ -26,14 +28,17 @@ const admit: Stage = ({ allowCIDRs, auth }) =>
 
 const checkOwnership: Stage = ({ auth }) => present(auth?.forward?.ownership && CHECK_OWNERSHIP);
 
-const answer: Stage = (config, { streamCloseDelay }) => {
+const answer: Stage = (config, { streamCloseDelay, functionUrl }) => {
   if (config.answer === "blocked")
     return [plainAnswer(503, "This host is closed until its access policy can be applied.")];
   if (config.answer === "starting") return [STARTING_PAGE];
-  const { maxRequestBody } = config;
+  const { maxRequestBody, sleep } = config;
+  const proxy = proxyFor(config, streamCloseDelay);
   return present(
     maxRequestBody && { handler: "request_body", max_size: maxRequestBody },
-    proxy(config, streamCloseDelay),
+    ...(sleep && functionUrl
+      ? holdingProxy(proxy, { ...config, sleep }, functionUrl)
+      : [{ ...proxy, upstreams: [{ dial: variable(VARS.upstream) }] }]),
   );
 };
 
@@ -42,33 +47,3 @@ const answer: Stage = (config, { streamCloseDelay }) => {
  * ownership check once at each reload, however many policies there are.
  */
 export const STAGES: readonly Stage[] = [admit, checkOwnership, answer];
-
-/** No health checks: on a shared proxy, one dead Pod would fail every host. */
-const proxy = (policy: Policy, streamCloseDelay: string): Handler => ({
-  handler: "reverse_proxy",
-  upstreams: [{ dial: variable(VARS.upstream) }],
-  stream_close_delay: streamCloseDelay,
-  // Set here, headers come after auth has run and after a client's Connection header has removed what it names.
-  headers: { request: requestEdits(policy), response: edits(policy.responseHeaders) },
-});
-
-interface Edits {
-  set: Record<string, string[]>;
-  delete: string[];
-}
-
-const edits = ({ set, remove }: HeaderEdits = { set: {}, remove: [] }): Edits => ({
-  set: Object.fromEntries(Object.entries(set).map(([name, value]) => [name, [literal(value)]])),
-  delete: [...remove],
-});
-
-function requestEdits({ auth, requestHeaders, stripCookies }: Policy): Edits {
-  const result = edits(requestHeaders);
-  const replacesCredentials = Object.keys(result.set).some((name) => name.toLowerCase() === "authorization");
-  if (auth?.basic && !replacesCredentials) result.delete.push("Authorization");
-  if (auth?.forward) {
-    Object.assign(result.set, Object.fromEntries(copiedHeaders(auth.forward)));
-    result.delete.push(...unbelievedHeaders(auth.forward));
-  }
-  return { ...result, ...withoutCookies(stripCookies) };
-}

@@ -47,6 +47,10 @@ export const VARS = {
   /** Set when the request needs no sign-in. */
   exempt: "caddy_router_exempt",
   scheme: "caddy_router_scheme",
+  /** How a request counts as activity. */
+  kind: "caddy_router_kind",
+  /** Set while Caddy waits for the function's answer. */
+  holding: "caddy_router_holding",
 } as const;
 
 /** What the map tells of a host. Each use of one of these placeholders scans the map. */
@@ -60,9 +64,26 @@ export const COLUMNS = {
   groups: "{caddy_router_allowed_groups}",
   audience: "{caddy_router_audience}",
   origins: "{caddy_router_origins}",
+  wakeToken: "{caddy_router_wake_token}",
 } as const;
 
 export const subroute = (...routes: CaddyRoute[]): Handler => ({ handler: "subroute", routes });
+
+/** Caddy also sends here the errors of any handler that runs after the subroute's own. */
+export const catching = (routes: CaddyRoute[], onError: CaddyRoute[]): Handler => ({
+  ...subroute(...routes),
+  errors: { routes: onError },
+});
+
+export const RETHROW: Handler = {
+  handler: "error",
+  status_code: "{http.error.status_code}",
+  error: "{http.error.message}",
+};
+
+export const errorIs = (pattern: string): Matcher => ({ vars_regexp: { "{http.error.message}": { pattern } } });
+
+export const always = (...handle: Handler[]): CaddyRoute => ({ handle });
 
 export const when = (matcher: Matcher, ...handle: Handler[]): CaddyRoute => ({ match: [matcher], handle });
 
@@ -81,9 +102,9 @@ export const varIs = (name: string, ...values: string[]): Matcher => ({ vars: { 
  */
 export const UNPOOLED = { protocol: "http", keep_alive: { enabled: false } } as const;
 
-export const plainAnswer = (status: number, text: string): Handler => ({
+export const plainAnswer = (status: number, text: string, headers: object = {}): Handler => ({
   handler: "static_response",
   status_code: status,
-  headers: { "Content-Type": ["text/plain; charset=utf-8"], "Cache-Control": ["no-store"] },
+  headers: { "Content-Type": ["text/plain; charset=utf-8"], "Cache-Control": ["no-store"], ...headers },
   body: `${text}\n`,
 });

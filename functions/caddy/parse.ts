@@ -2,7 +2,7 @@ import { isUpstream } from "../plan/addresses.ts";
 import { isHost } from "../plan/names.ts";
 import { deploymentOf, type Route, type RouteConfig, type Routes } from "../plan/route.ts";
 import { accessIn } from "./columns.ts";
-import type { CaddyRoute } from "./json.ts";
+import { type CaddyRoute, COLUMNS } from "./json.ts";
 import { METADATA_ID, parseMetadata } from "./metadata.ts";
 import type { Mapping } from "./render.ts";
 
@@ -35,8 +35,10 @@ function parseMapping(
   const config = configs[Number(index)];
   if (!deployment || !config || !isHost(host) || typeof upstream !== "string") return undefined;
   if (config.answer === "proxy" ? !isUpstream(upstream) : upstream !== "") return undefined;
-  const route = { id, host, deployment, upstream, config };
+  const cell = (placeholder: string): string => String(mapping.outputs?.[columns.indexOf(placeholder)] ?? "");
+  const wakeToken = config.sleep && /^[\w.: -]+$/.exec(cell(COLUMNS.wakeToken))?.[0];
+  const route = { id, host, deployment, upstream, config, wakeToken };
   if (!config.auth?.forward?.ownership) return route;
-  const access = accessIn((placeholder) => String(mapping.outputs?.[columns.indexOf(placeholder)] ?? ""));
+  const access = accessIn(cell);
   return access && { ...route, access };
 }

@@ -16,6 +16,7 @@ import {
   varIs,
   when,
 } from "./json.ts";
+import { MARK_ALIVE } from "./marks.ts";
 import { renderMetadata } from "./metadata.ts";
 
 /** Matched as a header, not as a host, so that Caddy orders no certificate for it. */
@@ -25,7 +26,9 @@ export const READY_HOST = "ready.caddy-router.invalid";
 const SPLIT_ABOVE = 1_250;
 const PART_SIZE = 625;
 
-export type RenderOptions = HandlerOptions;
+export interface RenderOptions extends HandlerOptions {
+  sleep: boolean;
+}
 
 export interface Mapping {
   "@id": string;
@@ -45,7 +48,7 @@ export function renderRoute(byId: Routes, revision: string, options: RenderOptio
   const proxying = configs.flatMap(({ answer }, index) => (answer === "proxy" ? [String(index)] : []));
 
   const steps: CaddyRoute[] = [
-    when(READY, plainAnswer(200, "ready")),
+    when(READY, ...(options.sleep ? MARK_ALIVE : []), plainAnswer(200, "ready")),
     ...parts.map((part) => when(hostsOf(part), ...lookUp(part))),
     when(varIs(VARS.upstream, ""), subroute(when(varIs(VARS.config, "", ...proxying), NOT_FOUND))),
     ...STAGES.flatMap((stage) => dispatch(configs.map((config) => stage(config, options)))),

@@ -3,13 +3,13 @@ import { type Handler, literal } from "./json.ts";
 const RELOAD_SECONDS = 2;
 
 // The bar's animation lasts one reload, so the page does not seem to flicker.
-const PAGE = `<!doctype html>
+const page = (state: string): string => `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="refresh" content="${RELOAD_SECONDS}">
 <link rel="icon" href="data:,">
-<title>Starting…</title>
+<title>Your workspace is ${state}</title>
 <style>
 :root { color-scheme: light dark; --page: #f5f6f8; --card: #fff; --text: #1b2130; --soft: #5b6477; --line: #e2e5ec }
 @media (prefers-color-scheme: dark) {
@@ -28,14 +28,14 @@ div::after { content: ""; display: block; width: 40%; height: 100%; border-radiu
 @media (prefers-reduced-motion: reduce) { div::after { animation: none } }
 </style>
 <main role="status">
-<h1>Your workspace is starting</h1>
+<h1>Your workspace is ${state}</h1>
 <p>This page opens it as soon as it is ready.</p>
 <div></div>
 </main>
 </html>
 `;
 
-export const STARTING_PAGE: Handler = {
+const waitingPage = (state: string): Handler => ({
   handler: "static_response",
   status_code: 503,
   headers: {
@@ -43,5 +43,8 @@ export const STARTING_PAGE: Handler = {
     "Cache-Control": ["no-store"],
     "Retry-After": [String(RELOAD_SECONDS)],
   },
-  body: literal(PAGE),
-};
+  body: literal(page(state)),
+});
+
+export const STARTING_PAGE = waitingPage("starting");
+export const WAKING_PAGE = waitingPage("waking up");

@@ -1,6 +1,7 @@
 import type { Caddy } from "../caddy/caddy.ts";
 import { toDeployment } from "../kube/objects.ts";
 import { pathOf, RESOURCES } from "../kube/resources.ts";
+import { forgetSleep, wake } from "../kube/sleep.ts";
 import { statusIsCurrent, writeStatus } from "../kube/status.ts";
 import { keyOf } from "../plan/model.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -9,23 +10,30 @@ import type { Printout } from "./output.ts";
 
 const ATTEMPTS = 5;
 
+interface Released {
+  deployments: string[];
+  woken: string[];
+}
+
 export async function cleanup(context: Context): Promise<Printout> {
   const { looks, errors } = await lookAtCaddy(context);
   const replicas: string[] = [];
-  const deployments: string[] = [];
+  const { deployments, woken }: Released = { deployments: [], woken: [] };
   const noting = (work: Promise<unknown>): Promise<unknown> => work.catch((error) => errors.push(messageOf(error)));
 
   for (const { name, caddy } of looks.filter(({ snapshot }) => snapshot?.placement.ours)) {
     await noting(removeRoute(caddy).then(() => replicas.push(name)));
   }
-  for (const namespace of context.settings.namespaces) await noting(removeAnnotations(context, namespace, deployments));
+  for (const namespace of context.settings.namespaces)
+    await noting(release(context, namespace, { deployments, woken }));
 
   const lines = [
     ...replicas.map((name) => `route removed from ${name}`),
+    ...woken.map((key) => `woke ${key}`),
     ...deployments.map((key) => `annotations removed from ${key}`),
   ];
   return {
-    json: { replicas, deployments, errors },
+    json: { replicas, deployments, woken, errors },
     text: lines.join("\n") || (errors.length > 0 ? "" : "Nothing to remove."),
     errors,
   };
@@ -43,11 +51,15 @@ async function removeRoute(caddy: Caddy): Promise<void> {
   throw new Error(`Caddy at ${caddy.admin.url} kept our route: ${cause}`);
 }
 
-async function removeAnnotations({ kube, settings }: Context, namespace: string, cleaned: string[]): Promise<void> {
+/** Wakes what we put to sleep, and removes our annotations and conditions. */
+async function release({ kube, settings }: Context, namespace: string, done: Released): Promise<void> {
   const path = pathOf(RESOURCES.deployments, namespace);
-  const { items } = await kube.list(path, (raw: object) => toDeployment(raw, settings), { metadataOnly: true });
-  for (const deployment of items.filter((one) => !statusIsCurrent(one, {}))) {
+  const { items } = await kube.list(path, (raw: object) => toDeployment(raw, settings));
+  for (const deployment of items) {
+    if (deployment.sleep && (await wake(kube, deployment))) done.woken.push(keyOf(deployment));
+    if (deployment.sleep ?? deployment.backOffUntil ?? deployment.activity) await forgetSleep(kube, deployment);
+    if (statusIsCurrent(deployment, {})) continue;
     await writeStatus(kube, deployment, {});
-    cleaned.push(keyOf(deployment));
+    done.deployments.push(keyOf(deployment));
   }
 }

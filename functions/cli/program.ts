@@ -68,7 +68,7 @@ function createProgram(): Command {
     .description("List the routes, or explain one Deployment's");
   inCluster(statusCommand, (context) => status(context, statusCommand.args[0]));
   inCluster(
-    program.command("cleanup").description("Remove our route from Caddy and our annotations from Deployments"),
+    program.command("cleanup").description("Remove our route and our annotations, and wake what sleeps"),
     cleanup,
   );
   inCluster(program.command("doctor").description("Check the installation"), doctor);

@@ -4,6 +4,7 @@ import { nameOf, namespaceOf } from "../plan/model.ts";
 import { REASONS, type Refusal } from "../plan/reasons.ts";
 import { type Result, refusalsOf } from "../plan/result.ts";
 import type { Route } from "../plan/route.ts";
+import type { SleepReport } from "./sleep-report.ts";
 import type { Survey } from "./survey.ts";
 
 /** A route on one replica. `Absent` is right: it should not be there, and is not. */
@@ -26,12 +27,16 @@ export interface DeploymentReport {
   name: string;
   hosts: HostReport[];
   problems: Array<Refusal & { fix: string }>;
+  sleep?: SleepReport;
 }
 
 type PresenceOf = (id: string) => HostReport["replicas"];
 
 /** Every Deployment, and every route that has outlived its Deployment. */
-export function reportsOf({ replicas, results }: Survey): DeploymentReport[] {
+export function reportsOf(
+  { replicas, results }: Survey,
+  sleepOf: (result: Result) => SleepReport | undefined,
+): DeploymentReport[] {
   const states = replicas.map(({ name, snapshot, changes }) => {
     const presence = new Map<string, Presence>([...(snapshot?.routes.keys() ?? [])].map((id) => [id, "InSync"]));
     for (const { action, route } of changes) presence.set(route.id, action === "create" ? "Missing" : "Stale");
@@ -42,7 +47,10 @@ export function reportsOf({ replicas, results }: Survey): DeploymentReport[] {
   const claimed = new Set(results.flatMap(({ hosts }) => hosts.map(({ claim }) => claim.id)));
   const deletions = replicas.flatMap((replica) => replica.changes).filter(({ route }) => !claimed.has(route.id));
   const orphans = new Map(deletions.map(({ route }) => [route.id, orphanReport(route, presenceOf)]));
-  return [...results.map((result) => resultReport(result, presenceOf)), ...orphans.values()];
+  return [
+    ...results.map((result) => ({ ...resultReport(result, presenceOf), sleep: sleepOf(result) })),
+    ...orphans.values(),
+  ];
 }
 
 function resultReport(result: Result, presenceOf: PresenceOf): DeploymentReport {

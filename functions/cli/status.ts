@@ -2,12 +2,15 @@ import { compare, isListed, keyOf, namespaceOf } from "../plan/model.ts";
 import { tidyHost } from "../plan/names.ts";
 import type { Context } from "./context.ts";
 import { type Printout, paint, table } from "./output.ts";
+import { sleepReporter } from "./sleep-report.ts";
 import { type DeploymentReport, type HostReport, type Presence, reportsOf } from "./status-report.ts";
 import { survey } from "./survey.ts";
 
 export async function status(context: Context, wanted: string | undefined): Promise<Printout> {
   const found = await survey(context);
-  const all = reportsOf(found).sort((a, b) => compare(keyOf(a), keyOf(b)));
+  const all = reportsOf(found, await sleepReporter(context, found.replicas)).sort((a, b) =>
+    compare(keyOf(a), keyOf(b)),
+  );
   if (wanted === undefined) {
     const deployments = all.filter(
       ({ problems }) => !["NotSelected", "Infrastructure"].includes(problems[0]?.reason ?? ""),
@@ -35,7 +38,7 @@ function shortcoming(name: string, deployments: readonly DeploymentReport[], { s
       : [`No Deployment in ${settings.namespaces.join(", ")} has the name or host ${name}`];
   }
   const asked = deployments.flatMap(({ hosts }) => hosts.find(({ host }) => host === name) ?? hosts.slice(0, 1));
-  const routed = asked.filter(({ state }) => state === "Routed");
+  const routed = asked.filter(({ state }) => state === "Routed" || state === "Sleeping");
   if (routed.length === 0) return [`${name} has no route`];
   const behind = routed.some(({ replicas }) =>
     Object.values(replicas).some((state) => state === "Missing" || state === "Stale"),
@@ -81,6 +84,7 @@ function detail(deployment: DeploymentReport): string {
   return table([
     ["Deployment:", keyOf(deployment)],
     ...deployment.hosts.flatMap(hostRows),
+    ...(deployment.sleep ? [["Sleep:", deployment.sleep.detail]] : []),
     ...deployment.problems.flatMap(({ reason, message, fix }) => [
       ["Why:", `${reason}: ${message}`],
       ["Change:", fix],

@@ -1,3 +1,4 @@
+import { readActivity } from "../caddy/activity.ts";
 import { ClusterCache } from "../kube/cache.ts";
 import { CaddyPods, NoReplicas } from "../kube/caddy-pods.ts";
 import type { KubeClient } from "../kube/client.ts";
@@ -14,6 +15,7 @@ import { sharedCall } from "../runtime/shared-call.ts";
 import { now, within } from "../runtime/time.ts";
 import type { Settings } from "../settings/definitions.ts";
 import { ChangeLog } from "./change-log.ts";
+import { checkIdleness } from "./idle-check.ts";
 import { checkFor, dependsOn, failuresOf, missingIn, resultsAbout, resultsOf } from "./outcome.ts";
 import { Pacer } from "./pacer.ts";
 import { type DatedPlan, Planner } from "./planner.ts";
@@ -21,7 +23,9 @@ import type { Check } from "./replica.ts";
 import { type ReplicaSync, Replicas } from "./replicas.ts";
 import type { Outcome, Request } from "./request.ts";
 import { Requeue } from "./requeue.ts";
+import { Scaler } from "./scaler.ts";
 import { StatusWriter } from "./status.ts";
+import { type HeldRequest, type Hold, Waker } from "./waker.ts";
 
 export interface Dependencies {
   settings: Settings;
@@ -61,6 +65,8 @@ export class Controller {
   readonly #planner: Planner;
   readonly #replicas: Replicas;
   readonly #status: StatusWriter;
+  readonly #scaler: Scaler;
+  readonly #waker: Waker;
   readonly #changes: ChangeLog;
   readonly #requeue: Requeue;
   readonly #underWay = new Set<Promise<unknown>>();
@@ -69,7 +75,7 @@ export class Controller {
   #phase: "starting" | "active" | "closing" = "starting";
 
   constructor(dependencies: Dependencies) {
-    const { settings, log, once } = dependencies;
+    const { settings, log, metrics, once } = dependencies;
     const { signal } = this.#closed;
     const kube = dependencies.kube.until(signal);
     const onChange = (): void => void this.#reconcileUnasked();
@@ -85,7 +91,9 @@ export class Controller {
       served: () => this.#replicas.all[0]?.routes ?? new Map(),
     });
     this.#replicas = new Replicas(this.#caddyPods, { ...dependencies, signal, onChanges: this.#afterWrite });
-    this.#status = new StatusWriter({ kube, log, signal });
+    this.#scaler = new Scaler({ kube, log, metrics });
+    this.#waker = new Waker({ scaler: this.#scaler, log, metrics, signal });
+    this.#status = new StatusWriter({ kube, log, scaler: this.#scaler, signal });
     this.#changes = new ChangeLog(log);
     this.#requeue = new Requeue(
       () => this.#phase === "active" && !this.#replicas.allUp,
@@ -116,6 +124,7 @@ export class Controller {
 
     const failures = failuresOf(request, plan, syncs);
     if (request.type === "ping" && failures.length === 0) await this.#recordResync(request.sentAt);
+    if (request.type === "ping" && this.settings.sleep && !this.#dependencies.once) await this.#checkIdleness();
     if (!request.direct) return { results: [], failures };
     await this.#status.flush(STATUS_WAIT_MS);
     return { results: resultsAbout(request, resultsOf(syncs)), failures };
@@ -152,6 +161,7 @@ export class Controller {
   async #reconcile({ check, planned, alsoDown = () => false }: ReconcileOptions): Promise<Reconciled> {
     await this.#replicas.find();
     const plan = await ((planned && this.#planner.current) || this.#planner.next());
+    this.#waker.notePlan(plan);
     const syncs = await this.#replicas.sync(plan, check, alsoDown);
     this.#status.report(syncs);
     return { plan, syncs };
@@ -212,10 +222,37 @@ export class Controller {
     if (unwatched.length > 0 && !this.#dependencies.once) void this.#cache.list(unwatched);
   };
 
+  /** Fills any Caddy that lacks our route. However many ask, there is one request at a time. */
+  readonly fill = sharedCall(() => this.handle({ type: "fill" }));
+
+  /** Wakes the Deployment that a held request is for, and resolves once there is a Pod for it. */
+  async hold(request: HeldRequest): Promise<Hold> {
+    if (!this.#waker.hasPlan) await this.fill();
+    return this.#waker.hold(request);
+  }
+
+  /** In doubt nothing sleeps, and the ping has still done its work. */
+  readonly #checkIdleness = sharedCall(async () => {
+    const { kube, log, metrics, settings } = this.#dependencies;
+    const look = async () => {
+      const { syncs } = await this.#reconcile({ check: "revision", alsoDown: () => true });
+      const behind = syncs.find(({ state }) => state !== "synced");
+      if (behind) throw new Error(`Caddy ${behind.name} does not hold the plan`);
+      return { results: resultsOf(syncs), activity: await readActivity(this.#replicas.all) };
+    };
+    const stopTimer = metrics.idleChecks.startTimer();
+    const home = String(settings.routerNamespace);
+    const doubt = await checkIdleness({ kube, log, home, look, cache: this.#cache, scaler: this.#scaler }).catch(
+      messageOf,
+    );
+    stopTimer({ outcome: doubt ? "in-doubt" : "done" });
+    if (doubt) log.warn(`Nothing more is put to sleep: ${doubt}`);
+  });
+
   /** Fills the cache, and any Caddy that lacks our route, so that a first deploy waits for no event. */
   async start(): Promise<string[]> {
     this.#firstList ??= this.#listAll();
-    return (await this.#firstList) ? [] : (await this.handle({ type: "fill" })).failures;
+    return (await this.#firstList) ? [] : (await this.fill()).failures;
   }
 
   /** Finishes what is under way, gives status this long to be written, and then cancels every timer and call. */

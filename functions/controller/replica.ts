@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { WriteResult } from "../caddy/admin.ts";
+import type { AdminApi, WriteResult } from "../caddy/admin.ts";
 import type { Caddy, Snapshot } from "../caddy/caddy.ts";
 import { type FittedPlan, fit } from "../plan/fit.ts";
 import type { Result } from "../plan/result.ts";
@@ -61,6 +61,10 @@ export class Replica {
     this.name = name;
     this.#caddy = caddy;
     this.#dependencies = dependencies;
+  }
+
+  get admin(): AdminApi {
+    return this.#caddy.admin;
   }
 
   get routes(): Routes {

@@ -1,15 +1,16 @@
 import { createServer, type IncomingMessage, type Server } from "node:http";
+import { WAKE } from "../caddy/hold.ts";
 import type { Controller } from "../controller/controller.ts";
-import { EVENT_DEADLINE_MS, MAX_WAITING_EVENTS } from "../runtime/limits.ts";
+import { EVENT_DEADLINE_MS, MAX_HELD, MAX_WAITING_EVENTS } from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
-import { sharedCall } from "../runtime/shared-call.ts";
 import { decode } from "./decode.ts";
 import { handle } from "./handle.ts";
 import { Intake } from "./intake.ts";
 import { Refused } from "./refused.ts";
 import { eventReply, type Reply, textReply } from "./reply.ts";
 import { emptyReport } from "./report.ts";
+import { wake } from "./wake.ts";
 
 /** A Caddy without our route asks here to be filled. */
 export const FILL_PATH = "/fill";
@@ -24,13 +25,13 @@ interface Dependencies {
 export function createEventServer(dependencies: Dependencies): Server {
   const { controller, metrics } = dependencies;
   const intake = new Intake();
-  // However many ask, there is one request at a time, and its answer tells nothing.
-  const fill = sharedCall(async () => (await controller()).handle({ type: "fill" }));
 
   async function answer(request: IncomingMessage): Promise<Reply> {
     const path = request.url?.split("?")[0];
     if (path === "/health/liveness" || path === "/health/readiness") return textReply(200, "ok");
-    if (path === FILL_PATH) return fill().then(() => ({ status: 204 }));
+    if (path === WAKE.path) return wake(request.headers, controller);
+    // Its answer tells nothing.
+    if (path === FILL_PATH) return (await controller()).fill().then(() => ({ status: 204 }));
     if (path === "/metrics") {
       (await controller()).measure();
       const { registry } = metrics;
@@ -48,7 +49,7 @@ export function createEventServer(dependencies: Dependencies): Server {
   });
   // Longer than Knative's queue-proxy keeps a connection idle, so that we never close one as it sends.
   server.keepAliveTimeout = 120_000;
-  server.maxConnections = 4 * MAX_WAITING_EVENTS;
+  server.maxConnections = 4 * MAX_WAITING_EVENTS + MAX_HELD;
   return server;
 }
 

@@ -8,6 +8,7 @@ import { perhapsDeleted, terminatingAmong } from "./deletions.ts";
 import { podsByAddress, podsByDeployment } from "./pods.ts";
 import type { ObjectVersion } from "./reflector.ts";
 import { createReflectors, type Reflectors } from "./reflectors.ts";
+import { mayScale } from "./sleep.ts";
 
 export type Kind = "Deployment" | "Pod" | "Service" | "RoutePolicy";
 
@@ -42,6 +43,7 @@ export class ClusterCache {
   readonly #gone = new Set<string>();
   /** The Deployments that were in a namespace when it was seen terminating. */
   readonly #doomed = new WeakSet<Deployment>();
+  #mayScale = true;
   #overdueListedAt = Number.NEGATIVE_INFINITY;
   /** Of the last `state()`: its failures, and the addresses of the Pods that ReplicaSets own. */
   #last: { failures: readonly ReadFailure[]; addresses: ReadonlySet<string> } | undefined;
@@ -58,7 +60,7 @@ export class ClusterCache {
   /** Lists everything, and starts the watches that are not running. It never rejects. */
   async listAll(): Promise<void> {
     const startedAt = now();
-    await this.list([ALL]);
+    await Promise.all([this.list([ALL]), this.#askWhetherWeMayScale()]);
     this.listedAt = Math.max(this.listedAt, startedAt);
     this.#noteChange();
   }
@@ -131,6 +133,7 @@ export class ClusterCache {
       services: new Map(Service.all().map((service) => [keyOf(service), service])),
       policies: RoutePolicy.all(),
       selectedNamespaces: this.#rules.namespaceSelector && new Set(Namespace.all().map(({ name }) => name)),
+      mayScale: this.#mayScale,
       failures,
     };
   }
@@ -177,6 +180,13 @@ export class ClusterCache {
       fresh.policies.length === state.policies.length &&
       fresh.policies.every((policy, index) => policy === state.policies[index]);
     return isSame ? state : fresh;
+  }
+
+  /** The CLI, which does not watch, has a person's rights and not the function's, so it does not ask. */
+  async #askWhetherWeMayScale(): Promise<void> {
+    const { kube, signal } = this.#dependencies;
+    if (this.#rules.sleep && signal)
+      this.#mayScale = await mayScale(kube, this.#rules.namespaces).catch(() => this.#mayScale);
   }
 
   /** Withholds what is new in these namespaces from one plan, and has another made soon. */

@@ -102,10 +102,13 @@ export class KubeClient {
     }
   }
 
-  async patch(path: string, patch: object): Promise<void> {
-    const headers = { "content-type": "application/merge-patch+json", ...accept(true) };
+  /** Resolves to the object's new resourceVersion. */
+  async patch(path: string, patch: object, kind = "merge-patch"): Promise<number> {
+    const headers = { "content-type": `application/${kind}+json`, ...accept(true) };
     const call = { method: "PATCH", path: `${path}?fieldManager=caddy-router`, headers, body: JSON.stringify(patch) };
-    await this.#call(call, readJson);
+    return Number(
+      (await this.#call(call, readJson<{ metadata?: { resourceVersion?: string } }>)).metadata?.resourceVersion,
+    );
   }
 
   create<Raw>(path: string, object: object): Promise<Raw> {

@@ -1,4 +1,7 @@
+import * as v from "valibot";
+import type { Coverage } from "../plan/idleness.ts";
 import type { KubeClient } from "./client.ts";
+import type { HasMetadata } from "./objects.ts";
 import { NAME, pathOf, RESOURCES } from "./resources.ts";
 
 /** A function at zero cannot be scraped, so a Lease keeps the time of the last successful full resync. */
@@ -13,4 +16,22 @@ export async function recordResync(kube: KubeClient, namespace: string, sentAt: 
   if (last && sentAt !== undefined && last.getTime() >= sentAt) return;
   const renewTime = new Date().toISOString().replace("Z", "000Z");
   await kube.patch(pathOf(RESOURCES.leases, namespace, NAME), { spec: { renewTime } });
+}
+
+const COVERAGE = "gitspace.caddy/idle-check";
+const coverageSchema = v.pipe(
+  v.string(),
+  v.parseJson(),
+  v.object({ checkedAt: v.number(), replicas: v.array(v.string()), since: v.number(), lostAt: v.number() }),
+);
+
+export async function lastCoverage(kube: KubeClient, namespace: string): Promise<Coverage | undefined> {
+  const lease = await kube.get<HasMetadata>(pathOf(RESOURCES.leases, namespace, NAME));
+  const parsed = v.safeParse(coverageSchema, lease?.metadata?.annotations?.[COVERAGE]);
+  return parsed.success ? parsed.output : undefined;
+}
+
+export async function recordCoverage(kube: KubeClient, namespace: string, coverage: Coverage): Promise<void> {
+  const annotations = { [COVERAGE]: JSON.stringify(coverage) };
+  await kube.patch(pathOf(RESOURCES.leases, namespace, NAME), { metadata: { annotations } });
 }

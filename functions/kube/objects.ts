@@ -1,6 +1,7 @@
 import type { V1Deployment, V1ObjectMeta, V1Pod, V1PodSpec, V1Service } from "@kubernetes/client-node";
 import { ANNOTATION_PREFIX } from "../plan/annotations.ts";
 import type { Deployment, Labels, NamedPorts, Owner, Pod, Rules, Service, Stored } from "../plan/model.ts";
+import { sleepStateOf } from "./sleep-conditions.ts";
 
 export interface HasMetadata {
   metadata?: V1ObjectMeta;
@@ -45,7 +46,7 @@ const only = (labels: Labels = {}, keep: (key: string) => boolean): Labels =>
 
 export function toDeployment(raw: V1Deployment, { hostLabel, labelSelector }: Rules): Deployment {
   const { metadata = {}, spec } = raw;
-  return Object.assign(toStored(raw), {
+  return Object.assign(toStored(raw), sleepStateOf(raw), {
     labels: only(metadata.labels, (label) => label === hostLabel || labelSelector.some(({ key }) => key === label)),
     annotations: only(metadata.annotations, (key) => key.startsWith(ANNOTATION_PREFIX)),
     deleting: Boolean(metadata.deletionTimestamp),
@@ -70,11 +71,14 @@ export function toPod(raw: V1Pod): Pod {
   const { podIP = "", phase = "", conditions = [] } = raw.status ?? {};
   const address = ["Succeeded", "Failed"].includes(phase) ? "" : podIP;
   const terminating = Boolean(raw.metadata?.deletionTimestamp);
-  const isReady = conditions.some(({ type, status }) => type === "Ready" && status === "True");
+  const condition = conditions.find(({ type, status }) => type === "Ready" && status === "True");
+  const ready = address !== "" && phase === "Running" && condition !== undefined && !terminating;
   return Object.assign(toStored(raw), {
     address,
     terminating,
-    ready: address !== "" && phase === "Running" && isReady && !terminating,
+    ready,
+    // Kubernetes rounds it down to a second.
+    readyAt: ready ? new Date(condition.lastTransitionTime ?? 0).getTime() + 1_000 : 0,
     hostNetwork: Boolean(raw.spec?.hostNetwork),
     ports: namedPorts(raw.spec),
     replicaSet: controllerOf(raw, "ReplicaSet"),

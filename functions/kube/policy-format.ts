@@ -6,6 +6,7 @@ export const MAX = {
   cidrs: 64,
   users: 32,
   cookies: 16,
+  paths: 32,
   name: 128,
   text: 2048,
   specBytes: 8192,
@@ -23,6 +24,9 @@ export const PATTERNS = {
   service: "^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$",
   path: '^/[!-"$-~]*$',
   url: '^https?://[A-Za-z0-9.:-]+([/?][!-"$-~]*)?$',
+  /** Caddy's path matcher gives `%`, `?`, `[`, `{` and an inner `*` meanings of their own. */
+  ignoredPath: "^/[A-Za-z0-9._~:@=/-]*[*]?$",
+  duration: "^ *([0-9]{1,5}([.][0-9]{1,3})? *[smhSMH] *){1,3}$",
   quantity: "^[0-9]{1,12}([.][0-9]{1,6})?([kKMGT]i?)?$",
 } as const;
 
@@ -33,3 +37,6 @@ export const DEFAULT_STRIP_COOKIES: readonly string[] = ["_oauth2_proxy*"];
 
 /** Where oauth2-proxy puts them. */
 export const DEFAULT_IDENTITY_HEADERS = { user: "X-Auth-Request-Email", groups: "X-Auth-Request-Groups" } as const;
+
+/** In seconds. Knative's activator gives up on a request after five minutes. */
+export const SLEEP = { leastAfter: 5, defaultHold: 60, longestHold: 240 } as const;

@@ -3,7 +3,14 @@ import { isCidr } from "../plan/addresses.ts";
 import { parsePort } from "../plan/names.ts";
 import type { PolicyCondition, PolicySpec, RoutePolicy } from "../plan/policy.ts";
 import { type HasMetadata, toStored } from "./objects.ts";
-import { DEFAULT_IDENTITY_HEADERS, DEFAULT_STRIP_COOKIES, FRAMING_HEADERS, MAX, PATTERNS } from "./policy-format.ts";
+import {
+  DEFAULT_IDENTITY_HEADERS,
+  DEFAULT_STRIP_COOKIES,
+  FRAMING_HEADERS,
+  MAX,
+  PATTERNS,
+  SLEEP,
+} from "./policy-format.ts";
 
 export interface RawPolicy extends HasMetadata {
   spec?: { targetRefs?: unknown };
@@ -99,6 +106,26 @@ const basic = v.strictObject({
   ),
 });
 
+const SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600 };
+
+const seconds = (least: number, most = Number.MAX_SAFE_INTEGER): Schema<number> =>
+  v.pipe(
+    text(PATTERNS.duration, "a duration such as 30m or 1h30m"),
+    v.transform((duration) => [...duration.toLowerCase().matchAll(/([\d.]+) *(.)/g)]),
+    v.transform((parts) =>
+      parts.reduce((sum, [, amount, unit = ""]) => sum + Number(amount) * (SECONDS[unit] ?? 0), 0),
+    ),
+    v.minValue(least, `must be at least ${least}s`),
+    v.maxValue(most, `must be at most ${most}s`),
+  );
+
+const sleep = v.strictObject({
+  after: seconds(SLEEP.leastAfter),
+  ignorePaths: v.optional(listOf(text(PATTERNS.ignoredPath, "a plain path, which may end in *"), MAX.paths), []),
+  holdFor: v.optional(seconds(1, SLEEP.longestHold), `${SLEEP.defaultHold}s`),
+  maxAwake: v.optional(seconds(SLEEP.leastAfter)),
+});
+
 const objectName = v.pipe(v.string(), v.trim(), v.toLowerCase(), v.nonEmpty());
 
 const targets = v.optional(
@@ -137,12 +164,16 @@ const spec = v.strictObject({
   responseHeaders: v.optional(headerEdits),
   maxRequestBody: v.optional(bytes),
   startingPage: v.optional(v.boolean()),
+  sleep: v.optional(sleep),
 });
 
 function parseSpec(raw: unknown): PolicySpec | string {
   const result = v.safeParse(spec, raw ?? {}, { abortEarly: true });
   if (!result.success) return `spec.${v.getDotPath(result.issues[0])}: ${result.issues[0].message}.`;
-  const { targetRefs: _, ...settings } = result.output;
+  const { targetRefs, ...settings } = result.output;
+  if (settings.sleep && targetRefs?.some(({ sectionName }) => sectionName)) {
+    return "spec.sleep: is for whole Deployments, so no ref may have a sectionName.";
+  }
   return JSON.stringify(settings).length > MAX.specBytes
     ? `The settings are over ${MAX.specBytes} bytes of JSON.`
     : settings;

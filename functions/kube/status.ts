@@ -19,7 +19,10 @@ export interface Status {
 export function statusOf(result: Result): Status {
   const [refusal] = refusalsOf(result);
   if (refusal?.reason === "NotSelected" || refusal?.reason === "Infrastructure") return {};
-  const live = liveRoute(result);
+  // A URL that has worked goes on working while its requests are held.
+  const main = result.hosts[0]?.route;
+  const isHeld = main?.config.answer === "hold" && main.host === result.deployment.annotations[WRITTEN.url];
+  const live = isHeld ? main : liveRoute(result);
   return { url: live?.host, id: live?.id, refusal };
 }
 

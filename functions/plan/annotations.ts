@@ -12,6 +12,7 @@ export const READ = {
   hosts: "gitspace.caddy.hosts",
   owner: "gitspace.caddy.owner",
   share: "gitspace.caddy.share",
+  keepAwake: "gitspace.caddy.keep-awake",
 } as const;
 
 /** What we write. */

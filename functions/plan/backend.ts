@@ -64,7 +64,8 @@ function invalidSwitch(deployment: Deployment): Refusal | undefined {
 }
 
 function wrongReplicas(deployment: Deployment): Refusal | undefined {
-  if (deployment.replicas === 0) return refuse("ScaledToZero", "The Deployment is scaled to zero.");
+  if (deployment.replicas === 0 && deployment.sleep !== "asleep")
+    return refuse("ScaledToZero", "The Deployment is scaled to zero.");
   if (deployment.replicas > 1 && modeOf(deployment) === "pod") {
     return refuse(
       "MultipleReplicas",

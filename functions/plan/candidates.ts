@@ -10,9 +10,11 @@ import type { PortRef } from "./names.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import type { HostResult, Result } from "./result.ts";
 import type { Route, RouteConfig } from "./route.ts";
+import { keepAwakeOf, wakeTokenOf } from "./sleep.ts";
 
 const NO_READY_POD = refuse("NoReadyPod", "The Deployment has no Ready Pod.");
 const OWNER_NOT_CHECKED = refuse("OwnerNotChecked", `The Deployment has ${READ.owner}, but no RoutePolicy checks it.`);
+const SLEEPING = refuse("Sleeping", "The Deployment was idle, and sleeps until its next request.");
 const POLICY_UNREADABLE = refuse("PolicyUnreadable", "RoutePolicies cannot be read, so nothing new is published.");
 
 export interface CandidateInputs extends Workload {
@@ -29,8 +31,24 @@ export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
   const backend = abstention(deployment) ?? backendOf(inputs, rules);
   if (isRefusal(backend)) return { deployment, hosts: claims.map((claim) => ({ claim, refusal: backend })), refusals };
   const sharing = sharingOf(deployment, claims, backend);
-  return { deployment, hosts: claims.map((claim) => hostCandidate(claim, backend, sharing, policies)), refusals };
+  const hosts = claims.map((claim) => withWakeToken(hostCandidate(claim, backend, sharing, policies), rules));
+  const keepAwake = keepAwakeOf(deployment);
+  const readyAt = Math.max(0, ...inputs.pods.map((pod) => pod.readyAt));
+  return {
+    deployment,
+    hosts,
+    refusals: isRefusal(keepAwake) ? [...refusals, keepAwake] : refusals,
+    running: backend.address === undefined ? undefined : { address: backend.address, readyAt },
+  };
 }
+
+function withWakeToken(host: HostResult, rules: Rules): HostResult {
+  const { claim, route } = host;
+  if (!route?.config.sleep) return host;
+  return { ...host, route: { ...route, wakeToken: wakeTokenOf(route, claim.deployment, rules) } };
+}
+
+const whyNoPod = ({ deployment }: Claim): Refusal => (deployment.sleep === "asleep" ? SLEEPING : NO_READY_POD);
 
 function hostCandidate(
   claim: Claim,
@@ -44,12 +62,13 @@ function hostCandidate(
     const refusal = refuse("InvalidPort", `No port ${quote(String(ref))} is declared by the Pod or its Service.`);
     return { claim, refusal };
   }
-  const upstream = backend.address === undefined ? "" : joinAddress(backend.address, port.dial);
+  const address = claim.deployment.sleep === "asleep" ? undefined : backend.address;
+  const upstream = address === undefined ? "" : joinAddress(address, port.dial);
   if (!policies) {
     const access = isRefusal(sharing)
       ? undefined
       : (allowPublic: boolean) => accessTo(port.reaches, sharing, allowPublic).access;
-    return { claim, withheld: { upstream, access }, refusal: upstream ? POLICY_UNREADABLE : NO_READY_POD };
+    return { claim, withheld: { upstream, access }, refusal: upstream ? POLICY_UNREADABLE : whyNoPod(claim) };
   }
 
   const effective = mergePolicies(targetOf(claim, backend, port.reaches), policies);
@@ -66,9 +85,10 @@ function hostCandidate(
 
 function routed(claim: Claim, upstream: string, effective: EffectivePolicy, access?: Access): HostResult {
   const { startingPage, ...policy } = effective.policy;
-  const route = { ...routeFor(claim, upstream, { answer: upstream ? "proxy" : "starting", ...policy }), access };
+  const withoutPod = policy.sleep ? "hold" : "starting";
+  const route = { ...routeFor(claim, upstream, { answer: upstream ? "proxy" : withoutPod, ...policy }), access };
   if (upstream) return { claim, effective, route };
-  return { claim, effective, route: startingPage ? route : undefined, refusal: NO_READY_POD };
+  return { claim, effective, route: policy.sleep || startingPage ? route : undefined, refusal: whyNoPod(claim) };
 }
 
 const targetOf = ({ deployment, host }: Claim, backend: Backend, reaches: PortRef): Target => ({

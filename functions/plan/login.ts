@@ -18,7 +18,7 @@ const signInHostOf = ({ settings }: JudgedPolicy): string | undefined => {
   return host && tidyHost(host);
 };
 
-const isBehindAuthService = (deployment: Deployment, { authService }: JudgedPolicy): boolean =>
+export const isBehindAuthService = (deployment: Deployment, { authService }: JudgedPolicy): boolean =>
   authService !== undefined && selectsPodsOf(authService.service, deployment);
 
 /** Whether the host leads where the policy's auth requests go. A workspace with an auth sidecar has other ports too. */

@@ -1,4 +1,4 @@
-import { isAuthBackend, isLoginHost, type Target } from "./login.ts";
+import { isAuthBackend, isBehindAuthService, isLoginHost, type Target } from "./login.ts";
 import { type Key, keyOf } from "./model.ts";
 import {
   authServiceKeyOf,
@@ -10,7 +10,15 @@ import {
 } from "./policy.ts";
 import { type Refusal, refuse } from "./reasons.ts";
 
-const FIELDS = ["auth", "allowCIDRs", "requestHeaders", "responseHeaders", "maxRequestBody", "startingPage"] as const;
+const FIELDS = [
+  "auth",
+  "allowCIDRs",
+  "requestHeaders",
+  "responseHeaders",
+  "maxRequestBody",
+  "startingPage",
+  "sleep",
+] as const;
 type Field = (typeof FIELDS)[number];
 
 const MAX_COOKIES = 32;
@@ -71,6 +79,9 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
     const losers = attached.filter(({ source, settings }) => source !== winner.source && settings[field] !== undefined);
     losses.push(...losers.map(({ source }) => ({ loser: keyOf(source), field, winner: keyOf(winner.source) })));
   }
+  // Caddy's calls to an auth service would neither keep it awake nor wake it.
+  const issuesLogins = [...reach.cluster, ...reach.local].some((one) => isBehindAuthService(target.deployment, one));
+  if (issuesLogins) for (const fields of [policy, origins]) delete fields.sleep;
   const identity = policy.auth?.forward?.copyHeaders;
   if (identity && policy.requestHeaders) policy.requestHeaders = without(policy.requestHeaders, identity);
   const cookies = loginCookies(target, [...reach.cluster, ...reach.local]);

@@ -42,6 +42,21 @@ export interface Deployment extends Stored {
   infrastructure: boolean;
   replicas: number;
   template: { labels: Labels; hostNetwork: boolean; ports: NamedPorts };
+  /** `asleep`: we have scaled it to zero, or are about to. `overtaken`: it has been scaled or edited since. */
+  sleep?: "asleep" | "overtaken";
+  /** Another controller has undone its last sleep, so we leave it awake until then. */
+  backOffUntil?: number;
+  /** Present from the moment that Caddy began to note its activity. */
+  activity?: ActivityRecord;
+}
+
+/** Activity that Caddy will forget, or could not tell of later. */
+export interface ActivityRecord {
+  requestAt: number;
+  /** The end of a WebSocket or a stream. */
+  streamAt: number;
+  /** The last check found a stream open. */
+  streaming: boolean;
 }
 
 export type NamedPorts = ReadonlyArray<{ name: string; port: number }>;
@@ -57,6 +72,8 @@ export interface Pod extends Stored {
   address: string;
   /** Running, Ready and not terminating. */
   ready: boolean;
+  /** When it last turned Ready, or 0 while it is not. */
+  readyAt: number;
   terminating: boolean;
   hostNetwork: boolean;
   ports: NamedPorts;
@@ -85,6 +102,8 @@ export interface Rules {
   allowedDomains: ReadonlyArray<{ namespace: string; domain: string }>;
   policyNamespace: string | undefined;
   allowLoopbackUpstreams: boolean;
+  sleep: boolean;
+  caddyAdminToken: string | undefined;
 }
 
 /** Whether NAMESPACES lets Deployments in this namespace have routes. */

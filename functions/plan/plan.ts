@@ -9,6 +9,7 @@ import { judgePolicies } from "./policy.ts";
 import { type PolicyStatus, policyStatuses } from "./policy-status.ts";
 import { refuse } from "./reasons.ts";
 import { type Result, refuseHosts } from "./result.ts";
+import { sleepObstacle } from "./sleep.ts";
 import { type ClusterState, unreadable } from "./state.ts";
 
 /** What every Deployment should get. It is the same for all Caddy replicas. */
@@ -26,7 +27,7 @@ const memoized = memoizer<Result>();
 
 /** Pure: the same state and rules give the same plan. */
 export function plan(state: ClusterState, rules: Rules): Plan {
-  const policies = judgePolicies(state.policies, state.services, rules);
+  const policies = judgePolicies(state.policies, state.services, rules, sleepObstacle(rules, state.mayScale));
   const clusterPolicies = policies.get(rules.policyNamespace ?? "") ?? [];
   const lacksPolicies = unreadable(state, "policies");
   const lacksWorkloads = unreadable(state, "workloads");

@@ -27,14 +27,18 @@ export function policyStatuses(policies: readonly JudgedPolicy[], results: reado
   }));
 }
 
-function conditionsOf({ problem }: JudgedPolicy, losses: string[]): Array<Omit<PolicyCondition, "observedGeneration">> {
+type Condition = Omit<PolicyCondition, "observedGeneration">;
+
+function conditionsOf({ problem, sleepObstacle }: JudgedPolicy, losses: string[]): Condition[] {
   if (problem) return [{ type: "Accepted", status: "False", ...problem }];
-  const accepted = { type: "Accepted", status: "True", reason: "Accepted" };
-  if (losses.length === 0) return [{ ...accepted, message: "The policy applies to its targets." }];
   const shown = [...losses.slice(0, MAX_LOSSES_SHOWN), ...(losses.length > MAX_LOSSES_SHOWN ? ["and more"] : [])];
-  const message = `On some of its targets, ${shown.join("; ")}.`;
-  return [
-    { ...accepted, message: `The policy is valid, but does not apply in full. ${message}` },
-    { type: "Overridden", status: "True", reason: "Overridden", message },
-  ];
+  const caveats = Object.entries({
+    Overridden: losses.length > 0 && `On some of its targets, ${shown.join("; ")}.`,
+    SleepUnavailable: sleepObstacle && `Nothing sleeps. ${sleepObstacle}`,
+  }).flatMap(([type, message]) => (message ? [{ type, status: "True", reason: type, message }] : []));
+  const message =
+    caveats.length > 0
+      ? ["The policy is valid, but does not apply in full.", ...caveats.map(({ message }) => message)].join(" ")
+      : "The policy applies to its targets.";
+  return [{ type: "Accepted", status: "True", reason: "Accepted", message }, ...caveats];
 }

@@ -37,6 +37,14 @@ export interface ResolvedForwardAuth extends ForwardAuth {
   stripCookies?: string[];
 }
 
+/** The durations are in seconds. */
+export interface Sleep {
+  after: number;
+  ignorePaths: string[];
+  holdFor: number;
+  maxAwake?: number;
+}
+
 /** The settings in force for one route. */
 export interface Policy {
   auth?: { forward?: ResolvedForwardAuth; basic?: BasicAuth };
@@ -46,6 +54,7 @@ export interface Policy {
   /** In bytes. */
   maxRequestBody?: number;
   startingPage?: boolean;
+  sleep?: Sleep;
   stripCookies?: string[];
 }
 
@@ -89,6 +98,8 @@ export interface JudgedPolicy {
   reachesOut?: boolean;
   authService?: { service: Service; targetPort: PortRef };
   problem?: { reason: string; message: string };
+  /** Why its `sleep` is left out of its settings. */
+  sleepObstacle?: string;
 }
 
 export const forwardAuthOf = ({ spec }: RoutePolicy): NonNullable<PolicySpec["auth"]>["forward"] =>
@@ -106,6 +117,7 @@ export function judgePolicies(
   policies: readonly RoutePolicy[],
   services: ReadonlyMap<Key, Service>,
   rules: Rules,
+  sleepObstacle: string | undefined,
 ): Map<string, JudgedPolicy[]> {
   const byNamespace = new Map<string, JudgedPolicy[]>();
   for (const source of policies.toSorted(olderFirst)) {
@@ -113,9 +125,9 @@ export function judgePolicies(
     const fits = older.length < MAX_POLICIES;
     const service = services.get(authServiceKeyOf(source) ?? "");
     older.push(
-      memoized(source, [rules, service, fits], () =>
+      memoized(source, [rules, service, fits, sleepObstacle], () =>
         fits
-          ? judge(source, service, rules)
+          ? withoutSleep(judge(source, service, rules), sleepObstacle)
           : broken(source, "TooManyPolicies", `The namespace already has ${MAX_POLICIES} older policies.`),
       ),
     );
@@ -130,6 +142,11 @@ const broken = (source: RoutePolicy, reason: string, message: string): JudgedPol
   settings: {},
   problem: { reason, message },
 });
+
+function withoutSleep(policy: JudgedPolicy, sleepObstacle: string | undefined): JudgedPolicy {
+  const { sleep, ...settings } = policy.settings;
+  return sleep && sleepObstacle ? { ...policy, settings, sleepObstacle } : policy;
+}
 
 function judge(source: RoutePolicy, authService: Service | undefined, rules: Rules): JudgedPolicy {
   if (typeof source.spec === "string") return broken(source, "Invalid", source.spec);

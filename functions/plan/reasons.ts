@@ -5,6 +5,7 @@
 export const REASONS = {
   NoReadyPod: { mistake: false, fix: "Wait for the Pod, or see why it is not Ready with kubectl describe pod." },
   ScaledToZero: { mistake: false, fix: "Scale the Deployment to 1." },
+  Sleeping: { mistake: false, fix: "Visit its URL, or set gitspace.caddy.keep-awake to true." },
   Disabled: { mistake: false, fix: "Remove the gitspace.caddy.enabled annotation." },
   Deleting: { mistake: false, fix: "Create the Deployment again once it is gone." },
   NotSelected: {

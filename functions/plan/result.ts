@@ -2,6 +2,7 @@ import type { Access } from "./access.ts";
 import type { Claim } from "./claims.ts";
 import type { EffectivePolicy } from "./merge.ts";
 import type { Deployment } from "./model.ts";
+import type { Sleep } from "./policy.ts";
 import type { Refusal } from "./reasons.ts";
 import type { Route } from "./route.ts";
 
@@ -25,7 +26,13 @@ export interface Result {
   hosts: readonly HostResult[];
   /** What was refused before it became a claim. */
   refusals: readonly Refusal[];
+  /** Present while a Pod is Ready: the address that Caddy dials, and since when. */
+  running?: { address: string; readyAt: number };
 }
+
+/** All the hosts of a Deployment have the same. */
+export const sleepOf = ({ hosts }: Result): Sleep | undefined =>
+  hosts.find(({ route }) => route?.config.sleep)?.route?.config.sleep;
 
 /** The main host's route, if it reaches a Pod. */
 export const liveRoute = ({ hosts: [main] }: Result): Route | undefined =>

@@ -5,7 +5,8 @@ import type { Policy } from "./policy.ts";
 
 /** What Caddy does with a request. Routes with equal configs share one list of handlers. */
 export interface RouteConfig extends Policy {
-  answer: "proxy" | "starting" | "blocked";
+  /** `hold`: there is no Pod to go to, so Caddy asks the function for one. */
+  answer: "proxy" | "hold" | "starting" | "blocked";
 }
 
 export interface Route {
@@ -17,6 +18,8 @@ export interface Route {
   config: RouteConfig;
   /** Present when the config checks ownership. */
   access?: Access;
+  /** Present when the config has `sleep`. */
+  wakeToken?: string;
 }
 
 /** By id. */
@@ -51,6 +54,7 @@ const sameRoute = (a: Route, b: Route): boolean =>
   a === b ||
   (a.host === b.host &&
     a.upstream === b.upstream &&
+    a.wakeToken === b.wakeToken &&
     textOf(a.config) === textOf(b.config) &&
     isDeepStrictEqual(a.access, b.access));
 

@@ -22,6 +22,8 @@ export interface ClusterState {
   policies: readonly RoutePolicy[];
   /** The namespaces that match NAMESPACE_SELECTOR, if that is set. */
   selectedNamespaces: ReadonlySet<string> | undefined;
+  /** False when the API server says that we may not scale Deployments. */
+  mayScale: boolean;
   failures: readonly ReadFailure[];
 }
 

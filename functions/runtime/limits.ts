@@ -13,3 +13,7 @@ export const MAX_BODY_BYTES = 4 * 1024 * 1024;
 /** All the request bodies that are being received at one time. */
 export const MAX_BUFFERED_BYTES = 32 * 1024 * 1024;
 export const MAX_WAITING_EVENTS = 1_000;
+
+/** Requests that Caddy holds for a Pod. They are counted apart from events, so neither starves the other. */
+export const MAX_HELD = 5_000;
+export const MAX_HELD_PER_WORKSPACE = 256;

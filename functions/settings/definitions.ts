@@ -25,6 +25,7 @@ export const SHARED = {
   streamCloseDelay: withDefault(is.duration, "24h", "How long a WebSocket outlives a reload of Caddy"),
   routerNamespace: optional(is.dnsLabel, "The function's own namespace, where a Lease records the last full resync"),
   functionUrl: optional(is.functionUrl, "Where Caddy reaches the function; manifests fills it in"),
+  sleep: withDefault(is.boolean, "false", "Lets policies scale idle Deployments to zero; manifests grants that right"),
   allowLoopbackUpstreams: withDefault(is.boolean, "false", "Routes to 127.x addresses too, for the sandbox"),
   logLevel: withDefault(
     is.oneOf("debug", "info", "warn", "error", "silent"),

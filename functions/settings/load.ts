@@ -49,6 +49,7 @@ function contradictions(values: Partial<Settings>): string[] {
       namespaces &&
       !namespaces.includes(ALL) &&
       "NAMESPACE_SELECTOR: goes only with NAMESPACES=*",
+    values.sleep && !(values.functionUrl && values.routerNamespace) && "SLEEP: needs FUNCTION_URL and ROUTER_NAMESPACE",
     caddyPodSelector?.length === 0 && "CADDY_POD_SELECTOR: selects every Pod",
     caddyPodSelector && !caddyNamespace && "CADDY_NAMESPACE: is required with CADDY_POD_SELECTOR",
     namespaces?.includes(caddyNamespace ?? "") &&

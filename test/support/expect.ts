@@ -105,8 +105,8 @@ export function useSandbox(setUp = (sandbox: Sandbox): Promise<unknown> => sandb
       }
     },
 
-    async openSocket(host: string, headers = {}) {
-      const socket = new WebSocket(sandbox.caddy.url.replace("http", "ws"), {
+    async openSocket(host: string, headers = {}, caddy = sandbox.caddy) {
+      const socket = new WebSocket(caddy.url.replace("http", "ws"), {
         headers: { host: hostOf(host), ...headers },
       });
       await once(socket, "open");

@@ -5,6 +5,7 @@ import { checkCaddy } from "./caddy.ts";
 import { checkResync, checkSources, checkTriggers } from "./eventing.ts";
 import { findings } from "./finding.ts";
 import { checkRbac } from "./rbac.ts";
+import { checkSleep } from "./sleep.ts";
 
 const CHECKS = {
   rbac: checkRbac,
@@ -12,6 +13,7 @@ const CHECKS = {
   sources: checkSources,
   triggers: checkTriggers,
   resync: checkResync,
+  sleep: checkSleep,
 };
 const TONES = { ok: "good", warn: "doubtful", fail: "bad" } as const;
 

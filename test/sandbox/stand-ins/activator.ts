@@ -30,7 +30,7 @@ export class ActivatorStandIn {
   readonly logs: string[] = [];
   readonly accountFolder = temporaryFolder();
 
-  readonly #agent = new Agent({ keepAlive: true, maxSockets: 1_000 });
+  readonly #agent = new Agent({ keepAlive: true });
   #baseEnv: Record<string, string>;
   #server: Server;
   #instance: Promise<void> | undefined;

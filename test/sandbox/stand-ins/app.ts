@@ -24,7 +24,7 @@ function authenticate({ headers, url }, response) {
   response.writeHead(202, { "X-Auth-Request-User": user, ...more }).end();
 }
 
-/** Stands in for a Pod's containers: says who it is, shows the request at /echo, and echoes on a WebSocket. */
+/** Stands in for a Pod's containers: says who it is, shows the request at /echo, never ends /stream, and echoes on a WebSocket. */
 export async function serveApp(pod, address: string, onRequest: (seen) => void) {
   const { namespace, name, labels, annotations } = pod.metadata;
   const deployment = `${namespace}/${labels?.app}`;
@@ -50,6 +50,7 @@ export async function serveApp(pod, address: string, onRequest: (seen) => void) 
         "x-port": port,
         ...(request.url === "/cookie" && { "set-cookie": "theme=dark" }),
       });
+      if (request.url.startsWith("/stream")) return response.write("data: more is to come\n\n");
       response.end(
         request.url.startsWith("/echo") ? JSON.stringify({ ...seen, bytes: body.length }) : `Hello from Pod ${name}\n`,
       );

@@ -1,0 +1,54 @@
+import { type Activity, NO_TRAFFIC, type Traffic } from "../plan/idleness.ts";
+import { causeIn } from "../runtime/http.ts";
+import type { AdminApi } from "./admin.ts";
+
+const MAX_SKEW_MS = 30_000;
+
+/** Any of `10.0.0.1:80`, `10.0.0.1:80{request_100_5}`, `10.0.0.1:closed_100_5` and `[::ffff:10.0.0.1%socket_id]:80`. */
+const UPSTREAM = /^\[?(?:::ffff:)?([\da-f.:]+?)(?:%([a-z]+)[^\]]*)?\]?:\d*\{?(?:([a-z]+)_(\d+)_(\d+))?\}?$/;
+
+/** Reads the marks of all replicas. Rejects, with the cause, when the silence of any one cannot be trusted. */
+export async function readActivity(replicas: ReadonlyArray<{ name: string; admin: AdminApi }>): Promise<Activity> {
+  const readAt = Date.now();
+  const traffic = new Map<string, Traffic>();
+  let since = 0;
+  // One at a time, since each answer can be megabytes.
+  for (const { admin } of replicas) since = Math.max(since, await addMarks(admin, traffic));
+  return { readAt, replicas: replicas.map(({ name }) => name), since, traffic };
+}
+
+async function upstreamsOf(admin: AdminApi): Promise<Array<{ address: string; num_requests: number }>> {
+  const askedAt = Date.now();
+  const { status, text, date } = await admin.get("/reverse_proxy/upstreams");
+  if (status !== 200) throw new Error(`Caddy at ${admin.url} does not list its upstreams: ${causeIn(status, text)}`);
+  if (date < askedAt - MAX_SKEW_MS || date > Date.now() + MAX_SKEW_MS) {
+    throw new Error(`The clock of Caddy at ${admin.url} is more than ${MAX_SKEW_MS / 1000} s off`);
+  }
+  return JSON.parse(text);
+}
+
+/** Resolves to the time of the oldest mark, since which this Caddy has not restarted. */
+async function addMarks(admin: AdminApi, traffic: Map<string, Traffic>): Promise<number> {
+  let oldest = Number.POSITIVE_INFINITY;
+  for (const { address: name, num_requests: underWay } of await upstreamsOf(admin)) {
+    const [, address, zone, mark, start, size] = UPSTREAM.exec(name) ?? [];
+    if (!address) continue;
+    const known = traffic.get(address) ?? { ...NO_TRAFFIC };
+    traffic.set(address, known);
+    if (underWay > 0 && zone !== "ignored") known[zone === "socket" ? "hasSocket" : "hasStream"] = true;
+    if (!mark) continue;
+    const at = (Number(start) + Number(size)) * 1000;
+    oldest = Math.min(oldest, at);
+    noteMark(known, mark, at);
+  }
+  if (Number.isFinite(oldest)) return oldest;
+  throw new Error(
+    `Caddy at ${admin.url} shows no trace of any request. It must be 2.11.2 or later, with our readiness probe`,
+  );
+}
+
+function noteMark(known: Traffic, mark: string, at: number): void {
+  const field = mark === "closed" ? "socketClosedAt" : "requestAt";
+  known[field] = Math.max(known[field], at);
+  if (mark === "stream") known.streamBeganAt = Math.max(known.streamBeganAt, at);
+}

@@ -1,0 +1,74 @@
+/**
+ * How our route notes activity without a reload. Caddy keeps the name of every dynamic upstream in a table of its
+ * process for an hour, and lists that table with the requests under way. A mark is such a name, made of the Pod's
+ * address, what happened, and a bucket of time. This is not documented, and works from Caddy 2.11.2 on.
+ */
+import { always, catching, type Handler, VARS, variable } from "./json.ts";
+
+/** `alive` comes from the readiness probe, and shows that marks work and for how long this Caddy has kept them. */
+export type Mark = "request" | "stream" | "socket" | "closed" | "alive";
+
+const BUCKET = "{caddy_router_bucket}";
+const [ADDRESS, PORT, ZONED] = ["{caddy_router_address}", "{caddy_router_port}", "{caddy_router_zoned_address}"];
+
+/** In seconds. A sleep is late by up to one bucket, and each bucket costs memory in Caddy and time in each check. */
+const BUCKET_SIZES = [500, 200, 100, 50, 20, 10, 5, 2];
+const ALIVE_BUCKET_SIZE = 10;
+
+/** Rounds the time down by its digits, since Caddy cannot divide. */
+function bucketsOf(size: number): Handler {
+  const [step, zeros] = [Number(String(size)[0]), String(size).slice(1)];
+  const mappings = Array.from({ length: 10 / step }, (_, index) => index * step).map((digit) => ({
+    input_regexp: `^(\\d+)[${digit}-${digit + step - 1}]${"\\d".repeat(zeros.length)}$`,
+    outputs: [`\${1}${digit}${zeros}_${size}`],
+  }));
+  return { handler: "map", source: "{time.now.unix}", destinations: [BUCKET], mappings };
+}
+
+const UPSTREAM_PARTS: Handler = {
+  handler: "map",
+  source: variable(VARS.upstream),
+  destinations: [ADDRESS, PORT, ZONED],
+  mappings: [
+    { input_regexp: "^([\\d.]+):(\\d+)$", outputs: ["$1", "$2", "::ffff:$1"] },
+    { input_regexp: "^\\[(.+)\\]:(\\d+)$", outputs: ["$1", "$2", "$1"] },
+  ],
+};
+
+/** Defines the placeholders that marks are made of, for a host that sleeps after so many seconds. */
+export const prepareMarks = (after: number): Handler[] => [
+  UPSTREAM_PARTS,
+  bucketsOf(BUCKET_SIZES.find((size) => size <= after / 5) ?? 2),
+];
+
+/** No such port can be dialled, so the proxy fails before it sends anything, and the request goes on. */
+export const mark = (what: Mark | string, address = ADDRESS): Handler =>
+  catching(
+    [
+      always({
+        handler: "reverse_proxy",
+        dynamic_upstreams: { source: "a", name: address, port: `${what}_${BUCKET}` },
+      }),
+    ],
+    [],
+  );
+
+export const MARK_ALIVE: Handler[] = [bucketsOf(ALIVE_BUCKET_SIZE), mark("alive", "0.0.0.0")];
+
+/**
+ * A proxy whose own upstream is the mark, which spares most requests a second proxy. The escaped braces stay in the
+ * name that Caddy keeps. When it dials, it takes them for an unknown placeholder, which leaves the bare port.
+ */
+export const marking = (proxy: Handler): Handler => ({
+  ...proxy,
+  dynamic_upstreams: { source: "a", name: ADDRESS, port: `${PORT}\\{request_${BUCKET}\\}` },
+});
+
+/**
+ * A proxy that dials with an IPv6 zone, which changes nothing but the name under which the request is listed. Where
+ * requests share a name, Caddy can lose count of a long one.
+ */
+export const listedAs = (zone: string, proxy: Handler): Handler => ({
+  ...proxy,
+  upstreams: [{ dial: `[${ZONED}%${zone}]:${PORT}` }],
+});

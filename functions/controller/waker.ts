@@ -1,0 +1,123 @@
+import { timingSafeEqual } from "node:crypto";
+import type { Plan } from "../plan/plan.ts";
+import type { HostResult } from "../plan/result.ts";
+import type { Route } from "../plan/route.ts";
+import { messageOf } from "../runtime/errors.ts";
+import { MAX_HELD, MAX_HELD_PER_WORKSPACE } from "../runtime/limits.ts";
+import type { Log } from "../runtime/log.ts";
+import type { Metrics } from "../runtime/metrics.ts";
+import { sharedCalls } from "../runtime/shared-call.ts";
+import { Condition, now } from "../runtime/time.ts";
+import type { Scaler } from "./scaler.ts";
+
+/** A request that Caddy has admitted, and has no Pod for. */
+export interface HeldRequest {
+  /** A route's id, a space and a signature. */
+  token: string;
+  /** The upstream that refused Caddy's connection, or nothing. */
+  refusedBy: string;
+  /** False for a browser, which gets a waiting page. */
+  waits: boolean;
+  arrivedAt: number;
+}
+
+/** `closed`: the settings have changed, and another controller must take the request. */
+export type Hold = { upstream: string } | { refusal: "unknown" | "full" | "not-ready" | "closed" };
+
+export interface WakerDependencies {
+  scaler: Scaler;
+  log: Log;
+  metrics: Metrics;
+  signal: AbortSignal;
+}
+
+/** How long Kubernetes gets to report that a Pod which refuses connections is no longer Ready. */
+const REFUSAL_GRACE_MS = 3_000;
+
+function isSigned(route: Route | undefined, token: string): route is Route {
+  const [expected, given] = [Buffer.from(route?.wakeToken ?? ""), Buffer.from(token)];
+  return expected.length > 0 && expected.length === given.length && timingSafeEqual(expected, given);
+}
+
+/** Wakes the Deployment that a request is for, and answers from the plan, without waiting for Caddy's reload. */
+export class Waker {
+  readonly #dependencies: WakerDependencies;
+  readonly #planned = new Condition();
+  /** How many requests wait for each Deployment. */
+  readonly #held = new Map<string, number>();
+  #total = 0;
+  #plan: Plan | undefined;
+  #byId: Map<string, HostResult> | undefined;
+
+  constructor(dependencies: WakerDependencies) {
+    this.#dependencies = dependencies;
+    dependencies.signal.addEventListener("abort", () => this.#planned.notify());
+  }
+
+  get hasPlan(): boolean {
+    return this.#plan !== undefined;
+  }
+
+  notePlan(plan: Plan): void {
+    if (plan === this.#plan) return;
+    this.#plan = plan;
+    this.#byId = undefined;
+    this.#planned.notify();
+  }
+
+  async hold(request: HeldRequest): Promise<Hold> {
+    const [id = ""] = request.token.split(" ");
+    const route = this.#find(id)?.route;
+    if (!isSigned(route, request.token)) return { refusal: "unknown" };
+    const count = this.#held.get(route.deployment) ?? 0;
+    if (count >= MAX_HELD_PER_WORKSPACE || this.#total >= MAX_HELD) return { refusal: "full" };
+    this.#count(route, 1);
+    try {
+      // Even if the plan has it awake, since another instance may be putting it to sleep.
+      await this.#wake(id);
+      return await this.#waitForPod(route, request);
+    } finally {
+      this.#count(route, -1);
+    }
+  }
+
+  async #waitForPod({ id, config }: Route, { token, refusedBy, waits, arrivedAt }: HeldRequest): Promise<Hold> {
+    const { signal } = this.#dependencies;
+    const left = (): number => arrivedAt + (config.sleep?.holdFor ?? 0) * 1000 - now();
+    const until = (isGood: (upstream: string) => boolean, timeoutMs: number): Promise<boolean> =>
+      this.#planned.wait(() => {
+        const { route, withheld } = this.#find(id) ?? {};
+        return signal.aborted || (route ? isGood(route.upstream) : !withheld);
+      }, timeoutMs);
+
+    if (refusedBy) await until((upstream) => upstream !== refusedBy, Math.min(REFUSAL_GRACE_MS, left()));
+    if (waits) await until((upstream) => upstream !== "", left());
+    if (signal.aborted) return { refusal: "closed" };
+    const route = this.#find(id)?.route;
+    return isSigned(route, token) && route.upstream ? { upstream: route.upstream } : { refusal: "not-ready" };
+  }
+
+  readonly #wake = sharedCalls(async (id) => {
+    const { scaler, log } = this.#dependencies;
+    const claim = this.#find(id)?.claim;
+    if (!claim) return;
+    await scaler
+      .wake(claim.deployment, `for a request to ${claim.host}`)
+      .catch((error) => log.error({ id }, messageOf(error)));
+  });
+
+  #find(id: string): HostResult | undefined {
+    this.#byId ??= new Map(
+      this.#plan?.results.flatMap(({ hosts }) => hosts.map((host) => [host.claim.id, host] as const)),
+    );
+    return this.#byId.get(id);
+  }
+
+  #count({ deployment }: Route, change: number): void {
+    const count = (this.#held.get(deployment) ?? 0) + change;
+    if (count > 0) this.#held.set(deployment, count);
+    else this.#held.delete(deployment);
+    this.#total += change;
+    this.#dependencies.metrics.held.inc(change);
+  }
+}

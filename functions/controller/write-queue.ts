@@ -1,0 +1,78 @@
+import { hasStatus } from "../kube/client.ts";
+import { keyOf, type Named } from "../plan/model.ts";
+import { messageOf } from "../runtime/errors.ts";
+import type { Log } from "../runtime/log.ts";
+import { backoff, Condition, sleep } from "../runtime/time.ts";
+
+const WORKERS = 4;
+
+export interface Job {
+  object: Named;
+  write(): Promise<unknown>;
+  delayMs?: number;
+  attempt?: number;
+}
+
+/** Writes to Kubernetes in the background. Of the jobs with one key, one runs at a time and only the latest is retried. */
+export class WriteQueue {
+  readonly #log: Log;
+  readonly #signal: AbortSignal;
+  /** The latest job for each key, until it is done. */
+  readonly #latest = new Map<string, Job>();
+  readonly #due = new Set<string>();
+  readonly #running = new Set<string>();
+  readonly #progress = new Condition();
+
+  constructor(log: Log, signal: AbortSignal) {
+    this.#log = log;
+    this.#signal = signal;
+  }
+
+  /** Without a job, it drops the one that waits. */
+  set(key: string, job: Job | undefined): void {
+    if (!job) return void this.#latest.delete(key);
+    const enqueue = (): void => {
+      if (this.#latest.get(key) === job) this.#due.add(key);
+      this.#startNext();
+    };
+    this.#latest.set(key, job);
+    if (job.delayMs) sleep(job.delayMs, this.#signal).then(enqueue, () => {});
+    else enqueue();
+  }
+
+  /** Starts the writes that are waiting, and resolves when each has had a try, or after this long. */
+  async flush(timeoutMs: number): Promise<void> {
+    for (const key of this.#latest.keys()) this.#due.add(key);
+    this.#startNext();
+    await this.#progress.wait(() => this.#due.size + this.#running.size === 0, timeoutMs);
+  }
+
+  #startNext(): void {
+    for (const key of this.#due) {
+      if (this.#running.size >= WORKERS) return;
+      if (this.#running.has(key)) continue;
+      this.#due.delete(key);
+      const job = this.#latest.get(key);
+      if (job) void this.#run(key, job);
+    }
+    this.#progress.notify();
+  }
+
+  async #run(key: string, job: Job): Promise<void> {
+    this.#running.add(key);
+    const error = await job.write().then(
+      () => undefined,
+      (error: unknown) => error,
+    );
+    if (this.#signal.aborted) return;
+    this.#running.delete(key);
+    if (error && !hasStatus(error, 404, 409)) this.#log.warn({ object: keyOf(job.object) }, messageOf(error));
+    if (this.#latest.get(key) === job) {
+      const { attempt = 0 } = job;
+      // The object is gone, or a webhook or a size limit refuses the write for good.
+      const isOver = !error || hasStatus(error, 400, 403, 404, 409, 413, 422);
+      this.set(key, isOver ? undefined : { ...job, attempt: attempt + 1, delayMs: backoff(attempt, 500, 10_000) });
+    }
+    this.#startNext();
+  }
+}

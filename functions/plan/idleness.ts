@@ -1,0 +1,101 @@
+import type { ActivityRecord } from "./model.ts";
+import { type Result, sleepOf } from "./result.ts";
+import { keptAwakeUntil } from "./sleep.ts";
+
+/** What Caddy remembers of one address. Each time is the end of a bucket, so it is never too early. */
+export interface Traffic {
+  requestAt: number;
+  streamBeganAt: number;
+  socketClosedAt: number;
+  hasSocket: boolean;
+  /** Any other request that is under way. Caddy leaves no mark when one of those ends. */
+  hasStream: boolean;
+}
+
+export const NO_TRAFFIC: Traffic = {
+  requestAt: 0,
+  streamBeganAt: 0,
+  socketClosedAt: 0,
+  hasSocket: false,
+  hasStream: false,
+};
+
+/** What all Caddy replicas remember. */
+export interface Activity {
+  readAt: number;
+  replicas: string[];
+  /** No replica has forgotten anything after this time. */
+  since: number;
+  traffic: ReadonlyMap<string, Traffic>;
+}
+
+/** What one idle check leaves in the Lease for the next. */
+export interface Coverage {
+  checkedAt: number;
+  replicas: string[];
+  /** All activity after this time is in Caddy, or else in its Deployment's status. */
+  since: number;
+  /** When a replica was last found to be gone, and with it what it knew. */
+  lostAt: number;
+}
+
+/** Caddy forgets after an hour, so what is older than this is copied to the Deployment's status. */
+const COPY_AFTER_MS = 25 * 60_000;
+
+export function extendCoverage(last: Coverage | undefined, { readAt, replicas, since }: Activity): Coverage {
+  const isUnbroken = last !== undefined && since <= last.checkedAt - COPY_AFTER_MS;
+  const hasLost = last?.replicas.some((name) => !replicas.includes(name));
+  return {
+    checkedAt: readAt,
+    replicas,
+    since: isUnbroken ? Math.min(last.since, since) : since,
+    lostAt: hasLost ? readAt : (last?.lostAt ?? 0),
+  };
+}
+
+export interface Idleness {
+  /** The last activity that is known of, or else when the Pod turned Ready or the policy began. */
+  activeAt: number;
+  /** Infinite when it is kept awake for good. */
+  sleepsAt: number;
+  /** What must be written to its status for a later check to come to the same result. */
+  record?: ActivityRecord;
+}
+
+/** When a Deployment may sleep. Nothing for one that has no sleep policy or no Ready Pod. */
+export function idlenessOf(result: Result, activity: Activity, last: Coverage | undefined): Idleness | undefined {
+  const { deployment, running } = result;
+  const sleep = sleepOf(result);
+  if (!sleep || !running) return undefined;
+  const now = activity.readAt;
+  const stored = deployment.activity ?? { requestAt: now, streamAt: 0, streaming: false };
+  const traffic = activity.traffic.get(running.address) ?? NO_TRAFFIC;
+
+  // A stream counts until the check that finds it gone.
+  const streamHasEnded = !traffic.hasStream && (stored.streaming || traffic.streamBeganAt > (last?.checkedAt ?? 0));
+  const seen: ActivityRecord = {
+    requestAt: Math.max(stored.requestAt, traffic.requestAt),
+    streamAt: Math.max(stored.streamAt, traffic.socketClosedAt, streamHasEnded ? now : 0),
+    streaming: traffic.hasStream,
+  };
+  const isFading = (field: "requestAt" | "streamAt"): boolean =>
+    seen[field] > stored[field] && seen[field] < now - COPY_AFTER_MS;
+  const mustRecord =
+    streamHasEnded || seen.streaming !== stored.streaming || isFading("requestAt") || isFading("streamAt");
+
+  const { since, lostAt } = extendCoverage(last, activity);
+  const requestAt = Math.max(seen.requestAt, running.readyAt);
+  const streamAt = traffic.hasSocket || traffic.hasStream ? now : seen.streamAt;
+  const quietFrom = Math.max(requestAt, since, lostAt);
+  const { after, maxAwake = Number.POSITIVE_INFINITY } = sleep;
+  return {
+    activeAt: Math.min(now, Math.max(requestAt, streamAt)),
+    sleepsAt: Math.max(
+      quietFrom + after * 1000,
+      Math.min(streamAt + after * 1000, quietFrom + maxAwake * 1000),
+      keptAwakeUntil(deployment),
+      deployment.backOffUntil ?? 0,
+    ),
+    record: mustRecord ? seen : undefined,
+  };
+}

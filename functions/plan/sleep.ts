@@ -1,0 +1,65 @@
+import { createHmac } from "node:crypto";
+import { annotation, READ } from "./annotations.ts";
+import type { Deployment, Rules } from "./model.ts";
+import { parseBoolean } from "./names.ts";
+import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
+import { type Result, sleepOf } from "./result.ts";
+import { guardOf, type Route } from "./route.ts";
+
+/** Why no policy can put anything to sleep, if that is so. */
+export function sleepObstacle(rules: Rules, mayScale: boolean): string | undefined {
+  if (!rules.sleep || !mayScale) {
+    return "The function lacks the right to patch deployments/scale. Apply caddy-router manifests --sleep.";
+  }
+  return rules.caddyAdminToken ? undefined : "CADDY_ADMIN_TOKEN is not set, and the wake call is signed with it.";
+}
+
+/**
+ * What Caddy shows in order to wake this route's Deployment. It is void once others may enter, or the name has passed
+ * to another Deployment, so a request that was held meanwhile does not reach a Pod that it has no right to.
+ */
+export function wakeTokenOf(route: Route, { uid }: Deployment, { caddyAdminToken = "" }: Rules): string {
+  const hmac = createHmac("sha256", caddyAdminToken).update(JSON.stringify(["wake", route.id, uid, guardOf(route)]));
+  return `${route.id} ${hmac.digest("base64url").slice(0, 22)}`;
+}
+
+const TIME = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d:?\d\d)$/i;
+
+/** The time until which the annotation keeps a Deployment awake. */
+export function keepAwakeOf(deployment: Deployment): number | Refusal {
+  const text = annotation(deployment, "keepAwake") ?? "false";
+  const always = parseBoolean(text);
+  if (always !== undefined) return always ? Number.POSITIVE_INFINITY : 0;
+  const time = TIME.test(text)
+    ? Date.parse(
+        text
+          .toUpperCase()
+          .replace(/ (?=\d)/, "T")
+          .replace(" ", ""),
+      )
+    : Number.NaN;
+  if (!Number.isNaN(time)) return time;
+  const expected = "true, false or a time with a zone, such as 2027-01-31T18:00:00Z";
+  return refuse("InvalidAnnotation", `${READ.keepAwake} is ${quote(text)}, not ${expected}. It stays awake.`);
+}
+
+export function keptAwakeUntil(deployment: Deployment): number {
+  const until = keepAwakeOf(deployment);
+  return isRefusal(until) ? Number.POSITIVE_INFINITY : until;
+}
+
+/** What has to be done to a Deployment because of the plan, whoever visits it. */
+export type Chore = "wake" | "settle" | "start-clock" | "stop-clock";
+
+export function choreFor(result: Result, now: number): Chore | undefined {
+  const { deployment, hosts } = result;
+  const sleeps = sleepOf(result) !== undefined;
+  // A policy that is broken or cannot be read may still ask for sleep, and must not wake thousands.
+  const isUnknown = hosts.some(({ withheld, route }) => withheld ?? route?.config.answer === "blocked");
+  const isUnwanted = !sleeps && !isUnknown;
+  if (deployment.deleting) return undefined;
+  if (deployment.sleep === "overtaken") return "settle";
+  if (deployment.sleep === "asleep") return isUnwanted || keptAwakeUntil(deployment) > now ? "wake" : undefined;
+  if (deployment.activity) return isUnwanted ? "stop-clock" : undefined;
+  return sleeps ? "start-clock" : undefined;
+}

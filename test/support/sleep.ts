@@ -1,0 +1,54 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { get } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { CaddyProcess } from "../sandbox/caddy.ts";
+import { split } from "../sandbox/objects.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
+import { until } from "../sandbox/waiting.ts";
+
+/** Pings, one at a time, until it or the sandbox is stopped. */
+export function keepPinging(sandbox: Sandbox, everyMs = 500): { stop(): Promise<void> } {
+  let stopped = false;
+  const ping = async () => {
+    for (; !stopped; await sleep(everyMs)) await sandbox.relay.ping();
+  };
+  const pinging = ping();
+  const stop = () => {
+    stopped = true;
+    return pinging;
+  };
+  return sandbox.own({ stop });
+}
+
+let canaries = 0;
+
+/** Ways to wait for a sleep. Unless a test says otherwise, a policy for all of `default` asks for one. */
+export function sleepChecks(sandbox: Sandbox) {
+  const replicasOf = async (key: string) => (await sandbox.kube.get("Deployment", ...split(key))).spec.replicas;
+  const hasReplicas = (key: string, count: number) =>
+    until(async () => assert.equal(await replicasOf(key), count, `replicas of ${key}`), { everyMs: 200 });
+  const fallsAsleep = async (key: string) => {
+    await hasReplicas(key, 0);
+    await until(() => sandbox.kubelet.podsOf(split(key).join("/")).length === 0);
+  };
+  return {
+    replicasOf,
+    hasReplicas,
+    fallsAsleep,
+    /** Waits for as long as it takes a new and idle Deployment to fall asleep. */
+    async idleTimePasses(options = {}) {
+      const name = `canary-${canaries++}`;
+      await sandbox.deploy(name, options);
+      await fallsAsleep(name);
+    },
+  };
+}
+
+/** Opens a response that never ends. */
+export async function openStream(caddy: CaddyProcess, name: string, headers = {}) {
+  const request = get(`${caddy.url}/stream`, { agent: false, headers: { host: `${name}.example.com`, ...headers } });
+  const [response] = await once(request, "response");
+  assert.equal(response.on("error", () => {}).statusCode, 200);
+  return { isOpen: () => !response.destroyed, close: () => request.destroy() };
+}
