@@ -5,6 +5,7 @@ import { burst } from "./burst.ts";
 import { calls } from "./calls.ts";
 import { Cluster } from "./cluster.ts";
 import { coldStart } from "./cold-start.ts";
+import { idleCheck } from "./idle-check.ts";
 import { latency } from "./latency.ts";
 import { load } from "./load.ts";
 import { timed } from "./measure.ts";
@@ -14,6 +15,7 @@ import { policies } from "./policies.ts";
 import { heading, row } from "./report.ts";
 import { resync } from "./resync.ts";
 import { throughput } from "./throughput.ts";
+import { wake } from "./wake.ts";
 
 const SECTIONS = [
   burst,
@@ -26,6 +28,8 @@ const SECTIONS = [
   // One instance lives through the sections above. A section that restarts the function belongs below.
   memory,
   coldStart,
+  wake,
+  idleCheck,
 ];
 
 const options = readOptions(SECTIONS.map(({ name }) => name));

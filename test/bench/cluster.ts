@@ -21,6 +21,7 @@ export class Cluster {
   readonly sandbox: Sandbox;
   /** Its Deployments are `nameAt(0)` to `nameAt(size - 1)`. */
   size = 1;
+  namespaces = ["default"];
 
   readonly #firstStatus: string;
   #contenders: Record<"us" | "baseline" | "traefik", Contender> | undefined;
@@ -60,7 +61,17 @@ export class Cluster {
       await catchUp(sandbox);
       await sandbox.quiet();
     });
-    this.size = size;
+    Object.assign(this, { size, namespaces });
+  }
+
+  /** Grants the right to scale until the cluster next grows, also in these further namespaces. */
+  async allowSleep(...more: string[]) {
+    const { sandbox } = this;
+    for (const namespace of more) await sandbox.namespace(namespace);
+    await sandbox.activator.scaleToZero();
+    await sandbox.apply(["--namespaces", [...this.namespaces, ...more].join(), "--sleep"]);
+    await catchUp(sandbox);
+    await sandbox.quiet();
   }
 
   /** Starts and fills the others only when a section asks, since Traefik needs two more objects per Deployment. */

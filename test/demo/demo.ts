@@ -3,13 +3,14 @@ import { preflight } from "../sandbox/preflight.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
 import { applyPolicy, as, deployLogin, SIGN_IN } from "../support/login.ts";
+import { keepPinging, sleepChecks } from "../support/sleep.ts";
 
 const step = (text: string) => console.log(`\n${process.stdout.isTTY ? styleText("bold", text) : text}`);
 const say = (text: string) => console.log(`  ${text}`);
 
 await preflight();
 step("Start etcd, kube-apiserver, kube-controller-manager and Caddy, with stand-ins for the kubelet and Knative");
-const sandbox = await new Sandbox().install();
+const sandbox = await new Sandbox().install({ flags: ["--sleep"] });
 const { kube, activator } = sandbox;
 say(`Caddy is at ${sandbox.caddy.url}`);
 
@@ -50,9 +51,20 @@ await visit("vscode.example.com", 302, { by: " from a browser", headers: { accep
 await visit("vscode.example.com", 200, { by: " as dev@example.com", ...as("dev@example.com") });
 await visit("vscode.example.com", 403, { by: " as qa@example.com", ...as("qa@example.com") });
 
-step("Scale it to zero");
+step("Let it sleep after 5 idle seconds, and wake it with a request");
+await applyPolicy(sandbox, "default", "sleep", { sleep: { after: "5s" } });
+const pings = keepPinging(sandbox);
+await sleepChecks(sandbox).fallsAsleep("vscode");
+await pings.stop();
+await showAnnotation("reason");
+await activator.scaleToZero();
+say("Its Pod is gone, and the function is at zero");
+await visit("vscode.example.com", 200, { by: " as dev@example.com", ...as("dev@example.com") });
+
+step("Stop it by hand");
 await sandbox.scale("vscode", 0);
 await visit("vscode.example.com", 404);
+await sandbox.quiet();
 await showAnnotation("reason");
 
 step("Delete it");

@@ -4,10 +4,11 @@ import { preflight } from "../sandbox/preflight.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { inParallel, range, until } from "../sandbox/waiting.ts";
 import { seeded } from "../simulation/random.ts";
-import { requireOwners } from "../support/login.ts";
+import { applyPolicy, requireOwners } from "../support/login.ts";
 import { audit } from "./audit.ts";
 import { Churn } from "./churn.ts";
 import { deployOwned, openTerminal, StaleProbe, StrangerProbe } from "./probes.ts";
+import { SleeperProbe } from "./sleepers.ts";
 
 const { values: flags } = parseArgs({
   options: { short: { type: "boolean" }, seed: { type: "string", default: "1" } },
@@ -31,8 +32,8 @@ await preflight();
 const random = seeded(Number(flags.seed));
 const namespaces = ["team-a", "team-b"];
 const sandbox = await new Sandbox().install({
-  namespaces: [...namespaces, "platform"],
-  flags: ["--caddy-replicas", "3", "--policy-namespace", "platform"],
+  namespaces: [...namespaces, "sleepers", "platform"],
+  flags: ["--caddy-replicas", "3", "--policy-namespace", "platform", "--sleep"],
 });
 await requireOwners(sandbox);
 const { relay, kubelet } = sandbox;
@@ -54,8 +55,13 @@ await until(
   },
 );
 
-// The first Deployment never changes, so only Caddy could close its terminals.
+// The first Deployment never changes, so only Caddy or a wrong sleep could close its terminals.
 const [anchor, ...churned] = keys;
+const sleepers = range(deployments / 20).map((index) => `sleepers/nap-${index}`);
+const SLEEP = { sleep: { after: "5s" } };
+await applyPolicy(sandbox, namespaces[0], "sleep", { targetRefs: [{ name: anchor.split("/")[1] }], ...SLEEP });
+await applyPolicy(sandbox, "sleepers", "sleep", SLEEP);
+await inParallel(sleepers, 8, (key) => deployOwned(sandbox, key));
 const terminals = [];
 const openTerminals = async () => {
   for (const caddy of [steady, reloaded])
@@ -99,9 +105,11 @@ relay.drop = ({ attributes }) => {
 const done = new AbortController();
 const probe = new StaleProbe(sandbox, caddies);
 const strangers = new StrangerProbe(sandbox);
-const probing = Promise.all(
-  [probe, strangers].map((one) => one.run(done.signal, () => [random.pick(keys), random.pick(caddies)])),
-);
+const naps = new SleeperProbe(sandbox);
+const probing = Promise.all([
+  ...[probe, strangers].map((one) => one.run(done.signal, () => [random.pick(keys), random.pick(caddies)])),
+  ...sleepers.map((key) => naps.run(done.signal, key, caddies, random)),
+]);
 const pinging = setInterval(() => void relay.ping(), PING_MS);
 const churn = new Churn(sandbox, random, churned);
 const started = Date.now();
@@ -134,12 +142,15 @@ await until(
     everyMs: 1_000,
   },
 );
-await sandbox.quiet();
-clearInterval(pinging);
-const pinged = (await relay.ping()).at(-1);
-const { wrong, missing, orphaned, right } = await audit(sandbox, caddies, keys);
 done.abort();
 await probing;
+clearInterval(pinging);
+await sandbox.quiet();
+const pinged = (await relay.ping()).at(-1);
+const { wrong, missing, orphaned, right } = await audit(sandbox, caddies, keys);
+await sandbox.quiet();
+let stranded = 0;
+for (const key of sleepers) if (!(await naps.visit(key, steady)) && !(await naps.visit(key, steady))) stranded++;
 noteMemory();
 const closed = (await Promise.all(terminals.map((echoes) => echoes()))).filter((open) => !open).length;
 const seconds = (ms: number) => `${(ms / 1000).toFixed(1)} s`;
@@ -149,6 +160,7 @@ ${churn.made} changes to ${deployments} Deployments in ${minutes.toFixed(1)} min
 After one last ping: ${wrong} wrong, ${missing} missing and ${orphaned} orphaned routes; ${right} right
 WebSockets closed on a Caddy that stayed up: ${closed} of ${terminals.length}
 Strangers admitted: ${strangers.admitted} of ${strangers.sent}; ${strangers.refused} got 401 or 403
+Sleepers: ${naps.served} of ${naps.sent} requests served, ${naps.woken} after a wake; ${naps.wrong} by a wrong Pod, ${naps.repeated} twice; ${stranded} stranded
 Longest stale window: ${seconds(probe.longestStaleMs)}
 Wrong-pod answers: ${probe.wrongAnswers} in ${probe.requests} probes, for at most ${seconds(probe.longestWrongMs)}
 Documented window: ${seconds(WINDOW_MS)}, plus ${seconds(outageMs)} without the API server
@@ -157,7 +169,8 @@ Peak RSS: function ${Math.round(peak.function)} MB, Caddy ${Math.round(peak.cadd
 await sandbox.stop();
 process.exit(
   pinged === 204 &&
-    wrong + missing + orphaned + closed + strangers.admitted === 0 &&
+    wrong + missing + orphaned + closed + strangers.admitted + naps.wrong + naps.repeated + stranded === 0 &&
+    (naps.woken > 0 || flags.short) &&
     strangers.refused > 0 &&
     probe.longestWrongMs <= WINDOW_MS + outageMs
     ? 0

@@ -1,0 +1,46 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { CaddyProcess } from "../sandbox/caddy.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
+import type { Random } from "../simulation/random.ts";
+import { as } from "../support/login.ts";
+import { hostOf, ownerOf } from "./probes.ts";
+
+/** Visits workspaces that sleep, at intervals in which they may or may not have done so. */
+export class SleeperProbe {
+  sent = 0;
+  served = 0;
+  /** Answers that came from a new Pod. */
+  woken = 0;
+  wrong = 0;
+  readonly #runs = new Map<string, number>();
+  readonly #pods = new Map<string, string>();
+
+  constructor(sandbox: Sandbox) {
+    sandbox.kubelet.on("request", ({ url }) => {
+      if (url.startsWith("/sleeper/")) this.#runs.set(url, (this.#runs.get(url) ?? 0) + 1);
+    });
+  }
+
+  get repeated() {
+    return [...this.#runs.values()].filter((count) => count > 1).length;
+  }
+
+  async run(signal: AbortSignal, key: string, caddies: CaddyProcess[], random: Random) {
+    while (!signal.aborted) {
+      await this.visit(key, random.pick(caddies));
+      await sleep(5_000 + random.below(30_000), undefined, { signal }).catch(() => {});
+    }
+  }
+
+  /** Resolves to whether its own Pod answered. A request may fail while the function or that Caddy is being killed. */
+  async visit(key: string, caddy: CaddyProcess) {
+    const options = { method: "POST", path: `/sleeper/${this.sent++}`, ...as(ownerOf(key)) };
+    const { status, headers = {} } = await caddy.request(hostOf(key), options).catch((error) => error);
+    if (status !== 200) return false;
+    const isOwn = headers["x-deployment"] === key;
+    this[isOwn ? "served" : "wrong"]++;
+    if (headers["x-pod"] !== (this.#pods.get(key) ?? headers["x-pod"])) this.woken++;
+    this.#pods.set(key, headers["x-pod"]);
+    return isOwn;
+  }
+}
