@@ -42,9 +42,11 @@ async function start(flags: Layer): Promise<void> {
   let controller = Promise.resolve(controllerFor(initial));
   const server = createEventServer({ controller: () => controller, log, metrics });
   const { host, port = 8080 } = initial.listenAddress;
-  await once(server.listen(initial.port ?? port, host), "listening").catch((error) => {
-    throw new SettingsError([`PORT, LISTEN_ADDRESS: ${messageOf(error)}`]);
-  });
+  await once(server.listen({ port: initial.port ?? port, host, backlog: server.maxConnections }), "listening").catch(
+    (error) => {
+      throw new SettingsError([`PORT, LISTEN_ADDRESS: ${messageOf(error)}`]);
+    },
+  );
 
   const stopWatching = watchSettings(initial, load, log, (settings) => {
     log.info("settings changed");

@@ -31,15 +31,18 @@ export const WAKE = {
   upstream: "X-Wake-Upstream",
   /** `page` when a browser is loading a page, and would rather see that it has to wait. */
   kind: "X-Wake-Kind",
+  /** For how many milliseconds Caddy has had the request. */
+  waited: "X-Wake-Waited",
 } as const;
 
 const RETRY = { "Retry-After": ["5"] };
 const ASLEEP = plainAnswer(503, "This workspace is not running, and this request does not wake it.", RETRY);
 const NOT_READY = plainAnswer(503, "This workspace is not ready yet. Try again in a few seconds.", RETRY);
 
-const SOCKET: Matcher = { header: { Upgrade: [] } };
-/** A WebSocket over HTTP/2 is a CONNECT, and leaves no mark when it closes. */
+const SOCKET: Matcher = { header_regexp: { Upgrade: { pattern: "(?i)^websocket$" } } };
+/** What may last long. Of these, only a WebSocket over HTTP/1.1 leaves a mark when it ends. */
 const STREAMS: Matcher[] = [
+  { header: { Upgrade: [] } },
   { header: { Accept: ["*text/event-stream*"] } },
   { header: { "Content-Type": ["application/grpc*"] } },
   { method: ["CONNECT"] },
@@ -70,7 +73,7 @@ export function holdingProxy(plain: Handler, config: RouteConfig & { sleep: Slee
     answer === "hold"
       ? [...ifIgnored(ASLEEP), always(hold, tracked(proxy))]
       : [
-          when(noneOf(SOCKET, ...STREAMS, ...ignored), marking(proxy)),
+          when(noneOf(...STREAMS, ...ignored), marking(proxy)),
           ...ifIgnored(listedAs("ignored", proxy)),
           always(tracked(proxy)),
         ];
@@ -106,7 +109,9 @@ function askFunction(functionUrl: string, holdFor: number): Handler {
   const call: Handler = {
     handler: "reverse_proxy",
     upstreams: [{ dial: `${hostname}:${port || 80}` }],
-    transport: { ...UNPOOLED, response_header_timeout: `${holdFor + 1}s` },
+    // The call may be repeated, so the hold outlives an instance of the function.
+    load_balancing: { retries: 3, retry_match: [{ expression: `{http.request.duration_ms} < ${holdFor * 1000}` }] },
+    transport: { ...UNPOOLED, dial_timeout: "10s", response_header_timeout: `${holdFor + 1}s` },
     rewrite: { method: "GET", uri: `${WAKE.path}?` },
     headers: {
       request: {
@@ -116,6 +121,7 @@ function askFunction(functionUrl: string, holdFor: number): Handler {
           [WAKE.token]: [COLUMNS.wakeToken],
           [WAKE.upstream]: [variable(VARS.upstream)],
           [WAKE.kind]: [variable(VARS.holding)],
+          [WAKE.waited]: ["{http.request.duration_ms}"],
         },
       },
     },

@@ -3,6 +3,7 @@ import { recordActivity, scaleDown, settle, wake } from "../kube/sleep.ts";
 import { BACK_OFF_HOURS } from "../kube/sleep-conditions.ts";
 import { type KubeEvent, recordEvent } from "../kube/status.ts";
 import { type Deployment, keyOf } from "../plan/model.ts";
+import type { Result } from "../plan/result.ts";
 import type { Chore } from "../plan/sleep.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
@@ -41,7 +42,7 @@ export class Scaler {
     await this.#tell(deployment, { type: "Normal", reason: "Woken", message });
   }
 
-  do(chore: Chore, deployment: Deployment): Promise<unknown> {
+  do(chore: Chore, { deployment, running }: Result): Promise<unknown> {
     const { kube } = this.#dependencies;
     switch (chore) {
       case "wake":
@@ -49,17 +50,22 @@ export class Scaler {
       case "settle":
         return this.#settle(deployment);
       case "start-clock":
-        return recordActivity(kube, deployment, { requestAt: Date.now(), streamAt: 0, streaming: false });
+        return recordActivity(kube, deployment, {
+          requestAt: Date.now(),
+          streamAt: 0,
+          streaming: false,
+          via: running?.via,
+        });
       case "stop-clock":
         return recordActivity(kube, deployment);
     }
   }
 
   async #settle(deployment: Deployment): Promise<void> {
-    const rival = await settle(this.#dependencies.kube, deployment);
-    if (!rival) return;
+    const manager = await settle(this.#dependencies.kube, deployment);
+    if (!manager) return;
     const message =
-      `${rival} put the replicas back at ${timeOf(Date.now())}, so the Deployment stays awake for ${BACK_OFF_HOURS} ` +
+      `${manager} put the replicas back at ${timeOf(Date.now())}, so the Deployment stays awake for ${BACK_OFF_HOURS} ` +
       "hours. Leave spec.replicas out of its manifest, or have that controller ignore the field.";
     await this.#tell(deployment, { type: "Warning", reason: "SleepReverted", message });
   }

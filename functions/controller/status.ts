@@ -32,7 +32,7 @@ export interface StatusDependencies {
   signal: AbortSignal;
 }
 
-/** Writes status beside the reconciles, so that it never delays a route or fails an event. */
+/** Writes status, and has the chores of sleep done, beside the reconciles. Neither delays a route or fails an event. */
 export class StatusWriter {
   /** As last reported. */
   results: readonly Result[] = [];
@@ -77,7 +77,7 @@ export class StatusWriter {
     if (last === result) return;
     this.#reported.set(deployment, result);
     const chore = choreFor(result, Date.now());
-    const doChore = chore && (() => this.#dependencies.scaler.do(chore, deployment));
+    const doChore = chore && (() => this.#dependencies.scaler.do(chore, result));
     this.#queue.set(`${deployment.uid} sleep`, doChore && { object: deployment, write: doChore });
 
     const status = statusOf(result);

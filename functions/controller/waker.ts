@@ -1,6 +1,6 @@
 import { timingSafeEqual } from "node:crypto";
 import type { Plan } from "../plan/plan.ts";
-import type { HostResult } from "../plan/result.ts";
+import type { HostResult, Result } from "../plan/result.ts";
 import type { Route } from "../plan/route.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { MAX_HELD, MAX_HELD_PER_WORKSPACE } from "../runtime/limits.ts";
@@ -33,6 +33,10 @@ export interface WakerDependencies {
 
 /** How long Kubernetes gets to report that a Pod which refuses connections is no longer Ready. */
 const REFUSAL_GRACE_MS = 3_000;
+/** How soon a scale-up that has failed is tried again. */
+const RETRY_MS = 2_000;
+
+type PlannedHost = HostResult & { readyAt: number | undefined };
 
 function isSigned(route: Route | undefined, token: string): route is Route {
   const [expected, given] = [Buffer.from(route?.wakeToken ?? ""), Buffer.from(token)];
@@ -47,7 +51,8 @@ export class Waker {
   readonly #held = new Map<string, number>();
   #total = 0;
   #plan: Plan | undefined;
-  #byId: Map<string, HostResult> | undefined;
+  /** Filled only when a request needs it. */
+  readonly #byId = new Map<string, Result>();
 
   constructor(dependencies: WakerDependencies) {
     this.#dependencies = dependencies;
@@ -61,7 +66,7 @@ export class Waker {
   notePlan(plan: Plan): void {
     if (plan === this.#plan) return;
     this.#plan = plan;
-    this.#byId = undefined;
+    this.#byId.clear();
     this.#planned.notify();
   }
 
@@ -69,12 +74,13 @@ export class Waker {
     const [id = ""] = request.token.split(" ");
     const route = this.#find(id)?.route;
     if (!isSigned(route, request.token)) return { refusal: "unknown" };
+    // Even if the plan has it awake, since another instance may be putting it to sleep.
+    const woken = this.#wake(id);
     const count = this.#held.get(route.deployment) ?? 0;
-    if (count >= MAX_HELD_PER_WORKSPACE || this.#total >= MAX_HELD) return { refusal: "full" };
+    if (request.waits && (count >= MAX_HELD_PER_WORKSPACE || this.#total >= MAX_HELD)) return { refusal: "full" };
     this.#count(route, 1);
     try {
-      // Even if the plan has it awake, since another instance may be putting it to sleep.
-      await this.#wake(id);
+      await woken;
       return await this.#waitForPod(route, request);
     } finally {
       this.#count(route, -1);
@@ -83,18 +89,28 @@ export class Waker {
 
   async #waitForPod({ id, config }: Route, { token, refusedBy, waits, arrivedAt }: HeldRequest): Promise<Hold> {
     const { signal } = this.#dependencies;
-    const left = (): number => arrivedAt + (config.sleep?.holdFor ?? 0) * 1000 - now();
+    const holdForMs = (config.sleep?.holdFor ?? 0) * 1000;
+    const left = (): number => arrivedAt + holdForMs - now();
     const until = (isGood: (upstream: string) => boolean, timeoutMs: number): Promise<boolean> =>
-      this.#planned.wait(() => {
-        const { route, withheld } = this.#find(id) ?? {};
-        return signal.aborted || (route ? isGood(route.upstream) : !withheld);
-      }, timeoutMs);
+      this.#planned.wait(
+        () => {
+          const { route, withheld } = this.#find(id) ?? {};
+          return signal.aborted || (route ? isGood(route.upstream) : !withheld);
+        },
+        Math.min(timeoutMs, left()),
+      );
 
-    if (refusedBy) await until((upstream) => upstream !== refusedBy, Math.min(REFUSAL_GRACE_MS, left()));
-    if (waits) await until((upstream) => upstream !== "", left());
+    if (refusedBy) await until((upstream) => upstream !== refusedBy, REFUSAL_GRACE_MS);
+    while (waits && !(await until((upstream) => upstream !== "", RETRY_MS)) && left() > 0) {
+      if (this.#find(id)?.claim.deployment.sleep === "asleep") await this.#wake(id);
+    }
     if (signal.aborted) return { refusal: "closed" };
-    const route = this.#find(id)?.route;
-    return isSigned(route, token) && route.upstream ? { upstream: route.upstream } : { refusal: "not-ready" };
+    const { route, readyAt = 0 } = this.#find(id) ?? {};
+    // Without a readiness probe, a Pod is Ready before its app listens. The waiting page then goes on waiting.
+    const isStarting = !waits && route?.upstream === refusedBy && Date.now() < readyAt + holdForMs;
+    return isSigned(route, token) && route.upstream && !isStarting
+      ? { upstream: route.upstream }
+      : { refusal: "not-ready" };
   }
 
   readonly #wake = sharedCalls(async (id) => {
@@ -106,11 +122,14 @@ export class Waker {
       .catch((error) => log.error({ id }, messageOf(error)));
   });
 
-  #find(id: string): HostResult | undefined {
-    this.#byId ??= new Map(
-      this.#plan?.results.flatMap(({ hosts }) => hosts.map((host) => [host.claim.id, host] as const)),
-    );
-    return this.#byId.get(id);
+  #find(id: string): PlannedHost | undefined {
+    if (this.#byId.size === 0) {
+      for (const result of this.#plan?.results ?? [])
+        for (const host of result.hosts) this.#byId.set(host.claim.id, result);
+    }
+    const { hosts = [], running } = this.#byId.get(id) ?? {};
+    const host = hosts.find(({ claim }) => claim.id === id);
+    return host && { ...host, readyAt: running?.readyAt };
   }
 
   #count({ deployment }: Route, change: number): void {

@@ -18,7 +18,7 @@ export async function wake(headers: IncomingHttpHeaders, currentController: () =
     token: header(WAKE.token),
     refusedBy: header(WAKE.upstream),
     waits: header(WAKE.kind) !== "page",
-    arrivedAt: now(),
+    arrivedAt: now() - Math.max(0, Number(header(WAKE.waited)) || 0),
   };
   for (let controller = await currentController(); ; ) {
     const hold = await controller.hold(request);

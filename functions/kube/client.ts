@@ -5,6 +5,7 @@ import { messageOf } from "../runtime/errors.ts";
 import { causeIn, type HttpRequest, type HttpResponse, type Send, TimeoutError } from "../runtime/http.ts";
 import { KUBERNETES_TIMEOUT_MS } from "../runtime/limits.ts";
 import { backoff, sleep } from "../runtime/time.ts";
+import { NAME } from "./resources.ts";
 
 export class KubeError extends Error {
   /** 0 when there was no answer. */
@@ -103,12 +104,22 @@ export class KubeClient {
   }
 
   /** Resolves to the object's new resourceVersion. */
-  async patch(path: string, patch: object, kind = "merge-patch"): Promise<number> {
-    const headers = { "content-type": `application/${kind}+json`, ...accept(true) };
-    const call = { method: "PATCH", path: `${path}?fieldManager=caddy-router`, headers, body: JSON.stringify(patch) };
+  async patch(path: string, patch: object, type = "merge-patch+json", query = ""): Promise<number> {
+    const headers = { "content-type": `application/${type}`, ...accept(true) };
+    const call = {
+      method: "PATCH",
+      path: `${path}?fieldManager=${NAME}${query}`,
+      headers,
+      body: JSON.stringify(patch),
+    };
     return Number(
       (await this.#call(call, readJson<{ metadata?: { resourceVersion?: string } }>)).metadata?.resourceVersion,
     );
+  }
+
+  /** A server-side apply, which takes the fields over from whoever had them. */
+  apply(path: string, object: object): Promise<number> {
+    return this.patch(path, object, "apply-patch+yaml", "&force=true");
   }
 
   create<Raw>(path: string, object: object): Promise<Raw> {

@@ -2,9 +2,10 @@
  * What we remember of a Deployment's sleep, as conditions in its status with JSON for a message. Annotations would not
  * do, since `kubectl rollout undo` brings old ones back.
  */
-import type { V1Deployment, V1DeploymentCondition } from "@kubernetes/client-node";
+import type { V1Deployment, V1DeploymentCondition, V1ManagedFieldsEntry } from "@kubernetes/client-node";
 import * as v from "valibot";
 import type { Deployment } from "../plan/model.ts";
+import { NAME } from "./resources.ts";
 
 export const SLEEPING = "gitspace.caddy/Sleeping";
 export const ACTIVITY = "gitspace.caddy/Activity";
@@ -15,9 +16,13 @@ const json = <T extends v.ObjectEntries>(entries: T) => v.pipe(v.string(), v.par
 const SLEEP_RECORD = json({
   replicas: v.pipe(v.number(), v.integer(), v.minValue(1)),
   generation: v.number(),
-  availableSince: v.string(),
 });
-const ACTIVITY_RECORD = json({ requestAt: v.number(), streamAt: v.number(), streaming: v.boolean() });
+const ACTIVITY_RECORD = json({
+  requestAt: v.number(),
+  streamAt: v.number(),
+  streaming: v.boolean(),
+  via: v.optional(v.string()),
+});
 
 /** The Deployment as it was just before we scaled it to zero. */
 export type SleepRecord = v.InferOutput<typeof SLEEP_RECORD>;
@@ -36,18 +41,17 @@ export const sleepRecordIn = (raw: V1Deployment): SleepRecord | undefined => mes
 export const sleepRecordFor = (raw: V1Deployment): SleepRecord => ({
   replicas: raw.spec?.replicas ?? 1,
   generation: raw.metadata?.generation ?? 0,
-  availableSince: String(conditionOf(raw, "Available")?.lastTransitionTime),
 });
 
-/**
- * Whether nobody else has scaled the Deployment since the record. Any edit raises its generation, so after one, what
- * tells is that it has not been unavailable, as it would have been on its way up.
- */
-export function isAsleep(raw: V1Deployment, record: SleepRecord): boolean {
-  const { replicas, generation, availableSince } = sleepRecordFor(raw);
-  if (replicas > 0) return generation === record.generation;
-  return generation === record.generation + 1 || availableSince === record.availableSince;
-}
+/** Who has set `spec.replicas` to what it is now, as the API server tracks it. */
+export const managersOfReplicas = ({ metadata }: V1Deployment): V1ManagedFieldsEntry[] =>
+  metadata?.managedFields?.filter(({ fieldsV1 }) => Object(fieldsV1)["f:spec"]?.["f:replicas"]) ?? [];
+
+/** Whether the zero is our own, or else nobody has changed the Deployment since we set out to scale it down. */
+export const isAsleep = (raw: V1Deployment, record: SleepRecord): boolean =>
+  raw.spec?.replicas === 0
+    ? managersOfReplicas(raw).some(({ manager }) => manager === NAME)
+    : raw.metadata?.generation === record.generation;
 
 export function sleepStateOf(raw: V1Deployment): Pick<Deployment, "sleep" | "backOffUntil" | "activity"> {
   const record = sleepRecordIn(raw);

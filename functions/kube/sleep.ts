@@ -3,7 +3,7 @@ import type { V1Deployment } from "@kubernetes/client-node";
 import { type ActivityRecord, ALL, type Stored } from "../plan/model.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
 import { MANY_NAMESPACES, pathOf, RESOURCES } from "./resources.ts";
-import { ACTIVITY, isAsleep, SLEEPING, sleepRecordFor, sleepRecordIn } from "./sleep-conditions.ts";
+import { ACTIVITY, isAsleep, managersOfReplicas, SLEEPING, sleepRecordFor, sleepRecordIn } from "./sleep-conditions.ts";
 
 const ATTEMPTS = 10;
 
@@ -28,8 +28,14 @@ async function withFresh<T>(
 
 const unchanged = ({ metadata }: V1Deployment): object => ({ resourceVersion: metadata?.resourceVersion });
 
+/** Only an apply records who has set the replicas to zero. */
 const scale = (kube: KubeClient, deployment: Stored, raw: V1Deployment, replicas: number): Promise<unknown> =>
-  kube.patch(`${pathTo(deployment)}/scale`, { metadata: unchanged(raw), spec: { replicas } });
+  kube.apply(`${pathTo(deployment)}/scale`, {
+    apiVersion: "autoscaling/v1",
+    kind: "Scale",
+    metadata: { name: deployment.name, ...unchanged(raw) },
+    spec: { replicas },
+  });
 
 /** Without a state, it removes the condition. Resolves to the new resourceVersion. */
 function setCondition(
@@ -43,7 +49,7 @@ function setCondition(
     ? { type, ...state, lastTransitionTime: new Date().toISOString() }
     : { type, $patch: "delete" };
   const patch = { metadata: precondition, status: { conditions: [condition] } };
-  return kube.patch(`${pathTo(deployment)}/status`, patch, "strategic-merge-patch");
+  return kube.patch(`${pathTo(deployment)}/status`, patch, "strategic-merge-patch+json");
 }
 
 /** Without a record, it removes the one that is there. */
@@ -90,10 +96,10 @@ export const settle = (kube: KubeClient, deployment: Stored): Promise<string | u
     const record = sleepRecordIn(raw);
     if (!record || isAsleep(raw, record)) return undefined;
     const { replicas, generation } = sleepRecordFor(raw);
-    const rival = replicas > 0 && generation > record.generation + 1 ? controllerOfReplicas(raw) : undefined;
-    const state = { status: "False", reason: "Reverted", message: `${rival} put the replicas back.` } as const;
-    await setCondition(kube, deployment, unchanged(raw), SLEEPING, rival ? state : undefined);
-    return rival;
+    const manager = replicas > 0 && generation > record.generation + 1 ? controllerOfReplicas(raw) : undefined;
+    const state = { status: "False", reason: "Reverted", message: `${manager} put the replicas back.` } as const;
+    await setCondition(kube, deployment, unchanged(raw), SLEEPING, manager ? state : undefined);
+    return manager;
   });
 
 export async function forgetSleep(kube: KubeClient, deployment: Stored): Promise<void> {
@@ -101,13 +107,9 @@ export async function forgetSleep(kube: KubeClient, deployment: Stored): Promise
 }
 
 /** A person uses kubectl or the scale subresource. Whatever else sets the replicas would do so again. */
-const controllerOfReplicas = ({ metadata }: V1Deployment): string | undefined =>
-  metadata?.managedFields?.find(
-    ({ manager = "", subresource, fieldsV1 }) =>
-      !subresource && !manager.startsWith("kubectl") && (fieldsV1 as Fields | undefined)?.["f:spec"]?.["f:replicas"],
-  )?.manager;
-
-type Fields = Record<string, Record<string, object>>;
+const controllerOfReplicas = (raw: V1Deployment): string | undefined =>
+  managersOfReplicas(raw).find(({ manager = "", subresource }) => !subresource && !manager.startsWith("kubectl"))
+    ?.manager;
 
 /** The manifests grant the right in all namespaces or in none, so the first that has it speaks for the rest. */
 export async function mayScale(kube: KubeClient, namespaces: readonly string[]): Promise<boolean> {

@@ -5,7 +5,7 @@ import { type Backend, backendOf, containerPort, type Workload } from "./backend
 import { abstention, type Claim, claimsOf } from "./claims.ts";
 import type { Target } from "./login.ts";
 import { type EffectivePolicy, mergePolicies, type PoliciesInReach } from "./merge.ts";
-import { keyOf, type Rules } from "./model.ts";
+import { keyOf, type Pod, type Rules } from "./model.ts";
 import type { PortRef } from "./names.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import type { HostResult, Result } from "./result.ts";
@@ -33,13 +33,19 @@ export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
   const sharing = sharingOf(deployment, claims, backend);
   const hosts = claims.map((claim) => withWakeToken(hostCandidate(claim, backend, sharing, policies), rules));
   const keepAwake = keepAwakeOf(deployment);
-  const readyAt = Math.max(0, ...inputs.pods.map((pod) => pod.readyAt));
   return {
     deployment,
     hosts,
     refusals: isRefusal(keepAwake) ? [...refusals, keepAwake] : refusals,
-    running: backend.address === undefined ? undefined : { address: backend.address, readyAt },
+    running: runningAt(backend, inputs.pods),
   };
+}
+
+function runningAt({ address }: Backend, pods: readonly Pod[]): Result["running"] {
+  if (address === undefined) return undefined;
+  const addresses = pods.map((pod) => pod.address);
+  const readyAt = Math.max(...pods.map((pod) => pod.readyAt));
+  return { readyAt, addresses, via: addresses.includes(address) ? undefined : address };
 }
 
 function withWakeToken(host: HostResult, rules: Rules): HostResult {

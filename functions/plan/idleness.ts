@@ -1,6 +1,6 @@
 import type { ActivityRecord } from "./model.ts";
 import { type Result, sleepOf } from "./result.ts";
-import { keptAwakeUntil } from "./sleep.ts";
+import { hasClock, keptAwakeUntil } from "./sleep.ts";
 
 /** What Caddy remembers of one address. Each time is the end of a bucket, so it is never too early. */
 export interface Traffic {
@@ -62,14 +62,26 @@ export interface Idleness {
   record?: ActivityRecord;
 }
 
+function trafficAt(addresses: readonly string[], activity: Activity): Traffic {
+  const all = addresses.map((address) => activity.traffic.get(address) ?? NO_TRAFFIC);
+  return {
+    requestAt: Math.max(...all.map(({ requestAt }) => requestAt)),
+    streamBeganAt: Math.max(...all.map(({ streamBeganAt }) => streamBeganAt)),
+    socketClosedAt: Math.max(...all.map(({ socketClosedAt }) => socketClosedAt)),
+    hasSocket: all.some(({ hasSocket }) => hasSocket),
+    hasStream: all.some(({ hasStream }) => hasStream),
+  };
+}
+
 /** When a Deployment may sleep. Nothing for one that has no sleep policy or no Ready Pod. */
 export function idlenessOf(result: Result, activity: Activity, last: Coverage | undefined): Idleness | undefined {
   const { deployment, running } = result;
   const sleep = sleepOf(result);
   if (!sleep || !running) return undefined;
   const now = activity.readAt;
-  const stored = deployment.activity ?? { requestAt: now, streamAt: 0, streaming: false };
-  const traffic = activity.traffic.get(running.address) ?? NO_TRAFFIC;
+  const stored = hasClock(result) ? deployment.activity : undefined;
+  if (!stored) return { activeAt: now, sleepsAt: Math.max(now + sleep.after * 1000, keptAwakeUntil(deployment)) };
+  const traffic = trafficAt([...running.addresses, running.via ?? ""], activity);
 
   // A stream counts until the check that finds it gone.
   const streamHasEnded = !traffic.hasStream && (stored.streaming || traffic.streamBeganAt > (last?.checkedAt ?? 0));
@@ -77,6 +89,7 @@ export function idlenessOf(result: Result, activity: Activity, last: Coverage | 
     requestAt: Math.max(stored.requestAt, traffic.requestAt),
     streamAt: Math.max(stored.streamAt, traffic.socketClosedAt, streamHasEnded ? now : 0),
     streaming: traffic.hasStream,
+    via: running.via,
   };
   const isFading = (field: "requestAt" | "streamAt"): boolean =>
     seen[field] > stored[field] && seen[field] < now - COPY_AFTER_MS;

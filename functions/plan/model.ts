@@ -57,6 +57,8 @@ export interface ActivityRecord {
   streamAt: number;
   /** The last check found a stream open. */
   streaming: boolean;
+  /** In service mode, the cluster IP under which Caddy notes its activity. */
+  via?: string;
 }
 
 export type NamedPorts = ReadonlyArray<{ name: string; port: number }>;

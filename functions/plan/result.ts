@@ -26,8 +26,8 @@ export interface Result {
   hosts: readonly HostResult[];
   /** What was refused before it became a claim. */
   refusals: readonly Refusal[];
-  /** Present while a Pod is Ready: the address that Caddy dials, and since when. */
-  running?: { address: string; readyAt: number };
+  /** Present while a Pod is Ready: since when, the Pods' addresses, and in service mode the cluster IP. */
+  running?: { readyAt: number; addresses: string[]; via: string | undefined };
 }
 
 /** All the hosts of a Deployment have the same. */

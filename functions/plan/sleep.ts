@@ -48,6 +48,10 @@ export function keptAwakeUntil(deployment: Deployment): number {
   return isRefusal(until) ? Number.POSITIVE_INFINITY : until;
 }
 
+/** What Caddy noted under another cluster IP is lost to us, so the clock then starts again. */
+export const hasClock = ({ deployment: { activity }, running }: Result): boolean =>
+  activity !== undefined && (!running || running.via === activity.via);
+
 /** What has to be done to a Deployment because of the plan, whoever visits it. */
 export type Chore = "wake" | "settle" | "start-clock" | "stop-clock";
 
@@ -60,6 +64,6 @@ export function choreFor(result: Result, now: number): Chore | undefined {
   if (deployment.deleting) return undefined;
   if (deployment.sleep === "overtaken") return "settle";
   if (deployment.sleep === "asleep") return isUnwanted || keptAwakeUntil(deployment) > now ? "wake" : undefined;
-  if (deployment.activity) return isUnwanted ? "stop-clock" : undefined;
-  return sleeps ? "start-clock" : undefined;
+  if (deployment.activity && isUnwanted) return "stop-clock";
+  return sleeps && !hasClock(result) ? "start-clock" : undefined;
 }

@@ -49,7 +49,9 @@ describe("falling asleep", { concurrency: true }, () => {
   test("requests to a further host, on the other replica, keep it awake", async () => {
     await routed("busy", { ports: { main: 8089, web: 3000 }, annotations: { ports: "3000" } });
     await whileRequesting(() => serves("busy-3000", "busy", { caddy: second() }), staysAwake("busy"));
-    await fallsAsleep("busy");
+    const lastRequestAt = Date.now();
+    const [, active] = (await eventOf("busy", "Sleeping")).message.match(/\d[\d:.T-]+Z/g).map(Date.parse);
+    assert(active <= lastRequestAt + 3_000, "The idle time counts from more than 3 s after the last request");
   });
 
   test("an open WebSocket keeps it awake across reloads, and the idle time counts from its close", async () => {
@@ -63,6 +65,16 @@ describe("falling asleep", { concurrency: true }, () => {
     socket.close();
     const [, active] = (await eventOf("terminal", "Sleeping")).message.match(/\d[\d:.T-]+Z/g).map(Date.parse);
     assert(active >= closedAt);
+  });
+
+  test("a socket to the Pod still counts after a change to service mode", async () => {
+    await sandbox.kube.create(service("moved"));
+    await routed("moved");
+    const socket = await until(() => openSocket("moved"));
+    await sandbox.annotate("moved", { mode: "service" });
+    await staysAwake("moved");
+    socket.close();
+    await fallsAsleep("moved");
   });
 
   for (const [name, headers] of Object.entries({ events: { accept: "text/event-stream" }, download: {} })) {
@@ -118,7 +130,10 @@ describe("falling asleep", { concurrency: true }, () => {
   test("in service mode, three replicas before sleep are three after", async () => {
     await sandbox.kube.create(service("trio"));
     await routed("trio", { replicas: 3, annotations: { mode: "service" } });
+    await (await sandbox.pod("trio")).setReady(false);
     await fallsAsleep("trio");
+    await sandbox.annotate("trio", { note: "edited in its sleep" });
+    await sandbox.rollOut("trio");
     await serves("trio");
     assert.equal(await replicasOf("trio"), 3);
     assert.match((await eventOf("trio", "Woken")).message, /Scaled to 3 .* for a request to trio.example.com/);

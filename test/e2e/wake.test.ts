@@ -2,11 +2,11 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { range, until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
-import { faultProxy } from "../support/fault-proxy.ts";
+import { faultProxy, interceptKubernetes } from "../support/fault-proxy.ts";
 import { applyPolicy, as, requireOwners } from "../support/login.ts";
 import { keepPinging, sleepChecks } from "../support/sleep.ts";
 
-const NAMES = ["post", "page", "socket", "guarded", "slow", "brief", "other", "restart", "last"];
+const NAMES = ["post", "page", "socket", "guarded", "slow", "brief", "other", "retried", "restart", "last"];
 let calls: Awaited<ReturnType<typeof faultProxy>>;
 const seen = [];
 
@@ -16,7 +16,7 @@ const { sandbox, visit, serves, answers, hasStatus, openSocket, metric, unheard 
   const flags = ["--sleep", "--policy-namespace", "platform", "--function-url", calls.url];
   await sandbox.install({ namespaces: ["default", "platform"], flags });
   await requireOwners(sandbox, { allowPreflight: true }, { allowCIDRs: ["127.0.0.1"] });
-  await applyPolicy(sandbox, "default", "sleep", { sleep: { after: "5s" }, maxRequestBody: "4Mi" });
+  await applyPolicy(sandbox, "default", "sleep", { sleep: { after: "5s", holdFor: "4m" }, maxRequestBody: "4Mi" });
   await applyPolicy(sandbox, "default", "brief", {
     targetRefs: [{ name: "brief" }],
     sleep: { after: "5s", holdFor: "1s" },
@@ -153,6 +153,7 @@ test("other errors stay what they were: 413 for a large body, and 502 from a Rea
   await answers("post", 413, { ...DEV, method: "POST", body: "x".repeat(5e6) });
   await sandbox.annotate("page", { "default.port": "9" });
   await answers("page", 502, DEV);
+  assert.match((await send("page", as("dev", undefined, { accept: "text/html" }))).text, /waking up/);
 });
 
 test("a Caddy that cannot dial a mark still serves", async () => {
@@ -163,6 +164,17 @@ test("a Caddy that cannot dial a mark still serves", async () => {
     await sandbox.caddy.admin("PATCH", "/id/caddy-router", JSON.parse(broken));
     await serves("post", "post", DEV);
   });
+});
+
+test("a scale-up that fails is tried again while the request is held", async () => {
+  const kubernetes = await interceptKubernetes(sandbox);
+  await sandbox.quiet();
+  kubernetes.fault = ({ path }) => {
+    if (!path.includes("/retried/scale")) return undefined;
+    kubernetes.heal();
+    return { status: 403 };
+  };
+  assert.equal((await send("retried", { method: "POST" })).headers["x-deployment"], "default/retried");
 });
 
 test("it still wakes after the function and Caddy have restarted", async () => {

@@ -3,7 +3,7 @@ import { createServer, type Server } from "node:net";
 import { Unfit } from "./programs.ts";
 
 export async function listen<T extends Server>(server: T, host: string, port: number) {
-  await once(server.listen(port, host), "listening");
+  await once(server.listen({ port, host, backlog: 4_096 }), "listening");
   return server;
 }
 

@@ -19,7 +19,7 @@ test("over days of requests, sockets and missed pings, nothing sleeps early, nor
     });
     const deployment = { annotations: {}, activity: { requestAt: 0, streamAt: 0, streaming: false } };
     const hosts = [{ route: { config: { sleep: { after: after / 1000 } } } }];
-    const result = { deployment, hosts, running: { address: "pod", readyAt: 0 } };
+    const result = { deployment, hosts, running: { addresses: ["pod"], readyAt: 0 } };
 
     let [coverage, sleptAt] = [undefined, undefined];
     const lastActivity = (now: number) =>

@@ -1,9 +1,13 @@
+import { lastCoverage } from "../../kube/lease.ts";
 import { keyOf } from "../../plan/model.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Context } from "../context.ts";
 import { activityOf } from "../sleep-report.ts";
 import { survey } from "../survey.ts";
 import { type Finding, findings } from "./finding.ts";
+
+/** Further apart, checks miss activity that Caddy has forgotten, and long idle times never end. */
+const LONGEST_GAP_MINUTES = 35;
 
 export async function checkSleep(context: Context): Promise<Finding[]> {
   const { plan, replicas } = await survey(context);
@@ -17,5 +21,10 @@ export async function checkSleep(context: Context): Promise<Finding[]> {
     () => [],
     (error) => [`Nothing sleeps. ${messageOf(error)}`],
   );
-  return findings("sleep", [...unavailable, ...doubt], "Every Caddy shows its activity");
+  const { checkedAt = Date.now() } = (await lastCoverage(context.kube, context.home)) ?? {};
+  const overdue =
+    Date.now() - checkedAt > LONGEST_GAP_MINUTES * 60_000
+      ? [`No idle check has ended well for ${LONGEST_GAP_MINUTES} minutes. See PING_SCHEDULE, and the function's log`]
+      : [];
+  return findings("sleep", [...unavailable, ...doubt, ...overdue], "Every Caddy shows its activity");
 }

@@ -128,7 +128,7 @@ export class ActivatorStandIn {
   async #proxy(request, response) {
     const { method, url: path, headers } = request;
     const answer = await bodyOf(request)
-      .then((body) => this.send({ method, path, headers, body }))
+      .then((body) => this.send({ method, path, headers, body, timeout: 300_000 }))
       .catch((error) => ({ status: 502, headers: {}, text: error.message }));
     response.writeHead(answer.status, answer.headers).end(answer.text);
   }
