@@ -1,16 +1,20 @@
 import { createHash } from "node:crypto";
-import { READY_HOST } from "../../functions/caddy/render.ts";
+import { READY_HOST } from "../../functions/caddy/matchers.ts";
 import { NAME } from "../../functions/kube/resources.ts";
-import { caddyfile, MOUNTS } from "./caddyfile.ts";
+import { caddyfile, MOUNTS, redirectsInPlace, SHUTDOWN_DELAY_S, tlsMount } from "./caddyfile.ts";
 import { CADDY, CADDY_LABELS, type Manifest, manifest, PORTS, SERVING_LABEL } from "./names.ts";
 import type { Installation } from "./options.ts";
 
+const SELECTOR = { matchLabels: CADDY_LABELS };
+/** For the requests that are under way when Caddy stops listening. */
+const FINISH_S = 30;
+
 export function stockCaddy(installation: Installation): Manifest[] {
-  const { namespace, tls, caddyReplicas, caddyServiceType } = installation;
+  const { namespace, tls, caddyReplicas, caddyServiceType, caddyServiceAnnotation } = installation;
   const metadata = { name: CADDY, namespace, labels: CADDY_LABELS };
   const Caddyfile = caddyfile(installation);
   const ports = [
-    { name: "http", port: 80, targetPort: PORTS.http },
+    { name: "http", port: 80, targetPort: redirectsInPlace(installation) ? PORTS.https : PORTS.http },
     ...(tls === "none" ? [] : [{ name: "https", port: 443, targetPort: PORTS.https }]),
   ];
   const template = {
@@ -21,30 +25,45 @@ export function stockCaddy(installation: Installation): Manifest[] {
     spec: podSpec(installation),
   };
   const ingress = [
-    { ports: ports.map(({ targetPort }) => ({ port: targetPort })) },
+    { ports: [...new Set(ports.map(({ targetPort }) => targetPort))].map((port) => ({ port })) },
     { from: [{ podSelector: { matchLabels: { [SERVING_LABEL]: NAME } } }], ports: [{ port: PORTS.admin }] },
   ];
   // allowCIDRs needs the client's address, which the default policy hides behind a node's.
-  const externalTrafficPolicy = caddyServiceType === "ClusterIP" ? undefined : "Local";
+  const externalTrafficPolicy =
+    caddyServiceType === "ClusterIP" ? undefined : (installation.externalTrafficPolicy ?? "Local");
+  const annotations = Object.keys(caddyServiceAnnotation).length > 0 ? caddyServiceAnnotation : undefined;
+  const strategy = { rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
+  const budget = { spec: { maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow", selector: SELECTOR } };
   return [
     manifest("v1", "ConfigMap", metadata, { data: { Caddyfile } }),
     manifest("networking.k8s.io/v1", "NetworkPolicy", metadata, {
-      spec: { podSelector: { matchLabels: CADDY_LABELS }, policyTypes: ["Ingress"], ingress },
+      spec: { podSelector: SELECTOR, policyTypes: ["Ingress"], ingress },
     }),
     manifest("apps/v1", "Deployment", metadata, {
-      spec: { replicas: caddyReplicas, selector: { matchLabels: CADDY_LABELS }, template },
+      spec: { replicas: caddyReplicas, selector: SELECTOR, strategy, template },
     }),
-    manifest("v1", "Service", metadata, {
-      spec: { type: caddyServiceType, externalTrafficPolicy, selector: CADDY_LABELS, ports },
-    }),
+    ...(caddyReplicas > 1 ? [manifest("policy/v1", "PodDisruptionBudget", metadata, budget)] : []),
+    manifest(
+      "v1",
+      "Service",
+      { ...metadata, annotations },
+      {
+        spec: { type: caddyServiceType, externalTrafficPolicy, selector: CADDY_LABELS, ports },
+      },
+    ),
   ];
 }
 
-function podSpec({ tls, tlsSecret, caddyImage, readinessProbe }: Installation): object {
+function podSpec(installation: Installation): object {
+  const { tls, tlsSecret, caddyImage, caddyUser, caddyDrainSeconds, readinessProbe } = installation;
   const mounts = [
     { name: "caddyfile", mountPath: MOUNTS.caddyfile, source: { configMap: { name: CADDY } } },
     { name: "token", mountPath: MOUNTS.token, source: { secret: { secretName: NAME } } },
-    ...(tlsSecret ? [{ name: "tls", mountPath: MOUNTS.tls, source: { secret: { secretName: tlsSecret } } }] : []),
+    ...tlsSecret.map((secretName, index) => ({
+      name: index === 0 ? "tls" : `tls-${index + 1}`,
+      mountPath: tlsMount(index),
+      source: { secret: { secretName } },
+    })),
     { name: "data", mountPath: "/data", source: { emptyDir: {} } },
     { name: "config", mountPath: "/config", source: { emptyDir: {} } },
   ];
@@ -63,8 +82,11 @@ function podSpec({ tls, tlsSecret, caddyImage, readinessProbe }: Installation): 
     ...(readinessProbe
       ? { readinessProbe: { ...probe, failureThreshold: 2 } }
       : { livenessProbe: { ...probe, failureThreshold: 2 ** 31 - 1 } }),
-    lifecycle: { preStop: { exec: { command: ["sleep", "5"] } } },
-    resources: { requests: { cpu: "100m", memory: "128Mi" } },
+    lifecycle: { preStop: { exec: { command: ["sleep", String(caddyDrainSeconds)] } } },
+    resources: {
+      requests: { cpu: installation.caddyCpuRequest, memory: installation.caddyMemoryRequest },
+      limits: { memory: installation.caddyMemoryLimit },
+    },
     volumeMounts: mounts.map(({ name, mountPath }) => ({ name, mountPath })),
     securityContext: {
       allowPrivilegeEscalation: false,
@@ -73,14 +95,16 @@ function podSpec({ tls, tlsSecret, caddyImage, readinessProbe }: Installation): 
       capabilities: { drop: ["ALL"], add: ["NET_BIND_SERVICE"] },
     },
   };
-  const id = 65532;
+  const spread = { maxSkew: 1, topologyKey: "kubernetes.io/hostname", whenUnsatisfiable: "ScheduleAnyway" };
   return {
     automountServiceAccountToken: false,
+    terminationGracePeriodSeconds: caddyDrainSeconds + SHUTDOWN_DELAY_S + FINISH_S,
+    topologySpreadConstraints: [{ ...spread, labelSelector: SELECTOR, matchLabelKeys: ["pod-template-hash"] }],
     securityContext: {
       runAsNonRoot: true,
-      runAsUser: id,
-      runAsGroup: id,
-      fsGroup: id,
+      runAsUser: caddyUser,
+      runAsGroup: caddyUser,
+      fsGroup: caddyUser,
       seccompProfile: { type: "RuntimeDefault" },
     },
     containers: [container],

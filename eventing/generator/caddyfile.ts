@@ -1,9 +1,14 @@
-import { READY_HOST } from "../../functions/caddy/render.ts";
+import { READY_HOST } from "../../functions/caddy/matchers.ts";
 import { FILL_PATH } from "../../functions/http/server.ts";
 import { PORTS } from "./names.ts";
 import type { Installation } from "./options.ts";
 
 export const MOUNTS = { caddyfile: "/etc/caddy", token: "/etc/caddy-token", tls: "/etc/caddy-tls" } as const;
+
+export const tlsMount = (index: number): string => (index === 0 ? MOUNTS.tls : `${MOUNTS.tls}-${index + 1}`);
+
+/** After SIGTERM, our route asks clients for this long to close their connections. */
+export const SHUTDOWN_DELAY_S = 5;
 
 const TOKEN = `{file.${MOUNTS.token}/CADDY_ADMIN_TOKEN}`;
 const NOT_FOUND = 'respond "Nothing is running at this host." 404';
@@ -37,13 +42,40 @@ const askToBeFilled = (functionUrl: string): string[] => [
   ...block("handle_errors", [`@probe header Host ${READY_HOST}`, NOT_FOUND.replace("respond", "respond @probe")]),
 ];
 
+/** Headers and the query are left out whole, since any of them may hold a credential. */
+const ACCESS_LOG = block("log access", [
+  "output stdout",
+  "include http.log.access",
+  ...block("format filter", [
+    "wrap json",
+    "request>headers delete",
+    "resp_headers delete",
+    'request>uri regexp [?].* ""',
+  ]),
+]);
+
+/** A node port is not 80 or 443, so only a redirect to the same port works. That port then takes both protocols. */
+export const redirectsInPlace = ({ tls, caddyServiceType }: Installation): boolean =>
+  tls !== "none" && caddyServiceType === "NodePort";
+
+/** The options of a server that visitors reach. `more` are further listener wrappers. */
+function behindBalancer({ trustedProxies, proxyProtocol }: Installation, more: string[]): string[] {
+  const ranges = trustedProxies.join(" ");
+  const wrappers = [...(proxyProtocol ? block("proxy_protocol", ["timeout 5s", `allow ${ranges}`]) : []), ...more];
+  return [
+    // Strict reads X-Forwarded-For from the right, where a visitor cannot write.
+    ...(ranges ? [`trusted_proxies static ${ranges}`, "trusted_proxies_strict"] : []),
+    ...(wrappers.length > 0 ? block("listener_wrappers", [...wrappers, "tls"]) : []),
+  ];
+}
+
 /** No mode contacts a certificate authority. */
-export function caddyfile({
-  tls,
-  http2,
-  settings: { baseDomain, caddyServerName, functionUrl = "" },
-}: Installation): string {
-  const catchAll = [...askToBeFilled(functionUrl), NOT_FOUND];
+export function caddyfile(installation: Installation): string {
+  const { tls, tlsSecret, http2, settings } = installation;
+  const { baseDomain, caddyServerName, accessLog, functionUrl = "" } = settings;
+  const log = accessLog ? ["log"] : [];
+  const catchAll = [...log, ...askToBeFilled(functionUrl), NOT_FOUND];
+  const certificates = tlsSecret.map((_, index) => `tls ${tlsMount(index)}/tls.crt ${tlsMount(index)}/tls.key`);
   // The kubelet's probe names no server, so it gets the wildcard certificate.
   const withTls = [`https_port ${PORTS.https}`, `default_sni *.${baseDomain}`];
   const redirect = block(`:${PORTS.http}`, ["redir https://{host}{uri} 308"]);
@@ -51,11 +83,11 @@ export function caddyfile({
     none: { options: ["auto_https off"], sites: [block(`:${PORTS.http}`, catchAll)] },
     internal: {
       options: [...withTls, "auto_https disable_redirects", "local_certs", "skip_install_trust"],
-      sites: [block(`*.${baseDomain}`, [NOT_FOUND]), block(`:${PORTS.https}`, catchAll), redirect],
+      sites: [block(`*.${baseDomain}`, [...log, NOT_FOUND]), block(`:${PORTS.https}`, catchAll), redirect],
     },
     secret: {
       options: [...withTls, "auto_https off", "ocsp_stapling off"],
-      sites: [block(`:${PORTS.https}`, [`tls ${MOUNTS.tls}/tls.crt ${MOUNTS.tls}/tls.key`, ...catchAll]), redirect],
+      sites: [block(`:${PORTS.https}`, [...certificates, ...catchAll]), redirect],
     },
   }[tls];
 
@@ -63,13 +95,19 @@ export function caddyfile({
   const global = block("", [
     "admin localhost:2019",
     "persist_config off",
+    `shutdown_delay ${SHUTDOWN_DELAY_S}s`,
     `http_port ${PORTS.http}`,
     ...options,
     ...block("log", ["exclude admin.api"]),
+    ...(accessLog ? ACCESS_LOG : []),
     ...block(`servers :${tls === "none" ? PORTS.http : PORTS.https}`, [
       `name ${caddyServerName}`,
       `protocols ${protocols}`,
+      ...behindBalancer(installation, redirectsInPlace(installation) ? ["http_redirect"] : []),
     ]),
+    ...(tls !== "none" && installation.proxyProtocol
+      ? block(`servers :${PORTS.http}`, behindBalancer(installation, []))
+      : []),
   ]);
   const gate = block(`:${PORTS.admin}`, [
     ...block("@admitted", [`header Authorization "Bearer ${TOKEN}"`, `not vars ${TOKEN} ""`]),

@@ -65,7 +65,7 @@ function namespaceTriggers(installation: Installation): Manifest[] {
     return [trigger({ name: `${NAME}-namespaces` }, [{ any }, ofObjects], installation)];
   }
   return watched.map((namespace) => {
-    const metadata = { name: fitted(`${NAME}-ns-${namespace}`), labels: forNamespace(namespace) };
+    const metadata = { name: `${NAME}-ns-${namespace}`, labels: forNamespace(namespace) };
     return trigger(metadata, [{ exact: { namespace } }, ofObjects], installation);
   });
 }
@@ -91,5 +91,7 @@ function trigger(
       deadLetterSink: deadLetterSink ? { uri: deadLetterSink } : undefined,
     },
   };
-  return manifest(EVENTING, "Trigger", { ...metadata, namespace }, { spec });
+  // A Trigger's Broker cannot change, so another Broker gets other Triggers.
+  const name = fitted(broker ? `${metadata.name}-via-${broker}` : metadata.name);
+  return manifest(EVENTING, "Trigger", { ...metadata, name, namespace }, { spec });
 }

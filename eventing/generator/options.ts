@@ -1,4 +1,7 @@
 import { NAME } from "../../functions/kube/resources.ts";
+import { isCidr } from "../../functions/plan/addresses.ts";
+import { splitList } from "../../functions/plan/names.ts";
+import { isLabelKey } from "../../functions/plan/selector.ts";
 import { type Settings, SHARED } from "../../functions/settings/definitions.ts";
 import { parseSettings } from "../../functions/settings/load.ts";
 import {
@@ -6,6 +9,7 @@ import {
   lookUp,
   optional,
   parseAll,
+  repeatable,
   SettingsError,
   type ValuesOf,
   variableOf,
@@ -19,6 +23,38 @@ export const DEFAULT_NAMESPACE = "caddy-system";
 const image = is.matching(/^\w[\w./:@-]*$/, "an image reference");
 const objectName = is.matching(/^[a-z0-9][a-z0-9.-]*$/, "the name of an object");
 const SERVICE_TYPES = { loadbalancer: "LoadBalancer", nodeport: "NodePort", clusterip: "ClusterIP" };
+const TRAFFIC_POLICIES = { local: "Local", cluster: "Cluster" };
+
+const quantity = is.matching(/^\d+(\.\d+)?(m|[kMGT]|[KMGT]i)?$/, "a quantity such as 250m or 512Mi");
+const memory = is.matching(/^\d+(\.\d+)?[MG]i?$/, "an amount of memory such as 512Mi or 2Gi");
+const bytesOf = (amount: string): number =>
+  Number.parseFloat(amount) * (amount.endsWith("i") ? 1024 : 1000) ** (amount.includes("G") ? 3 : 2);
+
+const whole =
+  (least: number, most: number): is.Parser<number> =>
+  (text) =>
+    /^\d+$/.test(text) && Number(text) >= least && Number(text) <= most
+      ? Number(text)
+      : is.wrong(text, `a number from ${least} to ${most}`);
+
+/** Caddy's PROXY protocol takes no bare address. */
+const cidrs: is.Parser<string[]> = (text) =>
+  splitList(text).map((range) => {
+    if (!isCidr(range)) is.wrong(range, "an address or a CIDR such as 10.0.0.0/8");
+    return range.includes("/") ? range : `${range}/${range.includes(":") ? 128 : 32}`;
+  });
+
+/** One on each line, since a value may hold commas. */
+const annotations: is.Parser<Record<string, string>> = (text) =>
+  Object.fromEntries(
+    text
+      .split("\n")
+      .filter(Boolean)
+      .map((line) => {
+        const [, key = "", value = ""] = /^\s*([^=]*?)\s*=\s*(.*?)\s*$/.exec(line) ?? [];
+        return isLabelKey(key) ? [key, value] : is.wrong(line, "an annotation in the form key=value");
+      }),
+  );
 
 /** What only the manifests depend on. */
 export const INSTALL = {
@@ -34,22 +70,37 @@ export const INSTALL = {
     "When to resync in full",
   ),
   stockCaddy: withDefault(is.boolean, "true", "Renders a Caddy; false to bring your own"),
-  caddyImage: withDefault(image, "caddy:2.11.2", "The stock Caddy's image"),
-  caddyReplicas: withDefault(
-    (text) => Number(is.matching(/^[1-9]\d?$/, "a number from 1 to 99")(text)),
-    "1",
-    "How many",
+  caddyImage: withDefault(image, "docker.io/library/caddy:2.11.2", "The stock Caddy's image"),
+  caddyReplicas: withDefault(whole(1, 99), "1", "How many"),
+  caddyCpuRequest: withDefault(quantity, "100m", "The CPU that each requests"),
+  caddyMemoryRequest: withDefault(memory, "256Mi", "The memory that each requests"),
+  caddyMemoryLimit: withDefault(memory, "2Gi", "The memory at which each is killed"),
+  caddyDrainSeconds: withDefault(whole(1, 3600), "5", "How long a stopping Caddy takes new connections"),
+  caddyUser: withDefault(
+    (text) => (text.toLowerCase() === "none" ? undefined : whole(1, 2 ** 31 - 1)(text)),
+    "65532",
+    "Its user id; none on OpenShift, which assigns one",
   ),
   caddyServiceType: withDefault(
     (text) => SERVICE_TYPES[is.oneOf("loadbalancer", "nodeport", "clusterip")(text)],
     "LoadBalancer",
     "LoadBalancer, NodePort or ClusterIP",
   ),
+  caddyServiceAnnotation: repeatable(annotations, "key=value on the Service; may be given several times"),
+  externalTrafficPolicy: optional(
+    (text) => TRAFFIC_POLICIES[is.oneOf("local", "cluster")(text)],
+    "Local or Cluster; without it Local, which keeps the visitor's address",
+  ),
+  trustedProxies: repeatable(cidrs, "The CIDRs of balancers whose X-Forwarded-For and -Proto are believed"),
+  proxyProtocol: withDefault(is.boolean, "false", "Also takes the PROXY protocol from TRUSTED_PROXIES"),
   tls: optional(
     is.oneOf("none", "internal", "secret"),
     "none, internal or secret; without it, secret if TLS_SECRET is set, else none",
   ),
-  tlsSecret: optional(objectName, "The kubernetes.io/tls Secret that holds a wildcard certificate"),
+  tlsSecret: repeatable(
+    (text) => splitList(text.toLowerCase()).map(objectName),
+    "A kubernetes.io/tls Secret, such as a wildcard's; may be given several times",
+  ),
   http2: withDefault(is.boolean, "false", "Also serves HTTP/2, whose connections can outlive a route or a policy"),
   readinessProbe: withDefault(is.boolean, "true", "Keeps a Caddy unready until it has our route"),
 };
@@ -73,7 +124,7 @@ export function parseInstallation(given: readonly Layer[]): Installation {
     ...given,
     { FUNCTION_URL: `http://${NAME}.${namespace}.svc` },
   ];
-  const tls = values.tls ?? (values.tlsSecret ? "secret" : "none");
+  const tls = values.tls ?? (lookUp(given, "TLS_SECRET") ? "secret" : "none");
 
   for (const variable of [...Object.keys(stock), "CADDY_ADMIN_URL"]) {
     if (values.stockCaddy !== false && lookUp(given, variable))
@@ -82,8 +133,9 @@ export function parseInstallation(given: readonly Layer[]): Installation {
   if (values.stockCaddy === false && !lookUp(given, "CADDY_ADMIN_URL") && !lookUp(given, "CADDY_POD_SELECTOR")) {
     mistakes.push("CADDY_POD_SELECTOR: it or CADDY_ADMIN_URL is required with your own Caddy");
   }
-  if ((tls === "secret") !== Boolean(values.tlsSecret))
+  if ((tls === "secret") !== Boolean(lookUp(given, "TLS_SECRET")))
     mistakes.push("TLS_SECRET: goes with TLS=secret, and only with it");
+  mistakes.push(...contradictions(values, given));
 
   const settings = collecting(mistakes, () => parseSettings(layers));
   if (!settings || mistakes.length > 0) throw new SettingsError(mistakes);
@@ -94,6 +146,26 @@ export function parseInstallation(given: readonly Layer[]): Installation {
       return text ? [[variable, text]] : [];
     });
   return { ...(values as ValuesOf<typeof INSTALL>), namespace, tls, settings, data: Object.fromEntries(data) };
+}
+
+const FOR_STOCK_CADDY = ["TRUSTED_PROXIES", "CADDY_SERVICE_ANNOTATION", "EXTERNAL_TRAFFIC_POLICY"];
+
+function contradictions(values: Partial<ValuesOf<typeof INSTALL>>, given: readonly Layer[]): string[] {
+  const { caddyMemoryRequest: request, caddyMemoryLimit: limit } = values;
+  const unused = values.stockCaddy === false ? FOR_STOCK_CADDY.filter((variable) => lookUp(given, variable)) : [];
+  return [
+    ...unused.map((variable) => `${variable}: is for the stock Caddy; set this up in your own`),
+    values.proxyProtocol &&
+      values.trustedProxies?.length === 0 &&
+      "PROXY_PROTOCOL: needs TRUSTED_PROXIES, or any visitor could claim any address",
+    values.externalTrafficPolicy &&
+      values.caddyServiceType === "ClusterIP" &&
+      "EXTERNAL_TRAFFIC_POLICY: does not go with CADDY_SERVICE_TYPE=ClusterIP",
+    request &&
+      limit &&
+      bytesOf(request) > bytesOf(limit) &&
+      `CADDY_MEMORY_REQUEST: is over CADDY_MEMORY_LIMIT, ${limit}`,
+  ].filter((mistake) => typeof mistake === "string");
 }
 
 const stockCaddySettings = (namespace: string): Layer => ({

@@ -44,7 +44,7 @@ export function grantsFor(settings: Settings, home: string): Grant[] {
     ...namespaces.flatMap((namespace) => within(namespace, [...READS, ...WRITES, ...(settings.sleep ? [SCALE] : [])])),
     ...within(policyNamespace, [...reads(RESOURCES.services, RESOURCES.policies), POLICY_STATUS]),
     ...within(caddyPodSelector && caddyNamespace, reads(RESOURCES.pods)),
-    ...within(home, [{ resource: RESOURCES.leases, verbs: ["get", "patch"], names: [NAME] }]),
+    ...within(home, [{ resource: RESOURCES.leases, verbs: ["get", "create", "patch"], names: [NAME] }]),
     // A Namespace tells whether it is being deleted, and whether it matches NAMESPACE_SELECTOR.
     ...within(
       ALL,

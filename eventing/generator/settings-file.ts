@@ -2,24 +2,26 @@ import { readFileSync } from "node:fs";
 import { parse } from "yaml";
 import { messageOf } from "../../functions/runtime/errors.ts";
 import { SHARED } from "../../functions/settings/definitions.ts";
-import { type Layer, SettingsError, variableOf } from "../../functions/settings/schema.ts";
+import { type Layer, type Schema, SettingsError, variableOf } from "../../functions/settings/schema.ts";
 import { INSTALL } from "./options.ts";
 
 const bare = (name: string): string => name.replace(/[-_\s]/g, "").toLowerCase();
-const VARIABLES = new Map(Object.keys({ ...SHARED, ...INSTALL }).map((key) => [bare(key), variableOf(key)]));
+const SCHEMA: Schema = { ...SHARED, ...INSTALL };
+const KEYS = new Map(Object.keys(SCHEMA).map((key) => [bare(key), key]));
 
 /** A YAML map. `BASE_DOMAIN`, `base-domain` and `baseDomain` are one name, and a list may stand for commas. */
 export function readSettingsFile(path: string): Layer {
   const layer: Record<string, string> = {};
   const mistakes: string[] = [];
   for (const [name, value] of Object.entries(readMap(path))) {
-    const variable = VARIABLES.get(bare(name));
+    const key = KEYS.get(bare(name)) ?? "";
+    const variable = variableOf(key);
     const parts = [value ?? ""].flat();
     if (!variable) mistakes.push(`${path}: ${name} is not a setting that belongs in manifests`);
     else if (variable in layer) mistakes.push(`${path}: ${variable} is set twice`);
     else if (parts.some((part) => typeof part !== "string"))
       mistakes.push(`${path}: ${name} must be text or a list; quote a value that starts with {`);
-    else layer[variable] = parts.join(",");
+    else layer[variable] = parts.join(SCHEMA[key]?.repeatable ? "\n" : ",");
   }
   if (mistakes.length > 0) throw new SettingsError(mistakes);
   return layer;

@@ -455,6 +455,7 @@ rules:
       - leases
     verbs:
       - get
+      - create
       - patch
     resourceNames:
       - caddy-router
@@ -647,6 +648,7 @@ data:
     {
     	admin localhost:2019
     	persist_config off
+    	shutdown_delay 5s
     	http_port 8080
     	auto_https off
     	log {
@@ -739,14 +741,28 @@ spec:
   selector:
     matchLabels:
       app.kubernetes.io/name: caddy-router-proxy
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
   template:
     metadata:
       labels:
         app.kubernetes.io/name: caddy-router-proxy
       annotations:
-        gitspace.caddy/caddyfile: b2c4f0a69270e346
+        gitspace.caddy/caddyfile: 3de825eae67384b2
     spec:
       automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 40
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: caddy-router-proxy
+          matchLabelKeys:
+            - pod-template-hash
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -756,7 +772,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: caddy
-          image: caddy:2.11.2
+          image: docker.io/library/caddy:2.11.2
           command:
             - caddy
             - run
@@ -789,7 +805,9 @@ spec:
           resources:
             requests:
               cpu: 100m
-              memory: 128Mi
+              memory: 256Mi
+            limits:
+              memory: 2Gi
           volumeMounts:
             - name: caddyfile
               mountPath: /etc/caddy

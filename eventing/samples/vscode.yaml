@@ -13,7 +13,7 @@ spec:
     spec:
       containers:
         - name: app
-          image: traefik/whoami:v1.11
+          image: docker.io/traefik/whoami:v1.11
           args: [--port=8089]
           readinessProbe:
             tcpSocket: { port: 8089 }

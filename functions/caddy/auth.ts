@@ -91,6 +91,8 @@ function askAuthService(auth: ResolvedForwardAuth): Handler {
     headers: {
       request: {
         set: {
+          // From a trusted balancer, Caddy would pass on the one that the visitor sent.
+          "X-Forwarded-Host": ["{http.request.hostport}"],
           "X-Forwarded-Method": ["{http.request.method}"],
           "X-Forwarded-Uri": ["{http.request.uri}"],
           "X-Workspace-Namespace": [COLUMNS.namespace],

@@ -3,13 +3,23 @@ import type { Held } from "../plan/fit.ts";
 import type { Routes } from "../plan/route.ts";
 import { causeIn } from "../runtime/http.ts";
 import type { AdminApi, WriteResult } from "./admin.ts";
-import type { CaddyRoute, Server } from "./json.ts";
+import type { CaddyRoute, Config, Server } from "./json.ts";
 import { METADATA_ID } from "./metadata.ts";
+import { operatorHostsOf } from "./operator-hosts.ts";
 import { parseRoute } from "./parse.ts";
-import { operatorHostsOf, type Placement, placementIn } from "./placement.ts";
-import { type RenderOptions, renderRoute } from "./render.ts";
+import { type Placement, placementIn } from "./placement.ts";
+import { type RenderOptions, type RouteSettings, renderRoute } from "./render.ts";
+import {
+  adviceOnServers,
+  guardsAdminApi,
+  loadsCertificateFiles,
+  redirectedHosts,
+  serversIn,
+  servesTls,
+  wouldTurnToHttps,
+} from "./server.ts";
 
-export interface CaddyOptions extends RenderOptions {
+export interface CaddyOptions extends RouteSettings {
   caddyServerName: string;
 }
 
@@ -22,6 +32,11 @@ export interface Snapshot extends Held {
   intact: boolean;
   placement: Placement;
   server: Server;
+  tls: boolean;
+  loadsCertificateFiles: boolean;
+  /** Why we must not write our route into this server. */
+  obstacle: string | undefined;
+  renderOptions: RenderOptions;
 }
 
 export class NoSuchServer extends Error {}
@@ -33,7 +48,7 @@ export class Caddy {
   readonly #path: string;
   #last: Snapshot | undefined;
   /** Finding our last write again spares parsing it and rendering it once more. */
-  #written: { rendered: CaddyRoute; routes: Routes; revision: string } | undefined;
+  #written: { rendered: CaddyRoute; routes: Routes; revision: string; options: RenderOptions } | undefined;
 
   constructor(admin: AdminApi, options: CaddyOptions) {
     this.admin = admin;
@@ -42,18 +57,14 @@ export class Caddy {
   }
 
   async read(): Promise<Snapshot> {
-    const { status, etag, text } = await this.admin.get(this.#path);
-    if (status === 400 || text.trimEnd() === "null") {
-      const name = this.#options.caddyServerName;
-      throw new NoSuchServer(`Caddy at ${this.admin.url} has no HTTP server named "${name}". Check CADDY_SERVER_NAME`);
-    }
+    const { status, etag, text } = await this.admin.get("/config/");
     if (status !== 200 || !etag) {
       const cause = status === 200 ? "no ETag" : causeIn(status, text);
       throw new Error(
         `${this.admin.url} is not the Admin API of Caddy 2.10 or later (${cause}). Check CADDY_ADMIN_URL`,
       );
     }
-    if (this.#last?.etag !== etag) this.#last = this.#snapshot(JSON.parse(text), etag);
+    if (this.#last?.etag !== etag) this.#last = this.#snapshot(JSON.parse(text) ?? {}, etag);
     return this.#last;
   }
 
@@ -64,7 +75,8 @@ export class Caddy {
   }
 
   write(base: Snapshot, routes: Routes, revision: string): Promise<WriteResult> {
-    this.#written = { rendered: renderRoute(routes, revision, this.#options), routes, revision };
+    const options = base.renderOptions;
+    this.#written = { rendered: renderRoute(routes, revision, options), routes, revision, options };
     return this.#put(base, this.#written.rendered);
   }
 
@@ -77,16 +89,49 @@ export class Caddy {
     return this.admin.replace(this.#path + path, value, base.etag);
   }
 
-  #snapshot(server: Server, etag: string): Snapshot {
+  #snapshot(config: Config, etag: string): Snapshot {
+    const name = this.#options.caddyServerName;
+    const server = serversIn(config)[name];
+    const advice = `Check CADDY_SERVER_NAME. ${adviceOnServers(config)}`;
+    if (!server) throw new NoSuchServer(`Caddy at ${this.admin.url} has no HTTP server named "${name}". ${advice}`);
     const placement = placementIn(server);
-    const { ours, inPlace } = placement;
-    const written = isDeepStrictEqual(ours, this.#written?.rendered) ? this.#written : undefined;
+    const operatorHosts = operatorHostsOf(server, redirectedHosts(server, config));
+    const renderOptions = {
+      ...this.#options,
+      hidesHosts: wouldTurnToHttps(server, config),
+      yieldsTo: operatorHosts.withPlaceholders,
+    };
+    const { routes, revision, asRendered } = this.#readBack(placement.ours, renderOptions);
+    return {
+      etag,
+      routes,
+      revision,
+      intact: placement.inPlace && asRendered,
+      placement,
+      server,
+      operatorHosts,
+      renderOptions,
+      tls: servesTls(server, config),
+      loadsCertificateFiles: loadsCertificateFiles(config),
+      obstacle: guardsAdminApi(server, config)
+        ? `Server "${name}" of Caddy at ${this.admin.url} guards its Admin API, so we do not write there. ${advice}`
+        : undefined,
+    };
+  }
+
+  #readBack(
+    ours: CaddyRoute | undefined,
+    options: RenderOptions,
+  ): ReturnType<typeof parseRoute> & { asRendered: boolean } {
+    const written = this.#written;
     this.#written = undefined;
-    const { routes, revision } = written ?? parseRoute(ours);
-    const asRendered = Boolean(
-      written || (revision && isDeepStrictEqual(ours, renderRoute(routes, revision, this.#options))),
-    );
-    const intact = inPlace && asRendered;
-    return { etag, routes, revision, intact, placement, server, operatorHosts: operatorHostsOf(server) };
+    if (written && isDeepStrictEqual([ours, options], [written.rendered, written.options]))
+      return { ...written, asRendered: true };
+    const { routes, revision } = parseRoute(ours);
+    return {
+      routes,
+      revision,
+      asRendered: revision !== undefined && isDeepStrictEqual(ours, renderRoute(routes, revision, options)),
+    };
   }
 }

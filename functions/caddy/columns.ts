@@ -8,10 +8,14 @@ import { COLUMNS, literal } from "./json.ts";
 export type Column = [placeholder: string, outputOf: (route: Route) => string];
 
 /** The columns that these routes need. The first two are where version 0.1.0 has them. */
-export const columnsFor = (routes: readonly Route[], configIndexOf: (route: Route) => string): Column[] => [
+export const columnsFor = (
+  routes: readonly Route[],
+  configIndexOf: (route: Route) => string,
+  accessLog: boolean,
+): Column[] => [
   [COLUMNS.upstream, ({ upstream }) => upstream],
   [COLUMNS.config, configIndexOf],
-  ...(routes.some(({ config }) => config.auth?.forward) ? IDENTITY : []),
+  ...(accessLog || routes.some(({ config }) => config.auth?.forward) ? IDENTITY : []),
   ...(routes.some(({ access }) => access) ? [...ACCESS, originsAmong(routes)] : []),
   ...(routes.some(({ wakeToken }) => wakeToken) ? [WAKE_TOKEN] : []),
 ];

@@ -1,5 +1,6 @@
 import { causeIn } from "../runtime/http.ts";
 import type { AdminApi } from "./admin.ts";
+import type { Snapshot } from "./caddy.ts";
 import type { Server } from "./json.ts";
 import { operatorRoutes } from "./placement.ts";
 
@@ -11,19 +12,11 @@ export const hasCatchAll = (server: Server, baseDomain: string): boolean =>
       match.some(({ host, ...rest }) => Object.keys(rest).length === 0 && (host?.includes(`*.${baseDomain}`) ?? true)),
   );
 
-/** Caddy adds TLS by itself on its HTTPS port, and on any but its HTTP port once a route names a host. */
-async function servesTls(admin: AdminApi, server: Server): Promise<boolean> {
-  if (server.tls_connection_policies?.length) return true;
-  if (server.automatic_https?.disable) return false;
-  const httpPort = JSON.parse((await admin.get("/config/apps/http/http_port")).text) ?? 80;
-  return (server.listen ?? []).some((address) => !address.endsWith(`:${httpPort}`));
-}
-
 /** An HTTP/2 connection that is opened across a reload stays on the old config for good. */
-export async function servesHttp2(admin: AdminApi, server: Server): Promise<boolean> {
+export function servesHttp2({ server, tls }: Snapshot): boolean {
   const usual = server.protocols ?? ["h2"];
   const protocols = server.listen_protocols?.flatMap((own) => own ?? usual) ?? usual;
-  return protocols.includes("h2c") || (protocols.includes("h2") && (await servesTls(admin, server)));
+  return protocols.includes("h2c") || (protocols.includes("h2") && tls);
 }
 
 // The Admin API tells no version, so the `ech` option, which is new in 2.10, stands for it.

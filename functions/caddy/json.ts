@@ -23,10 +23,18 @@ export interface Server {
   protocols?: string[];
   listen_protocols?: Array<string[] | null>;
   tls_connection_policies?: unknown[];
-  automatic_https?: { disable?: boolean; skip?: string[] };
+  automatic_https?: { disable?: boolean; disable_redirects?: boolean; skip?: string[] };
   routes?: CaddyRoute[];
   named_routes?: Record<string, CaddyRoute>;
   [field: string]: unknown;
+}
+
+export interface Config {
+  admin?: { listen?: string };
+  apps?: {
+    http?: { http_port?: number; https_port?: number; servers?: Record<string, Server> };
+    tls?: { certificates?: { load_files?: unknown; load_folders?: unknown } };
+  };
 }
 
 /** Our route's `@id`, and the name of the named route that we fill instead when there is one. */
@@ -47,6 +55,8 @@ export const VARS = {
   /** Set when the request needs no sign-in. */
   exempt: "caddy_router_exempt",
   scheme: "caddy_router_scheme",
+  /** The Host as it was sent, if that ended in a dot. */
+  dottedHost: "caddy_router_dotted_host",
   /** How a request counts as activity. */
   kind: "caddy_router_kind",
   /** Set while Caddy waits for the function's answer. */

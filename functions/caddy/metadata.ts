@@ -9,7 +9,11 @@ export const METADATA_ID = "caddy-router:memo";
  * such config is in format 2, of which that version keeps nothing.
  */
 const formatOf = (configs: readonly RouteConfig[]): number =>
-  configs.some(({ auth, sleep }) => sleep ?? auth?.forward?.ownership ?? auth?.forward?.allowPreflight) ? 2 : 1;
+  configs.some(
+    ({ auth, sleep, protocol }) => sleep ?? protocol ?? auth?.forward?.ownership ?? auth?.forward?.allowPreflight,
+  )
+    ? 2
+    : 1;
 
 /** What we need to know of our own route that its handlers do not tell. */
 export interface RouteMetadata {

@@ -1,5 +1,4 @@
-import type { OperatorHosts } from "../plan/operator-hosts.ts";
-import { type CaddyRoute, type Matcher, ROUTE_ID, type Server } from "./json.ts";
+import { type CaddyRoute, ROUTE_ID, type Server } from "./json.ts";
 
 /** One request to the Admin API, with a path below the server's. */
 export interface Edit {
@@ -50,40 +49,4 @@ export function placementIn(server: Server): Placement {
           }
         : { path: `/named_routes/${ROUTE_ID}`, value: route },
   };
-}
-
-export function operatorHostsOf(server: Server): OperatorHosts {
-  const { [ROUTE_ID]: slot, ...named } = server.named_routes ?? {};
-  const reserved = new Set<string>();
-  const entrances: string[][][] = [];
-
-  /** Returns whether the route leads to ours: a site that invokes us names hosts for us, not against us. */
-  const visit = (route: CaddyRoute, gates: string[][], invoked: string[]): boolean => {
-    const sets = route.match ?? [];
-    const hosts = sets.flatMap(({ host }) => host ?? []).map((host) => host.toLowerCase());
-    const passed = sets.length > 0 && sets.every(({ host }) => host) ? [...gates, hosts] : gates;
-    const ways = (route.handle ?? []).flatMap(({ handler, name, routes }): boolean[] => {
-      if (handler !== "invoke") return (routes ?? []).map((inner) => visit(inner, passed, invoked));
-      if (name === ROUTE_ID) return [entrances.push(passed) > 0];
-      const target = invoked.includes(String(name)) ? undefined : named[String(name)];
-      return target ? [visit(target, passed, [...invoked, String(name)])] : [];
-    });
-    const leadsToUs = ways.includes(true);
-    for (const host of [...(leadsToUs ? [] : hosts), ...hostsBelow(route)]) reserved.add(host);
-    return leadsToUs;
-  };
-
-  for (const route of operatorRoutes(server)) visit(route, [], []);
-  return { reserved, entrances: slot ? entrances : [[]] };
-}
-
-/** Hosts that a route names where `visit` does not go: in `not` matchers, and in handlers' response or error routes. */
-function hostsBelow({ match = [], handle = [] }: CaddyRoute): string[] {
-  const search = (value: unknown): string[] => {
-    if (typeof value !== "object" || value === null) return [];
-    const { match: sets, not } = value as { match?: unknown; not?: unknown };
-    const matchers = [sets, not].flatMap((list): Matcher[] => (Array.isArray(list) ? list : []));
-    return [...matchers.flatMap((matcher) => matcher?.host ?? []), ...Object.values(value).flatMap(search)];
-  };
-  return search([match, handle.map(({ routes: _, ...rest }) => rest)]).map((host) => String(host).toLowerCase());
 }

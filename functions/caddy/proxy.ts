@@ -1,13 +1,27 @@
-import type { HeaderEdits, Policy } from "../plan/policy.ts";
+import type { HeaderEdits } from "../plan/policy.ts";
+import type { RouteConfig } from "../plan/route.ts";
 import { copiedHeaders, unbelievedHeaders, withoutCookies } from "./auth.ts";
 import { type Handler, literal } from "./json.ts";
 
+/**
+ * Caddy closes an idle connection before the Pod does, since a POST that meets the Pod's close gets 502. Node's servers
+ * wait 5 s, and Gunicorn 2 s.
+ */
+const POOLED = {
+  protocol: "http",
+  keep_alive: { idle_timeout: "1s", max_idle_conns_per_host: 32, probe_interval: "30s" },
+};
+
+/** No authority vouches for a Pod's address, so its certificate is not verified. */
+const PROTOCOLS = { https: { tls: { insecure_skip_verify: true } }, h2c: { versions: ["h2c"] } };
+
 /** The proxy to the Pod, but for its upstream. No health checks: one dead Pod would fail every host that shares it. */
-export const proxyFor = (policy: Policy, streamCloseDelay: string): Handler => ({
+export const proxyFor = (config: RouteConfig, streamCloseDelay: string): Handler => ({
   handler: "reverse_proxy",
+  transport: { ...POOLED, ...(config.protocol && PROTOCOLS[config.protocol]) },
   stream_close_delay: streamCloseDelay,
   // Set here, headers come after auth has run and after a client's Connection header has removed what it names.
-  headers: { request: requestEdits(policy), response: edits(policy.responseHeaders) },
+  headers: { request: requestEdits(config), response: edits(config.responseHeaders) },
 });
 
 interface Edits {
@@ -20,8 +34,11 @@ const edits = ({ set, remove }: HeaderEdits = { set: {}, remove: [] }): Edits =>
   delete: [...remove],
 });
 
-function requestEdits({ auth, requestHeaders, stripCookies }: Policy): Edits {
+function requestEdits({ auth, requestHeaders, stripCookies, protocol }: RouteConfig): Edits {
   const result = edits(requestHeaders);
+  // Over TLS, Caddy would otherwise send the Pod's address as Host.
+  const replacesHost = Object.keys(result.set).some((name) => name.toLowerCase() === "host");
+  if (protocol === "https" && !replacesHost) result.set.Host = ["{http.request.hostport}"];
   const replacesCredentials = Object.keys(result.set).some((name) => name.toLowerCase() === "authorization");
   if (auth?.basic && !replacesCredentials) result.delete.push("Authorization");
   if (auth?.forward) {

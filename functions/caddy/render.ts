@@ -4,10 +4,10 @@ import { type Column, columnsFor } from "./columns.ts";
 import { dispatch, split } from "./dispatch.ts";
 import { type HandlerOptions, STAGES } from "./handlers.ts";
 import {
+  always,
   type CaddyRoute,
   COLUMNS,
   type Handler,
-  type Matcher,
   plainAnswer,
   ROUTE_ID,
   setVars,
@@ -17,18 +17,28 @@ import {
   when,
 } from "./json.ts";
 import { MARK_ALIVE } from "./marks.ts";
+import {
+  DROP_DOT,
+  dottedHost,
+  HAD_NO_DOT,
+  hostsOf,
+  ourHosts,
+  READY,
+  RESTORE_DOT,
+  type ServerNeeds,
+} from "./matchers.ts";
 import { renderMetadata } from "./metadata.ts";
-
-/** Matched as a header, not as a host, so that Caddy orders no certificate for it. */
-export const READY_HOST = "ready.caddy-router.invalid";
 
 /** Caddy scans a map from the top on each request, so a long one is split, at the cost of a slower reload. */
 const SPLIT_ABOVE = 1_250;
 const PART_SIZE = 625;
 
-export interface RenderOptions extends HandlerOptions {
+export interface RouteSettings extends HandlerOptions {
   sleep: boolean;
+  accessLog: boolean;
 }
+
+export type RenderOptions = RouteSettings & ServerNeeds;
 
 export interface Mapping {
   "@id": string;
@@ -40,34 +50,47 @@ export interface Mapping {
 export function renderRoute(byId: Routes, revision: string, options: RenderOptions): CaddyRoute {
   const routes = [...byId.values()].sort((a, b) => compare(a.host, b.host));
   const { configs, indexOf } = distinctConfigs(routes);
-  const columns = columnsFor(routes, indexOf);
+  const columns = columnsFor(routes, indexOf, options.accessLog);
   const depth = depthOf(routes);
-  const lookUp = (part: Route[]): Handler[] => (part.length > 0 ? renderLookup(part, columns, depth) : []);
   const byConfig = (): Route[] => routes.toSorted((a, b) => compare(indexOf(a), indexOf(b)));
   const parts = routes.length > SPLIT_ABOVE ? split(byConfig(), Math.ceil(routes.length / PART_SIZE)) : [];
+  const single = parts.length === 0 && routes.length > 0 ? renderLookup(routes, columns, depth) : undefined;
   const proxying = configs.flatMap(({ answer }, index) => (answer === "proxy" ? [String(index)] : []));
+  const forgetConfig = setVars({ [VARS.config]: "" });
 
   const steps: CaddyRoute[] = [
-    when(READY, ...(options.sleep ? MARK_ALIVE : []), plainAnswer(200, "ready")),
-    ...parts.map((part) => when(hostsOf(part), ...lookUp(part))),
-    when(varIs(VARS.upstream, ""), subroute(when(varIs(VARS.config, "", ...proxying), NOT_FOUND))),
+    when(READY, ...(options.sleep ? MARK_ALIVE : []), SKIP_LOG, plainAnswer(200, "ready")),
+    DRAIN,
+    DROP_DOT,
+    ...(single ? [always(single.vars)] : []),
+    ...parts.map((part) => when(hostsOf(part), ...Object.values(renderLookup(part, columns, depth)))),
+    when(varIs(VARS.upstream, ""), subroute(when(varIs(VARS.config, "", ...proxying), forgetConfig))),
+    ...(options.accessLog && routes.length > 0 ? [always(...LOG_DEPLOYMENT)] : []),
     ...STAGES.flatMap((stage) => dispatch(configs.map((config) => stage(config, options)))),
-    { handle: [NOT_FOUND, renderMetadata({ revision, configs })] },
+    when(HAD_NO_DOT, NOT_FOUND, renderMetadata({ revision, configs })),
+    always(RESTORE_DOT),
   ];
   return {
     "@id": ROUTE_ID,
-    // Automatic HTTPS only sees hosts in a top-level matcher.
-    match: [hostsOf(routes), READY],
+    match: [ourHosts(routes, options), READY, dottedHost(depth)],
     // A single map sits outside the subroute, because Caddy decodes its JSON once per level of nesting.
-    handle: [...(parts.length > 0 ? [] : lookUp(routes)), subroute(...steps)],
-    terminal: true,
+    handle: [...(single ? [single.map] : []), subroute(...steps)],
   };
 }
 
-const READY: Matcher = { header: { Host: [READY_HOST] } };
 const NOT_FOUND = plainAnswer(404, "Nothing is running at this host.");
 
-const hostsOf = (routes: readonly Route[]): Matcher => ({ host: routes.map(({ host }) => host) });
+/** During Caddy's `shutdown_delay`, clients give up their connections between requests, and so lose none. */
+const DRAIN = when(varIs("{http.shutting_down}", "true"), {
+  handler: "headers",
+  response: { set: { Connection: ["close"] }, require: { status_code: [2, 3, 4, 5] } },
+});
+
+const SKIP_LOG: Handler = { handler: "vars", log_skip: true };
+const LOG_DEPLOYMENT: Handler[] = [
+  { handler: "log_append", key: "namespace", value: COLUMNS.namespace },
+  { handler: "log_append", key: "deployment", value: COLUMNS.name },
+];
 
 function labelsIn(host: string): number {
   let count = 1;
@@ -82,7 +105,7 @@ const depthOf = (routes: readonly Route[]): number =>
  * Only the label placeholders are lower-cased. The source needs as many as the deepest host has, or a deeper
  * host would pass for a shallower one; missing labels are empty, so shallower inputs are padded with dots.
  */
-function renderLookup(routes: Route[], columns: Column[], depth: number): Handler[] {
+function renderLookup(routes: Route[], columns: Column[], depth: number): { map: Handler; vars: Handler } {
   const labels = Array.from({ length: depth }, (_, index) => `{http.request.host.labels.${depth - 1 - index}}`);
   const mappings = routes.map(
     (route): Mapping => ({
@@ -93,13 +116,18 @@ function renderLookup(routes: Route[], columns: Column[], depth: number): Handle
   );
   // Each value costs a scan of its own, so a config that all these hosts proxy with is set without one.
   const [config, ...others] = new Set(mappings.map(({ outputs: [upstream, config] }) => upstream && config));
-  return [
-    { handler: "map", source: labels.join("."), destinations: columns.map(([placeholder]) => placeholder), mappings },
-    setVars({
+  return {
+    map: {
+      handler: "map",
+      source: labels.join("."),
+      destinations: columns.map(([placeholder]) => placeholder),
+      mappings,
+    },
+    vars: setVars({
       [VARS.upstream]: COLUMNS.upstream,
       [VARS.config]: config && others.length === 0 ? config : COLUMNS.config,
     }),
-  ];
+  };
 }
 
 function distinctConfigs(routes: readonly Route[]): { configs: RouteConfig[]; indexOf(route: Route): string } {

@@ -15,8 +15,10 @@ interface Released {
   woken: string[];
 }
 
-export async function cleanup(context: Context): Promise<Printout> {
-  const { looks, errors } = await lookAtCaddy(context);
+export async function cleanup(context: Context, keepRoute: boolean): Promise<Printout> {
+  const { looks, errors }: Awaited<ReturnType<typeof lookAtCaddy>> = keepRoute
+    ? { looks: [], errors: [] }
+    : await lookAtCaddy(context);
   const replicas: string[] = [];
   const { deployments, woken }: Released = { deployments: [], woken: [] };
   const noting = (work: Promise<unknown>): Promise<unknown> => work.catch((error) => errors.push(messageOf(error)));

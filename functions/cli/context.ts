@@ -18,13 +18,21 @@ export interface Context {
   home: string;
 }
 
-/** What is set here overrides what is installed in the cluster. */
-export async function connect(flags: Layer, context: string | undefined): Promise<Context> {
+/** Reaches the cluster, whether or not anything is installed there. */
+export async function connectOnly(flags: Layer, context: string | undefined): Promise<Omit<Context, "settings">> {
   const local = localLayers(flags);
   const home = lookUp(local, "ROUTER_NAMESPACE")?.toLowerCase() ?? DEFAULT_NAMESPACE;
   const serviceAccountDir = lookUp(local, "SERVICE_ACCOUNT_DIR") ?? String(LOCAL.serviceAccountDir.fallback);
-  const kube = await connectToCluster({ kubeconfig: lookUp(local, "KUBECONFIG"), serviceAccountDir, context });
+  return {
+    home,
+    kube: await connectToCluster({ kubeconfig: lookUp(local, "KUBECONFIG"), serviceAccountDir, context }),
+  };
+}
 
+/** What is set here overrides what is installed in the cluster. */
+export async function connect(flags: Layer, context: string | undefined): Promise<Context> {
+  const local = localLayers(flags);
+  const { kube, home } = await connectOnly(flags, context);
   const [installed, secret] = await Promise.all([readData(kube, "configmaps", home), readData(kube, "secrets", home)]);
   if (!installed && !lookUp(local, "BASE_DOMAIN")) {
     throw new SettingsError([

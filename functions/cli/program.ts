@@ -1,6 +1,6 @@
 import { Command, CommanderError, Option, type OptionValues } from "commander";
 import { manifests, toYaml } from "../../eventing/generator/manifests.ts";
-import { INSTALL, parseInstallation } from "../../eventing/generator/options.ts";
+import { INSTALL, type Installation, parseInstallation } from "../../eventing/generator/options.ts";
 import { readSettingsFile } from "../../eventing/generator/settings-file.ts";
 import packageJson from "../../package.json" with { type: "json" };
 import { messageOf } from "../runtime/errors.ts";
@@ -10,9 +10,10 @@ import { localLayers } from "../settings/load.ts";
 import { flagOf, type Layer, type Schema, SettingsError, variableOf } from "../settings/schema.ts";
 import { boolean } from "../settings/values.ts";
 import { cleanup } from "./cleanup.ts";
-import { type Context, connect } from "./context.ts";
+import { type Context, connect, connectOnly } from "./context.ts";
 import { doctor } from "./doctor/doctor.ts";
 import { type Printout, print } from "./output.ts";
+import { prune } from "./prune.ts";
 import { status } from "./status.ts";
 import { dryRun, sync } from "./sync.ts";
 
@@ -43,44 +44,71 @@ function createProgram(): Command {
     serve(flagsIn(options)),
   );
 
-  const render = program
-    .command("manifests")
-    .description("Print what to install, for kubectl apply -f -")
-    .option("-f, --settings-file <file>", "A YAML map of the settings below, which flags override");
-  withSettings(render, { ...SHARED, ...INSTALL }).action((options) => {
-    const flags = flagsIn(options);
-    // Names such as IMAGE and TLS are too common to take from the environment.
-    const shared = Object.keys(SHARED).map(variableOf);
-    const ambient = localLayers({}).map((layer) =>
-      Object.fromEntries(shared.map((variable) => [variable, layer[variable]])),
-    );
-    const layers = options.settingsFile ? [flags, readSettingsFile(options.settingsFile)] : [flags, ...ambient];
-    process.stdout.write(toYaml(manifests(parseInstallation(layers))));
+  withInstallation(program.command("manifests").description("Print what to install, for kubectl apply -f -")).action(
+    (options) => void process.stdout.write(toYaml(manifests(installationIn(options)))),
+  );
+  const pruneCommand = program
+    .command("prune")
+    .description("Delete what earlier manifests installed and these settings no longer do")
+    .option("--all", "Delete all that manifests installed, but for the RoutePolicy CRD")
+    .option("--dry-run", "Only list it");
+  withInstallation(withCluster(pruneCommand)).action(async (options) => {
+    const { kube, home } = await connectOnly(flagsIn(options), options.context);
+    const kept = options.all ? undefined : installationIn(options);
+    print(await prune(kube, kept?.namespace ?? home, kept && manifests(kept), Boolean(options.dryRun)), options.output);
   });
 
   const syncCommand = program
     .command("sync")
     .description("Reconcile everything once")
-    .option("--dry-run", "Only show the diff");
-  inCluster(syncCommand, (context) => (syncCommand.opts().dryRun ? dryRun(context) : sync(context)));
+    .option("--dry-run", "Only show the diff")
+    .addOption(
+      new Option("--reload", "Have Caddy reload even if nothing differs, to read a renewed certificate").conflicts(
+        "dryRun",
+      ),
+    );
+  inCluster(syncCommand, (context) =>
+    syncCommand.opts().dryRun ? dryRun(context) : sync(context, Boolean(syncCommand.opts().reload)),
+  );
   const statusCommand = program
     .command("status [name-or-host]")
     .description("List the routes, or explain one Deployment's");
   inCluster(statusCommand, (context) => status(context, statusCommand.args[0]));
-  inCluster(
-    program.command("cleanup").description("Remove our route and our annotations, and wake what sleeps"),
-    cleanup,
-  );
+  const cleanupCommand = program
+    .command("cleanup")
+    .description("Remove our route and our annotations, and wake what sleeps")
+    .option("--keep-route", "Leave Caddy alone, as after dropping a namespace");
+  inCluster(cleanupCommand, (context) => cleanup(context, Boolean(cleanupCommand.opts().keepRoute)));
   inCluster(program.command("doctor").description("Check the installation"), doctor);
   return program;
 }
 
-function inCluster(command: Command, act: (context: Context) => Promise<Printout>): void {
-  const { port: _, listenAddress: __, ...local } = LOCAL;
+const withInstallation = (command: Command): Command =>
+  withSettings(command.option("-f, --settings-file <file>", "A YAML map of the settings below, which flags override"), {
+    ...SHARED,
+    ...INSTALL,
+  });
+
+function installationIn(options: OptionValues): Installation {
+  // Names such as IMAGE and TLS are too common to take from the environment.
+  const shared = Object.keys(SHARED).map(variableOf);
+  const ambient = localLayers({}).map((layer) =>
+    Object.fromEntries(shared.map((variable) => [variable, layer[variable]])),
+  );
+  return parseInstallation([
+    flagsIn(options),
+    ...(options.settingsFile ? [readSettingsFile(options.settingsFile)] : ambient),
+  ]);
+}
+
+const withCluster = (command: Command): Command =>
   command
     .addOption(new Option("-o, --output <format>", "The output format").choices(["table", "json"]).default("table"))
     .option("--context <name>", "The kubeconfig context to use");
-  withSettings(command, { ...SHARED, ...local }).action(async () => {
+
+function inCluster(command: Command, act: (context: Context) => Promise<Printout>): void {
+  const { port: _, listenAddress: __, ...local } = LOCAL;
+  withSettings(withCluster(command), { ...SHARED, ...local }).action(async () => {
     const options = command.opts();
     print(await act(await connect(flagsIn(options), options.context)), options.output);
   });
@@ -88,9 +116,10 @@ function inCluster(command: Command, act: (context: Context) => Promise<Printout
 
 function withSettings(command: Command, schema: Schema): Command {
   command.optionsGroup("Settings:");
-  for (const [key, { about, fallback, parse }] of Object.entries(schema)) {
+  for (const [key, { about, fallback, parse, repeatable }] of Object.entries(schema)) {
     const flag = `${key === "routerNamespace" ? "-n, " : ""}${flagOf(key)} ${parse === boolean ? "[true|false]" : "<value>"}`;
-    command.option(flag, fallback ? `${about} (default: ${fallback})` : about);
+    const option = new Option(flag, fallback ? `${about} (default: ${fallback})` : about);
+    command.addOption(repeatable ? option.argParser((line, lines = "") => `${lines}\n${line}`) : option);
     if (parse === boolean) command.addOption(new Option(flagOf(key).replace("--", "--no-")).hideHelp());
   }
   return command;

@@ -32,6 +32,10 @@ export async function survey(context: Context): Promise<Survey> {
       changes: look.snapshot ? diff(look.snapshot.routes, fit(planned, look.snapshot).routes) : [],
     })),
     results: fit(planned, held).results,
-    errors: [...errors, ...new Set(planned.state.failures.map(({ message }) => message))],
+    errors: [
+      ...errors,
+      ...looks.flatMap(({ snapshot }) => snapshot?.obstacle ?? []),
+      ...new Set(planned.state.failures.map(({ message }) => message)),
+    ],
   };
 }

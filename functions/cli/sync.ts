@@ -8,13 +8,14 @@ import { survey } from "./survey.ts";
 
 const STATUS_WAIT_MS = 10 * 60_000;
 
-export async function sync(context: Context): Promise<Printout> {
+export async function sync(context: Context, reload: boolean): Promise<Printout> {
   const controller = new Controller({ ...context, log: createLog("silent"), metrics: createMetrics(), once: true });
-  const result = reportOf(await controller.handle({ type: "ping", direct: true }));
+  const result = reportOf(await controller.handle({ type: "ping", direct: true, reload }));
   await controller.close(STATUS_WAIT_MS);
   const rows = result.changes.map(({ action, id, host, upstream }) => [action, id, host, upstream]);
   const changes = rows.length > 0 ? table([["ACTION", "ID", "HOST", "UPSTREAM"], ...rows]) : "";
-  if (result.errors.length === 0) return { json: result, text: changes || result.summary, errors: [] };
+  if (result.errors.length === 0)
+    return { json: result, text: changes || (reload ? "Caddy has reloaded." : result.summary), errors: [] };
   // A second look adds how to reach a Caddy from outside the cluster.
   const { errors } = await lookAtCaddy(context);
   const explained = result.errors.map((error) => errors.find((longer) => longer.startsWith(error)) ?? error);

@@ -44,8 +44,10 @@ export function dependsOn(request: Request, replica: string): boolean {
 }
 
 /** Most events carry a version and come in floods, so for those a glance at Caddy's revision must do. */
-export const checkFor = (request: Request): Check =>
-  request.type === "object" && request.object.resourceVersion && !request.direct ? "revision" : "config";
+export function checkFor(request: Request): Check {
+  if (request.type === "ping" && request.reload) return "reload";
+  return request.type === "object" && request.object.resourceVersion && !request.direct ? "revision" : "config";
+}
 
 /** A name for each thing that a stranger's revision lacks, on these replicas or on all. */
 export const missingIn = (syncs: readonly ReplicaSync[], replicas?: readonly string[]): string[] =>

@@ -14,9 +14,10 @@ import { Quarantine } from "./quarantine.ts";
 
 /**
  * How closely a sync looks at Caddy before it trusts what it last saw there. A write is guarded in any case.
- * `revision` notices a lost route and a stranger's write, and `config` also an edit by hand.
+ * `revision` notices a lost route and a stranger's write, and `config` also an edit by hand. `reload` writes
+ * even if nothing differs.
  */
-export type Check = "none" | "revision" | "config";
+export type Check = "none" | "revision" | "config" | "reload";
 
 export type Sync =
   /** Syncs merge, so `plan` may be later than the one that was asked for. */
@@ -32,8 +33,14 @@ export interface ReplicaDependencies {
   onChanges(replica: string, changes: readonly Change[]): void;
 }
 
+/** With a ping each hour or more often, a renewed certificate file is served within a day. */
+const RELOAD_AFTER_MS = 22 * 3_600_000;
 const MAX_WRITES = 20;
 const MAX_UNCONFIRMED_WRITES = 5;
+
+/** A revision ends in the time of its write. */
+const isReloadDue = ({ loadsCertificateFiles, revision }: Snapshot): boolean =>
+  loadsCertificateFiles && !(Date.now() - Number(revision?.split("@")[1]) < RELOAD_AFTER_MS);
 
 /** Makes one Caddy hold the plan, one sync at a time. */
 export class Replica {
@@ -102,10 +109,15 @@ export class Replica {
   });
 
   async #sync(plan: DatedPlan): Promise<Sync> {
-    const [wholly, briefly] = [this.#checks.delete("config"), this.#checks.delete("revision")];
-    const last = wholly || this.error ? undefined : this.#held;
+    const [reload, wholly, briefly] = (["reload", "config", "revision"] as const).map((one) =>
+      this.#checks.delete(one),
+    );
+    const last = reload || wholly || this.error ? undefined : this.#held;
     const writes = this.#writes;
-    const sync = await this.#converge(plan, last ?? (await this.#read()));
+    const held = last ?? (await this.#read());
+    if (held.obstacle) throw new Error(held.obstacle);
+    const mustWrite = reload || (wholly && isReloadDue(held));
+    const sync = await this.#converge(plan, mustWrite ? { ...held, intact: false } : held);
     // A write is followed by a read. Without one, what we last saw may be out of date.
     const isOutdated = last && briefly && writes === this.#writes && (await this.#caddy.revision()) !== last.revision;
     return isOutdated ? this.#converge(plan, await this.#read()) : sync;
@@ -165,7 +177,7 @@ export class Replica {
   /** One write with all the changes, guarded by the ETag of what we saw. Resolves to whether all of it landed. */
   async #write(base: Snapshot, wanted: Routes, changes: Change[]): Promise<boolean> {
     const { metrics, signal, onChanges } = this.#dependencies;
-    const revision = `${this.#writer}.${++this.#writes}`;
+    const revision = `${this.#writer}.${++this.#writes}@${Date.now()}`;
     let routes = wanted;
     const writeWithout = async (withheld: readonly Route[]): Promise<WriteResult> => {
       const left = new Set(withheld);

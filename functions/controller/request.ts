@@ -19,7 +19,7 @@ export type Subject =
   | { type: "fill" }
   /** Everything is listed again. A ping's resync is also recorded in the Lease. */
   | { type: "resync" }
-  | { type: "ping"; sentAt?: number };
+  | { type: "ping"; sentAt?: number; reload?: boolean };
 
 /** All that is kept of an event. */
 export type Request = Subject & {

@@ -56,8 +56,9 @@ export class StatusWriter {
     if (synced.every(({ results }) => this.#seen.has(results))) return;
     for (const { results } of synced) this.#seen.add(results);
     this.results = resultsOf(syncs);
-    for (const result of this.results) this.#reportDeployment(result);
+    // A policy first, since it may bring thousands of writes to Deployments with it.
     for (const policy of synced[0]?.plan.policies ?? []) this.#reportPolicy(policy);
+    for (const result of this.results) this.#reportDeployment(result);
   }
 
   /** Has the next report try again what was refused for good. */

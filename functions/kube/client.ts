@@ -122,6 +122,10 @@ export class KubeClient {
     return this.patch(path, object, "apply-patch+yaml", "&force=true");
   }
 
+  async delete(path: string): Promise<void> {
+    await this.#call({ method: "DELETE", path }, readJson);
+  }
+
   create<Raw>(path: string, object: object): Promise<Raw> {
     const call = { method: "POST", path, headers: { "content-type": JSON_TYPE }, body: JSON.stringify(object) };
     return this.#call(call, readJson<Raw>);

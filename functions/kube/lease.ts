@@ -1,8 +1,22 @@
 import * as v from "valibot";
 import type { Coverage } from "../plan/idleness.ts";
-import type { KubeClient } from "./client.ts";
-import type { HasMetadata } from "./objects.ts";
+import { hasStatus, type KubeClient } from "./client.ts";
+import { type HasMetadata, PART_OF } from "./objects.ts";
 import { NAME, pathOf, RESOURCES } from "./resources.ts";
+
+/** Argo CD leaves Leases out, so a missing one is made here. An apply can do that with a right to this one name. */
+async function patchLease(kube: KubeClient, namespace: string, patch: object): Promise<void> {
+  const path = pathOf(RESOURCES.leases, namespace, NAME);
+  await kube.patch(path, patch).catch(async (error) => {
+    if (!hasStatus(error, 404)) throw error;
+    await kube.apply(path, {
+      apiVersion: "coordination.k8s.io/v1",
+      kind: "Lease",
+      metadata: { name: NAME, labels: PART_OF },
+    });
+    await kube.patch(path, patch);
+  });
+}
 
 /** A function at zero cannot be scraped, so a Lease keeps the time of the last successful full resync. */
 export async function lastResync(kube: KubeClient, namespace: string): Promise<Date | undefined> {
@@ -15,7 +29,7 @@ export async function recordResync(kube: KubeClient, namespace: string, sentAt: 
   const last = await lastResync(kube, namespace);
   if (last && sentAt !== undefined && last.getTime() >= sentAt) return;
   const renewTime = new Date().toISOString().replace("Z", "000Z");
-  await kube.patch(pathOf(RESOURCES.leases, namespace, NAME), { spec: { renewTime } });
+  await patchLease(kube, namespace, { spec: { renewTime } });
 }
 
 const COVERAGE = "gitspace.caddy/idle-check";
@@ -33,5 +47,5 @@ export async function lastCoverage(kube: KubeClient, namespace: string): Promise
 
 export async function recordCoverage(kube: KubeClient, namespace: string, coverage: Coverage): Promise<void> {
   const annotations = { [COVERAGE]: JSON.stringify(coverage) };
-  await kube.patch(pathOf(RESOURCES.leases, namespace, NAME), { metadata: { annotations } });
+  await patchLease(kube, namespace, { metadata: { annotations } });
 }

@@ -10,6 +10,8 @@ export interface HasMetadata {
 /** On everything that `caddy-router manifests` renders. */
 export const PART_OF = { "app.kubernetes.io/part-of": "caddy-router" } as const;
 
+export const PART_OF_SELECTOR = Object.entries(PART_OF).flat().join("=");
+
 export const versionOf = ({ metadata }: HasMetadata): number => Number(metadata?.resourceVersion ?? 0);
 
 export function toStored(raw: HasMetadata): Stored {

@@ -10,6 +10,7 @@ export const READ = {
   service: "gitspace.caddy.service",
   ports: "gitspace.caddy.ports",
   hosts: "gitspace.caddy.hosts",
+  protocol: "gitspace.caddy.protocol",
   owner: "gitspace.caddy.owner",
   share: "gitspace.caddy.share",
   keepAwake: "gitspace.caddy.keep-awake",

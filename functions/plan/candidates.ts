@@ -7,6 +7,7 @@ import type { Target } from "./login.ts";
 import { type EffectivePolicy, mergePolicies, type PoliciesInReach } from "./merge.ts";
 import { keyOf, type Pod, type Rules } from "./model.ts";
 import type { PortRef } from "./names.ts";
+import { type Protocol, protocolsOf } from "./protocol.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import type { HostResult, Result } from "./result.ts";
 import type { Route, RouteConfig } from "./route.ts";
@@ -28,10 +29,17 @@ export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
   const { deployment, policies, loginHosts } = inputs;
   const { claims, refusals } = claimsOf(deployment, rules, loginHosts);
   if (claims.length === 0) return { deployment, hosts: [], refusals };
+  const refuseAll = (refusal: Refusal): Result => ({
+    deployment,
+    hosts: claims.map((claim) => ({ claim, refusal })),
+    refusals,
+  });
   const backend = abstention(deployment) ?? backendOf(inputs, rules);
-  if (isRefusal(backend)) return { deployment, hosts: claims.map((claim) => ({ claim, refusal: backend })), refusals };
-  const sharing = sharingOf(deployment, claims, backend);
-  const hosts = claims.map((claim) => withWakeToken(hostCandidate(claim, backend, sharing, policies), rules));
+  if (isRefusal(backend)) return refuseAll(backend);
+  const protocols = protocolsOf(deployment, backend);
+  if (isRefusal(protocols)) return refuseAll(protocols);
+  const shared = { backend, protocols, policies, sharing: sharingOf(deployment, claims, backend) };
+  const hosts = claims.map((claim) => withWakeToken(hostCandidate(claim, shared), rules));
   const keepAwake = keepAwakeOf(deployment);
   return {
     deployment,
@@ -56,12 +64,15 @@ function withWakeToken(host: HostResult, rules: Rules): HostResult {
 
 const whyNoPod = ({ deployment }: Claim): Refusal => (deployment.sleep === "asleep" ? SLEEPING : NO_READY_POD);
 
-function hostCandidate(
-  claim: Claim,
-  backend: Backend,
-  sharing: Sharing | Refusal,
-  policies: PoliciesInReach | undefined,
-): HostResult {
+/** What all the hosts of a Deployment have in common. */
+interface Shared {
+  backend: Backend;
+  protocols: ReadonlyMap<PortRef, Protocol | undefined>;
+  sharing: Sharing | Refusal;
+  policies: PoliciesInReach | undefined;
+}
+
+function hostCandidate(claim: Claim, { backend, protocols, sharing, policies }: Shared): HostResult {
   const ref = claim.port ?? backend.mainPort;
   const port = backend.resolve(ref);
   if (port === undefined) {
@@ -79,20 +90,34 @@ function hostCandidate(
 
   const effective = mergePolicies(targetOf(claim, backend, port.reaches), policies);
   if (isRefusal(effective)) return blocked(claim, effective);
+  const destination = { upstream, protocol: protocols.get(port.reaches) };
   const ownership = effective.policy.auth?.forward?.ownership;
   if (!ownership) {
     const isMisleading = claim.main && annotation(claim.deployment, "owner") !== undefined;
-    return { ...routed(claim, upstream, effective), problems: isMisleading ? [OWNER_NOT_CHECKED] : [] };
+    return { ...routed(claim, destination, effective), problems: isMisleading ? [OWNER_NOT_CHECKED] : [] };
   }
   if (isRefusal(sharing)) return { ...blocked(claim, sharing), effective };
   const { access, problems } = accessTo(port.reaches, sharing, ownership.allowPublic);
-  return { ...routed(claim, upstream, effective, access), problems };
+  return { ...routed(claim, destination, effective, access), problems };
 }
 
-function routed(claim: Claim, upstream: string, effective: EffectivePolicy, access?: Access): HostResult {
+interface Destination {
+  upstream: string;
+  protocol: Protocol | undefined;
+}
+
+function routed(
+  claim: Claim,
+  { upstream, protocol }: Destination,
+  effective: EffectivePolicy,
+  access?: Access,
+): HostResult {
   const { startingPage, ...policy } = effective.policy;
   const withoutPod = policy.sleep ? "hold" : "starting";
-  const route = { ...routeFor(claim, upstream, { answer: upstream ? "proxy" : withoutPod, ...policy }), access };
+  const route = {
+    ...routeFor(claim, upstream, { answer: upstream ? "proxy" : withoutPod, ...policy, protocol }),
+    access,
+  };
   if (upstream) return { claim, effective, route };
   return { claim, effective, route: policy.sleep || startingPage ? route : undefined, refusal: whyNoPod(claim) };
 }

@@ -2,11 +2,13 @@ import { isDeepStrictEqual } from "node:util";
 import type { Access } from "./access.ts";
 import { type Key, keyOf, type Named } from "./model.ts";
 import type { Policy } from "./policy.ts";
+import type { Protocol } from "./protocol.ts";
 
 /** What Caddy does with a request. Routes with equal configs share one list of handlers. */
 export interface RouteConfig extends Policy {
   /** `hold`: there is no Pod to go to, so Caddy asks the function for one. */
   answer: "proxy" | "hold" | "starting" | "blocked";
+  protocol?: Protocol;
 }
 
 export interface Route {

@@ -26,6 +26,11 @@ export const SHARED = {
   routerNamespace: optional(is.dnsLabel, "The function's own namespace, where a Lease records the last full resync"),
   functionUrl: optional(is.functionUrl, "Where Caddy reaches the function; manifests fills it in"),
   sleep: withDefault(is.boolean, "false", "Lets policies scale idle Deployments to zero; manifests grants that right"),
+  accessLog: withDefault(
+    is.boolean,
+    "false",
+    "Names the Deployment in Caddy's access log; manifests turns that log on",
+  ),
   allowLoopbackUpstreams: withDefault(is.boolean, "false", "Routes to 127.x addresses too, for the sandbox"),
   logLevel: withDefault(
     is.oneOf("debug", "info", "warn", "error", "silent"),

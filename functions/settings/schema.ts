@@ -7,6 +7,8 @@ export interface Definition<T> {
   /** The default, as text. */
   fallback?: string;
   required?: boolean;
+  /** Its flag may be given several times, and its text then has a line for each. */
+  repeatable?: boolean;
 }
 
 export const required = <T>(parse: Parser<T>, about: string): Definition<T> => ({ parse, about, required: true });
@@ -15,6 +17,13 @@ export const withDefault = <T>(parse: Parser<T>, fallback: string, about: string
   parse,
   fallback,
   about,
+});
+
+export const repeatable = <T>(parse: Parser<T>, about: string): Definition<T> => ({
+  parse,
+  about,
+  fallback: "",
+  repeatable: true,
 });
 
 export type Schema = Record<string, Definition<unknown>>;

@@ -14,6 +14,7 @@ import { readOptions } from "./options.ts";
 import { policies } from "./policies.ts";
 import { heading, row } from "./report.ts";
 import { resync } from "./resync.ts";
+import { retained } from "./retained.ts";
 import { throughput } from "./throughput.ts";
 import { wake } from "./wake.ts";
 
@@ -25,6 +26,7 @@ const SECTIONS = [
   resync,
   throughput,
   load,
+  retained,
   // One instance lives through the sections above. A section that restarts the function belongs below.
   memory,
   coldStart,

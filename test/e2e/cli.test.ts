@@ -74,7 +74,10 @@ test("doctor passes on a good installation, and shows the last resync after the 
   await sandbox.activator.scaleToZero();
   const { checks, code } = await json("doctor");
   assert.deepEqual([code, new Set(checks.map(({ result }) => result))], [0, new Set(["ok"])]);
-  assert.match(checks.at(-1).detail, /last successful full resync was at 20.*, 0 min ago/);
+  assert.match(
+    checks.find(({ check }) => check === "resync").detail,
+    /last successful full resync was at 20.*, 0 min ago/,
+  );
   sandbox.relay.drop = () => true;
 });
 

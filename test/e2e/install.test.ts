@@ -1,38 +1,25 @@
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
-import { delimiter, dirname, join } from "node:path";
+import { join } from "node:path";
 import { test } from "node:test";
 import { shut } from "../sandbox/http.ts";
 import { listen } from "../sandbox/network.ts";
 import { mustRun, run } from "../sandbox/processes.ts";
 import { program, ROOT } from "../sandbox/programs.ts";
 import { CLI, HOME } from "../sandbox/sandbox.ts";
-import { unprivileged } from "../sandbox/stand-ins/kube-proxy.ts";
 import { until } from "../sandbox/waiting.ts";
+import { blockIn, runLines } from "../support/docs.ts";
 import { needsFixtures } from "../support/events.ts";
 import { useSandbox } from "../support/expect.ts";
 
 const { sandbox, visit, serves, answers, routed, statusOf, logs } = useSandbox((sandbox) => sandbox.boot());
 
-const shell = (script: string) => {
-  const PATH = [dirname(program("kubectl")), dirname(process.execPath), process.env.PATH].join(delimiter);
-  // The sandbox's Pods are on 127.x, it has no cluster DNS, and its load balancer is not on port 80.
-  writeFileSync(join(sandbox.folder, ".curlrc"), `connect-to = ":80::${unprivileged(80)}"\n`);
-  const env = {
-    PATH,
-    HOME: sandbox.folder,
-    KUBECONFIG: sandbox.plane.kubeconfig,
-    ALLOW_LOOPBACK_UPSTREAMS: "true",
-    FUNCTION_URL: sandbox.functionUrl,
-  };
-  return mustRun("bash", ["-euo", "pipefail", "-c", script], { cwd: ROOT, env });
-};
+const shell = (script: string) => runLines(sandbox, script);
 
 test("the README's install lines lead to a working URL, and a Deployment that already exists needs no ping", async () => {
   await sandbox.deploy("earlier");
   await sandbox.pod("earlier");
-  const block = /```sh\n([^`]*^func deploy[^`]*)```/m.exec(readFileSync(join(ROOT, "README.md"), "utf8"))[1];
+  const block = blockIn("README.md", "func deploy");
   const [before, after] = block.split(/^func deploy .*--namespace caddy-system.*\n/m);
   await shell(before);
   await sandbox.eventingReady();
@@ -91,14 +78,12 @@ test("a namespace is added and removed while the function is warm, and Caddy kee
 
   await sandbox.apply(["--namespaces", "default"]);
   await answers("insider", 404);
-  await sandbox.kubectl([
-    "delete",
-    "trigger,role,rolebinding",
-    "--all-namespaces",
-    "-l",
-    "gitspace.caddy/namespace=team-a",
-  ]);
-  await serves("waker");
+  assert.match(
+    await sandbox.prune(["--namespaces", "default"]),
+    /deleted Trigger caddy-system\/caddy-router-ns-team-a/,
+  );
+  await sandbox.cli("cleanup", "--namespaces", "team-a", "--keep-route");
+  assert.deepEqual([await statusOf("team-a/insider"), (await visit("waker")).status], [{}, 200]);
   assert.deepEqual(await sandbox.relay.ping(), [204]);
   assert.deepEqual([sandbox.activator.starts, sandbox.caddy.url], [starts, caddy.url]);
 });

@@ -79,3 +79,9 @@ test("a visitor who names the probe's host learns nothing, sends the function no
     await until(async () => assert.equal((await visit(READY_HOST)).status, 404));
   });
 });
+
+test("a Lease that Argo CD left out is made by the function, and records the resync", async () => {
+  await sandbox.kube.delete("Lease", "caddy-system", "caddy-router");
+  await sandbox.relay.ping();
+  assert((await sandbox.kube.get("Lease", "caddy-system", "caddy-router")).spec.renewTime);
+});

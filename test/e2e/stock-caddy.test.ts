@@ -7,7 +7,6 @@ import { join } from "node:path";
 import { test } from "node:test";
 import tls from "node:tls";
 import { call } from "../sandbox/http.ts";
-import { mustRun } from "../sandbox/processes.ts";
 import { HOME } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
@@ -101,16 +100,6 @@ test("the admin port admits the token alone, and an empty token admits nobody", 
   await setToken("rotated\n");
   await sandbox.deploy("after-rotation");
   await serves("after-rotation", "after-rotation", trusting());
-});
-
-test("a wildcard certificate from a Secret is served", async () => {
-  const [cert, key] = [join(sandbox.folder, "tls.crt"), join(sandbox.folder, "tls.key")];
-  const subject = ["-subj", "/CN=example.com", "-addext", "subjectAltName=DNS:*.example.com"];
-  await mustRun("openssl", ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-out", cert, "-keyout", key, ...subject]);
-  await sandbox.kubectl(["-n", HOME, "create", "secret", "tls", "wildcard", "--cert", cert, "--key", key]);
-  await sandbox.apply(["--namespaces", "default", "--tls-secret", "wildcard"]);
-  await serves("vscode", "vscode", { ca: readFileSync(cert) });
-  await answers("unknown", 404, { ca: readFileSync(cert) });
 });
 
 test("--http2 serves HTTP/2, and doctor warns about it", async () => {

@@ -15,16 +15,18 @@ export class CaddyProcess {
   process: Process;
   /** How often it has loaded a config. */
   loads = 0;
+  readonly #env: Record<string, string>;
   readonly #file = join(this.folder, "Caddyfile");
 
-  constructor(caddyfile: string, adminUrl: string, url: string) {
+  constructor(caddyfile: string, adminUrl: string, url: string, env = {}) {
+    this.#env = env;
     this.adminUrl = adminUrl;
     this.url = url;
     writeFileSync(this.#file, caddyfile);
   }
 
   async start() {
-    const env = { HOME: this.folder, XDG_DATA_HOME: this.folder, XDG_CONFIG_HOME: this.folder };
+    const env = { ...this.#env, HOME: this.folder, XDG_DATA_HOME: this.folder, XDG_CONFIG_HOME: this.folder };
     let serving = false;
     const started = start(program("caddy"), ["run", "--config", this.#file], { env }, (line) => {
       if (line.includes("admin endpoint started")) this.loads++;

@@ -1,10 +1,10 @@
 import http from "node:http";
 import https from "node:https";
 
-export type Options = https.RequestOptions & { body?: string | Buffer };
+export type Options = https.RequestOptions & { body?: string | Buffer; onSocket?(socket): void };
 
 /** One request. Unlike fetch(), it can set Host and sends no browser headers. */
-export function call(url: string, { body, ...options }: Options = {}) {
+export function call(url: string, { body, onSocket = () => {}, ...options }: Options = {}) {
   return new Promise<{ status: number; headers: http.IncomingHttpHeaders; text: string; bytes?: Buffer }>(
     (resolve, reject) => {
       const transport = url.startsWith("https:") ? https : http;
@@ -16,7 +16,10 @@ export function call(url: string, { body, ...options }: Options = {}) {
           resolve({ status: response.statusCode, headers: response.headers, text: bytes.toString(), bytes });
         });
       });
-      request.on("error", reject).on("timeout", () => request.destroy(new Error(`${url} timed out`)));
+      request
+        .on("socket", onSocket)
+        .on("error", reject)
+        .on("timeout", () => request.destroy(new Error(`${url} timed out`)));
       request.end(body);
     },
   );

@@ -82,14 +82,24 @@ export class Sandbox {
     return this;
   }
 
+  #installFlags(cli: string) {
+    const functionUrl = cli === CLI ? ["--function-url", this.functionUrl] : [];
+    return ["--base-domain", "example.com", "--allow-loopback-upstreams", ...functionUrl];
+  }
+
   render(flags: string[], cli = CLI) {
-    const forSandbox = ["--allow-loopback-upstreams", ...(cli === CLI ? ["--function-url", this.functionUrl] : [])];
-    return mustRun(process.execPath, [cli, "manifests", "--base-domain", "example.com", ...forSandbox, ...flags]);
+    return mustRun(process.execPath, [cli, "manifests", ...this.#installFlags(cli), ...flags]);
   }
 
   async apply(flags: string[], cli = CLI) {
     await this.kubectl(["apply", "--server-side", "--force-conflicts", "-f", "-"], await this.render(flags, cli));
     await this.eventingReady();
+  }
+
+  /** `caddy-router prune`, after an `apply` with these flags. */
+  prune(flags: string[]) {
+    const env = { KUBECONFIG: this.plane.kubeconfig };
+    return mustRun(process.execPath, [CLI, "prune", ...this.#installFlags(CLI), ...flags], { env });
   }
 
   eventingReady() {

@@ -40,7 +40,8 @@ export class FakeCaddy {
       const revision = /"revision":("[^"]*")/.exec(this.#text)?.[1];
       return response(revision ? 200 : 404, revision);
     }
-    if (method === "GET") return response(200, this.#text, { etag: this.#etag });
+    const text = path === SERVER ? this.#text : `{"apps":{"http":{"servers":{"srv0":${this.#text}}}}}`;
+    if (method === "GET") return response(200, text, { etag: this.#etag });
     if (headers["if-match"] && headers["if-match"] !== this.#etag) return response(412);
     this.#load(path === SERVER ? JSON.parse(body) : { routes: this.server.routes.with(0, JSON.parse(body)) });
     return response(200);

@@ -213,3 +213,61 @@ test("past 20 namespaces the function may read across the cluster, and still wri
   assert.deepEqual(new Set(verbs), new Set(["get", "list", "watch"]));
   assert.equal(many("Trigger")[0].spec.filters[0].any.length, 22);
 });
+
+test("the Service takes annotations and a traffic policy, and Caddy its resources, from flags or a file", async () => {
+  const file = join(temporaryFolder(), "settings.yaml");
+  writeFileSync(file, "caddy-service-annotation:\n  - lb.example/subnets = a,b\n  - lb.example/type=nlb\n");
+  const annotations = [
+    "--caddy-service-annotation",
+    "lb.example/subnets=a,b",
+    "--caddy-service-annotation",
+    "lb.example/type=nlb",
+  ];
+  for (const flags of [annotations, ["-f", file]]) {
+    const [{ metadata, spec }] = (await render(...flags, "--external-traffic-policy", "cluster"))("Service");
+    assert.deepEqual(
+      [metadata.annotations, spec.externalTrafficPolicy],
+      [{ "lb.example/subnets": "a,b", "lb.example/type": "nlb" }, "Cluster"],
+    );
+  }
+  const sized = await render(
+    "--caddy-cpu-request",
+    "1",
+    "--caddy-memory-request",
+    "1Gi",
+    "--caddy-memory-limit",
+    "4Gi",
+  );
+  assert.deepEqual(sized("Deployment")[0].spec.template.spec.containers[0].resources, {
+    requests: { cpu: "1", memory: "1Gi" },
+    limits: { memory: "4Gi" },
+  });
+});
+
+test("Caddy's image has a full name for CRI-O, its user can be left to OpenShift, and its replicas spread", async () => {
+  const { spec } = (await render("--caddy-user", "None"))("Deployment")[0].spec.template;
+  assert.match(spec.containers[0].image, /^docker\.io\/library\/caddy:/);
+  assert.deepEqual(Object.keys(spec.securityContext), ["runAsNonRoot", "seccompProfile"]);
+  assert.equal(spec.topologySpreadConstraints[0].topologyKey, "kubernetes.io/hostname");
+  assert.deepEqual(defaults("PodDisruptionBudget"), []);
+});
+
+test("a wrong value gets a message that names its setting", async () => {
+  const wrong = [
+    ["--trusted-proxies", "10.0.0.0/33"],
+    ["--caddy-service-annotation", "nlb"],
+    ["--external-traffic-policy", "both"],
+    ["--tls-secret", "a/b"],
+    ["--caddy-memory-limit", "512"],
+    ["--caddy-cpu-request", "fast"],
+    ["--caddy-drain-seconds", "0"],
+    ["--caddy-user", "root"],
+    ["--access-log", "maybe"],
+  ];
+  const { code, stderr } = await cli([...BASE, ...wrong.flat()]);
+  assert.equal(code, 2);
+  for (const [flag, value] of wrong)
+    assert(stderr.includes(`${flag.slice(2).toUpperCase().replaceAll("-", "_")}: "${value}" is not`), flag);
+  const clash = await cli([...BASE, "--proxy-protocol", "--caddy-memory-request", "3Gi"]);
+  assert.match(clash.stderr, /PROXY_PROTOCOL: needs TRUSTED_PROXIES.*CADDY_MEMORY_REQUEST: is over/s);
+});

@@ -39,11 +39,11 @@ async function checkReplica(
       lacks && `Caddy must be 2.10 or later, with its standard modules: ${lacks}`,
       "All that our route needs",
     ),
-    ...check("server-name", error, `Has the server ${settings.caddyServerName}`),
+    ...check("server-name", error || snapshot?.obstacle, `Has the server ${settings.caddyServerName}`),
     ...(snapshot
       ? check("catch-all", !hasCatchAll(snapshot.server, settings.baseDomain) && noCatchAll, "Answers unknown hosts")
       : []),
-    ...(snapshot && (await servesHttp2(caddy.admin, snapshot.server))
+    ...(snapshot && servesHttp2(snapshot)
       ? [warning("http2", `${name}: ${HTTP2_RISK}`)]
       : check("http2", false, "Off")),
   ];

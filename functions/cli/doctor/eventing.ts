@@ -4,7 +4,7 @@ import { watchedNamespaces, watchesFor } from "../../../eventing/generator/watch
 import { PING_TYPE } from "../../http/subject.ts";
 import { hasStatus } from "../../kube/client.ts";
 import { lastResync } from "../../kube/lease.ts";
-import { PART_OF } from "../../kube/objects.ts";
+import { PART_OF_SELECTOR } from "../../kube/objects.ts";
 import { NAME, pathOf } from "../../kube/resources.ts";
 import { ALL } from "../../plan/model.ts";
 import { type Selector, selects } from "../../plan/selector.ts";
@@ -28,12 +28,9 @@ interface KnativeObject {
 }
 
 async function listOurs({ kube, home }: Context, group: string, plural: string): Promise<KnativeObject[]> {
-  const labelSelector = Object.entries(PART_OF)
-    .map((label) => label.join("="))
-    .join();
   try {
     const path = pathOf({ group: `${group}.knative.dev`, version: "v1", plural }, home);
-    return (await kube.list(path, (raw: KnativeObject) => raw, { labelSelector })).items;
+    return (await kube.list(path, (raw: KnativeObject) => raw, { labelSelector: PART_OF_SELECTOR })).items;
   } catch (error) {
     throw hasStatus(error, 404) ? new Error(`Knative Eventing is not installed: the cluster has no ${plural}`) : error;
   }

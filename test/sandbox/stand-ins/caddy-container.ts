@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CaddyProcess } from "../caddy.ts";
 import { call } from "../http.ts";
+import { mustRun } from "../processes.ts";
 import { until } from "../waiting.ts";
 import type { Volumes } from "./volumes.ts";
 
@@ -51,4 +52,11 @@ export async function probeReadiness(
     failures = passed ? 0 : failures + 1;
     if (passed || failures >= failureThreshold) await report(passed);
   }
+}
+
+/** Runs the Pod's preStop hook, sends SIGTERM, and waits for the end or for the grace period. */
+export async function terminate({ spec }, caddy: CaddyProcess) {
+  const [command, ...args] = spec.containers[0].lifecycle.preStop.exec.command;
+  const gently = mustRun(command, args).then(() => caddy.process.stop("SIGTERM"));
+  await Promise.race([gently, sleep(spec.terminationGracePeriodSeconds * 1000, undefined, { ref: false })]);
 }

@@ -4,7 +4,7 @@ import type { CaddyProcess } from "../caddy.ts";
 import type { Kube } from "../kube.ts";
 import type { Block } from "../network.ts";
 import { serveApp } from "./app.ts";
-import { caddyFor, isCaddy, probeReadiness } from "./caddy-container.ts";
+import { caddyFor, isCaddy, probeReadiness, terminate } from "./caddy-container.ts";
 import { hasProgram, ProgramContainer } from "./program-container.ts";
 import type { Volumes } from "./volumes.ts";
 
@@ -27,6 +27,8 @@ interface Running {
 export class KubeletStandIn extends EventEmitter {
   /** How long a deleted Pod still serves, as during its grace period. */
   drainMs = 1_000;
+  /** Stops a deleted Caddy as a kubelet would, which takes seconds, instead of killing it after `drainMs`. */
+  stopsCaddyGently = false;
   /** Gives the last freed address to the next Pod. */
   reuseAddresses = false;
   readonly running = new Map<string, Running>();
@@ -140,7 +142,8 @@ export class KubeletStandIn extends EventEmitter {
     this.#draining.add(running);
     running.gone.abort();
     await running.started;
-    await sleep(this.drainMs, undefined, { ref: false });
+    if (running.caddy && this.stopsCaddyGently) await terminate(pod, running.caddy);
+    else await sleep(this.drainMs, undefined, { ref: false });
     await running.container?.stop();
     this.#draining.delete(running);
     this.emit("stopped", running);

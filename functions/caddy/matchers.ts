@@ -1,0 +1,48 @@
+/** Which requests are ours. */
+import type { Route } from "../plan/route.ts";
+import { type CaddyRoute, type Handler, type Matcher, noneOf, setVars, VARS, varIs, variable, when } from "./json.ts";
+
+/** Matched as a header, not as a host, so that Caddy orders no certificate for it. */
+export const READY_HOST = "ready.caddy-router.invalid";
+export const READY: Matcher = { header: { Host: [READY_HOST] } };
+
+/** What the server around our route asks of it. */
+export interface ServerNeeds {
+  /** The server is plain HTTP, and stays so only if automatic HTTPS finds no host in it. */
+  hidesHosts?: boolean;
+  /** The operator's hosts whose value only Caddy knows. */
+  yieldsTo?: readonly string[];
+}
+
+export const hostsOf = (routes: readonly Route[]): Matcher => ({ host: routes.map(({ host }) => host) });
+
+/** Automatic HTTPS only sees hosts in a top-level matcher. */
+export function ourHosts(routes: readonly Route[], { hidesHosts, yieldsTo = [] }: ServerNeeds): Matcher {
+  const theirs = yieldsTo.map(operatorHost);
+  if (hidesHosts) return noneOf(noneOf(hostsOf(routes)), ...theirs);
+  return { ...hostsOf(routes), ...(theirs.length > 0 && noneOf(...theirs)) };
+}
+
+/** A placeholder that is the whole host may hold a wildcard, under which hosts are ours to take. */
+const operatorHost = (host: string): Matcher => ({
+  host: [host],
+  ...(/^\{[^{}]*\}$/.test(host) && noneOf({ vars_regexp: { [host]: { pattern: "[*]" } } })),
+});
+
+/** `ide.example.com.` names the same host as `ide.example.com`, but not to Caddy's host matcher. */
+export const dottedHost = (depth: number): Matcher => ({
+  header_regexp: { Host: { pattern: `^([^.]+[.]){1,${Math.max(depth, 1)}}(:[0-9]*)?$` } },
+});
+
+const editHost = (edit: object): Handler => ({ handler: "headers", request: edit });
+
+export const DROP_DOT: CaddyRoute = when(
+  { header: { Host: ["*.", "*.:*"] } },
+  setVars({ [VARS.dottedHost]: "{http.request.hostport}" }),
+  editHost({ replace: { Host: [{ search_regexp: "[.](:[0-9]*)?$", replace: "$1" }] } }),
+);
+
+export const HAD_NO_DOT: Matcher = varIs(VARS.dottedHost, "");
+
+/** For a host that turns out not to be ours, and goes on to the operator's routes as it came. */
+export const RESTORE_DOT: Handler = editHost({ set: { Host: [variable(VARS.dottedHost)] } });

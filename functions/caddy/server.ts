@@ -1,0 +1,76 @@
+/** What a server of the operator's does without our route, which writing the route must not change. */
+import type { CaddyRoute, Config, Server } from "./json.ts";
+import { operatorRoutes } from "./placement.ts";
+
+export const serversIn = (config: Config): Record<string, Server> => config.apps?.http?.servers ?? {};
+
+const portOf = (address: string): string => address.slice(address.lastIndexOf(":") + 1);
+const portsOf = ({ listen = [] }: Server): string[] => listen.map(portOf);
+
+function usualPorts({ apps }: Config): { http: string; https: string } {
+  return { http: String(apps?.http?.http_port ?? 80), https: String(apps?.http?.https_port ?? 443) };
+}
+
+function managesHttps(server: Server, config: Config): boolean {
+  return !server.automatic_https?.disable && portsOf(server).some((port) => port !== usualPorts(config).http);
+}
+
+/** Automatic HTTPS sees only the hosts in top-level matchers. */
+const managedHosts = (server: Server): string[] =>
+  operatorRoutes(server)
+    .flatMap(({ match = [] }) => match.flatMap(({ host = [] }) => host))
+    .filter((host) => !server.automatic_https?.skip?.includes(host));
+
+export function servesTls(server: Server, config: Config): boolean {
+  if (server.tls_connection_policies?.length) return true;
+  const isOnHttpsPort = portsOf(server).every((port) => port === usualPorts(config).https);
+  return managesHttps(server, config) && (isOnHttpsPort || managedHosts(server).length > 0);
+}
+
+/** Whether one host in a top-level matcher would turn all of this server's sites into HTTPS. */
+export const wouldTurnToHttps = (server: Server, config: Config): boolean =>
+  managesHttps(server, config) && !servesTls(server, config);
+
+/** On its HTTP port, Caddy redirects the hosts of its HTTPS servers, by routes that come after ours. */
+export const redirectedHosts = (server: Server, config: Config): string[] =>
+  portsOf(server).includes(usualPorts(config).http)
+    ? Object.values(serversIn(config))
+        .filter((other) => other !== server && managesHttps(other, config) && !other.automatic_https?.disable_redirects)
+        .flatMap(managedHosts)
+    : [];
+
+/** Caddy reads these files only when it loads a config. */
+export function loadsCertificateFiles({ apps }: Config): boolean {
+  const { load_files, load_folders } = apps?.tls?.certificates ?? {};
+  return Boolean(load_files ?? load_folders);
+}
+
+function dialsIn(routes: readonly CaddyRoute[]): string[] {
+  return routes
+    .flatMap(({ handle = [] }) => handle)
+    .flatMap(({ upstreams = [], routes = [] }) => [
+      ...(upstreams as Array<{ dial?: string }>).map(({ dial = "" }) => dial),
+      ...dialsIn(routes),
+    ]);
+}
+
+/** A server with a port of its own, which names no host and proxies to nothing but Caddy's own Admin API. */
+export function guardsAdminApi(server: Server, config: Config): boolean {
+  const admin = config.admin?.listen ?? "localhost:2019";
+  const isAdmin = (dial: string): boolean =>
+    dial === admin || (/^(localhost|127\.0\.0\.1|\[::1\]):/.test(dial) && portOf(dial) === portOf(admin));
+  const routes = operatorRoutes(server);
+  const dials = dialsIn(routes);
+  const isPublic =
+    routes.some(({ match = [] }) => match.some(({ host }) => host)) ||
+    portsOf(server).some((port) => Object.values(usualPorts(config)).includes(port));
+  return !isPublic && dials.length > 0 && dials.every(isAdmin);
+}
+
+/** Says which of this Caddy's servers CADDY_SERVER_NAME may name. */
+export function adviceOnServers(config: Config): string {
+  const choices = Object.entries(serversIn(config))
+    .filter(([, server]) => !guardsAdminApi(server, config))
+    .map(([name, { listen = [] }]) => `${name} (${listen.join(", ")})`);
+  return choices.length > 0 ? `Set it to ${choices.join(" or ")}` : "Add a site for visitors to the Caddyfile";
+}

@@ -1,0 +1,90 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Manifest } from "../../eventing/generator/names.ts";
+import { hasStatus, type KubeClient } from "../kube/client.ts";
+import { PART_OF_SELECTOR } from "../kube/objects.ts";
+import { NAME, pathOf } from "../kube/resources.ts";
+import { ALL } from "../plan/model.ts";
+import type { Printout } from "./output.ts";
+
+const RBAC = "rbac.authorization.k8s.io";
+
+/** Each kind that some version's manifests render, in the order of deletion. The CRD would take every policy with it. */
+const KINDS = [
+  ["sources.knative.dev", "ApiServerSource", "apiserversources"],
+  ["sources.knative.dev", "PingSource", "pingsources"],
+  ["eventing.knative.dev", "Trigger", "triggers"],
+  ["eventing.knative.dev", "Broker", "brokers"],
+  ["", "Service", "services"],
+  ["policy", "PodDisruptionBudget", "poddisruptionbudgets"],
+  ["apps", "Deployment", "deployments"],
+  ["networking.k8s.io", "NetworkPolicy", "networkpolicies"],
+  ["coordination.k8s.io", "Lease", "leases"],
+  ["", "ConfigMap", "configmaps"],
+  [RBAC, "RoleBinding", "rolebindings"],
+  [RBAC, "Role", "roles"],
+  [RBAC, "ClusterRoleBinding", "clusterrolebindings"],
+  [RBAC, "ClusterRole", "clusterroles"],
+  ["", "ServiceAccount", "serviceaccounts"],
+] as const;
+
+interface Installed {
+  kind: string;
+  metadata: { name: string; namespace?: string; ownerReferences?: unknown[] };
+  data?: unknown;
+  path: string;
+}
+
+const nameOf = ({ kind, metadata: { namespace, name } }: Pick<Installed, "kind" | "metadata">): string =>
+  `${kind} ${namespace ? `${namespace}/` : ""}${name}`;
+
+/** Deletes what this installation has in the cluster and `kept` lacks. Without `kept`, that is everything. */
+export async function prune(
+  kube: KubeClient,
+  home: string,
+  kept: Manifest[] | undefined,
+  dryRun: boolean,
+): Promise<Printout> {
+  const installed = await installedIn(kube, home);
+  const unapplied = kept?.find((manifest) => !isApplied(manifest, installed));
+  if (unapplied) {
+    throw new Error(
+      `${nameOf(unapplied)} is not as these settings render it. Apply them first, and prune with the same ones`,
+    );
+  }
+  const keptNames = new Set(kept?.map(nameOf));
+  const leftovers = installed.filter((object) => !keptNames.has(nameOf(object)));
+  // One at a time, since the in-memory channel leaks subscribers when Triggers go together.
+  for (const { path } of dryRun ? [] : leftovers) await kube.delete(path);
+  const pruned = leftovers.map(nameOf);
+  const text = pruned.map((name) => `${dryRun ? "would delete" : "deleted"} ${name}`).join("\n");
+  return { json: { pruned }, text: text || "Nothing to delete.", errors: [] };
+}
+
+/** A forgotten flag must not delete what is in use. */
+function isApplied(manifest: Manifest, installed: readonly Installed[]): boolean {
+  const { apiVersion, kind, metadata, data } = manifest;
+  if (apiVersion.startsWith("serving.") || ["CustomResourceDefinition", "Lease"].includes(kind)) return true;
+  const found = installed.find((object) => nameOf(object) === nameOf(manifest));
+  return found !== undefined && (metadata.name !== NAME || isDeepStrictEqual(found.data, data));
+}
+
+/** Knative copies our label to what it makes for the function, and those objects have an owner. */
+async function installedIn(kube: KubeClient, home: string): Promise<Installed[]> {
+  const lists = KINDS.map(async ([group, kind, plural]) => {
+    const resource = { group, version: "v1", plural };
+    const shrink = ({ metadata, data }: Installed): Installed => ({
+      kind,
+      metadata,
+      data,
+      path: pathOf(resource, metadata.namespace ?? ALL, metadata.name),
+    });
+    const { items } = await kube
+      .list(pathOf(resource, group === RBAC ? ALL : home), shrink, { labelSelector: PART_OF_SELECTOR })
+      .catch((error) => (hasStatus(error, 404) ? { items: [] } : Promise.reject(error)));
+    return items.filter(
+      ({ metadata: { name, ownerReferences } }) =>
+        !ownerReferences?.length && (group !== RBAC || name.endsWith(`:${home}`)),
+    );
+  });
+  return (await Promise.all(lists)).flat();
+}

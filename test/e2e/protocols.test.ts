@@ -1,0 +1,143 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import https from "node:https";
+import { test } from "node:test";
+import { promisify } from "node:util";
+import grpc from "@grpc/grpc-js";
+import { WebSocketServer } from "ws";
+import { shut } from "../sandbox/http.ts";
+import { listen } from "../sandbox/network.ts";
+import { until } from "../sandbox/waiting.ts";
+import { certificateFor } from "../support/certificates.ts";
+import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
+import { applyPolicy } from "../support/login.ts";
+
+let address: string;
+
+const { sandbox, visit, serves, answers, routed, hasStatus, openSocket } = useSandbox(async (sandbox) => {
+  await sandbox.install({ flags: ["--http2", "--sleep"] });
+  ({ address } = await routed("app", {
+    annotations: { ports: "3000,4000,5000", protocol: " 3000 = HTTPS, 4000=h2c" },
+  }));
+});
+
+const serve = async (server, port: number) =>
+  sandbox.own({ server: await listen(server, address, port), stop: () => shut(server) }).server;
+
+const json = { serialize: (value) => Buffer.from(JSON.stringify(value)), deserialize: (bytes) => JSON.parse(bytes) };
+const CHAT = {
+  path: "/Test/Chat",
+  requestStream: true,
+  responseStream: true,
+  requestSerialize: json.serialize,
+  requestDeserialize: json.deserialize,
+  responseSerialize: json.serialize,
+  responseDeserialize: json.deserialize,
+};
+
+async function expectHttps() {
+  assert.equal((await answers("app-3000", 200)).text, "secure at app-3000.example.com");
+  const socket = await until(() => openSocket("app-3000"));
+  assert.equal(await socket.say("ls"), "ls");
+  socket.close();
+}
+
+async function expectGrpc() {
+  const options = { "grpc.default_authority": "app-4000.example.com", "grpc.enable_http_proxy": 0 };
+  const client = new grpc.Client(`ipv4:${new URL(sandbox.caddy.url).host}`, grpc.credentials.createInsecure(), options);
+  const chat = client.makeBidiStreamRequest(CHAT.path, json.serialize, json.deserialize);
+  // Each answer comes before the next message is sent, so nothing on the way buffers.
+  for (const word of ["one", "two"]) {
+    chat.write(word);
+    assert.deepEqual(await once(chat, "data"), [word.toUpperCase()]);
+  }
+  const [{ code, metadata }] = await once(chat.end(), "status");
+  client.close();
+  assert.deepEqual([code, metadata.get("x-trailer")], [grpc.status.OK, ["done"]]);
+}
+
+test("a Pod that speaks only HTTPS is served, with its Host and its WebSockets, and its certificate is not verified", async () => {
+  const { cert, key } = await certificateFor("unrelated.invalid");
+  const server = await serve(
+    https.createServer({ cert, key }, ({ headers }, response) => response.end(`secure at ${headers.host}`)),
+    3000,
+  );
+  new WebSocketServer({ server }).on("connection", (socket) =>
+    socket.on("error", () => {}).on("message", (data) => socket.send(String(data))),
+  );
+  await expectHttps();
+  await serves("app");
+});
+
+test("a real gRPC call with streaming and trailers reaches a Pod that speaks only h2c", async () => {
+  const server = new grpc.Server();
+  sandbox.own({ stop: () => server.forceShutdown() });
+  const trailers = new grpc.Metadata();
+  trailers.set("x-trailer", "done");
+  server.addService(
+    { CHAT },
+    { CHAT: (chat) => chat.on("data", (word) => chat.write(word.toUpperCase())).on("end", () => chat.end(trailers)) },
+  );
+  await promisify(server.bindAsync).call(server, `${address}:4000`, grpc.ServerCredentials.createInsecure());
+  await sandbox.quiet();
+  await expectGrpc();
+});
+
+test("both work under a sleep policy", async () => {
+  await applyPolicy(sandbox, "default", "sleep", { sleep: { after: "1h" } });
+  await sandbox.quiet();
+  await expectHttps();
+  await expectGrpc();
+  await sandbox.kube.delete("RoutePolicy", "default", "sleep");
+  await sandbox.quiet();
+});
+
+test("Caddy closes an idle connection before a Node server would, so no POST meets that close", async () => {
+  const server = await serve(
+    createServer((request, response) => request.resume().on("end", () => response.end())),
+    5000,
+  );
+  const [[socket]] = await Promise.all([once(server, "connection"), visit("app-5000")]);
+  const closer = await new Promise((resolve) =>
+    socket.on("end", () => resolve("Caddy")).on("timeout", () => resolve("the Pod")),
+  );
+  assert.equal(closer, "Caddy");
+  assert.equal((await visit("app-5000", { method: "POST", body: "x" })).status, 200);
+});
+
+test("a protocol that cannot be read has a reason", async () => {
+  await sandbox.deploy("odd", { annotations: { protocol: "grpc" } });
+  await hasStatus("odd", { reason: "InvalidAnnotation" });
+  await sandbox.annotate("odd", { protocol: "web=h2c" });
+  await hasStatus("odd", { reason: "InvalidPort" });
+  await sandbox.annotate("odd", { protocol: "HTTP" });
+  await serves("odd");
+});
+
+test("a Host in any spelling reaches the same route, under the same policy, and no other host does", async () => {
+  await applyPolicy(sandbox, "default", "guard", {
+    auth: { basic: { users: [{ name: "dev", bcrypt: SECRET_HASH }] } },
+  });
+  await sandbox.quiet();
+  const statusAt = async (host: string, headers = {}) =>
+    (await sandbox.request("app.example.com", { headers: { host, ...headers } })).status;
+  for (const host of [
+    "APP.Example.com",
+    "app.example.com:8080",
+    "app.example.com.",
+    "App.example.COM.:443",
+    "app.example.com.:",
+  ]) {
+    assert.deepEqual([await statusAt(host), await statusAt(host, basic("dev"))], [401, 200], host);
+  }
+  for (const host of [
+    "app.example.com..",
+    ".app.example.com.",
+    "x.app.example.com.",
+    "other.example.com.",
+    "example.com.",
+  ]) {
+    assert.equal(await statusAt(host, basic("dev")), 404, host);
+  }
+});

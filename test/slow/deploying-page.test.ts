@@ -1,0 +1,28 @@
+import assert from "node:assert/strict";
+import { copyFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { temporaryFolder } from "../sandbox/processes.ts";
+import { certificateFor } from "../support/certificates.ts";
+import { blockIn, runLines } from "../support/docs.ts";
+import { useSandbox } from "../support/expect.ts";
+
+const PAGE = "docs/deploying.md";
+const { sandbox, serves } = useSandbox((sandbox) => sandbox.boot());
+
+test("the page's lines lead from nothing to TLS, and its change of settings has nothing to prune", async () => {
+  const cwd = temporaryFolder();
+  const { files, cert } = await certificateFor("*.example.com");
+  copyFileSync(files.cert, join(cwd, "tls.crt"));
+  copyFileSync(files.key, join(cwd, "tls.key"));
+  writeFileSync(join(cwd, "settings.yaml"), `${blockIn(PAGE, "TRUSTED_PROXIES")}ALLOW_LOOPBACK_UPSTREAMS: true\n`);
+
+  const [before, after] = blockIn(PAGE, "create secret tls").split(/^func deploy .*\n/m);
+  await runLines(sandbox, before, cwd);
+  await sandbox.eventingReady();
+  await sandbox.deployFunction();
+  await runLines(sandbox, after, cwd);
+  await sandbox.deploy("vscode");
+  await serves("vscode", "vscode", { ca: cert });
+  assert.match(await runLines(sandbox, blockIn(PAGE, "prune -f"), cwd), /Nothing to delete/);
+});
