@@ -22,6 +22,7 @@ const SECTIONS = [
   burst,
   calls,
   policies,
+  idleCheck,
   latency,
   resync,
   throughput,
@@ -31,7 +32,6 @@ const SECTIONS = [
   memory,
   coldStart,
   wake,
-  idleCheck,
 ];
 
 const options = readOptions(SECTIONS.map(({ name }) => name));

@@ -64,12 +64,12 @@ export class Cluster {
     Object.assign(this, { size, namespaces });
   }
 
-  /** Grants the right to scale until the cluster next grows, also in these further namespaces. */
-  async allowSleep(...more: string[]) {
+  /** Adds a namespace, and grants the right to scale, until the cluster next grows. */
+  async allowSleep(namespace: string) {
     const { sandbox } = this;
-    for (const namespace of more) await sandbox.namespace(namespace);
+    await sandbox.namespace(namespace);
     await sandbox.activator.scaleToZero();
-    await sandbox.apply(["--namespaces", [...this.namespaces, ...more].join(), "--sleep"]);
+    await sandbox.apply(["--namespaces", [...this.namespaces, namespace].join(), "--sleep"]);
     await catchUp(sandbox);
     await sandbox.quiet();
   }

@@ -1,10 +1,12 @@
 import { Agent } from "node:http";
+import { policy } from "../sandbox/objects.ts";
+import { Sandbox } from "../sandbox/sandbox.ts";
 import { inParallel, range, until } from "../sandbox/waiting.ts";
-import { applyPolicy } from "../support/login.ts";
 import { median, nameAt } from "./measure.ts";
-import { mb, ms, row } from "./report.ts";
+import { heading, mb, ms, row } from "./report.ts";
 import type { Section } from "./section.ts";
-import { catchUp, PATIENT, withoutEvents } from "./steps.ts";
+import { catchUp, PATIENT } from "./steps.ts";
+import { deployWorkspace } from "./workspace.ts";
 
 /** What a workspace leaves in Caddy's hour of memory when it is busy half of the time, and sleeps after 30 minutes. */
 const MARKS_EACH = 9;
@@ -13,43 +15,75 @@ const BUCKET_MS = 2_000;
 /** Every Deployment has a sleep policy and recent activity. Each check is made by an instance that its ping started. */
 export const idleCheck: Section = {
   name: "idle-check",
-  async atEachSize(cluster, { roundsAt, tiny }) {
-    const { sandbox, size } = cluster;
-    const { kube, activator } = sandbox;
-    await cluster.allowSleep();
+  async alone({ sizes, roundsAt, tiny }) {
+    heading("Idle checks");
+    const sandbox = await new Sandbox().install({ flags: ["--sleep"] });
+    const { kube, activator, relay } = sandbox;
+    await sandbox.quiet();
+    await sandbox.plane.stopControllers();
+    await activator.scaleToZero();
+    relay.drop = ({ attributes }) => attributes.type !== "dev.knative.sources.ping";
+    await kube.create(policy("sleep", { sleep: { after: "30m" } }));
+    // `sync` makes no idle check, and waits until each clock has started.
     const setAfter = async (after: string) => {
-      for (const namespace of cluster.namespaces)
-        await kube.patch("RoutePolicy", namespace, "sleep", { spec: { sleep: { after } } });
+      await kube.patch("RoutePolicy", "default", "sleep", { spec: { sleep: { after } } });
       await until(async () => (await sandbox.cli("sync")).code === 0, PATIENT);
     };
 
-    await withoutEvents(sandbox, async () => {
-      for (const namespace of cluster.namespaces)
-        await applyPolicy(sandbox, namespace, "sleep", { sleep: { after: "10s" } });
-      await activator.scaleToZero();
-      // No ping comes while the buckets are short, so nothing sleeps. `sync` waits until each clock has started.
+    for (const [index, size] of sizes.entries()) {
+      await inParallel(range(size).slice(sizes[index - 1]), 16, (number) => deployWithPod(sandbox, nameAt(number)));
+      await sandbox.pod(nameAt(size - 1));
       await setAfter("10s");
-      const agent = new Agent({ keepAlive: true });
-      for (const _ of range(tiny ? 1 : MARKS_EACH)) {
-        await inParallel(range(size), 8, (index) => sandbox.request(`${nameAt(index)}.example.com`, { agent }));
-        const bucket = Math.floor(Date.now() / BUCKET_MS);
-        await until(() => Math.floor(Date.now() / BUCKET_MS) > bucket);
-      }
+      await visitAll(sandbox, range(size).slice(sizes[index - 1]), tiny ? 1 : MARKS_EACH);
       await setAfter("30m");
 
       const [times, peaks] = [[], []];
       for (const _ of range(roundsAt(size))) {
         await catchUp(sandbox);
         const { text } = await activator.send({ method: "GET", path: "/metrics" });
-        const [sum, count] = ["sum", "count"].map((part) =>
-          Number(new RegExp(`idle_check_duration_seconds_${part}.outcome="done". (.*)`).exec(text)[1]),
-        );
-        times.push((1000 * sum) / count);
+        const metric = (part: string) =>
+          Number(new RegExp(`idle_check_duration_seconds_${part}.outcome="done". (.*)`).exec(text)[1]);
+        times.push((1000 * metric("sum")) / metric("count"));
         peaks.push(activator.process.peakRssMb());
         await activator.scaleToZero();
       }
-      row("An idle check", `${ms(median(times))}; its instance's peak RSS is ${mb(Math.max(...peaks))}`);
-      for (const namespace of cluster.namespaces) await kube.delete("RoutePolicy", namespace, "sleep");
-    });
+      row(`At ${size} Deployments`, `${ms(median(times))}; the instance's peak RSS is ${mb(Math.max(...peaks))}`);
+    }
+    await sandbox.stop();
   },
 };
+
+/** What Kubernetes' controllers would make, in a fraction of their time. */
+async function deployWithPod(sandbox: Sandbox, name: string) {
+  const ownedBy = ({ apiVersion, kind, metadata: { uid } }) => ({
+    namespace: "default",
+    name,
+    ownerReferences: [{ apiVersion, kind, name, uid, controller: true }],
+  });
+  const status = {
+    "route.url": `${name}.example.com`,
+    "route.id": `k8s-default-${name}`,
+    "route.synced-at": new Date().toISOString(),
+  };
+  const deployment = await deployWorkspace(sandbox, name, { annotations: status });
+  const { selector, template } = deployment.spec;
+  const replicaSet = await sandbox.kube.create({
+    kind: "ReplicaSet",
+    metadata: ownedBy(deployment),
+    spec: { selector, template },
+  });
+  await sandbox.kube.create({
+    kind: "Pod",
+    metadata: { ...template.metadata, ...ownedBy(replicaSet) },
+    spec: template.spec,
+  });
+}
+
+async function visitAll(sandbox: Sandbox, numbers: number[], times: number) {
+  const agent = new Agent({ keepAlive: true });
+  for (const _ of range(times)) {
+    await inParallel(numbers, 8, (number) => sandbox.request(`${nameAt(number)}.example.com`, { agent }));
+    const bucket = Math.floor(Date.now() / BUCKET_MS);
+    await until(() => Math.floor(Date.now() / BUCKET_MS) > bucket);
+  }
+}

@@ -82,7 +82,7 @@ export async function startControlPlane(folder: string, block: Block, controller
       kubeconfig,
       "secure-port": 0,
       "leader-elect": false,
-      controllers: "deployment,replicaset,garbagecollector,namespace,serviceaccount",
+      controllers: "deployment,replicaset,disruption,garbagecollector,namespace,serviceaccount",
       "kube-api-qps": controllerQps,
       "kube-api-burst": controllerQps,
     }),
