@@ -1,9 +1,10 @@
+import { createHash } from "node:crypto";
 import { stringify } from "yaml";
 import { NAME } from "../../functions/kube/resources.ts";
 import { stockCaddy } from "./caddy.ts";
 import { routePolicyCrd } from "./crd.ts";
 import { eventing } from "./knative.ts";
-import { type Manifest, manifest } from "./names.ts";
+import { INVENTORY, type Manifest, manifest } from "./names.ts";
 import type { Installation } from "./options.ts";
 import { rbac } from "./rbac.ts";
 import { servingService } from "./serving.ts";
@@ -11,14 +12,19 @@ import { servingService } from "./serving.ts";
 /** Everything but the namespace and the token's Secret, which the operator makes once and keeps. */
 export function manifests(installation: Installation): Manifest[] {
   const { namespace, settings, data, image } = installation;
-  return [
-    routePolicyCrd(),
-    ...rbac(settings, namespace),
-    manifest("v1", "ConfigMap", { name: NAME, namespace }, { data }),
+  const before = [routePolicyCrd(), ...rbac(settings, namespace)];
+  const after = [
     manifest("coordination.k8s.io/v1", "Lease", { name: NAME, namespace }),
     ...(installation.stockCaddy ? stockCaddy(installation) : []),
-    ...(image ? [servingService(namespace, image)] : []),
     ...eventing(installation),
+  ];
+  const names = [...before, ...after].map(({ kind, metadata }) => [kind, metadata.namespace, metadata.name]);
+  const annotations = { [INVENTORY]: createHash("sha256").update(JSON.stringify(names)).digest("hex").slice(0, 16) };
+  return [
+    ...before,
+    manifest("v1", "ConfigMap", { name: NAME, namespace, annotations }, { data }),
+    ...after,
+    ...(image ? [servingService(namespace, image)] : []),
   ];
 }
 

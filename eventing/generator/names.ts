@@ -7,6 +7,9 @@ export const CADDY = `${NAME}-proxy`;
 export const CADDY_LABELS = { "app.kubernetes.io/name": CADDY } as const;
 export const PORTS = { http: 8080, https: 8443, admin: 2020 } as const;
 
+/** On the ConfigMap: a hash of the names of all that was applied with it, which `prune` must be given again. */
+export const INVENTORY = "gitspace.caddy/inventory";
+
 /** Knative puts it on the Pods and Deployments of each of its Services. */
 export const SERVING_LABEL = "serving.knative.dev/service";
 

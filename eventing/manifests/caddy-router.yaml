@@ -615,6 +615,8 @@ kind: ConfigMap
 metadata:
   name: caddy-router
   namespace: caddy-system
+  annotations:
+    gitspace.caddy/inventory: a7686643a61a291f
   labels:
     app.kubernetes.io/part-of: caddy-router
 data:

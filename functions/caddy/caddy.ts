@@ -99,6 +99,7 @@ export class Caddy {
     const renderOptions = {
       ...this.#options,
       hidesHosts: wouldTurnToHttps(server, config),
+      isInvoked: placement.named,
       yieldsTo: operatorHosts.withPlaceholders,
     };
     const { routes, revision, asRendered } = this.#readBack(placement.ours, renderOptions);

@@ -1,6 +1,17 @@
 /** Which requests are ours. */
 import type { Route } from "../plan/route.ts";
-import { type CaddyRoute, type Handler, type Matcher, noneOf, setVars, VARS, varIs, variable, when } from "./json.ts";
+import {
+  type CaddyRoute,
+  type Handler,
+  type Matcher,
+  noneOf,
+  setVars,
+  subroute,
+  VARS,
+  varIs,
+  variable,
+  when,
+} from "./json.ts";
 
 /** Matched as a header, not as a host, so that Caddy orders no certificate for it. */
 export const READY_HOST = "ready.caddy-router.invalid";
@@ -10,6 +21,8 @@ export const READY: Matcher = { header: { Host: [READY_HOST] } };
 export interface ServerNeeds {
   /** The server is plain HTTP, and stays so only if automatic HTTPS finds no host in it. */
   hidesHosts?: boolean;
+  /** The operator's middleware runs first, and has judged the Host as it was sent. */
+  isInvoked?: boolean;
   /** The operator's hosts whose value only Caddy knows. */
   yieldsTo?: readonly string[];
 }
@@ -46,3 +59,19 @@ export const HAD_NO_DOT: Matcher = varIs(VARS.dottedHost, "");
 
 /** For a host that turns out not to be ours, and goes on to the operator's routes as it came. */
 export const RESTORE_DOT: Handler = editHost({ set: { Host: [variable(VARS.dottedHost)] } });
+
+export const FORGET_CONFIG: Handler = setVars({ [VARS.config]: "" });
+
+/** Once the dot is gone, the Host may be one that the operator's routes or middleware would have matched. */
+export function afterDroppedDot({ isInvoked, yieldsTo = [] }: ServerNeeds): CaddyRoute[] {
+  const redirect = {
+    handler: "static_response",
+    status_code: 308,
+    headers: { Location: ["//{http.request.hostport}{http.request.uri}"] },
+  };
+  const steps = [
+    ...yieldsTo.map((host) => when(operatorHost(host), FORGET_CONFIG)),
+    ...(isInvoked ? [when(noneOf(varIs(VARS.config, "")), redirect)] : []),
+  ];
+  return steps.length > 0 ? [when(noneOf(HAD_NO_DOT), subroute(...steps))] : [];
+}

@@ -36,11 +36,13 @@ const edits = ({ set, remove }: HeaderEdits = { set: {}, remove: [] }): Edits =>
 
 function requestEdits({ auth, requestHeaders, stripCookies, protocol }: RouteConfig): Edits {
   const result = edits(requestHeaders);
-  // Over TLS, Caddy would otherwise send the Pod's address as Host.
-  const replacesHost = Object.keys(result.set).some((name) => name.toLowerCase() === "host");
-  if (protocol === "https" && !replacesHost) result.set.Host = ["{http.request.hostport}"];
-  const replacesCredentials = Object.keys(result.set).some((name) => name.toLowerCase() === "authorization");
-  if (auth?.basic && !replacesCredentials) result.delete.push("Authorization");
+  const isEdited = (header: string): boolean =>
+    [...Object.keys(result.set), ...result.delete].some((name) => name.toLowerCase() === header.toLowerCase());
+  // Caddy would pass on a visitor's X-Forwarded-Host from a trusted balancer, and over TLS send the Pod's address as Host.
+  for (const header of ["X-Forwarded-Host", ...(protocol === "https" ? ["Host"] : [])]) {
+    if (!isEdited(header)) result.set[header] = ["{http.request.hostport}"];
+  }
+  if (auth?.basic && !isEdited("Authorization")) result.delete.push("Authorization");
   if (auth?.forward) {
     Object.assign(result.set, Object.fromEntries(copiedHeaders(auth.forward)));
     result.delete.push(...unbelievedHeaders(auth.forward));

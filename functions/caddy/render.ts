@@ -18,8 +18,10 @@ import {
 } from "./json.ts";
 import { MARK_ALIVE } from "./marks.ts";
 import {
+  afterDroppedDot,
   DROP_DOT,
   dottedHost,
+  FORGET_CONFIG,
   HAD_NO_DOT,
   hostsOf,
   ourHosts,
@@ -56,15 +58,18 @@ export function renderRoute(byId: Routes, revision: string, options: RenderOptio
   const parts = routes.length > SPLIT_ABOVE ? split(byConfig(), Math.ceil(routes.length / PART_SIZE)) : [];
   const single = parts.length === 0 && routes.length > 0 ? renderLookup(routes, columns, depth) : undefined;
   const proxying = configs.flatMap(({ answer }, index) => (answer === "proxy" ? [String(index)] : []));
-  const forgetConfig = setVars({ [VARS.config]: "" });
 
   const steps: CaddyRoute[] = [
     when(READY, ...(options.sleep ? MARK_ALIVE : []), SKIP_LOG, plainAnswer(200, "ready")),
     DRAIN,
     DROP_DOT,
     ...(single ? [always(single.vars)] : []),
-    ...parts.map((part) => when(hostsOf(part), ...Object.values(renderLookup(part, columns, depth)))),
-    when(varIs(VARS.upstream, ""), subroute(when(varIs(VARS.config, "", ...proxying), forgetConfig))),
+    ...parts.map((part) => {
+      const { map, vars } = renderLookup(part, columns, depth);
+      return when(hostsOf(part), map, vars);
+    }),
+    when(varIs(VARS.upstream, ""), subroute(when(varIs(VARS.config, "", ...proxying), FORGET_CONFIG))),
+    ...afterDroppedDot(options),
     ...(options.accessLog && routes.length > 0 ? [always(...LOG_DEPLOYMENT)] : []),
     ...STAGES.flatMap((stage) => dispatch(configs.map((config) => stage(config, options)))),
     when(HAD_NO_DOT, NOT_FOUND, renderMetadata({ revision, configs })),

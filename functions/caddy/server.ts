@@ -1,5 +1,6 @@
 /** What a server of the operator's does without our route, which writing the route must not change. */
 import type { CaddyRoute, Config, Server } from "./json.ts";
+import { operatorHostsOf } from "./operator-hosts.ts";
 import { operatorRoutes } from "./placement.ts";
 
 export const serversIn = (config: Config): Record<string, Server> => config.apps?.http?.servers ?? {};
@@ -15,11 +16,12 @@ function managesHttps(server: Server, config: Config): boolean {
   return !server.automatic_https?.disable && portsOf(server).some((port) => port !== usualPorts(config).http);
 }
 
-/** Automatic HTTPS sees only the hosts in top-level matchers. */
+const topLevelHosts = (server: Server): string[] =>
+  operatorRoutes(server).flatMap(({ match = [] }) => match.flatMap(({ host = [] }) => host));
+
+/** Automatic HTTPS sees no others. */
 const managedHosts = (server: Server): string[] =>
-  operatorRoutes(server)
-    .flatMap(({ match = [] }) => match.flatMap(({ host = [] }) => host))
-    .filter((host) => !server.automatic_https?.skip?.includes(host));
+  topLevelHosts(server).filter((host) => !server.automatic_https?.skip?.includes(host));
 
 export function servesTls(server: Server, config: Config): boolean {
   if (server.tls_connection_policies?.length) return true;
@@ -31,13 +33,21 @@ export function servesTls(server: Server, config: Config): boolean {
 export const wouldTurnToHttps = (server: Server, config: Config): boolean =>
   managesHttps(server, config) && !servesTls(server, config);
 
-/** On its HTTP port, Caddy redirects the hosts of its HTTPS servers, by routes that come after ours. */
-export const redirectedHosts = (server: Server, config: Config): string[] =>
-  portsOf(server).includes(usualPorts(config).http)
-    ? Object.values(serversIn(config))
-        .filter((other) => other !== server && managesHttps(other, config) && !other.automatic_https?.disable_redirects)
-        .flatMap(managedHosts)
-    : [];
+/**
+ * The hosts of other servers that we would affect by serving them here. On the HTTP port, our route comes before the
+ * redirects to those servers. With automatic HTTPS, Caddy adds a redirect to us, ahead of all but a site's own route.
+ */
+export function redirectedHosts(server: Server, config: Config): string[] {
+  const redirects = (one: Server): boolean => managesHttps(one, config) && !one.automatic_https?.disable_redirects;
+  const others = Object.values(serversIn(config)).filter((other) => other !== server);
+  const managed = others.filter(redirects).flatMap(managedHosts);
+  if (!redirects(server) || !servesTls(server, config))
+    return portsOf(server).includes(usualPorts(config).http) ? managed : [];
+  const nested = others.flatMap((other) =>
+    [...operatorHostsOf(other, []).reserved].filter((host) => !topLevelHosts(other).includes(host)),
+  );
+  return [...managed, ...nested];
+}
 
 /** Caddy reads these files only when it loads a config. */
 export function loadsCertificateFiles({ apps }: Config): boolean {

@@ -50,12 +50,13 @@ function createProgram(): Command {
   const pruneCommand = program
     .command("prune")
     .description("Delete what earlier manifests installed and these settings no longer do")
-    .option("--all", "Delete all that manifests installed, but for the RoutePolicy CRD")
+    .option("--all", "Delete all that manifests installed, but for the CRD and the function itself")
     .option("--dry-run", "Only list it");
   withInstallation(withCluster(pruneCommand)).action(async (options) => {
-    const { kube, home } = await connectOnly(flagsIn(options), options.context);
+    const fromFile = options.settingsFile ? readSettingsFile(options.settingsFile) : {};
+    const { kube, home } = await connectOnly({ ...fromFile, ...flagsIn(options) }, options.context);
     const kept = options.all ? undefined : installationIn(options);
-    print(await prune(kube, kept?.namespace ?? home, kept && manifests(kept), Boolean(options.dryRun)), options.output);
+    print(await prune(kube, home, kept && manifests(kept), Boolean(options.dryRun)), options.output);
   });
 
   const syncCommand = program

@@ -1,5 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
-import type { Manifest } from "../../eventing/generator/names.ts";
+import { INVENTORY, type Manifest } from "../../eventing/generator/names.ts";
 import { hasStatus, type KubeClient } from "../kube/client.ts";
 import { PART_OF_SELECTOR } from "../kube/objects.ts";
 import { NAME, pathOf } from "../kube/resources.ts";
@@ -29,8 +28,7 @@ const KINDS = [
 
 interface Installed {
   kind: string;
-  metadata: { name: string; namespace?: string; ownerReferences?: unknown[] };
-  data?: unknown;
+  metadata: { name: string; namespace?: string; ownerReferences?: unknown[]; annotations?: Record<string, string> };
   path: string;
 }
 
@@ -45,13 +43,16 @@ export async function prune(
   dryRun: boolean,
 ): Promise<Printout> {
   const installed = await installedIn(kube, home);
-  const unapplied = kept?.find((manifest) => !isApplied(manifest, installed));
-  if (unapplied) {
+  // A forgotten flag must not delete what is in use.
+  if (kept && inventoryOf(kept) !== inventoryOf(installed)) {
     throw new Error(
-      `${nameOf(unapplied)} is not as these settings render it. Apply them first, and prune with the same ones`,
+      "The cluster has other manifests than these settings render. Apply them first, and prune with the same ones",
     );
   }
-  const keptNames = new Set(kept?.map(nameOf));
+  const brokers = (kept ?? []).flatMap(({ kind, spec }) =>
+    kind === "Trigger" ? [`Broker ${home}/${Object(spec).broker}`] : [],
+  );
+  const keptNames = new Set([...(kept ?? []).map(nameOf), ...brokers]);
   const leftovers = installed.filter((object) => !keptNames.has(nameOf(object)));
   // One at a time, since the in-memory channel leaks subscribers when Triggers go together.
   for (const { path } of dryRun ? [] : leftovers) await kube.delete(path);
@@ -60,22 +61,16 @@ export async function prune(
   return { json: { pruned }, text: text || "Nothing to delete.", errors: [] };
 }
 
-/** A forgotten flag must not delete what is in use. */
-function isApplied(manifest: Manifest, installed: readonly Installed[]): boolean {
-  const { apiVersion, kind, metadata, data } = manifest;
-  if (apiVersion.startsWith("serving.") || ["CustomResourceDefinition", "Lease"].includes(kind)) return true;
-  const found = installed.find((object) => nameOf(object) === nameOf(manifest));
-  return found !== undefined && (metadata.name !== NAME || isDeepStrictEqual(found.data, data));
-}
+const inventoryOf = (objects: ReadonlyArray<Pick<Installed, "metadata">>): string | undefined =>
+  objects.map(({ metadata }) => metadata.annotations?.[INVENTORY]).find(Boolean);
 
 /** Knative copies our label to what it makes for the function, and those objects have an owner. */
 async function installedIn(kube: KubeClient, home: string): Promise<Installed[]> {
   const lists = KINDS.map(async ([group, kind, plural]) => {
     const resource = { group, version: "v1", plural };
-    const shrink = ({ metadata, data }: Installed): Installed => ({
+    const shrink = ({ metadata }: Installed): Installed => ({
       kind,
       metadata,
-      data,
       path: pathOf(resource, metadata.namespace ?? ALL, metadata.name),
     });
     const { items } = await kube
@@ -83,7 +78,7 @@ async function installedIn(kube: KubeClient, home: string): Promise<Installed[]>
       .catch((error) => (hasStatus(error, 404) ? { items: [] } : Promise.reject(error)));
     return items.filter(
       ({ metadata: { name, ownerReferences } }) =>
-        !ownerReferences?.length && (group !== RBAC || name.endsWith(`:${home}`)),
+        name.startsWith(NAME) && !ownerReferences?.length && (group !== RBAC || name.endsWith(`:${home}`)),
     );
   });
   return (await Promise.all(lists)).flat();

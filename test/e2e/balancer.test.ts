@@ -64,6 +64,8 @@ describe("behind HAProxy, set up as the docs say", { skip: !haproxy && "no hapro
     );
     await through(visitor, { "x-forwarded-host": "other.example.com" });
     assert.deepEqual(asked, ["vscode.example.com"]);
+    const { text } = await through(visitor, { ...as("dev").headers, "x-forwarded-host": "other.example.com" });
+    assert.equal(JSON.parse(text).headers["x-forwarded-host"], "vscode.example.com");
   });
 
   test("from anywhere else, those headers are not believed", async () => {

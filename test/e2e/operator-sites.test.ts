@@ -1,7 +1,10 @@
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { describe, test } from "node:test";
 import { CaddyProcess } from "../sandbox/caddy.ts";
 import { call } from "../sandbox/http.ts";
+import { ROOT } from "../sandbox/programs.ts";
 import { inParallel, until } from "../sandbox/waiting.ts";
 import { certificateFor } from "../support/certificates.ts";
 import { useSandbox } from "../support/expect.ts";
@@ -15,9 +18,18 @@ const { sandbox } = useSandbox(async (sandbox) => {
   await inParallel(TENANTS, 4, (name) => sandbox.deploy(name).then(() => sandbox.pod(name)));
 });
 
-const ENV = { DOMAIN: "example.com", BLOG: "blog.example.com", ANY: "*.example.com" };
-const gate = ({ gate, admin }) =>
-  `:${gate} {\n@ok header Authorization "Bearer token"\nhandle @ok {\nreverse_proxy 127.0.0.1:${admin} {\nheader_up Host 127.0.0.1:${admin}\n}\n}\nrespond 401\n}`;
+const ENV = { TOKEN: "token", DOMAIN: "example.com", BLOG: "blog.example.com", ANY: "*.example.com" };
+
+/** The `:2020` site of the rendered manifests, as an operator would copy it. */
+function gate({ gate, admin }) {
+  const [site] = /^ *:2020 \{.*?^ {4}\}/ms.exec(
+    readFileSync(join(ROOT, "eventing/manifests/caddy-router.yaml"), "utf8"),
+  );
+  return site
+    .replace(":2020", `:${gate}`)
+    .replaceAll("localhost:2019", `127.0.0.1:${admin}`)
+    .replace(/\{file\.[^}]*\}/g, "{env.TOKEN}");
+}
 
 /**
  * Caddyfiles after those that people run. `ours` is the port of the server that we write into, and `theirs` the hosts
@@ -53,6 +65,12 @@ const SHAPES = {
     ours: "http",
     theirs: ["www"],
     sites: () => `www.example.com {\nrespond www\n}\nhttp:// {\nrespond "plain {host}"\n}`,
+  },
+  "HTTPS beside sites on other servers": {
+    ours: "https",
+    theirs: ["www", "blog"],
+    sites: ({ plain }) =>
+      `other.example.org {\nrespond other\n}\nwww.example.com:${plain} {\nrespond www\n}\nhttp:// {\n@blog host blog.example.com\nrespond @blog blog\n}`,
   },
   "a named route behind middleware, with error pages": {
     ours: "plain",
@@ -111,7 +129,7 @@ describe("each of the operator's sites answers the same before our first write, 
       const { caddy, ports, serverOn } = await startCaddy(sites);
       const scheme = ours === "https" ? "https" : "http";
       const hosts = [
-        ...theirs.map((name) => `${name}.example.com`),
+        ...theirs.flatMap((name) => [`${name}.example.com`, `${name}.example.com.`]),
         "other.example.org",
         "unknown.example.com",
         "unknown.example.com.",
@@ -180,4 +198,15 @@ test("a tenant who wants a host that the operator wrote with a placeholder is to
     serverOn("plain"),
   );
   assert.match(stdout, /HostReserved: whoami.example.com may be whoami.\{env.DOMAIN\}/);
+});
+
+test("a trailing dot does not slip past the operator's own auth for a host", async () => {
+  const { caddy, ports, serverOn } = await startCaddy(
+    ({ plain }) =>
+      `&(caddy-router) {\nrespond 404\n}\n:${plain} {\nroute {\n@guarded host vscode.example.com\nrespond @guarded 401\ninvoke caddy-router\n}\n}`,
+  );
+  await run("sync", caddy.adminUrl, serverOn("plain"));
+  const { status, location } = await answerAt("http", ports.plain, "www.example.com.");
+  assert.deepEqual([status, location], [308, "//www.example.com/path"]);
+  assert.doesNotMatch((await answerAt("http", ports.plain, "vscode.example.com.")).text, /Hello/);
 });

@@ -40,6 +40,7 @@ for (const [change, flags] of Object.entries(CHANGES)) {
       const [old, current] = [sandbox.activator, await sandbox.deployFunction()];
       sandbox.relay.subscriber = (request) => current.send(request);
       await old.scaleToZero();
+      await assert.rejects(sandbox.prune(LISTED), /Apply them first/);
       await sandbox.prune(flags);
       await sandbox.eventingReady();
       const rendered = parseAllDocuments(await sandbox.render(flags)).map((document) => document.toJS());
