@@ -3,7 +3,7 @@ import { preflight } from "../sandbox/preflight.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
 import { applyPolicy, as, deployLogin, SIGN_IN } from "../support/login.ts";
-import { keepPinging, sleepChecks } from "../support/sleep.ts";
+import { keepPinging, needsMarks, sleepChecks } from "../support/sleep.ts";
 
 const step = (text: string) => console.log(`\n${process.stdout.isTTY ? styleText("bold", text) : text}`);
 const say = (text: string) => console.log(`  ${text}`);
@@ -52,14 +52,17 @@ await visit("vscode.example.com", 200, { by: " as dev@example.com", ...as("dev@e
 await visit("vscode.example.com", 403, { by: " as qa@example.com", ...as("qa@example.com") });
 
 step("Let it sleep after 5 idle seconds, and wake it with a request");
-await applyPolicy(sandbox, "default", "sleep", { sleep: { after: "5s" } });
-const pings = keepPinging(sandbox);
-await sleepChecks(sandbox).fallsAsleep("vscode");
-await pings.stop();
-await showAnnotation("reason");
-await activator.scaleToZero();
-say("Its Pod is gone, and the function is at zero");
-await visit("vscode.example.com", 200, { by: " as dev@example.com", ...as("dev@example.com") });
+if (needsMarks.skip) say(`Left out: ${needsMarks.skip}`);
+else {
+  await applyPolicy(sandbox, "default", "sleep", { sleep: { after: "5s" } });
+  const pings = keepPinging(sandbox);
+  await sleepChecks(sandbox).fallsAsleep("vscode");
+  await pings.stop();
+  await showAnnotation("reason");
+  await activator.scaleToZero();
+  say("Its Pod is gone, and the function is at zero");
+  await visit("vscode.example.com", 200, { by: " as dev@example.com", ...as("dev@example.com") });
+}
 
 step("Stop it by hand");
 await sandbox.scale("vscode", 0);

@@ -12,6 +12,7 @@ import { until } from "../sandbox/waiting.ts";
 import { certificateFor } from "../support/certificates.ts";
 import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
 import { applyPolicy } from "../support/login.ts";
+import { needsMarks } from "../support/sleep.ts";
 
 let address: string;
 
@@ -84,11 +85,16 @@ test("a real gRPC call with streaming and trailers reaches a Pod that speaks onl
   await expectGrpc();
 });
 
-test("both work under a sleep policy", async () => {
+test("both work under a sleep policy, and doctor says whether this Caddy can sleep", async () => {
   await applyPolicy(sandbox, "default", "sleep", { sleep: { after: "1h" } });
   await sandbox.quiet();
   await expectHttps();
   await expectGrpc();
+  const { checks } = JSON.parse((await sandbox.cli("doctor", "-o", "json")).stdout);
+  assert.match(
+    checks.find(({ check }) => check === "sleep").detail,
+    needsMarks.skip ? /must be 2.11.2/ : /shows its activity/,
+  );
   await sandbox.kube.delete("RoutePolicy", "default", "sleep");
   await sandbox.quiet();
 });
