@@ -195,7 +195,7 @@ export class Controller {
       const names = syncs.flatMap((sync) =>
         sync.state === "foreign" && (sync.empty || overdue.includes(sync.name)) ? [sync.name] : [],
       );
-      if (names.length > 0) await this.#reconcileAndTakeOver({ check: "none" }, names);
+      if (names.length > 0) await this.#reconcileAndTakeOver({ check: "revision" }, names);
     };
     await this.#track(work()).catch((error) => this.#dependencies.log.debug(messageOf(error)));
     this.#requeue.ifFailing(false);

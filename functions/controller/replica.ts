@@ -118,8 +118,10 @@ export class Replica {
     if (held.obstacle) throw new Error(held.obstacle);
     const mustWrite = reload || (wholly && isReloadDue(held));
     const sync = await this.#converge(plan, mustWrite ? { ...held, intact: false } : held);
-    // A write is followed by a read. Without one, what we last saw may be out of date.
-    const isOutdated = last && briefly && writes === this.#writes && (await this.#caddy.revision()) !== last.revision;
+    // A write is followed by a read. Without one, what we last saw may be out of date, also an empty Caddy
+    // that another instance has filled since.
+    const doubts = briefly || (sync.state === "foreign" && sync.empty);
+    const isOutdated = last && doubts && writes === this.#writes && (await this.#caddy.revision()) !== last.revision;
     return isOutdated ? this.#converge(plan, await this.#read()) : sync;
   }
 

@@ -110,8 +110,12 @@ export class ClusterCache {
       keys.push(keyOf(needed));
     }
 
-    const hasFailed = Object.values(this.#reflectors).some((reflector) => reflector.hasFailed(namespace));
-    if (caughtUp && !hasFailed) return !keys.some((key) => this.#changedKeys.has(key));
+    // A failure in POLICY_NAMESPACE fails this event too, and a 403 is not retried by itself.
+    const { policyNamespace = namespace } = this.#rules;
+    const lacksPolicies = policyNamespace !== namespace && this.#hasFailed(policyNamespace);
+    if (lacksPolicies) await this.#relistOverdue(policyNamespace);
+    if (caughtUp && !this.#hasFailed(namespace))
+      return !lacksPolicies && !keys.some((key) => this.#changedKeys.has(key));
     if (!this.isWatching(namespace)) await this.list([namespace]);
     else await this.#relistOverdue(namespace);
     return false;
@@ -198,6 +202,10 @@ export class ClusterCache {
         () => {},
       );
     return namespaces.map((namespace) => ({ namespace, part: "policies", forbidden: false, message }));
+  }
+
+  #hasFailed(namespace: string): boolean {
+    return Object.values(this.#reflectors).some((reflector) => reflector.hasFailed(namespace));
   }
 
   #forbidden(): string[] {

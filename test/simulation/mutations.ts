@@ -21,7 +21,7 @@ const MUTATIONS: Record<string, Mutation> = {
     symptom: /restored an older state|Caddy differs/,
   },
   "no fresh revision": {
-    edit: ["controller/replica.ts", /\+\+this\.#writes/, "0"],
+    edit: ["controller/replica.ts", /\+\+this\.#writes\}@\$\{Date\.now\(\)/, "0"],
     scenario: "late writes do not come back when a Pod flaps",
     symptom: /Caddy differs/,
   },

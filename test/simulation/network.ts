@@ -24,6 +24,8 @@ export interface Faults {
 export class Network {
   /** While this is false, no new fault begins. */
   faulty = false;
+  /** How many calls Kubernetes has had. */
+  calls = 0;
   /** Writes that have timed out and have yet to reach Caddy. */
   readonly lateWrites = new Set<Promise<unknown>>();
 
@@ -67,6 +69,7 @@ export class Network {
   toKubernetes(cluster: FakeCluster) {
     return async (request) => {
       const target = targetOf(request.path);
+      this.calls++;
       await this.latency();
       if (this.#strikes("failingReads", 0.02)) throw new TimeoutError("injected");
       const status = this.#refusalOf(target);

@@ -38,6 +38,8 @@ export interface Scenario extends Faults {
 const ROUNDS = 6;
 /** Long enough for a client to give up on a silent watch and to list again. */
 const REST_MS = 115_000;
+/** In the last seconds of a rest, a few lists may follow silent watches, and no more. */
+const [QUIET_MS, MOST_CALLS_AT_REST] = [10_000, 500];
 const PING = { type: "dev.knative.sources.ping" };
 const VERBS = { ADDED: "add", MODIFIED: "update", DELETED: "delete" };
 
@@ -129,7 +131,10 @@ class History {
     // Two instances may each have answered for one kind while their watch of another is stalled.
     if (instances === 1 && !lostEvents && !failingReads) checkRoutes("with every event answered");
     if (ping) await this.#deliver(PING);
-    await sleep(REST_MS);
+    await sleep(REST_MS - QUIET_MS);
+    const { calls } = this.#network;
+    await sleep(QUIET_MS);
+    if (this.#network.calls - calls > MOST_CALLS_AT_REST) this.#report("an instance keeps calling Kubernetes at rest");
     await this.#drain();
     checkRoutes("at rest");
   }
