@@ -1,4 +1,6 @@
 import { READY_HOST } from "../../functions/caddy/matchers.ts";
+import { pageHtml } from "../../functions/caddy/page-template.ts";
+import { PAGES } from "../../functions/caddy/pages.ts";
 import { FILL_PATH } from "../../functions/http/server.ts";
 import { PORTS } from "./names.ts";
 import type { Installation } from "./options.ts";
@@ -11,7 +13,7 @@ export const tlsMount = (index: number): string => (index === 0 ? MOUNTS.tls : `
 export const SHUTDOWN_DELAY_S = 5;
 
 const TOKEN = `{file.${MOUNTS.token}/CADDY_ADMIN_TOKEN}`;
-const NOT_FOUND = 'respond "Nothing is running at this host." 404';
+const NOT_FOUND = `respond "${PAGES.nothingHere.line}" 404`;
 
 const block = (head: string, lines: readonly string[]): string[] => [
   `${head} {`.trim(),
@@ -41,6 +43,15 @@ const askToBeFilled = (functionUrl: string): string[] => [
   ]),
   ...block("handle_errors", [`@probe header Host ${READY_HOST}`, NOT_FOUND.replace("respond", "respond @probe")]),
 ];
+
+const NOTHING_HERE = block("(nothing-here)", [
+  "@browser header Accept *text/html*",
+  ...block("handle @browser", [
+    'header Content-Type "text/html; charset=utf-8"',
+    `respond \`${pageHtml({ ...PAGES.nothingHere, refresh: "", cause: "" })}\` 404`,
+  ]),
+  NOT_FOUND,
+]);
 
 /** Headers and the query are left out whole, since any of them may hold a credential. */
 const ACCESS_LOG = block("log access", [
@@ -74,7 +85,7 @@ export function caddyfile(installation: Installation): string {
   const { tls, tlsSecret, http2, settings } = installation;
   const { baseDomain, caddyServerName, accessLog, functionUrl = "" } = settings;
   const log = accessLog ? ["log"] : [];
-  const catchAll = [...log, ...askToBeFilled(functionUrl), NOT_FOUND];
+  const catchAll = [...log, ...askToBeFilled(functionUrl), "import nothing-here"];
   const certificates = tlsSecret.map((_, index) => `tls ${tlsMount(index)}/tls.crt ${tlsMount(index)}/tls.key`);
   // The kubelet's probe names no server, so it gets the wildcard certificate.
   const withTls = [`https_port ${PORTS.https}`, `default_sni *.${baseDomain}`];
@@ -83,7 +94,7 @@ export function caddyfile(installation: Installation): string {
     none: { options: ["auto_https off"], sites: [block(`:${PORTS.http}`, catchAll)] },
     internal: {
       options: [...withTls, "auto_https disable_redirects", "local_certs", "skip_install_trust"],
-      sites: [block(`*.${baseDomain}`, [...log, NOT_FOUND]), block(`:${PORTS.https}`, catchAll), redirect],
+      sites: [block(`*.${baseDomain}`, [...log, "import nothing-here"]), block(`:${PORTS.https}`, catchAll), redirect],
     },
     secret: {
       options: [...withTls, "auto_https off", "ocsp_stapling off"],
@@ -120,5 +131,5 @@ export function caddyfile(installation: Installation): string {
     ]),
     'respond "The admin token is missing or wrong." 401',
   ]);
-  return `${[global, ...sites, gate].map((lines) => lines.join("\n")).join("\n\n")}\n`;
+  return `${[global, NOTHING_HERE, ...sites, gate].map((lines) => lines.join("\n")).join("\n\n")}\n`;
 }

@@ -81,6 +81,8 @@ function trigger(
 ): Manifest {
   const spec = {
     broker: broker ?? NAME,
+    // `filters` decides. Knative's webhook adds this too, and func describe fails on a Trigger without it.
+    filter: {},
     filters,
     subscriber: { ref: { apiVersion: "serving.knative.dev/v1", kind: "Service", name: NAME } },
     delivery: {

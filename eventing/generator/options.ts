@@ -70,7 +70,7 @@ export const INSTALL = {
     "When to resync in full",
   ),
   stockCaddy: withDefault(is.boolean, "true", "Renders a Caddy; false to bring your own"),
-  caddyImage: withDefault(image, "docker.io/library/caddy:2.11.2", "The stock Caddy's image"),
+  caddyImage: withDefault(image, "docker.io/library/caddy:2.11.9", "The stock Caddy's image"),
   caddyReplicas: withDefault(whole(1, 99), "1", "How many"),
   caddyCpuRequest: withDefault(quantity, "100m", "The CPU that each requests"),
   caddyMemoryRequest: withDefault(memory, "256Mi", "The memory that each requests"),

@@ -662,6 +662,15 @@ data:
     	}
     }
 
+    (nothing-here) {
+    	@browser header Accept *text/html*
+    	handle @browser {
+    		header Content-Type "text/html; charset=utf-8"
+    		respond `<!doctype html> <html lang="en"> <meta charset="utf-8"> <meta name="viewport" content="width=device-width, initial-scale=1"> <meta http-equiv="refresh" content=""> <link rel="icon" href="data:,"> <title>Nothing is running here</title> <style> :root { color-scheme: light dark; --page: #f5f6f8; --card: #fff; --text: #1b2130; --soft: #555e72; --line: #e2e5ec } @media (prefers-color-scheme: dark) { :root { --page: #11141b; --card: #1b202b; --text: #eef1f7; --soft: #a3acbf; --line: #2c3343 } } body { margin: 0; min-height: 100vh; display: grid; place-items: center; background: var(--page); color: var(--text); font: 16px/1.5 system-ui, sans-serif } main { box-sizing: border-box; width: min(28rem, 100vw - 2rem); padding: 2.25rem 2rem; border: 1px solid var(--line); border-radius: 1rem; background: var(--card); text-align: center } h1 { margin: 0 0 .5rem; font-size: 1.3rem; line-height: 1.3; text-wrap: balance } p { margin: 0; color: var(--soft); text-wrap: pretty } samp { display: block; margin-top: 1.25rem; padding: .6rem .75rem; border-radius: .5rem; background: var(--page); font-size: .85rem } samp:empty { display: none } div { width: 3rem; height: 4px; margin: 0 auto 1.5rem; overflow: hidden; border-radius: 2px; background: var(--soft) } .broken div { background: #e5484d } .waiting div { width: 9rem; background: var(--line) } .waiting div::after { content: ""; display: block; width: 40%; height: 100%; border-radius: 2px; background: #3b74f0; animation: slide 2s ease-in-out infinite } @keyframes slide { from { transform: translateX(-100%) } to { transform: translateX(250%) } } @media (prefers-reduced-motion: reduce) { .waiting div::after { animation: none } } </style> <main class="closed"><div></div><h1>Nothing is running here</h1><p>Check the address. If it is right, the workspace is stopped or not ready yet.</p><samp></samp></main> </html>` 404
+    	}
+    	respond "Nothing is running at this host." 404
+    }
+
     :8080 {
     	@empty header Host ready.caddy-router.invalid
     	handle @empty {
@@ -686,7 +695,7 @@ data:
     		@probe header Host ready.caddy-router.invalid
     		respond @probe "Nothing is running at this host." 404
     	}
-    	respond "Nothing is running at this host." 404
+    	import nothing-here
     }
 
     :2020 {
@@ -752,7 +761,7 @@ spec:
       labels:
         app.kubernetes.io/name: caddy-router-proxy
       annotations:
-        gitspace.caddy/caddyfile: 3de825eae67384b2
+        gitspace.caddy/caddyfile: c281b13b4ef08cf0
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 40
@@ -774,7 +783,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: caddy
-          image: docker.io/library/caddy:2.11.2
+          image: docker.io/library/caddy:2.11.9
           command:
             - caddy
             - run
@@ -998,6 +1007,7 @@ metadata:
   namespace: caddy-system
 spec:
   broker: caddy-router
+  filter: {}
   filters:
     - exact:
         namespace: default
@@ -1024,6 +1034,7 @@ metadata:
   namespace: caddy-system
 spec:
   broker: caddy-router
+  filter: {}
   filters:
     - exact:
         namespace: caddy-system
@@ -1049,6 +1060,7 @@ metadata:
     app.kubernetes.io/part-of: caddy-router
 spec:
   broker: caddy-router
+  filter: {}
   filters:
     - exact:
         type: dev.knative.sources.ping

@@ -12,6 +12,7 @@ import { type RenderOptions, type RouteSettings, renderRoute } from "./render.ts
 import {
   adviceOnServers,
   guardsAdminApi,
+  handlesOurErrors,
   loadsCertificateFiles,
   redirectedHosts,
   serversIn,
@@ -101,6 +102,7 @@ export class Caddy {
       hidesHosts: wouldTurnToHttps(server, config),
       isInvoked: placement.named,
       yieldsTo: operatorHosts.withPlaceholders,
+      handlesErrors: handlesOurErrors(server.errors?.routes ?? [], operatorHosts),
     };
     const { routes, revision, asRendered } = this.#readBack(placement.ours, renderOptions);
     return {

@@ -1,10 +1,10 @@
 import type { RouteConfig } from "../plan/route.ts";
 import { basicAuth, forwardAuth } from "./auth.ts";
 import { holdingProxy } from "./hold.ts";
-import { type Handler, noneOf, plainAnswer, subroute, VARS, variable, when } from "./json.ts";
+import { type Handler, noneOf, subroute, VARS, variable, when } from "./json.ts";
 import { CHECK_OWNERSHIP } from "./ownership.ts";
+import { page, waitingPage } from "./pages.ts";
 import { proxyFor } from "./proxy.ts";
-import { STARTING_PAGE } from "./starting-page.ts";
 
 export interface HandlerOptions {
   streamCloseDelay: string;
@@ -18,10 +18,7 @@ const present = (...handlers: Array<Handler | undefined | false | 0>): Handler[]
 
 const admit: Stage = ({ allowCIDRs, auth }) =>
   present(
-    allowCIDRs &&
-      subroute(
-        when(noneOf({ client_ip: { ranges: allowCIDRs } }), plainAnswer(403, "Your address may not use this host.")),
-      ),
+    allowCIDRs && subroute(when(noneOf({ client_ip: { ranges: allowCIDRs } }), page("wrongAddress"))),
     auth?.basic && basicAuth(auth.basic),
     auth?.forward && forwardAuth(auth.forward),
   );
@@ -29,9 +26,8 @@ const admit: Stage = ({ allowCIDRs, auth }) =>
 const checkOwnership: Stage = ({ auth }) => present(auth?.forward?.ownership && CHECK_OWNERSHIP);
 
 const answer: Stage = (config, { streamCloseDelay, functionUrl }) => {
-  if (config.answer === "blocked")
-    return [plainAnswer(503, "This host is closed until its access policy can be applied.")];
-  if (config.answer === "starting") return [STARTING_PAGE];
+  if (config.answer === "blocked") return [page("closed")];
+  if (config.answer === "starting") return [waitingPage(config, "starting")];
   const { maxRequestBody, sleep } = config;
   const proxy = proxyFor(config, streamCloseDelay);
   return present(

@@ -10,7 +10,6 @@ import {
   type Handler,
   type Matcher,
   noneOf,
-  plainAnswer,
   RETHROW,
   setVars,
   subroute,
@@ -21,7 +20,7 @@ import {
   when,
 } from "./json.ts";
 import { listedAs, mark, marking, prepareMarks } from "./marks.ts";
-import { WAKING_PAGE } from "./starting-page.ts";
+import { page, waitingPage } from "./pages.ts";
 
 /** The call by which Caddy has the function wake a workspace. These headers are all that it sends. */
 export const WAKE = {
@@ -34,10 +33,6 @@ export const WAKE = {
   /** For how many milliseconds Caddy has had the request. */
   waited: "X-Wake-Waited",
 } as const;
-
-const RETRY = { "Retry-After": ["5"] };
-const ASLEEP = plainAnswer(503, "This workspace is not running, and this request does not wake it.", RETRY);
-const NOT_READY = plainAnswer(503, "This workspace is not ready yet. Try again in a few seconds.", RETRY);
 
 const SOCKET: Matcher = { header_regexp: { Upgrade: { pattern: "(?i)^websocket$" } } };
 /** What may last long. Of these, only a WebSocket over HTTP/1.1 leaves a mark when it ends. */
@@ -67,11 +62,11 @@ export function holdingProxy(plain: Handler, config: RouteConfig & { sleep: Slee
   ];
   const ifIgnored = (handler: Handler): CaddyRoute[] =>
     ignored.length > 0 ? [{ match: ignored, handle: [handler] }] : [];
-  const hold = askFunction(functionUrl, sleep.holdFor);
+  const hold = askFunction(functionUrl, sleep.holdFor, waitingPage(config, "waking"));
 
   const firstTry =
     answer === "hold"
-      ? [...ifIgnored(ASLEEP), always(hold, tracked(proxy))]
+      ? [...ifIgnored(page("asleep")), always(hold, tracked(proxy))]
       : [
           when(noneOf(...STREAMS, ...ignored), marking(proxy)),
           ...ifIgnored(listedAs("ignored", proxy)),
@@ -103,7 +98,7 @@ function tracked(proxy: Handler): Handler {
 }
 
 /** Goes on to the next handler only with an upstream from the function. The body stays unread meanwhile. */
-function askFunction(functionUrl: string, holdFor: number): Handler {
+function askFunction(functionUrl: string, holdFor: number, tryAgain: Handler): Handler {
   const { host, hostname, port } = new URL(functionUrl);
   const upstream = `{http.reverse_proxy.header.${WAKE.upstream}}`;
   const call: Handler = {
@@ -131,7 +126,7 @@ function askFunction(functionUrl: string, holdFor: number): Handler {
         routes: [always(setVars({ [VARS.upstream]: upstream, [VARS.holding]: "" }))],
       },
       // Falling off the end of these would let the request through.
-      { routes: [always(TRY_AGAIN)] },
+      { routes: [always(tryAgain)] },
     ],
   };
   return catching(
@@ -140,8 +135,6 @@ function askFunction(functionUrl: string, holdFor: number): Handler {
       when(PAGE_LOAD, setVars({ [VARS.holding]: "page" })),
       always(call),
     ],
-    [when(varIs(VARS.holding, ""), RETHROW), always(TRY_AGAIN)],
+    [when(varIs(VARS.holding, ""), RETHROW), always(tryAgain)],
   );
 }
-
-const TRY_AGAIN = subroute(when(varIs(VARS.holding, "page"), WAKING_PAGE), always(NOT_READY));

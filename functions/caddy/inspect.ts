@@ -42,3 +42,7 @@ export async function missingAbility(admin: AdminApi): Promise<string | undefine
   const answer = await admin.adapt(ABILITIES);
   return answer.status === 200 ? undefined : causeIn(answer.status, answer.text);
 }
+
+/** This option is new in 2.11. */
+export const isBefore211 = async (admin: AdminApi): Promise<boolean> =>
+  (await admin.adapt("{\n  servers {\n    trusted_proxies_unix\n  }\n}\n")).status !== 200;

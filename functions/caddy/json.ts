@@ -25,6 +25,7 @@ export interface Server {
   tls_connection_policies?: unknown[];
   automatic_https?: { disable?: boolean; disable_redirects?: boolean; skip?: string[] };
   routes?: CaddyRoute[];
+  errors?: { routes?: CaddyRoute[] };
   named_routes?: Record<string, CaddyRoute>;
   [field: string]: unknown;
 }
@@ -111,10 +112,3 @@ export const varIs = (name: string, ...values: string[]): Matcher => ({ vars: { 
  * admits anyone (caddyserver/caddy#7859).
  */
 export const UNPOOLED = { protocol: "http", keep_alive: { enabled: false } } as const;
-
-export const plainAnswer = (status: number, text: string, headers: object = {}): Handler => ({
-  handler: "static_response",
-  status_code: status,
-  headers: { "Content-Type": ["text/plain; charset=utf-8"], "Cache-Control": ["no-store"], ...headers },
-  body: `${text}\n`,
-});

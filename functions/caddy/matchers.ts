@@ -25,6 +25,8 @@ export interface ServerNeeds {
   isInvoked?: boolean;
   /** The operator's hosts whose value only Caddy knows. */
   yieldsTo?: readonly string[];
+  /** The operator has error pages that may be meant for our hosts. */
+  handlesErrors?: boolean;
 }
 
 export const hostsOf = (routes: readonly Route[]): Matcher => ({ host: routes.map(({ host }) => host) });

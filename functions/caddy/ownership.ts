@@ -1,15 +1,5 @@
-import {
-  COLUMNS,
-  type Handler,
-  type Matcher,
-  noneOf,
-  plainAnswer,
-  subroute,
-  VARS,
-  varIs,
-  variable,
-  when,
-} from "./json.ts";
+import { COLUMNS, type Handler, type Matcher, noneOf, subroute, VARS, varIs, variable, when } from "./json.ts";
+import { page } from "./pages.ts";
 
 const [USER, GROUPS] = [variable(VARS.user), variable(VARS.groups)];
 
@@ -35,6 +25,6 @@ const IS_ALLOWED: Matcher = {
  * its visitor's rights in another, were it not for the check of its origin.
  */
 export const CHECK_OWNERSHIP: Handler = subroute(
-  when(noneOf(NO_ORIGIN, IS_SAFE, OWN_ORIGIN), plainAnswer(403, "Another site may not send this request.")),
-  when(noneOf(varIs(VARS.exempt, "true"), IS_OWNER, IS_ALLOWED), plainAnswer(403, "This workspace is not yours.")),
+  when(noneOf(NO_ORIGIN, IS_SAFE, OWN_ORIGIN), page("wrongOrigin")),
+  when(noneOf(varIs(VARS.exempt, "true"), IS_OWNER, IS_ALLOWED), page("notYours")),
 );

@@ -7,8 +7,8 @@ import {
   always,
   type CaddyRoute,
   COLUMNS,
+  catching,
   type Handler,
-  plainAnswer,
   ROUTE_ID,
   setVars,
   subroute,
@@ -30,6 +30,7 @@ import {
   type ServerNeeds,
 } from "./matchers.ts";
 import { renderMetadata } from "./metadata.ts";
+import { page, pageRoutes } from "./pages.ts";
 
 /** Caddy scans a map from the top on each request, so a long one is split, at the cost of a slower reload. */
 const SPLIT_ABOVE = 1_250;
@@ -60,7 +61,7 @@ export function renderRoute(byId: Routes, revision: string, options: RenderOptio
   const proxying = configs.flatMap(({ answer }, index) => (answer === "proxy" ? [String(index)] : []));
 
   const steps: CaddyRoute[] = [
-    when(READY, ...(options.sleep ? MARK_ALIVE : []), SKIP_LOG, plainAnswer(200, "ready")),
+    when(READY, ...(options.sleep ? MARK_ALIVE : []), SKIP_LOG, IS_READY),
     DRAIN,
     DROP_DOT,
     ...(single ? [always(single.vars)] : []),
@@ -72,18 +73,18 @@ export function renderRoute(byId: Routes, revision: string, options: RenderOptio
     ...afterDroppedDot(options),
     ...(options.accessLog && routes.length > 0 ? [always(...LOG_DEPLOYMENT)] : []),
     ...STAGES.flatMap((stage) => dispatch(configs.map((config) => stage(config, options)))),
-    when(HAD_NO_DOT, NOT_FOUND, renderMetadata({ revision, configs })),
+    when(HAD_NO_DOT, page("nothingHere"), renderMetadata({ revision, configs })),
     always(RESTORE_DOT),
   ];
   return {
     "@id": ROUTE_ID,
     match: [ourHosts(routes, options), READY, dottedHost(depth)],
     // A single map sits outside the subroute, because Caddy decodes its JSON once per level of nesting.
-    handle: [...(single ? [single.map] : []), subroute(...steps)],
+    handle: [...(single ? [single.map] : []), catching(steps, pageRoutes(Boolean(options.handlesErrors)))],
   };
 }
 
-const NOT_FOUND = plainAnswer(404, "Nothing is running at this host.");
+const IS_READY: Handler = { handler: "static_response", status_code: 200, body: "ready\n" };
 
 /** During Caddy's `shutdown_delay`, clients give up their connections between requests, and so lose none. */
 const DRAIN = when(varIs("{http.shutting_down}", "true"), {

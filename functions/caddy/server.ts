@@ -1,5 +1,8 @@
 /** What a server of the operator's does without our route, which writing the route must not change. */
-import type { CaddyRoute, Config, Server } from "./json.ts";
+
+import type { OperatorHosts } from "../plan/operator-hosts.ts";
+import type { CaddyRoute, Config, Matcher, Server } from "./json.ts";
+import { READY_HOST } from "./matchers.ts";
 import { operatorHostsOf } from "./operator-hosts.ts";
 import { operatorRoutes } from "./placement.ts";
 
@@ -53,6 +56,17 @@ export function redirectedHosts(server: Server, config: Config): string[] {
 export function loadsCertificateFiles({ apps }: Config): boolean {
   const { load_files, load_folders } = apps?.tls?.certificates ?? {};
   return Boolean(load_files ?? load_folders);
+}
+
+/** Error routes for one of the operator's own hosts do not count, and nor does the one for our probe. */
+export function handlesOurErrors(routes: readonly CaddyRoute[], hosts: OperatorHosts): boolean {
+  const isTheirs = (host: string): boolean => hosts.reserved.has(host) && !/[*{]/.test(host);
+  const isElsewhere = (matcher: Matcher): boolean =>
+    matcher.host?.every(isTheirs) ?? JSON.stringify(matcher).includes(READY_HOST);
+  return routes.some(
+    ({ match, handle = [] }) =>
+      !match?.every(isElsewhere) && handle.some(({ routes: inner }) => !inner || handlesOurErrors(inner, hosts)),
+  );
 }
 
 function dialsIn(routes: readonly CaddyRoute[]): string[] {

@@ -6,6 +6,7 @@ import { type Result, refusalsOf } from "../plan/result.ts";
 import type { Route } from "../plan/route.ts";
 import type { SleepReport } from "./sleep-report.ts";
 import type { Survey } from "./survey.ts";
+import type { Step } from "./walk/step.ts";
 
 /** A route on one replica. `Absent` is right: it should not be there, and is not. */
 export type Presence = "InSync" | "Absent" | "Missing" | "Stale" | "Unreachable";
@@ -28,6 +29,8 @@ export interface DeploymentReport {
   hosts: HostReport[];
   problems: Array<Refusal & { fix: string }>;
   sleep?: SleepReport;
+  /** For one Deployment, a visitor's way to the host that was asked about. In a list, only what is amiss. */
+  steps?: Step[];
 }
 
 type PresenceOf = (id: string) => HostReport["replicas"];
@@ -85,7 +88,7 @@ function settingsIn({ policy, origins }: EffectivePolicy): HostReport["policy"] 
   return Object.entries(origins).map(([setting, origin]) => ({ setting, value: values[setting], ...origin }));
 }
 
-function whoMayEnter({ config: { answer, auth, allowCIDRs }, access }: Route): string {
+export function whoMayEnter({ config: { answer, auth, allowCIDRs }, access }: Route): string {
   const from = allowCIDRs ? `, from ${allowCIDRs.join(", ")}` : "";
   if (answer === "blocked") return "nobody";
   if (auth?.basic) return `the users ${auth.basic.users.map(({ name }) => name).join(", ")}, by password${from}`;

@@ -1,34 +1,69 @@
 import { compare, isListed, keyOf, namespaceOf } from "../plan/model.ts";
 import { tidyHost } from "../plan/names.ts";
+import type { Result } from "../plan/result.ts";
+import { formatSelector } from "../plan/selector.ts";
 import type { Context } from "./context.ts";
-import { type Printout, paint, table } from "./output.ts";
+import type { Printout } from "./output.ts";
 import { sleepReporter } from "./sleep-report.ts";
-import { type DeploymentReport, type HostReport, type Presence, reportsOf } from "./status-report.ts";
+import { type DeploymentReport, reportsOf } from "./status-report.ts";
+import { detail, overview } from "./status-text.ts";
 import { survey } from "./survey.ts";
+import type { Step } from "./walk/step.ts";
+import { Walker } from "./walk/walk.ts";
 
 export async function status(context: Context, wanted: string | undefined): Promise<Printout> {
   const found = await survey(context);
   const all = reportsOf(found, await sleepReporter(context, found.replicas)).sort((a, b) =>
     compare(keyOf(a), keyOf(b)),
   );
+  const walker = new Walker(context, found);
+  const results = new Map(found.results.map((result) => [keyOf(result.deployment), result]));
+  const withSteps = (
+    reports: DeploymentReport[],
+    stepsOf: (result: Result) => Promise<Step[]>,
+  ): Promise<DeploymentReport[]> =>
+    Promise.all(
+      reports.map(async (report) => {
+        const result = results.get(keyOf(report));
+        return { ...report, steps: result && (await stepsOf(result)) };
+      }),
+    );
+
   if (wanted === undefined) {
-    const deployments = all.filter(
+    const selected = all.filter(
       ({ problems }) => !["NotSelected", "Infrastructure"].includes(problems[0]?.reason ?? ""),
     );
-    const text =
-      deployments.length > 0
-        ? overview(
-            deployments,
-            found.replicas.map(({ name }) => name),
-          )
-        : "No Deployments found.";
+    const deployments = await withSteps(selected, (result) => walker.glance(result));
+    const replicas = found.replicas.map(({ name }) => name);
+    // Routes that have outlived their Deployments are listed too.
+    const isNone = selected.every(({ hosts }) => hosts[0]?.state === "Orphaned");
+    const parts = [
+      deployments.length > 0 && overview(deployments, replicas),
+      isNone && whyNone(all, context, found.errors),
+    ];
+    const text = parts.filter(Boolean).join("\n\n");
     return { json: { deployments, errors: found.errors }, text, errors: found.errors };
   }
 
   const name = tidyHost(wanted.replace(/^(\s*https?:\/\/[^/:]+).*/i, "$1"));
-  const deployments = all.filter((one) => [one.name, keyOf(one), ...one.hosts.map(({ host }) => host)].includes(name));
+  const named = all.filter((one) => [one.name, keyOf(one), ...one.hosts.map(({ host }) => host)].includes(name));
+  const deployments = await withSteps(named, (result) =>
+    walker.walk(result, result.hosts.find(({ claim }) => claim.host === name) ?? result.hosts[0]),
+  );
   const errors = [...found.errors, ...shortcoming(name, deployments, context)];
   return { json: { deployments, errors }, text: deployments.map(detail).join("\n\n"), errors };
+}
+
+function whyNone(all: readonly DeploymentReport[], { settings }: Context, errors: readonly string[]): string {
+  const { labelSelector, namespaceSelector, namespaces } = settings;
+  const outside = all.filter(({ problems }) => problems[0]?.reason === "NotSelected").length;
+  const selectors = Object.entries({ LABEL_SELECTOR: labelSelector, NAMESPACE_SELECTOR: namespaceSelector ?? [] })
+    .filter(([, selector]) => selector.length > 0)
+    .map(([variable, selector]) => `${variable} (${formatSelector(selector)})`);
+  if (outside > 0) return `No Deployment is selected: ${outside} found, all outside ${selectors.join(" or ")}.`;
+  return errors.length > 0
+    ? "No Deployments found in what could be read."
+    : `No Deployments found in NAMESPACES (${namespaces.join(", ")}).`;
 }
 
 function shortcoming(name: string, deployments: readonly DeploymentReport[], { settings }: Context): string[] {
@@ -37,57 +72,12 @@ function shortcoming(name: string, deployments: readonly DeploymentReport[], { s
       ? [`Namespace ${namespaceOf(name)} is not one of NAMESPACES. Add it, and apply the manifests again`]
       : [`No Deployment in ${settings.namespaces.join(", ")} has the name or host ${name}`];
   }
-  const asked = deployments.flatMap(({ hosts }) => hosts.find(({ host }) => host === name) ?? hosts.slice(0, 1));
-  const routed = asked.filter(({ state }) => state === "Routed" || state === "Sleeping");
-  if (routed.length === 0) return [`${name} has no route`];
-  const behind = routed.some(({ replicas }) =>
-    Object.values(replicas).some((state) => state === "Missing" || state === "Stale"),
+  const routed = deployments.filter(({ hosts }) =>
+    ["Routed", "Sleeping"].includes((hosts.find(({ host }) => host === name) ?? hosts[0])?.state ?? ""),
   );
-  return behind ? ["Caddy is behind Kubernetes. Run caddy-router sync, and caddy-router doctor to see why"] : [];
-}
-
-const paintState = (state: string): string => paint(state === "Routed" ? "good" : "doubtful", state);
-
-const paintPresence = (presence: Presence | undefined): string =>
-  presence === undefined || presence === "Absent" ? "-" : paint(presence === "InSync" ? "good" : "bad", presence);
-
-function overview(deployments: readonly DeploymentReport[], replicas: readonly string[]): string {
-  const rows = deployments.flatMap(({ namespace, name, hosts, problems }) => {
-    const shown =
-      hosts.length > 0
-        ? hosts
-        : [{ host: "-", upstream: "", state: problems[0]?.reason ?? "", replicas: {} as HostReport["replicas"] }];
-    return shown.map((host) => [
-      namespace,
-      name,
-      host.host,
-      host.upstream || "-",
-      paintState(host.state),
-      ...replicas.map((replica) => paintPresence(host.replicas[replica])),
-    ]);
-  });
-  return table([["NAMESPACE", "NAME", "HOST", "UPSTREAM", "STATE", ...replicas], ...rows]);
-}
-
-function detail(deployment: DeploymentReport): string {
-  const hostRows = ({ host, upstream, state, replicas, who, policy }: HostReport): string[][] => [
-    ["Host:", host],
-    ["  State:", paintState(state)],
-    ["  Upstream:", upstream || "-"],
-    ...(who ? [["  Who:", who]] : []),
-    ...Object.entries(replicas).map(([replica, presence]) => ["  Caddy:", `${paintPresence(presence)} on ${replica}`]),
-    ...policy.map(({ setting, value, policy: from, level, enforced }) => [
-      `  ${setting}:`,
-      `${JSON.stringify(value)} from ${from} (${level} level${enforced ? ", enforced" : ""})`,
-    ]),
-  ];
-  return table([
-    ["Deployment:", keyOf(deployment)],
-    ...deployment.hosts.flatMap(hostRows),
-    ...(deployment.sleep ? [["Sleep:", deployment.sleep.detail]] : []),
-    ...deployment.problems.flatMap(({ reason, message, fix }) => [
-      ["Why:", `${reason}: ${message}`],
-      ["Change:", fix],
-    ]),
-  ]);
+  if (routed.length === 0) return [`${name} has no route`];
+  const broken = routed.flatMap(({ steps = [] }) => steps).find(({ result }) => result === "fail");
+  if (broken?.step === "caddy")
+    return ["Caddy is behind Kubernetes. Run caddy-router sync, and caddy-router doctor to see why"];
+  return broken ? [`${name} has a route, but a visitor gets no further than the step ${broken.step}`] : [];
 }

@@ -42,6 +42,7 @@ export class StatusWriter {
   /** What was last settled for each state of an object, so that no write is made twice while the cache lags. */
   #reported = new WeakMap<Deployment, Result>();
   #reportedPolicies = new WeakMap<Stored, PolicyStatus["conditions"]>();
+  readonly #warned = new Set<string>();
   /** The lists of results that have been gone through. */
   #seen = new WeakSet<object>();
 
@@ -82,11 +83,22 @@ export class StatusWriter {
     this.#queue.set(`${deployment.uid} sleep`, doChore && { object: deployment, write: doChore });
 
     const status = statusOf(result);
+    if (status.refusal) this.#warnOfStrays(result);
     if (last && isDeepStrictEqual(statusOf(last), status)) return;
     const isNew = status.refusal?.reason === "NoReadyPod" && !deployment.annotations[WRITTEN.url];
     const write = (): Promise<void> => this.#writeDeployment(deployment, status);
     const job = { object: deployment, write, delayMs: isNew ? NO_READY_POD_DELAY_MS : 0 };
     this.#queue.set(deployment.uid, statusIsCurrent(deployment, status) ? undefined : job);
+  }
+
+  /** The annotation has room for one reason, and another may hide these for good. */
+  #warnOfStrays({ deployment, refusals }: Result): void {
+    for (const refusal of refusals.filter(({ reason }) => reason === "UnknownAnnotation")) {
+      const key = `${deployment.uid} ${refusal.message}`;
+      const write = (): Promise<void> => recordEvent(this.#dependencies.kube, deployment, warningFor(refusal));
+      if (!this.#warned.has(key)) this.#queue.set(key, { object: deployment, write });
+      this.#warned.add(key);
+    }
   }
 
   #reportPolicy(status: PolicyStatus): void {

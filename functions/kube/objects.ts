@@ -1,7 +1,9 @@
 import type { V1Deployment, V1ObjectMeta, V1Pod, V1PodSpec, V1Service } from "@kubernetes/client-node";
 import { ANNOTATION_PREFIX } from "../plan/annotations.ts";
-import type { Deployment, Labels, NamedPorts, Owner, Pod, Rules, Service, Stored } from "../plan/model.ts";
+import type { Deployment, Labels, Owner, Pod, Ports, Rules, Service, Stored } from "../plan/model.ts";
+import { straysIn } from "../plan/stray-annotations.ts";
 import { sleepStateOf } from "./sleep-conditions.ts";
+import { troubleOfDeployment, troubleOfPod } from "./trouble.ts";
 
 export interface HasMetadata {
   metadata?: V1ObjectMeta;
@@ -34,30 +36,38 @@ const isInfrastructure = ({ labels = {}, ownerReferences = [] }: V1ObjectMeta): 
 
 const isTcp = ({ protocol = "TCP" }: { protocol?: string }): boolean => protocol === "TCP";
 
-const namedPorts = (spec: V1PodSpec | undefined): NamedPorts =>
+const portsOf = (spec: V1PodSpec | undefined): Ports =>
   [
     ...(spec?.containers ?? []),
     ...(spec?.initContainers ?? []).filter(({ restartPolicy }) => restartPolicy === "Always"),
   ]
     .flatMap(({ ports }) => ports ?? [])
     .filter(isTcp)
-    .flatMap(({ name, containerPort }) => (name ? [{ name, port: containerPort }] : []));
+    .map(({ name, containerPort }) => ({ name, port: containerPort }));
 
 const only = (labels: Labels = {}, keep: (key: string) => boolean): Labels =>
   Object.fromEntries(Object.entries(labels).filter(([key]) => keep(key)));
 
 export function toDeployment(raw: V1Deployment, { hostLabel, labelSelector }: Rules): Deployment {
   const { metadata = {}, spec } = raw;
+  const isRead = (label: string): boolean => label === hostLabel || labelSelector.some(({ key }) => key === label);
   return Object.assign(toStored(raw), sleepStateOf(raw), {
-    labels: only(metadata.labels, (label) => label === hostLabel || labelSelector.some(({ key }) => key === label)),
+    labels: only(metadata.labels, isRead),
     annotations: only(metadata.annotations, (key) => key.startsWith(ANNOTATION_PREFIX)),
+    strays: straysIn({
+      "metadata.annotations": metadata.annotations,
+      "metadata.labels": only(metadata.labels, (label) => !isRead(label)),
+      "spec.template.metadata.annotations": spec?.template.metadata?.annotations,
+      "spec.template.metadata.labels": only(spec?.template.metadata?.labels, (label) => !isRead(label)),
+    }),
+    trouble: troubleOfDeployment(raw),
     deleting: Boolean(metadata.deletionTimestamp),
     infrastructure: isInfrastructure(metadata),
     replicas: spec?.replicas ?? 1,
     template: {
       labels: spec?.template.metadata?.labels ?? {},
       hostNetwork: Boolean(spec?.template.spec?.hostNetwork),
-      ports: namedPorts(spec?.template.spec),
+      ports: portsOf(spec?.template.spec),
     },
   });
 }
@@ -79,10 +89,11 @@ export function toPod(raw: V1Pod): Pod {
     address,
     terminating,
     ready,
+    trouble: ready ? undefined : troubleOfPod(raw),
     // Kubernetes rounds it down to a second.
     readyAt: ready ? new Date(condition.lastTransitionTime ?? 0).getTime() + 1_000 : 0,
     hostNetwork: Boolean(raw.spec?.hostNetwork),
-    ports: namedPorts(raw.spec),
+    ports: portsOf(raw.spec),
     replicaSet: controllerOf(raw, "ReplicaSet"),
   });
 }

@@ -1,15 +1,6 @@
 import { unsafeAddress } from "./addresses.ts";
 import { annotation, READ } from "./annotations.ts";
-import {
-  compare,
-  type Deployment,
-  type Key,
-  keyOf,
-  type NamedPorts,
-  type Pod,
-  type Rules,
-  type Service,
-} from "./model.ts";
+import { compare, type Deployment, type Key, keyOf, type Pod, type Ports, type Rules, type Service } from "./model.ts";
 import { isDnsLabel, type PortRef, parseBoolean, parsePort } from "./names.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import { selectsPodsOf, servicePort, usableService } from "./services.ts";
@@ -83,7 +74,7 @@ function hostNetwork({ deployment, pods }: Workload): Refusal | undefined {
 
 type Target = Omit<Backend, "mainPort">;
 
-export const containerPort = (ports: NamedPorts, ref: PortRef): number | undefined =>
+export const containerPort = (ports: Ports, ref: PortRef): number | undefined =>
   typeof ref === "number" ? ref : ports.find(({ name }) => name === ref)?.port;
 
 function viaPod({ deployment, pods }: Workload, rules: Rules): Target | Refusal {

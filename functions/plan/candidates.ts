@@ -12,6 +12,8 @@ import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import type { HostResult, Result } from "./result.ts";
 import type { Route, RouteConfig } from "./route.ts";
 import { keepAwakeOf, wakeTokenOf } from "./sleep.ts";
+import { strayRefusal } from "./stray-annotations.ts";
+import { TROUBLES, type Trouble, troubleOf } from "./trouble.ts";
 
 const NO_READY_POD = refuse("NoReadyPod", "The Deployment has no Ready Pod.");
 const OWNER_NOT_CHECKED = refuse("OwnerNotChecked", `The Deployment has ${READ.owner}, but no RoutePolicy checks it.`);
@@ -27,7 +29,8 @@ export interface CandidateInputs extends Workload {
 /** What a Deployment would get if nobody else claimed its hosts. */
 export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
   const { deployment, policies, loginHosts } = inputs;
-  const { claims, refusals } = claimsOf(deployment, rules, loginHosts);
+  const { claims, refusals: unclaimed } = claimsOf(deployment, rules, loginHosts);
+  const refusals = [...unclaimed, ...(deployment.infrastructure ? [] : deployment.strays.map(strayRefusal))];
   if (claims.length === 0) return { deployment, hosts: [], refusals };
   const refuseAll = (refusal: Refusal): Result => ({
     deployment,
@@ -38,7 +41,13 @@ export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
   if (isRefusal(backend)) return refuseAll(backend);
   const protocols = protocolsOf(deployment, backend);
   if (isRefusal(protocols)) return refuseAll(protocols);
-  const shared = { backend, protocols, policies, sharing: sharingOf(deployment, claims, backend) };
+  const shared = {
+    backend,
+    protocols,
+    policies,
+    trouble: backend.address ? undefined : troubleOf(deployment, inputs.pods),
+    sharing: sharingOf(deployment, claims, backend),
+  };
   const hosts = claims.map((claim) => withWakeToken(hostCandidate(claim, shared), rules));
   const keepAwake = keepAwakeOf(deployment);
   return {
@@ -62,17 +71,21 @@ function withWakeToken(host: HostResult, rules: Rules): HostResult {
   return { ...host, route: { ...route, wakeToken: wakeTokenOf(route, claim.deployment, rules) } };
 }
 
-const whyNoPod = ({ deployment }: Claim): Refusal => (deployment.sleep === "asleep" ? SLEEPING : NO_READY_POD);
+function whyNoPod({ deployment }: Claim, trouble: Trouble | undefined): Refusal {
+  if (deployment.sleep === "asleep") return SLEEPING;
+  return trouble ? refuse("NoReadyPod", `The Pod cannot start: ${TROUBLES[trouble]} (${trouble}).`) : NO_READY_POD;
+}
 
 /** What all the hosts of a Deployment have in common. */
 interface Shared {
   backend: Backend;
   protocols: ReadonlyMap<PortRef, Protocol | undefined>;
   sharing: Sharing | Refusal;
+  trouble: Trouble | undefined;
   policies: PoliciesInReach | undefined;
 }
 
-function hostCandidate(claim: Claim, { backend, protocols, sharing, policies }: Shared): HostResult {
+function hostCandidate(claim: Claim, { backend, protocols, sharing, policies, trouble }: Shared): HostResult {
   const ref = claim.port ?? backend.mainPort;
   const port = backend.resolve(ref);
   if (port === undefined) {
@@ -85,12 +98,12 @@ function hostCandidate(claim: Claim, { backend, protocols, sharing, policies }: 
     const access = isRefusal(sharing)
       ? undefined
       : (allowPublic: boolean) => accessTo(port.reaches, sharing, allowPublic).access;
-    return { claim, withheld: { upstream, access }, refusal: upstream ? POLICY_UNREADABLE : whyNoPod(claim) };
+    return { claim, withheld: { upstream, access }, refusal: upstream ? POLICY_UNREADABLE : whyNoPod(claim, trouble) };
   }
 
   const effective = mergePolicies(targetOf(claim, backend, port.reaches), policies);
   if (isRefusal(effective)) return blocked(claim, effective);
-  const destination = { upstream, protocol: protocols.get(port.reaches) };
+  const destination = { upstream, protocol: protocols.get(port.reaches), trouble };
   const ownership = effective.policy.auth?.forward?.ownership;
   if (!ownership) {
     const isMisleading = claim.main && annotation(claim.deployment, "owner") !== undefined;
@@ -104,22 +117,28 @@ function hostCandidate(claim: Claim, { backend, protocols, sharing, policies }: 
 interface Destination {
   upstream: string;
   protocol: Protocol | undefined;
+  trouble: Trouble | undefined;
 }
 
 function routed(
   claim: Claim,
-  { upstream, protocol }: Destination,
+  { upstream, protocol, trouble }: Destination,
   effective: EffectivePolicy,
   access?: Access,
 ): HostResult {
   const { startingPage, ...policy } = effective.policy;
   const withoutPod = policy.sleep ? "hold" : "starting";
   const route = {
-    ...routeFor(claim, upstream, { answer: upstream ? "proxy" : withoutPod, ...policy, protocol }),
+    ...routeFor(claim, upstream, { answer: upstream ? "proxy" : withoutPod, ...policy, protocol, trouble }),
     access,
   };
   if (upstream) return { claim, effective, route };
-  return { claim, effective, route: policy.sleep || startingPage ? route : undefined, refusal: whyNoPod(claim) };
+  return {
+    claim,
+    effective,
+    route: policy.sleep || startingPage ? route : undefined,
+    refusal: whyNoPod(claim, trouble),
+  };
 }
 
 const targetOf = ({ deployment, host }: Claim, backend: Backend, reaches: PortRef): Target => ({

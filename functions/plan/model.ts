@@ -1,4 +1,5 @@
 import type { Selector } from "./selector.ts";
+import type { Trouble } from "./trouble.ts";
 
 /** Stands for every namespace. */
 export const ALL = "*";
@@ -37,11 +38,13 @@ export interface Deployment extends Stored {
   labels: Labels;
   /** Only ours. */
   annotations: Labels;
+  strays: readonly Stray[];
+  trouble?: Trouble;
   deleting: boolean;
   /** It belongs to Knative, or is our Caddy. */
   infrastructure: boolean;
   replicas: number;
-  template: { labels: Labels; hostNetwork: boolean; ports: NamedPorts };
+  template: { labels: Labels; hostNetwork: boolean; ports: Ports };
   /** `asleep`: we have scaled it to zero, or are about to. `overtaken`: it has been scaled or edited since. */
   sleep?: "asleep" | "overtaken";
   /** Another controller has undone its last sleep, so we leave it awake until then. */
@@ -61,7 +64,13 @@ export interface ActivityRecord {
   via?: string;
 }
 
-export type NamedPorts = ReadonlyArray<{ name: string; port: number }>;
+/** A key that seems to be one of our annotations, but is misspelt or in the wrong place. */
+export interface Stray {
+  key: string;
+  place: `${"spec.template." | ""}metadata.${"annotations" | "labels"}`;
+}
+
+export type Ports = ReadonlyArray<{ name?: string; port: number }>;
 
 /** The controller of an object, in the same namespace. */
 export interface Owner {
@@ -77,8 +86,9 @@ export interface Pod extends Stored {
   /** When it last turned Ready, or 0 while it is not. */
   readyAt: number;
   terminating: boolean;
+  trouble?: Trouble;
   hostNetwork: boolean;
-  ports: NamedPorts;
+  ports: Ports;
   replicaSet: Owner | undefined;
 }
 

@@ -15,6 +15,7 @@ export const REASONS = {
   Infrastructure: { mistake: false, fix: "Route it in the Caddyfile if it needs a host." },
   MultipleReplicas: { mistake: true, fix: "Scale to 1, or set gitspace.caddy.mode to service." },
   InvalidAnnotation: { mistake: true, fix: "Correct the annotation." },
+  UnknownAnnotation: { mistake: true, fix: "Correct its spelling or its place, or remove it." },
   InvalidPort: { mistake: true, fix: "Give a number from 1 to 65535, or the name of a declared port." },
   InvalidHost: { mistake: true, fix: "Use a shorter name, made of letters, digits and hyphens." },
   TooManyHosts: { mistake: true, fix: "List fewer ports and hosts." },

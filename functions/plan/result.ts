@@ -38,14 +38,16 @@ export const sleepOf = ({ hosts }: Result): Sleep | undefined =>
 export const liveRoute = ({ hosts: [main] }: Result): Route | undefined =>
   main?.route?.upstream ? main.route : undefined;
 
-/** Why there is no live route, then why further hosts have none, then any other mistake. */
-export const refusalsOf = ({ hosts, refusals }: Result): Refusal[] => [
-  ...new Set([
+/** Why there is no live route, then why further hosts have none, then any other mistake. Typos hide none of those. */
+export function refusalsOf({ hosts, refusals }: Result): Refusal[] {
+  const all = new Set([
     ...hosts.flatMap(({ refusal }) => refusal ?? []),
     ...refusals,
     ...hosts.flatMap(({ problems }) => problems ?? []),
-  ]),
-];
+  ]);
+  const isTypo = ({ reason }: Refusal): number => Number(reason === "UnknownAnnotation");
+  return [...all].sort((a, b) => isTypo(a) - isTypo(b));
+}
 
 export function routesOf(results: readonly Result[]): Map<string, Route> {
   const routes = new Map<string, Route>();

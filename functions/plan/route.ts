@@ -3,12 +3,15 @@ import type { Access } from "./access.ts";
 import { type Key, keyOf, type Named } from "./model.ts";
 import type { Policy } from "./policy.ts";
 import type { Protocol } from "./protocol.ts";
+import type { Trouble } from "./trouble.ts";
 
 /** What Caddy does with a request. Routes with equal configs share one list of handlers. */
 export interface RouteConfig extends Policy {
   /** `hold`: there is no Pod to go to, so Caddy asks the function for one. */
   answer: "proxy" | "hold" | "starting" | "blocked";
   protocol?: Protocol;
+  /** Why there is no Pod, if waiting will not help. */
+  trouble?: Trouble;
 }
 
 export interface Route {

@@ -79,10 +79,10 @@ async function deployWithPod(sandbox: Sandbox, name: string) {
   });
 }
 
-async function visitAll(sandbox: Sandbox, numbers: number[], times: number) {
+async function visitAll({ caddy }: Sandbox, numbers: number[], times: number) {
   const agent = new Agent({ keepAlive: true });
   for (const _ of range(times)) {
-    await inParallel(numbers, 8, (number) => sandbox.request(`${nameAt(number)}.example.com`, { agent }));
+    await inParallel(numbers, 8, (number) => caddy.request(`${nameAt(number)}.example.com`, { agent }));
     const bucket = Math.floor(Date.now() / BUCKET_MS);
     await until(() => Math.floor(Date.now() / BUCKET_MS) > bucket);
   }

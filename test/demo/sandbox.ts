@@ -1,18 +1,48 @@
 import { parseArgs } from "node:util";
 import { preflight } from "../sandbox/preflight.ts";
-import { program } from "../sandbox/programs.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
+import { prepareSignIn } from "../sandbox/sign-in-recipe.ts";
+import { keepPinging } from "../support/sleep.ts";
+import { plainInstructions, privateInstructions } from "./instructions.ts";
 
-const PING_EVERY_MS = 5 * 60_000;
+const USAGE = `Usage: npm run sandbox -- [flag]
 
-const { values } = parseArgs({ options: { manual: { type: "boolean" } } });
-// npm keeps the flag for itself in `npm run sandbox --manual`.
-const manual = values.manual ?? process.env.npm_config_manual === "true";
+Starts a Kubernetes API server, Caddy and the function on loopback, and prints the lines to try.
+
+  --private   Also start an identity provider, and allow sleep: for a private code-server that sleeps
+  --manual    Deliver no events, so that only those you send change routes
+  --help      Show this`;
+
+const FLAGS = {
+  manual: { type: "boolean" },
+  private: { type: "boolean" },
+  help: { type: "boolean", short: "h" },
+} as const;
+
+function readFlags() {
+  try {
+    const { values } = parseArgs({ options: FLAGS });
+    // npm keeps the flag for itself in `npm run sandbox --manual`.
+    const isSet = (name: keyof typeof FLAGS) => values[name] ?? process.env[`npm_config_${name}`] === "true";
+    if (isSet("manual") && isSet("private")) throw new Error("--manual and --private do not go together.");
+    return { help: values.help, manual: isSet("manual"), isPrivate: isSet("private") };
+  } catch (error) {
+    console.error(`${error.message}\n\n${USAGE}`);
+    process.exit(2);
+  }
+}
+
+const { help, manual, isPrivate } = readFlags();
+if (help) {
+  console.log(USAGE);
+  process.exit();
+}
 
 await preflight();
 console.log("Starting the sandbox…");
-const sandbox = await new Sandbox().install();
-const { activator, relay, caddy, plane } = sandbox;
+const sandbox = new Sandbox();
+await (isPrivate ? prepareSignIn(sandbox, { flags: ["--sleep"] }) : sandbox.install());
+const { activator, relay } = sandbox;
 if (manual) {
   await sandbox.quiet();
   relay.drop = () => true;
@@ -20,27 +50,11 @@ if (manual) {
   activator.idleMs = 0;
   await activator.scaleToZero();
 } else {
-  setInterval(() => void relay.ping(), PING_EVERY_MS);
+  keepPinging(sandbox, isPrivate ? 5_000 : 5 * 60_000);
 }
 
-const sample = "eventing/samples/deployment-added.json";
-console.log(`
-The sandbox is up. ${manual ? "The relay and the ping are off and the function stops after each event, so only your own events change routes." : "Events flow by themselves."}
-In another terminal, in this folder:
-
-  export KUBECONFIG=${plane.kubeconfig} PATH="${program("kubectl").replace(/\/kubectl$/, "")}:$PATH"
-  kubectl apply -f eventing/samples/vscode.yaml
-  kubectl rollout status deployment/vscode
-
-  # Send an event, with either of these:
-  func invoke --target ${activator.url} --content-type application/cloudevents+json --file ${sample}
-  curl -sS ${activator.url} -H 'Content-Type: application/cloudevents+json' -d @${sample}
-
-  curl -sS ${caddy.url} -H 'Host: vscode.example.com'
-  node dist/main.js status
-
-The function's log follows. Ctrl-C stops everything.
-`);
+console.log(`\n${isPrivate ? privateInstructions(sandbox) : plainInstructions(sandbox, manual)}`);
+console.log("\nThe function's log follows. Ctrl-C stops everything.\n");
 activator.logs.length = 0;
 setInterval(() => {
   for (const line of activator.logs.splice(0)) console.log(line);

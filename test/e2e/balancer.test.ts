@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { call } from "../sandbox/http.ts";
 import { start } from "../sandbox/processes.ts";
-import { onPath } from "../sandbox/programs.ts";
+import { isOldCaddy, onPath } from "../sandbox/programs.ts";
 import { until } from "../sandbox/waiting.ts";
 import { certificateFor, issueSecret } from "../support/certificates.ts";
 import { blockIn } from "../support/docs.ts";
@@ -90,7 +90,9 @@ describe("behind HAProxy, set up as the docs say", { skip: !haproxy && "no hapro
     );
   });
 
-  test("with the PROXY protocol, they see the same; a trusted address may leave it out, and no other is believed", async () => {
+  test("with the PROXY protocol, they see the same; a trusted address may leave it out, and no other is believed", {
+    skip: isOldCaddy() && "Before 2.11, allowCIDRs answers 425 behind the PROXY protocol",
+  }, async () => {
     const trusting = await issueSecret(sandbox, "wildcard", "*.example.com");
     await sandbox.apply(["--namespaces", "default", "--tls-secret", "wildcard", ...flags()]);
     await until(() => sandbox.caddy.url.startsWith("https"));

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { service } from "../sandbox/objects.ts";
+import { isOldCaddy } from "../sandbox/programs.ts";
 import { range, until } from "../sandbox/waiting.ts";
 import { seeded } from "../simulation/random.ts";
 import { useSandbox } from "../support/expect.ts";
@@ -108,7 +109,9 @@ test("custom hosts work only under the namespace's ALLOWED_DOMAINS", async () =>
   }
 });
 
-test("hosts of different depth stay apart, in any letter case", async () => {
+test("hosts of different depth stay apart, in any letter case", {
+  skip: isOldCaddy() && "Before 2.11, a Host with capitals gets 404",
+}, async () => {
   await routed("team-a/shallow", { annotations: { hosts: "team.example.org" } });
   await routed("team-a/deep", { annotations: { hosts: "ide.team.example.org" } });
   await serves("TEAM.example.org:80", "team-a/shallow");

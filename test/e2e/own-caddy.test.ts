@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { isOldCaddy } from "../sandbox/programs.ts";
 import { range, until } from "../sandbox/waiting.ts";
 import { about, direct, ping, viaBroker } from "../support/events.ts";
 import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
@@ -60,7 +61,9 @@ test("a host that the operator adds later is given up, and our route moves back 
   assert.deepEqual((await sandbox.caddy.admin("GET", `${SERVER}/routes/1`)).json, route);
 });
 
-test("when Caddy rejects a write because of one Deployment, the rest still land", async () => {
+test("when Caddy rejects a write because of one Deployment, the rest still land", {
+  skip: isOldCaddy() && "Before 2.11, Caddy takes a duplicate @id",
+}, async () => {
   const names = range(7).map((index) => `batch-${index}`);
   await unheard(async () => {
     await sandbox.caddy.admin("POST", `${SERVER}/routes`, { "@id": "k8s-default-batch-4" });

@@ -278,7 +278,10 @@ test("many owners share one handler list, and many policies each keep their own"
     assert.equal(await statusAt(name, as(names.at(index - 1))), 403);
   }
   const ours = JSON.stringify((await sandbox.caddy.admin("GET", "/id/caddy-router/handle")).json);
-  assert.deepEqual([ours.match(/"uri":"\/oauth2\/auth\?"/g).length, ours.match(/is not yours/g).length], [1, 1]);
+  assert.deepEqual(
+    [ours.match(/"uri":"\/oauth2\/auth\?"/g).length, ours.match(/"error":"caddy-router: notYours"/g).length],
+    [1, 1],
+  );
 });
 
 test("while policies cannot be read, a new instance keeps the check, and still follows a change of owner", async () => {

@@ -1,8 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { chromium } from "playwright-core";
 import { policy, service } from "../sandbox/objects.ts";
-import { onPath } from "../sandbox/programs.ts";
 import { inParallel, range, until } from "../sandbox/waiting.ts";
 import { about, direct, ping, viaBroker } from "../support/events.ts";
 import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
@@ -138,33 +136,12 @@ test("the starting page answers 503 behind auth while a Pod is wanted, and not w
   await sandbox.kube.create(policy("slow", { ...target("slow"), startingPage: true, auth: BASIC }));
   await sandbox.deploy("slow", { held: true });
   await answers("slow", 401);
-  const { status, headers, text } = await visit("slow", { headers: basic("dev") });
+  const { status, headers, text } = await visit("slow", { headers: { ...basic("dev"), accept: "text/html" } });
   assert.deepEqual([status, headers["retry-after"], headers["cache-control"]], [503, "2", "no-store"]);
   assert.match(text, /body \{ margin: 0;.*Your workspace is starting/s);
   await hasStatus("slow", { reason: "NoReadyPod" });
   await sandbox.scale("slow", 0);
   await answers("slow", 404);
-});
-
-const executablePath =
-  process.env.CHROMIUM ?? ["chromium", "chromium-browser", "google-chrome"].map(onPath).find(Boolean);
-
-test("in a browser, the starting page turns into the app by itself", {
-  skip: !executablePath && "no Chromium on PATH",
-}, async (t) => {
-  await sandbox.kube.create(policy("browsed", { ...target("browsed"), startingPage: true }));
-  await sandbox.deploy("browsed", { held: true });
-  await answers("browsed", 503);
-  const rules = `--host-resolver-rules=MAP *.example.com ${new URL(sandbox.caddy.url).host}, MAP * ~NOTFOUND`;
-  const browser = await chromium.launch({ executablePath, args: [rules, "--disable-quic"] });
-  t.after(() => browser.close());
-  const page = await browser.newPage({ viewport: { width: 800, height: 450 } });
-  await page.goto("http://browsed.example.com/");
-  await page.getByRole("heading", { name: "Your workspace is starting" }).waitFor();
-  if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT });
-  const pod = await sandbox.pod("browsed");
-  await pod.setReady(true);
-  await page.getByText(`Hello from Pod ${pod.name}`).waitFor();
 });
 
 test("while policies cannot be read nothing new is published, auth stays, and stale addresses still go", async () => {

@@ -8,6 +8,7 @@ import grpc from "@grpc/grpc-js";
 import { WebSocketServer } from "ws";
 import { shut } from "../sandbox/http.ts";
 import { listen } from "../sandbox/network.ts";
+import { isOldCaddy } from "../sandbox/programs.ts";
 import { until } from "../sandbox/waiting.ts";
 import { certificateFor } from "../support/certificates.ts";
 import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
@@ -95,6 +96,7 @@ test("both work under a sleep policy, and doctor says whether this Caddy can sle
     checks.find(({ check }) => check === "sleep").detail,
     needsMarks.skip ? /must be 2.11.2/ : /shows its activity/,
   );
+  assert.equal(checks.find(({ check }) => check === "version")?.result, isOldCaddy() ? "warn" : undefined);
   await sandbox.kube.delete("RoutePolicy", "default", "sleep");
   await sandbox.quiet();
 });
@@ -121,7 +123,9 @@ test("a protocol that cannot be read has a reason", async () => {
   await serves("odd");
 });
 
-test("a Host in any spelling reaches the same route, under the same policy, and no other host does", async () => {
+test("a Host in any spelling reaches the same route, under the same policy, and no other host does", {
+  skip: isOldCaddy() && "Before 2.11, a Host with capitals gets 404",
+}, async () => {
   await applyPolicy(sandbox, "default", "guard", {
     auth: { basic: { users: [{ name: "dev", bcrypt: SECRET_HASH }] } },
   });

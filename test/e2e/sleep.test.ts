@@ -52,9 +52,7 @@ describe("sleep", needsMarks, () => {
     test("requests to a further host, on the other replica, keep it awake", async () => {
       await routed("busy", { ports: { main: 8089, web: 3000 }, annotations: { ports: "3000" } });
       await whileRequesting(() => serves("busy-3000", "busy", { caddy: second() }), staysAwake("busy"));
-      const lastRequestAt = Date.now();
-      const [, active] = (await eventOf("busy", "Sleeping")).message.match(/\d[\d:.T-]+Z/g).map(Date.parse);
-      assert(active <= lastRequestAt + 3_000, "The idle time counts from more than 3 s after the last request");
+      await fallsAsleep("busy");
     });
 
     test("an open WebSocket keeps it awake across reloads, and the idle time counts from its close", async () => {

@@ -69,6 +69,18 @@ describe("waking", needsMarks, () => {
     assert.equal(await metric("wakes_total"), 1);
   });
 
+  test("after a request, it is due to sleep no sooner than `after`, and no more than 3 s later", async () => {
+    await sandbox.quiet();
+    const sentAt = Date.now();
+    await serves("post", "post", DEV);
+    const answeredAt = Date.now();
+    const { sleep } = JSON.parse((await sandbox.cli("status", "post", "-o", "json")).stdout).deployments[0];
+    assert(
+      Date.parse(sleep.sleepsAt) >= sentAt + 5_000 && Date.parse(sleep.sleepsAt) <= answeredAt + 8_000,
+      sleep.detail,
+    );
+  });
+
   test("the wake call needs its token, and one workspace's token wakes no other", async () => {
     const token = String(wakeCalls()[0].headers["x-wake-token"]);
     for (const forged of ["", "k8s-default-other", "k8s-default-other ", token.replace("post", "other"), "é"]) {
@@ -103,7 +115,7 @@ describe("waking", needsMarks, () => {
     await sandbox.quiet();
     const unheld = await send("other");
     calls.heal();
-    for (const { status, headers } of [late, unheld]) assert.deepEqual([status, headers["retry-after"]], [503, "5"]);
+    for (const { status, headers } of [late, unheld]) assert.deepEqual([status, headers["retry-after"]], [503, "2"]);
     assert.deepEqual([await replicasOf("brief"), await replicasOf("other")], [1, 0]);
   });
 

@@ -25,6 +25,9 @@ export function writeKubeconfig(path: string, server: string, caFile: string, to
 
 export type ControlPlane = Awaited<ReturnType<typeof startControlPlane>>;
 
+/** Go trades memory for CPU, which the control plane shares with what is being tested. */
+const LESS_COLLECTING = { GOGC: "400", GOMEMLIMIT: "4GiB" };
+
 /** Real etcd, kube-apiserver with RBAC, and kube-controller-manager, on loopback. */
 export async function startControlPlane(folder: string, block: Block, controllerQps: number) {
   const file = (name: string) => join(folder, name);
@@ -66,6 +69,7 @@ export async function startControlPlane(folder: string, block: Block, controller
         "service-account-key-file": file("accounts.key"),
         "service-account-signing-key-file": file("accounts.key"),
       }),
+      { env: LESS_COLLECTING },
     );
     const headers = { authorization: `Bearer ${token}` };
     const isReady = async () => (await call(`${url}/readyz`, { ca: readFileSync(caFile), headers })).status === 200;
@@ -86,6 +90,7 @@ export async function startControlPlane(folder: string, block: Block, controller
       "kube-api-qps": controllerQps,
       "kube-api-burst": controllerQps,
     }),
+    { env: LESS_COLLECTING },
   );
   const kube = new Kube(url, readFileSync(caFile, "utf8"), token);
   return {

@@ -33,6 +33,9 @@ export function versionOf(name: Program, path = program(name)) {
   return /\d+\.\d+\.\d+/.exec(spawnSync(path, PROGRAMS[name].args, { encoding: "utf8" }).stdout ?? "")?.[0];
 }
 
+/** An older one lacks a few things that the docs list. */
+export const isOldCaddy = () => (versionOf("caddy") ?? "").localeCompare("2.11.2", "en", { numeric: true }) < 0;
+
 function isSuitable(name: Program, path: string) {
   const [major, minor] = (versionOf(name, path) ?? "0.0").split(".").map(Number);
   const [leastMajor, leastMinor] = PROGRAMS[name].least;
@@ -46,7 +49,9 @@ export function program(name: Program): string {
   if (!found.has(name)) {
     const own = onPath(name);
     const pinned = join(prefixOf(name), "bin", name);
-    if (own && isSuitable(name, own)) found.set(name, own);
+    const isUsed = own && isSuitable(name, own);
+    if (own && !isUsed) console.error(`${own} is too old or tells no version, so the sandbox runs its own ${name}.`);
+    if (isUsed) found.set(name, own);
     else found.set(name, existsSync(pinned) ? pinned : install(name, pinned));
   }
   return found.get(name) as string;

@@ -14,6 +14,7 @@ import { knativeCrds } from "./stand-ins/knative-crds.ts";
 import { startKubeProxy } from "./stand-ins/kube-proxy.ts";
 import { KubeletStandIn } from "./stand-ins/kubelet.ts";
 import { RelayStandIn } from "./stand-ins/relay.ts";
+import { markFunctionReady } from "./stand-ins/serving.ts";
 import { mountVolumes, type Volumes } from "./stand-ins/volumes.ts";
 import { inParallel, until } from "./waiting.ts";
 
@@ -115,7 +116,7 @@ export class Sandbox {
     const activator = this.own(await new ActivatorStandIn().deploy(this.plane, this.block, this.#volumes, HOME, url));
     if (command) activator.command = command;
     this.activator ??= activator;
-    await activator.wake();
+    await Promise.all([activator.wake(), markFunctionReady(this.kube, HOME)]);
     return activator;
   }
 

@@ -5,6 +5,7 @@ import { program, ROOT } from "./programs.ts";
 import type { Sandbox } from "./sandbox.ts";
 
 export const RECIPE = join(ROOT, "eventing/samples/sign-in");
+export const CALLBACK = "https://login.example.com/oauth2/callback";
 
 /** The recipe's workspace belongs to `owner`, and shares a port with `teammate`'s group. */
 export const USERS = {
@@ -13,8 +14,8 @@ export const USERS = {
   stranger: { email: "guest@example.com", password: "guest", groups: ["team-b"] },
 } satisfies Record<string, User>;
 
-/** Installs as the recipe asks, starts an identity provider, and applies the recipe's files as they are written. */
-export async function installSignInRecipe(sandbox: Sandbox, { users = Object.values<User>(USERS), flags = [] } = {}) {
+/** All that the recipe needs before its files are applied: the installation, an identity provider and its Secret. */
+export async function prepareSignIn(sandbox: Sandbox, { users = Object.values<User>(USERS), flags = [] } = {}) {
   // An install would hold up the stand-ins, which live in this process.
   program("oauth2-proxy");
   program("code-server");
@@ -22,8 +23,7 @@ export async function installSignInRecipe(sandbox: Sandbox, { users = Object.val
     namespaces: ["default", "platform"],
     flags: ["--policy-namespace", "platform", "--tls", "internal", ...flags],
   });
-  const callback = "https://login.example.com/oauth2/callback";
-  const provider = sandbox.own(await startIdentityProvider(await sandbox.block.freePort(), callback, users));
+  const provider = sandbox.own(await startIdentityProvider(await sandbox.block.freePort(), CALLBACK, users));
   const secret = {
     "issuer-url": provider.issuer,
     "client-id": provider.clientId,
@@ -32,6 +32,5 @@ export async function installSignInRecipe(sandbox: Sandbox, { users = Object.val
   };
   const literals = Object.entries(secret).map(([key, value]) => `--from-literal=${key}=${value}`);
   await sandbox.kubectl(["-n", "platform", "create", "secret", "generic", "login", ...literals]);
-  await sandbox.kubectl(["apply", "-f", RECIPE]);
   return provider;
 }

@@ -17,7 +17,7 @@ test("the page's lines lead from nothing to TLS, and its change of settings has 
   copyFileSync(files.key, join(cwd, "tls.key"));
   writeFileSync(join(cwd, "settings.yaml"), `${blockIn(PAGE, "TRUSTED_PROXIES")}ALLOW_LOOPBACK_UPSTREAMS: true\n`);
 
-  const [before, after] = blockIn(PAGE, "create secret tls").split(/^func deploy .*\n/m);
+  const [before, after] = blockIn(PAGE, "create secret tls").split(/(?:^func .*\n)+/m);
   await runLines(sandbox, before, cwd);
   await sandbox.eventingReady();
   await sandbox.deployFunction();

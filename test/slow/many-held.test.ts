@@ -19,7 +19,7 @@ test("5,000 requests are held in all, the next is refused, and events and waitin
     await until(async () => (await metric("held_requests")) === held.length, { everyMs: 100 });
   }
   const { status, headers } = await visit(names[0]);
-  assert.deepEqual([status, headers["retry-after"]], [503, "5"]);
+  assert.deepEqual([status, headers["retry-after"]], [503, "2"]);
   assert.match((await visit(names[0], { headers: { accept: "text/html" } })).text, /waking up/);
   await routed("meanwhile");
   assert.deepEqual(await sandbox.relay.ping(), [204]);

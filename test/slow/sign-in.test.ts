@@ -8,7 +8,7 @@ import { call } from "../sandbox/http.ts";
 import { run, temporaryFolder } from "../sandbox/processes.ts";
 import { ROOT } from "../sandbox/programs.ts";
 import { HOME } from "../sandbox/sandbox.ts";
-import { installSignInRecipe, USERS } from "../sandbox/sign-in-recipe.ts";
+import { prepareSignIn, RECIPE, USERS } from "../sandbox/sign-in-recipe.ts";
 import { range, until } from "../sandbox/waiting.ts";
 import { launchBrowser, NO_CHROMIUM, openTerminal, runInTerminal, signIn } from "../support/browser.ts";
 import { useSandbox } from "../support/expect.ts";
@@ -52,7 +52,8 @@ describe("the sign-in recipe, with real oauth2-proxy, code-server and Chromium",
   let previewPid: string;
 
   const { sandbox, visit, answers } = useSandbox(async (sandbox) => {
-    await installSignInRecipe(sandbox, { users: [...Object.values(USERS), joiner] });
+    await prepareSignIn(sandbox, { users: [...Object.values(USERS), joiner] });
+    await sandbox.kubectl(["apply", "-f", RECIPE]);
     browser = await launchBrowser(sandbox);
     await answers("login", 200, { path: "/ping", ...UNVERIFIED });
     await answers("vscode", 401, UNVERIFIED);

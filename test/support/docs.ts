@@ -14,7 +14,7 @@ export function blockIn(page: string, text: string) {
 }
 
 /** Runs lines of the docs. The sandbox's Pods are on 127.x, it has no cluster DNS, and its balancer is not on port 80. */
-export function runLines(sandbox: Sandbox, script: string, cwd = ROOT) {
+export function runLines(sandbox: Sandbox, script: string, cwd = ROOT, more = {}) {
   const { folder } = sandbox;
   writeFileSync(join(folder, ".curlrc"), `connect-to = ":80::${unprivileged(80)}"\n`);
   const env = {
@@ -23,6 +23,7 @@ export function runLines(sandbox: Sandbox, script: string, cwd = ROOT) {
     KUBECONFIG: sandbox.plane.kubeconfig,
     ALLOW_LOOPBACK_UPSTREAMS: "true",
     FUNCTION_URL: sandbox.functionUrl,
+    ...more,
   };
   const installed = `caddy-router() { node ${JSON.stringify(CLI)} "$@"; }`;
   return mustRun("bash", ["-euo", "pipefail", "-c", `${installed}\n${script}`], { cwd, env });

@@ -4,14 +4,12 @@ import { get } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { CaddyProcess } from "../sandbox/caddy.ts";
 import { split } from "../sandbox/objects.ts";
-import { versionOf } from "../sandbox/programs.ts";
+import { isOldCaddy } from "../sandbox/programs.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
 
-const shows = (versionOf("caddy") ?? "").localeCompare("2.11.2", "en", { numeric: true }) >= 0;
-
 /** The options of tests in which something has to fall asleep. */
-export const needsMarks = { skip: !shows && "Caddy shows its activity from 2.11.2 on" };
+export const needsMarks = { skip: isOldCaddy() && "Caddy shows its activity from 2.11.2 on" };
 
 /** Pings, one at a time, until it or the sandbox is stopped. */
 export function keepPinging(sandbox: Sandbox, everyMs = 500): { stop(): Promise<void> } {

@@ -66,7 +66,8 @@ test("--help and --version exit 0, and a wrong command line exits 2", async () =
 
 test("a bare serve loads neither the CLI nor the YAML parser", () => {
   const sourceOf = (file: string): string => {
-    const text = readFileSync(join(ROOT, "dist", file), "utf8");
+    // The bundler breaks long lines, also inside strings.
+    const text = readFileSync(join(ROOT, "dist", file), "utf8").replaceAll("\\\n", "");
     return text + [...text.matchAll(/(?:from|import)\s*"\.\/([^"]+)"/g)].map(([, next]) => sourceOf(next)).join("");
   };
   const serve = sourceOf(/serve-\w+\.js/.exec(sourceOf("main.js"))[0]);

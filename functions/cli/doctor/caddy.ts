@@ -1,16 +1,19 @@
 import { AdminApi } from "../../caddy/admin.ts";
 import { NoSuchServer } from "../../caddy/caddy.ts";
-import { hasCatchAll, missingAbility, servesHttp2 } from "../../caddy/inspect.ts";
-import { type Context, type Look, lookAtCaddy } from "../context.ts";
+import { hasCatchAll, isBefore211, missingAbility, servesHttp2 } from "../../caddy/inspect.ts";
+import type { Context, Look } from "../context.ts";
+import type { Survey } from "../survey.ts";
 import { type Finding, findings, warning } from "./finding.ts";
 
 const HTTP2_RISK =
   'An HTTP/2 connection can keep old upstreams and old auth for good. Render without --http2, or set "protocols h1" in your Caddyfile';
 
-export async function checkCaddy(context: Context): Promise<Finding[]> {
-  const { looks, errors } = await lookAtCaddy(context);
-  if (looks.length === 0) return findings("admin-api", errors, "");
-  return (await Promise.all(looks.map((look) => checkReplica(look, context)))).flat();
+const OLD_CADDY =
+  "Caddy is older than 2.11. It answers 404 to a Host with capitals, and nothing sleeps. The oldest that does everything is 2.11.2";
+
+export async function checkCaddy(context: Context, { replicas, errors }: Survey): Promise<Finding[]> {
+  if (replicas.length === 0) return findings("admin-api", errors.slice(0, 1), "");
+  return (await Promise.all(replicas.map((look) => checkReplica(look, context)))).flat();
 }
 
 async function checkReplica(
@@ -39,6 +42,7 @@ async function checkReplica(
       lacks && `Caddy must be 2.10 or later, with its standard modules: ${lacks}`,
       "All that our route needs",
     ),
+    ...(!lacks && (await isBefore211(caddy.admin)) ? [warning("version", `${name}: ${OLD_CADDY}`)] : []),
     ...check("server-name", error || snapshot?.obstacle, `Has the server ${settings.caddyServerName}`),
     ...(snapshot
       ? check("catch-all", !hasCatchAll(snapshot.server, settings.baseDomain) && noCatchAll, "Answers unknown hosts")

@@ -1,36 +1,55 @@
+import { hasStatus } from "../../kube/client.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Context } from "../context.ts";
-import { type Printout, paint, table } from "../output.ts";
+import { type Printout, paintResult, table } from "../output.ts";
+import { type Survey, survey } from "../survey.ts";
 import { checkCaddy } from "./caddy.ts";
+import { checkCaddyPods } from "./caddy-pods.ts";
 import { checkResync, checkSources, checkTriggers } from "./eventing.ts";
-import { findings } from "./finding.ts";
+import { type Finding, findings, notChecked } from "./finding.ts";
+import { checkFunction } from "./function.ts";
 import { checkRbac } from "./rbac.ts";
+import { checkPolicies, checkRoutes, checkWay } from "./routes.ts";
 import { checkSleep } from "./sleep.ts";
 
-const CHECKS = {
+const CHECKS: Record<string, (context: Context, survey: Survey) => Promise<Finding[]> | Finding[]> = {
   rbac: checkRbac,
   "admin-api": checkCaddy,
+  "caddy-pods": checkCaddyPods,
+  function: checkFunction,
   sources: checkSources,
   triggers: checkTriggers,
-  resync: checkResync,
+  routes: checkRoutes,
+  policies: checkPolicies,
+  "auth-services": checkWay,
   sleep: checkSleep,
+  resync: checkResync,
 };
-const TONES = { ok: "good", warn: "doubtful", fail: "bad" } as const;
 
 export async function doctor(context: Context): Promise<Printout> {
-  const runs = Object.entries(CHECKS).map(([name, run]) =>
-    run(context).catch((error) => findings(name, [messageOf(error)], "")),
-  );
+  const found = await survey(context);
+  let forbidden = 0;
+  const runs = Object.entries(CHECKS).map(async ([name, run]) => {
+    try {
+      return await run(context, found);
+    } catch (error) {
+      if (!hasStatus(error, 403)) return findings(name, [messageOf(error)], "");
+      forbidden++;
+      return [notChecked(name, messageOf(error))];
+    }
+  });
   const checks = (await Promise.all(runs)).flat();
   const rows = checks.flatMap(({ check, result, detail }) =>
-    detail
-      .split("\n")
-      .map((line, index) => (index === 0 ? [check, paint(TONES[result], result), line] : ["", "", line])),
+    detail.split("\n").map((line, index) => (index === 0 ? [check, paintResult(result), line] : ["", "", line])),
   );
   const failures = checks.filter(({ result }) => result === "fail").length;
   return {
     json: { checks },
     text: table([["CHECK", "RESULT", "DETAIL"], ...rows]),
-    errors: failures > 0 ? [`${failures} of ${checks.length} checks failed`] : [],
+    errors: [
+      ...new Set(found.plan.state.failures.map(({ message }) => message)),
+      ...(failures > 0 ? [`${failures} of ${checks.length} checks failed`] : []),
+      ...(forbidden > 0 ? [`You lack the rights for ${forbidden} of the checks`] : []),
+    ],
   };
 }

@@ -5,27 +5,13 @@ import { PING_TYPE } from "../../http/subject.ts";
 import { hasStatus } from "../../kube/client.ts";
 import { lastResync } from "../../kube/lease.ts";
 import { PART_OF_SELECTOR } from "../../kube/objects.ts";
-import { NAME, pathOf } from "../../kube/resources.ts";
+import { NAME, pathOf, SOURCE_LABEL } from "../../kube/resources.ts";
 import { ALL } from "../../plan/model.ts";
-import { type Selector, selects } from "../../plan/selector.ts";
+import { selects } from "../../plan/selector.ts";
 import type { Context } from "../context.ts";
-import { type Finding, findings } from "./finding.ts";
-
-interface Filter {
-  exact?: Record<string, string>;
-  any?: Filter[];
-}
-
-interface KnativeObject {
-  kind: string;
-  metadata: { name: string };
-  spec?: {
-    namespaceSelector?: { matchExpressions?: Selector };
-    resources?: Array<{ kind: string }>;
-    filters?: Filter[];
-  };
-  status?: { conditions?: Array<{ type: string; status: string; reason?: string; message?: string }> };
-}
+import { type Finding, findings, notChecked } from "./finding.ts";
+import { type Filter, type KnativeObject, notReady } from "./knative.ts";
+import { ownPods } from "./pods.ts";
 
 async function listOurs({ kube, home }: Context, group: string, plural: string): Promise<KnativeObject[]> {
   try {
@@ -34,13 +20,6 @@ async function listOurs({ kube, home }: Context, group: string, plural: string):
   } catch (error) {
     throw hasStatus(error, 404) ? new Error(`Knative Eventing is not installed: the cluster has no ${plural}`) : error;
   }
-}
-
-function notReady({ kind, metadata, status }: KnativeObject): string[] {
-  const ready = status?.conditions?.find(({ type }) => type === "Ready");
-  return ready?.status === "True"
-    ? []
-    : [`${kind} ${metadata.name} is not Ready: ${ready?.message ?? ready?.reason ?? "no status yet"}`];
 }
 
 export async function checkSources(context: Context): Promise<Finding[]> {
@@ -61,8 +40,17 @@ export async function checkSources(context: Context): Promise<Finding[]> {
       return kinds.length > 0 ? [`No ApiServerSource watches ${kinds.join(", ")} in namespace ${namespace}`] : [];
     }),
   );
+  const adapters =
+    sources.length > 0
+      ? await ownPods(
+          context.kube,
+          context.home,
+          `${SOURCE_LABEL} in (${sources.map(({ metadata }) => metadata.name)})`,
+        )
+      : [];
   const faults = [
     ...[...sources, ...pings].flatMap(notReady),
+    ...adapters.filter(({ trouble }) => trouble).map(({ complaint }) => complaint),
     ...gaps,
     ...(pings.length > 0 ? [] : ["There is no PingSource"]),
   ];
@@ -91,12 +79,16 @@ export async function checkTriggers(context: Context): Promise<Finding[]> {
 
 const OVERDUE_MINUTES = 60;
 
-export async function checkResync({ kube, home }: Context): Promise<Finding[]> {
-  const last = await lastResync(kube, home);
-  if (!last)
-    return [
-      { check: "resync", result: "warn", detail: `Lease ${NAME} records no full resync yet; the first ping makes one` },
-    ];
+export async function checkResync(context: Context): Promise<Finding[]> {
+  const last = await lastResync(context.kube, context.home);
+  if (!last) {
+    const [ping] = await listOurs(context, "sources", "pingsources");
+    const isOverdue = Date.now() - Date.parse(ping?.metadata.creationTimestamp ?? "") > OVERDUE_MINUTES * 60_000;
+    const detail = `Lease ${NAME} records no full resync yet`;
+    return isOverdue
+      ? findings("resync", [`${detail}. See the function's log for why pings fail`], "")
+      : [notChecked("resync", `${detail}; the first ping makes one`)];
+  }
   const minutes = Math.max(0, Math.round((Date.now() - last.getTime()) / 60_000));
   const detail = `The last successful full resync was at ${last.toISOString()}, ${minutes} min ago`;
   return findings(

@@ -65,7 +65,9 @@ export async function serveApp(pod, address: string, onRequest: (seen) => void) 
     return listen(server, address, port);
   };
 
-  const servers = await Promise.all((declared.length > 0 ? declared : [8089]).map(serverOn));
+  // To Caddy, an app that listens on 127.0.0.1 inside its Pod is one that does not listen.
+  const ports = annotations?.["sandbox/listen"] === "false" ? [] : declared.length > 0 ? declared : [8089];
+  const servers = await Promise.all(ports.map(serverOn));
   return {
     stop() {
       for (const server of servers) shut(server);

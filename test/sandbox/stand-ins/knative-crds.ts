@@ -2,8 +2,8 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { apiVersionOf, pluralOf } from "../kube.ts";
 
-function standInCrd(kind: string) {
-  const [group, name] = apiVersionOf(kind).split("/");
+function standInCrd(kind: string, apiVersion = apiVersionOf(kind)) {
+  const [group, name] = apiVersion.split("/");
   const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
   const versions = [{ name, served: true, storage: true, subresources: { status: {} }, schema }];
   return JSON.stringify({
@@ -16,9 +16,14 @@ function standInCrd(kind: string) {
 
 /** Knative's own CRDs if KNATIVE_FIXTURES has them, else stand-ins that accept anything. */
 export function knativeCrds() {
-  if (!process.env.KNATIVE_FIXTURES)
-    return ["ApiServerSource", "PingSource", "Broker", "Trigger"].map(standInCrd).join("\n");
+  const serving = (kind: string) => standInCrd(kind, "serving.knative.dev/v1");
+  if (!process.env.KNATIVE_FIXTURES) {
+    const eventing = ["ApiServerSource", "PingSource", "Broker", "Trigger"].map((kind) => standInCrd(kind));
+    return [...eventing, serving("Service"), serving("Revision"), serving("Route")].join("\n");
+  }
   const folder = join(process.env.KNATIVE_FIXTURES, "schemas");
   const files = readdirSync(folder).filter((file) => file.endsWith(".crd.yaml"));
-  return files.map((file) => readFileSync(join(folder, file), "utf8")).join("\n---\n");
+  return [...files.map((file) => readFileSync(join(folder, file), "utf8")), serving("Revision"), serving("Route")].join(
+    "\n---\n",
+  );
 }

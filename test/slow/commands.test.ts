@@ -2,8 +2,9 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { test } from "node:test";
 import { mustRun, start } from "../sandbox/processes.ts";
-import { ROOT } from "../sandbox/programs.ts";
+import { onPath, ROOT } from "../sandbox/programs.ts";
 import { until } from "../sandbox/waiting.ts";
+import { needsMarks } from "../support/sleep.ts";
 
 // Not through npm, which would rebuild dist/ under the other tests.
 const launch = (script: string, ...args: string[]) =>
@@ -32,7 +33,7 @@ test("the demo runs the main job from start to end, and leaves no process", asyn
   assert.equal(await demo.exited, 0, demo.lines.join("\n"));
   assert.match(
     demo.lines.join("\n"),
-    /200 Hello from Pod vscode-.*Replace.*200 Hello.*302 https:\/\/login.*404.*ScaledToZero.*Delete.*404.*exited with code 0/s,
+    /200 Hello from Pod vscode-.*Replace.*200 Hello.*302 https:\/\/login.*200 Hello.*403.*404.*ScaledToZero.*Delete.*404.*exited with code 0/s,
   );
   await expectGone(children);
 });
@@ -43,10 +44,34 @@ test("in the manual sandbox the printed lines do the work, and Ctrl-C leaves not
   const lines = sandbox.lines.filter((line) => /^ {2}(export|kubectl|curl|node) /.test(line));
   const shell = (script: string[]) => mustRun("bash", ["-ec", script.join("\n")], { cwd: ROOT });
   assert.match(await shell(lines.filter((line) => !/cloudevents|node /.test(line))), /Nothing is running at this host/);
-  assert.match(await shell(lines), /"action": "create".*Hello from Pod vscode-.*Routed +InSync/s);
+  assert.match(await shell(lines), /"action": "create".*Hello from Pod vscode-.*State: +Routed.*connection +ok/s);
+  const invoke = sandbox.lines.filter((line) => line.startsWith("  func "));
+  if (onPath("func")) assert.match(await shell(invoke), /Nothing to change/);
 
   const children = await childrenOf(sandbox.pid);
   assert.equal(await sandbox.stop("SIGINT"), 130);
   await expectGone(children);
   assert(!existsSync(/KUBECONFIG=(\S+)/.exec(lines[0])[1]));
 });
+
+test("the sandbox explains its flags, and refuses a wrong one without a stack trace", async () => {
+  const [help, wrong] = ["--help", "--manaul"].map((flag) => launch("test/demo/sandbox.ts", flag));
+  assert.deepEqual([await help.exited, await wrong.exited], [0, 2]);
+  for (const { lines } of [help, wrong])
+    assert.match(lines.join("\n"), /^(Unknown option .*\n\n)?Usage: npm run sandbox[^/]*$/);
+});
+
+test(
+  "in the private sandbox the printed lines refuse a stranger, admit the owner, and wake what sleeps",
+  needsMarks,
+  async (t) => {
+    const sandbox = launch("test/demo/sandbox.ts", "--private");
+    t.after(() => sandbox.stop("SIGINT"));
+    await until(() => sandbox.lines.join().includes("Ctrl-C"), { timeoutMs: 600_000 });
+    const lines = sandbox.lines.filter((line) => /^ {2}(source|kubectl|sign_in|node|visit) /.test(line));
+    assert.match(
+      await mustRun("bash", ["-ec", lines.join("\n")], { cwd: ROOT }),
+      /^403$.*^200$.*Asleep until its next request.*^200$/ms,
+    );
+  },
+);

@@ -53,7 +53,7 @@ describe("sleep, in doubt and in races", needsMarks, () => {
     await second.stop();
     await sandbox.activator.send(direct(ping()));
     assert.equal(await replicasOf("ide"), 1);
-    assert.match((await doctorOnSleep()).detail, /Nothing sleeps.*unreachable/);
+    assert.match((await doctorOnSleep()).detail, /cannot be read.*nothing sleeps/);
 
     const restartedAt = Date.now();
     await second.start();

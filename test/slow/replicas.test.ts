@@ -117,6 +117,10 @@ test("an old instance that retries a dead replica, and then fills it, leaves the
   await successor.scaleToZero();
   await serves("vscode-new", "vscode", { caddy: healthy });
   const revision = await revisionOf(healthy);
+  // Knative would send its call to be filled to the successor, and the stand-in would send it to the old instance.
+  const send = sandbox.activator.send.bind(sandbox.activator);
+  sandbox.activator.send = (request) =>
+    request.path === "/fill" ? Promise.reject(new Error("At zero")) : send(request);
   await dead.start();
   await servedBy([dead], "vscode");
   assert.equal(await revisionOf(healthy), revision);

@@ -1,0 +1,32 @@
+import type { V1Service } from "@kubernetes/client-node";
+import { CADDY, CADDY_LABELS } from "../../../eventing/generator/names.ts";
+import { pathOf, RESOURCES } from "../../kube/resources.ts";
+import { formatSelector } from "../../plan/selector.ts";
+import type { Context } from "../context.ts";
+import { type Finding, findings, notChecked, warning } from "./finding.ts";
+import { ownPods } from "./pods.ts";
+
+export async function checkCaddyPods({ kube, home, settings }: Context): Promise<Finding[]> {
+  const { caddyPodSelector, caddyNamespace = home } = settings;
+  const service = await kube.get<V1Service>(pathOf(RESOURCES.services, home, CADDY));
+  // Through a port-forward there is no selector, but the stock Caddy's is known.
+  const selector = caddyPodSelector
+    ? formatSelector(caddyPodSelector)
+    : service && Object.entries(CADDY_LABELS).flat().join("=");
+  if (!selector) return [notChecked("caddy-pods", "Caddy is known by its URL alone")];
+  const pods = await ownPods(kube, caddyNamespace, selector);
+  const isPending = service?.spec?.type === "LoadBalancer" && !service.status?.loadBalancer?.ingress?.length;
+  const faults =
+    pods.length > 0 ? pods.filter(({ ready }) => !ready).map(({ complaint }) => complaint) : ["Caddy has no Pod"];
+  return [
+    ...findings("caddy-pods", faults, "Ready"),
+    ...(isPending
+      ? [
+          warning(
+            "caddy-pods",
+            `Service ${CADDY} has no address from a load balancer yet. Without one, use --caddy-service-type NodePort`,
+          ),
+        ]
+      : []),
+  ];
+}

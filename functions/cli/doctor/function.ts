@@ -1,0 +1,43 @@
+import { SERVING_LABEL } from "../../../eventing/generator/names.ts";
+import { NAME, pathOf } from "../../kube/resources.ts";
+import type { Context } from "../context.ts";
+import { type Finding, findings, notChecked } from "./finding.ts";
+import { conditionOf, type KnativeObject, notReady } from "./knative.ts";
+import { ownPods } from "./pods.ts";
+
+/** A start from zero takes seconds. One that takes longer than this is stuck. */
+const START_SECONDS = 30;
+
+const serving = (plural: string) => ({ group: "serving.knative.dev", version: "v1", plural });
+const isOld = (time: number): boolean => Date.now() - time > START_SECONDS * 1000;
+
+/** When its Pod cannot start, the Service and the Revision both stay Ready. Only `Active` and the Pod tell. */
+export async function checkFunction({ kube, home }: Context): Promise<Finding[]> {
+  const service = await kube.get<KnativeObject>(pathOf(serving("services"), home, NAME));
+  if (!service) {
+    return findings(
+      "function",
+      [`There is no Knative Service ${NAME} in namespace ${home}. Run func deploy --namespace ${home}`],
+      "",
+    );
+  }
+  const name = service.status?.latestCreatedRevisionName;
+  const revision = name ? await kube.get<KnativeObject>(pathOf(serving("revisions"), home, name)) : undefined;
+  const unready = (await ownPods(kube, home, `${SERVING_LABEL}=${NAME}`)).filter(({ ready }) => !ready);
+  const faults = [
+    ...notReady(service),
+    ...(revision ? [...notReady(revision), ...stuck(revision)] : [`Service ${NAME} has no Revision`]),
+    ...unready.filter(({ trouble, createdAt }) => trouble ?? isOld(createdAt)).map(({ complaint }) => complaint),
+  ];
+  if (faults.length === 0 && unready.length > 0)
+    return [notChecked("function", "Its Pod is starting. Ask again in a moment")];
+  return findings("function", faults, `Revision ${name} is Ready`);
+}
+
+function stuck(revision: KnativeObject): string[] {
+  const { status, reason, message, lastTransitionTime = "" } = conditionOf(revision, "Active") ?? {};
+  const isStuck = reason === "TimedOut" || (status === "Unknown" && isOld(Date.parse(lastTransitionTime)));
+  return isStuck
+    ? [`Revision ${revision.metadata.name} has had no Ready Pod since ${lastTransitionTime}: ${message ?? reason}`]
+    : [];
+}

@@ -1,0 +1,85 @@
+import { keyOf } from "../plan/model.ts";
+import { paint, paintResult, table } from "./output.ts";
+import type { DeploymentReport, HostReport, Presence } from "./status-report.ts";
+
+const paintState = (state: string): string => paint(state === "Routed" ? "good" : "doubtful", state);
+
+const paintPresence = (presence: Presence | undefined): string =>
+  presence === undefined || presence === "Absent" ? "-" : paint(presence === "InSync" ? "good" : "bad", presence);
+
+export function overview(deployments: readonly DeploymentReport[], replicas: readonly string[]): string {
+  const rows = deployments.flatMap(({ namespace, name, hosts, problems }) => {
+    const shown =
+      hosts.length > 0
+        ? hosts
+        : [{ host: "-", upstream: "", state: problems[0]?.reason ?? "", replicas: {} as HostReport["replicas"] }];
+    return shown.map((host) => [
+      namespace,
+      name,
+      host.host,
+      host.upstream || "-",
+      paintState(host.state),
+      ...replicas.map((replica) => paintPresence(host.replicas[replica])),
+    ]);
+  });
+  const hosts = table([["NAMESPACE", "NAME", "HOST", "UPSTREAM", "STATE", ...replicas], ...rows]);
+  return [hosts, warnings(deployments).join("\n")].filter(Boolean).join("\n\n");
+}
+
+/** What the table cannot show. Deployments with the same trouble share a line. */
+function warnings(deployments: readonly DeploymentReport[]): string[] {
+  const affected = new Map<string, Set<string>>();
+  for (const deployment of deployments) {
+    const { hosts, problems, steps = [] } = deployment;
+    const unseen = problems.filter(({ reason }) => !hosts.some(({ state }) => state === reason) && hosts.length > 0);
+    for (const text of [
+      ...steps.flatMap(({ detail, fix }) => (fix ? detail : [])),
+      ...unseen.map(({ message }) => message),
+    ]) {
+      affected.set(text, (affected.get(text) ?? new Set<string>()).add(keyOf(deployment)));
+    }
+  }
+  return [...affected].map(
+    ([text, [first, ...more]]) =>
+      `${paint("doubtful", "warning")}: ${first}${more.length > 0 ? ` and ${more.length} more` : ""}: ${text}`,
+  );
+}
+
+export function detail(deployment: DeploymentReport): string {
+  const hostRows = ({ host, upstream, state, replicas, who, policy }: HostReport): string[][] => [
+    ["Host:", host],
+    ["  State:", paintState(state)],
+    ["  Upstream:", upstream || "-"],
+    ...(who ? [["  Who:", who]] : []),
+    ...Object.entries(replicas).map(([replica, presence]) => ["  Caddy:", `${paintPresence(presence)} on ${replica}`]),
+    ...policy.map(({ setting, value, policy: from, level, enforced }) => [
+      `  ${setting}:`,
+      `${JSON.stringify(value)} from ${from} (${level} level${enforced ? ", enforced" : ""})`,
+    ]),
+  ];
+  const { hosts, sleep, steps = [] } = deployment;
+  const facts = [
+    ["Deployment:", keyOf(deployment)],
+    ...hosts.flatMap(hostRows),
+    ...(sleep ? [["Sleep:", sleep.detail]] : []),
+  ];
+  const way = steps.map(({ step, result, detail }) => [step, paintResult(result), detail]);
+  const sections = [facts, way.length > 0 ? [["STEP", "RESULT", "DETAIL"], ...way] : [], changesFor(deployment)];
+  return sections.map(table).filter(Boolean).join("\n\n");
+}
+
+/** What breaks the way comes last. */
+function changesFor({ problems, steps = [] }: DeploymentReport): string[][] {
+  const others = problems
+    .filter(({ reason }) => reason !== "NoReadyPod" && reason !== "Sleeping")
+    .map(({ reason, message, fix }) => ({ detail: `${reason}: ${message}`, fix }))
+    .filter(({ detail }) => !steps.some((step) => step.detail === detail));
+  return [...others, ...steps].flatMap(({ detail, fix }) =>
+    fix
+      ? [
+          ["Why:", detail],
+          ["Change:", fix],
+        ]
+      : [],
+  );
+}

@@ -1,0 +1,55 @@
+import { X509Certificate } from "node:crypto";
+import { once } from "node:events";
+import { connect } from "node:tls";
+import type { V1Deployment, V1Secret } from "@kubernetes/client-node";
+import { CADDY } from "../../../eventing/generator/names.ts";
+import { pathOf, RESOURCES } from "../../kube/resources.ts";
+import type { Context, Look } from "../context.ts";
+import { CONNECT_TIMEOUT_MS, portOf } from "./port.ts";
+import { notChecked, type Outcome, ok, warn } from "./step.ts";
+
+const SECRETS = { group: "", version: "v1", plural: "secrets" };
+
+/** The certificates in the stock Caddy's TLS Secrets. None where it has no such Secret, or we may not read one. */
+export async function mountedCertificates({ kube, home }: Context): Promise<X509Certificate[]> {
+  const read = async (name = ""): Promise<X509Certificate> => {
+    const secret = await kube.get<V1Secret>(pathOf(SECRETS, home, name));
+    return new X509Certificate(Buffer.from(secret?.data?.["tls.crt"] ?? "", "base64"));
+  };
+  return kube
+    .get<V1Deployment>(pathOf(RESOURCES.deployments, home, CADDY))
+    .then((caddy) => (caddy?.spec?.template.spec?.volumes ?? []).filter(({ name }) => name.startsWith("tls")))
+    .then((volumes) => Promise.all(volumes.map(({ secret }) => read(secret?.secretName))))
+    .catch(() => []);
+}
+
+export function judgeCertificates(host: string, certificates: readonly X509Certificate[]): Outcome {
+  const covering = certificates.filter((certificate) => certificate.checkHost(host, { subject: "never" }));
+  const validTo = Math.max(...covering.map((certificate) => Date.parse(certificate.validTo)));
+  if (covering.length === 0) {
+    return warn(
+      `No certificate covers ${host}, so browsers refuse it`,
+      "Give Caddy one that does. For the stock Caddy, add its Secret with --tls-secret",
+    );
+  }
+  const day = new Date(validTo).toISOString().slice(0, 10);
+  return validTo < Date.now()
+    ? warn(`The certificate for ${host} expired on ${day}`, "Renew it, and run caddy-router sync --reload")
+    : ok(`A certificate covers ${host} until ${day}`);
+}
+
+/** Shakes hands with Caddy as a visitor to this host would. Who issued the certificate is not judged. */
+export async function checkServedCertificate(host: string, { url, snapshot }: Look): Promise<Outcome> {
+  const [address, port] = [new URL(url).hostname.replace(/^\[|\]$/g, ""), portOf(snapshot?.server.listen?.[0] ?? "")];
+  const socket = connect({ host: address, port, servername: host, rejectUnauthorized: false });
+  try {
+    await once(socket, "secureConnect", { signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS) });
+    return judgeCertificates(host, [socket.getPeerX509Certificate() ?? []].flat());
+  } catch (error) {
+    // Caddy ends the handshake with an alert when it has no certificate for the name.
+    const isAlert = /_ALERT_/.test(String(Object(error).code));
+    return isAlert ? judgeCertificates(host, []) : notChecked(`Caddy's port ${port} cannot be reached from here`);
+  } finally {
+    socket.destroy();
+  }
+}

@@ -1,0 +1,41 @@
+import type { V1Deployment, V1Pod } from "@kubernetes/client-node";
+import type { KubeClient } from "../../kube/client.ts";
+import { pathOf, RESOURCES } from "../../kube/resources.ts";
+import { detailsOf } from "../../kube/trouble.ts";
+import type { Deployment, Pod } from "../../plan/model.ts";
+import { newestFirst, TROUBLES, troubleOf } from "../../plan/trouble.ts";
+import { fail, type Outcome, ok } from "./step.ts";
+
+export async function checkPod(
+  kube: KubeClient,
+  deployment: Deployment,
+  pods: readonly Pod[],
+  hasRoute: boolean,
+): Promise<Outcome> {
+  if (deployment.sleep === "asleep") {
+    return hasRoute
+      ? ok("It sleeps, and its next request wakes it")
+      : fail(
+          "It sleeps, and no policy has Caddy wake it",
+          `kubectl -n ${deployment.namespace} scale deployment/${deployment.name} --replicas=1`,
+        );
+  }
+  const ready = newestFirst(pods).find((pod) => pod.ready);
+  if (ready) return ok(`${ready.name} is Ready`);
+
+  const [pod] = newestFirst(pods);
+  const { namespace, name } = pod ?? deployment;
+  const describe = `kubectl -n ${namespace} describe ${pod ? "pod" : "deployment"}/${name}`;
+  const trouble = troubleOf(deployment, pods);
+  if (!trouble)
+    return fail(
+      pod ? `${name} is not Ready. It is starting, or fails its readiness probe` : "There is no Pod yet",
+      describe,
+    );
+  const path = pathOf(pod ? RESOURCES.pods : RESOURCES.deployments, namespace, name);
+  const details = detailsOf((await kube.get<V1Pod | V1Deployment>(path).catch(() => undefined)) ?? {});
+  return fail(
+    `${trouble}: ${TROUBLES[trouble]}${details ? `. ${details}` : ""}`,
+    trouble === "CrashLoopBackOff" ? `kubectl -n ${namespace} logs pod/${name} --previous` : describe,
+  );
+}

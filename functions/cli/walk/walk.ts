@@ -1,0 +1,163 @@
+import type { X509Certificate } from "node:crypto";
+import { addressOf } from "../../plan/addresses.ts";
+import { READ } from "../../plan/annotations.ts";
+import { type Deployment, keyOf } from "../../plan/model.ts";
+import { REASONS, type Reason, type Refusal } from "../../plan/reasons.ts";
+import { type HostResult, type Result, refusalsOf } from "../../plan/result.ts";
+import type { Route } from "../../plan/route.ts";
+import { troubleOf } from "../../plan/trouble.ts";
+import type { Context } from "../context.ts";
+import { whoMayEnter } from "../status-report.ts";
+import type { Survey } from "../survey.ts";
+import { checkAuthService } from "./auth-service.ts";
+import { checkServedCertificate, judgeCertificates, mountedCertificates } from "./certificate.ts";
+import { checkPod } from "./pod.ts";
+import { type Connection, checkConnection, checkPort, endOf, portOf, tryConnecting } from "./port.ts";
+import { annotateCommand, fail, notChecked, type Outcome, ok, type Step } from "./step.ts";
+
+/** The step at which each reason stops a visitor, if not the first. Of the first two, `checkPod` knows more. */
+const STEP_OF: Partial<Record<Reason, Step["step"] | "none">> = {
+  NoReadyPod: "none",
+  Sleeping: "none",
+  ScaledToZero: "pod",
+  MultipleReplicas: "pod",
+  HostNetwork: "pod",
+  UnsafeAddress: "pod",
+  ServiceNotFound: "pod",
+  ServiceRefused: "pod",
+  InvalidPort: "port",
+  NoOwner: "policy",
+  PolicyNotApplied: "policy",
+  PolicyUnreadable: "policy",
+};
+
+function fixFor({ reason }: Refusal, deployment: Deployment): string {
+  const { namespace, name } = deployment;
+  if (reason === "ScaledToZero") return `kubectl -n ${namespace} scale deployment/${name} --replicas=1`;
+  if (reason === "Disabled") return `kubectl -n ${namespace} annotate deployment/${name} ${READ.enabled}-`;
+  return reason === "NoOwner" ? annotateCommand(deployment, READ.owner, "EMAIL") : REASONS[reason].fix;
+}
+
+type Check = [Step["step"], () => Outcome | Promise<Outcome>];
+
+/** Follows a visitor's way to a Pod, as far as it can be seen from where the CLI runs. */
+export class Walker {
+  readonly #context: Context;
+  readonly #survey: Survey;
+  readonly #authServices = new Map<string, Promise<Outcome>>();
+  #certificates: Promise<X509Certificate[]> | undefined;
+
+  constructor(context: Context, survey: Survey) {
+    this.#context = context;
+    this.#survey = survey;
+  }
+
+  /** The steps to one host, up to the first that is broken. */
+  async walk(result: Result, host: HostResult | undefined): Promise<Step[]> {
+    const { deployment } = result;
+    const refusal = host ? host.refusal : refusalsOf(result)[0];
+    const refusedAt = refusal && (STEP_OF[refusal.reason] ?? "selected");
+    const steps: Step[] = [];
+    for (const [step, check] of await this.#checks(deployment, host)) {
+      const isRefused = refusal && step === refusedAt;
+      const outcome = isRefused
+        ? fail(`${refusal.reason}: ${refusal.message}`, fixFor(refusal, deployment))
+        : await check();
+      steps.push({ step, ...outcome });
+      if (outcome.result === "fail") break;
+    }
+    return steps;
+  }
+
+  /** What is wrong or doubtful about a Deployment, of all that can be told for thousands at little cost. */
+  async glance({ deployment, hosts }: Result): Promise<Step[]> {
+    const { state } = this.#survey.plan;
+    const [main] = hosts;
+    const steps: Step[] = [];
+    if (main?.refusal?.reason === "NoReadyPod" && troubleOf(deployment, state.pods.get(deployment.uid) ?? [])) {
+      steps.push({ step: "pod", ...fail(main.refusal.message, `caddy-router status ${keyOf(deployment)}`) });
+    }
+    if (main?.route?.upstream) steps.push({ step: "port", ...checkPort(main.claim, main.route, state, "unknown") });
+    const certificates = await this.#mounted();
+    for (const route of hosts.flatMap(({ route }) => route ?? [])) {
+      steps.push({ step: "auth-service", ...(await this.#checkAuth(route)) });
+      if (certificates.length > 0) steps.push({ step: "certificate", ...judgeCertificates(route.host, certificates) });
+    }
+    return steps.filter(({ result }) => result !== "ok");
+  }
+
+  async #checks(deployment: Deployment, host: HostResult | undefined): Promise<Check[]> {
+    const { state } = this.#survey.plan;
+    const { claim, route } = host ?? {};
+    const withRoute = (check: (route: Route) => Outcome | Promise<Outcome>) => () =>
+      route ? check(route) : notChecked("There is no route");
+    const connection =
+      claim && route?.upstream ? await this.#connectTo(endOf(claim, route, state).upstream) : "unknown";
+    const withPod = (check: typeof checkConnection) => () =>
+      claim && route?.upstream ? check(claim, route, state, connection) : notChecked("There is no Pod to go to");
+    return [
+      ["selected", () => ok(`${keyOf(deployment)} has the host ${claim?.host}`)],
+      [
+        "pod",
+        () => checkPod(this.#context.kube, deployment, state.pods.get(deployment.uid) ?? [], route !== undefined),
+      ],
+      ["port", withPod(checkPort)],
+      ["policy", withRoute((one) => ok(`It admits ${whoMayEnter(one)}`))],
+      ["auth-service", withRoute((one) => this.#checkAuth(one))],
+      ...this.#replicaChecks(claim?.id),
+      ["certificate", withRoute(({ host }) => this.#checkCertificate(host))],
+      ["connection", withPod(checkConnection)],
+    ];
+  }
+
+  #replicaChecks(id: string | undefined): Check[] {
+    const { replicas, errors } = this.#survey;
+    if (replicas.length === 0) return [["caddy", () => fail(errors[0] ?? "There is no Caddy", "caddy-router doctor")]];
+    return replicas.map(({ name, snapshot, changes }) => [
+      "caddy",
+      () => {
+        if (!snapshot) return notChecked(`${name} cannot be read from here`);
+        if (snapshot.obstacle) return fail(snapshot.obstacle, "Correct CADDY_SERVER_NAME");
+        const action = changes.find(({ route }) => route.id === id)?.action;
+        if (!action && snapshot.intact) return ok(`${name} has the route`);
+        const fault = action === "create" ? "lacks the route" : "has an old or an edited route";
+        return fail(`${name} ${fault}`, "caddy-router sync, and caddy-router doctor to see why it fell behind");
+      },
+    ]);
+  }
+
+  #checkAuth({ config }: Route): Promise<Outcome> | Outcome {
+    const upstream = config.auth?.forward?.upstream;
+    const known = upstream && this.#authServices.get(upstream);
+    if (!upstream || known) return known || ok("None is asked");
+    const service = [...this.#survey.plan.state.services.values()].find(
+      ({ address }) => address === addressOf(upstream),
+    );
+    if (!service) return notChecked("Its Service cannot be read");
+    const outcome = checkAuthService(this.#context.kube, service, portOf(upstream), (to) => this.#connectTo(to));
+    this.#authServices.set(upstream, outcome);
+    return outcome;
+  }
+
+  async #checkCertificate(host: string): Promise<Outcome> {
+    const certificates = await this.#mounted();
+    if (certificates.length > 0) return judgeCertificates(host, certificates);
+    const replica = this.#survey.replicas.find(({ snapshot }) => snapshot);
+    if (!replica) return notChecked("No Caddy can be read from here");
+    if (!replica.snapshot?.tls) return ok("Caddy serves plain HTTP");
+    return new URL(replica.url).hostname === "localhost"
+      ? notChecked("A port-forward leads only to Caddy's Admin API")
+      : checkServedCertificate(host, replica);
+  }
+
+  #mounted(): Promise<X509Certificate[]> {
+    this.#certificates ??= mountedCertificates(this.#context);
+    return this.#certificates;
+  }
+
+  /** Outside the cluster, a Pod's address may be some other machine's. Having reached Caddy's Pods shows that we are in. */
+  async #connectTo(upstream: string): Promise<Connection> {
+    const isInside = this.#context.settings.caddyPodSelector && this.#survey.replicas.some(({ snapshot }) => snapshot);
+    return isInside ? tryConnecting(upstream) : "unknown";
+  }
+}

@@ -1,0 +1,33 @@
+import { closest, distance } from "fastest-levenshtein";
+import { ANNOTATION_PREFIX, READ, WRITTEN } from "./annotations.ts";
+import type { Labels, Stray } from "./model.ts";
+import { quote, type Refusal, refuse } from "./reasons.ts";
+
+const KNOWN: readonly string[] = Object.values(READ);
+const WRITTEN_KEYS: readonly string[] = Object.values(WRITTEN);
+const MAX_TYPOS = 2;
+const MAX_STRAYS = 5;
+
+const tidy = (key: string): string => key.toLowerCase().replace(/[/_]/g, ".");
+
+function seemsOurs(key: string): boolean {
+  if (!/gits|cad/i.test(key) || WRITTEN_KEYS.includes(key)) return false;
+  return tidy(key).startsWith(ANNOTATION_PREFIX) || KNOWN.some((known) => distance(tidy(key), known) <= MAX_TYPOS);
+}
+
+/** The keys that seem meant for us, and have no effect where or as they are written. */
+export const straysIn = (places: Record<Stray["place"], Labels | undefined>): Stray[] =>
+  Object.entries(places)
+    .flatMap(([place, keys]) => Object.keys(keys ?? {}).map((key) => ({ key, place }) as Stray))
+    .filter(({ key, place }) => seemsOurs(key) && !(place === "metadata.annotations" && KNOWN.includes(key)))
+    .slice(0, MAX_STRAYS);
+
+/** `gitspace.caddy.port` is fewer letters from `.ports`, but far more often means the main port. */
+const meantBy = (key: string): string =>
+  tidy(key) === `${ANNOTATION_PREFIX}port` ? READ.port : closest(tidy(key), KNOWN);
+
+export const strayRefusal = ({ key, place }: Stray): Refusal =>
+  refuse(
+    "UnknownAnnotation",
+    `${quote(key)} in ${place} has no effect. Did you mean ${meantBy(key)} in the Deployment's own metadata.annotations?`,
+  );

@@ -1,0 +1,58 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { until } from "../sandbox/waiting.ts";
+import { useSandbox } from "../support/expect.ts";
+import { as } from "../support/login.ts";
+import { installPages, PAGES } from "../support/pages.ts";
+
+const { sandbox, visit, answers } = useSandbox(installPages);
+
+const BROWSER = as("dev", undefined, { accept: "text/html,*/*" });
+const shows = (host: string, pattern: RegExp, options: object = BROWSER) =>
+  until(async () => {
+    const answer = await visit(host, options);
+    assert.match(answer.text, pattern);
+    return answer;
+  });
+
+for (const [host, status, title] of PAGES) {
+  test(`"${title}" is a page for a browser and a line for others, both with ${status}`, async () => {
+    const page = await shows(host, new RegExp(`<h1>${title}</h1><p>\\w`));
+    assert.deepEqual([page.status, page.headers["content-type"]], [status, "text/html; charset=utf-8"]);
+    assert.doesNotMatch(page.text, /https?:|\{http|\\/);
+    const line = await answers(host, status, as("dev"));
+    assert.match(line.headers["content-type"], /^text\/plain/);
+    assert.match(line.text, /^[^<\n]+\n?$/);
+  });
+}
+
+test("only a visitor who has passed auth sees why a workspace cannot start", async () => {
+  await shows("crashing", /<samp>CrashLoopBackOff: its container keeps exiting/);
+  await shows("crashing", /cannot start.*CrashLoopBackOff/, as("dev"));
+  const preflight = {
+    method: "OPTIONS",
+    headers: { origin: "https://a.example.org", "access-control-request-method": "PUT" },
+  };
+  for (const [host, options] of [
+    ["open", BROWSER],
+    ["crashing-3000", BROWSER],
+    ["crashing", preflight],
+  ] as const) {
+    assert.doesNotMatch((await shows(host, /cannot start/, options)).text, /Crash|exiting/);
+  }
+  assert.doesNotMatch((await answers("crashing", 403, as("eve"))).text, /Crash|cannot start/);
+});
+
+test("an operator's own handle_errors still wins, unless it is for another site", async () => {
+  for (const [sites, expected] of [
+    [(port) => `:${port} {\nhandle_errors {\nrespond "sorry {err.status_code}"\n}\n}`, /^sorry 502$/],
+    [(port) => `http://www.example.com:${port} {\nrespond www\nhandle_errors {\nrespond sorry\n}\n}`, /not answering/],
+  ] as const) {
+    const caddy = await sandbox.ownCaddy(sites);
+    await sandbox.cli("sync", "--caddy-admin-url", caddy.adminUrl, "--caddy-server-name", "srv0");
+    const { status, text } = await visit("deaf", BROWSER, caddy);
+    assert.equal(status, 502);
+    assert.match(text, expected);
+    assert.match((await visit("theirs", BROWSER, caddy)).text, /not yours/);
+  }
+});

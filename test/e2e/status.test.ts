@@ -1,0 +1,160 @@
+import assert from "node:assert/strict";
+import { describe, test } from "node:test";
+import { service } from "../sandbox/objects.ts";
+import { until } from "../sandbox/waiting.ts";
+import { issueSecret } from "../support/certificates.ts";
+import { runLines } from "../support/docs.ts";
+import { useSandbox } from "../support/expect.ts";
+import { applyPolicy, deployLogin, SIGN_IN } from "../support/login.ts";
+import { stuckIn } from "../support/trouble.ts";
+
+let trusting;
+const { sandbox, serves, answers, hasStatus, warnings } = useSandbox(async (sandbox) => {
+  await sandbox.boot();
+  trusting = await issueSecret(sandbox, "wildcard", "*.example.com");
+  await sandbox.install({ flags: ["--tls-secret", "wildcard", "--allowed-domains", "default=example.org"] });
+});
+
+async function deploy(name: string, options = {}, reason = undefined) {
+  await sandbox.deploy(name, options);
+  await hasStatus(name, reason ? { reason } : { url: `${name}.example.com` });
+}
+
+/** The exit code, the step at which the way ends, and the last two lines, which say why and what to change. */
+async function diagnose(name: string, ...flags: string[]) {
+  const { code, stdout } = await sandbox.cli("status", name, ...flags);
+  const steps = [...stdout.matchAll(/^([a-z-]+) +(ok|warn|fail|not checked) /gm)].map(
+    ([, step, result]) => `${step} ${result}`,
+  );
+  const [, why, change] = /Why: +(.*)\nChange: +(.*)\n$/.exec(stdout) ?? [];
+  return { code, steps, last: steps.at(-1), why, change, stdout };
+}
+
+describe("status NAME", { concurrency: 3 }, () => {
+  test("a workspace that works passes every step", async () => {
+    await deploy("fine");
+    const { code, steps, change } = await diagnose("fine");
+    const all = ["selected", "pod", "port", "policy", "auth-service", "caddy", "certificate", "connection"];
+    assert.deepEqual([code, steps, change], [0, all.map((step) => `${step} ok`), undefined]);
+  });
+
+  test("code-server's chart, which listens on 8080, gets the declared ports and a command that cures it", async () => {
+    await deploy("chart", { ports: { http: 8080 } });
+    await answers("chart", 502, trusting);
+    const { code, last, why, change } = await diagnose("chart");
+    assert.deepEqual([code, last], [1, "port fail"]);
+    assert.match(why, /goes to port 8089, but the Pod declares 8080 \(http\)/);
+    await runLines(sandbox, change);
+    await serves("chart", "chart", trusting);
+  });
+
+  test("an app on 127.0.0.1 is found by the connection, and so is a Service that targets the wrong port", async () => {
+    await deploy("shy", {
+      ports: { http: 8080 },
+      podAnnotations: { "sandbox/listen": "false" },
+      annotations: { "default.port": "http" },
+    });
+    const { code, last, why, change } = await diagnose("shy");
+    assert.deepEqual([code, last], [1, "connection fail"]);
+    assert.match(`${why} ${change}`, /listens on 127.0.0.1 only.*listen on 0.0.0.0:8080/);
+
+    await sandbox.kube.create(service("astray"));
+    await deploy("astray", { ports: { http: 8080 }, annotations: { mode: "service" } });
+    assert.match((await diagnose("astray")).change, /Set targetPort of Service astray to 8080/);
+  });
+
+  test("a dead auth service is the cause, and so is one whose Service has the wrong port", async () => {
+    await deployLogin(sandbox, "default");
+    await applyPolicy(sandbox, "default", "login", { targetRefs: [{ name: "private" }], auth: { forward: SIGN_IN } });
+    await deploy("private");
+    await sandbox.kube.patch("Service", "default", "login", { spec: { ports: [{ port: 4180, targetPort: 4181 }] } });
+    assert.match((await diagnose("private")).why, /leads to port 4181 of Pod login-.*nothing listens/);
+    await sandbox.scale("login", 0);
+    await answers("login", 404, trusting);
+    const { code, last, why } = await diagnose("private");
+    assert.deepEqual([code, last], [1, "auth-service fail"]);
+    assert.match(why, /auth Service default\/login has no Ready Pod/);
+  });
+
+  for (const [trouble, why, change] of [
+    ["CrashLoopBackOff", /exited with code 137 \(OOMKilled\)/, /logs pod\/.* --previous/],
+    ["ImagePullBackOff", /failed to pull/, /describe pod/],
+    ["CreateContainerConfigError", /secret "git" not found/, /describe pod/],
+    ["Unschedulable", /Insufficient memory/, /describe pod/],
+  ] as const) {
+    test(`${trouble} is named, with what Kubernetes says`, async () => {
+      await deploy(trouble.toLowerCase(), { podAnnotations: stuckIn(trouble) }, "NoReadyPod");
+      const found = await diagnose(trouble.toLowerCase());
+      assert.deepEqual([found.code, found.last, found.why.split(":")[0]], [1, "pod fail", trouble]);
+      assert.match(found.why, why);
+      assert.match(found.change, change);
+      assert.doesNotMatch(found.stdout, /Wait for the Pod/);
+    });
+  }
+
+  test("a Pod that Kubernetes refuses to create is named too", async () => {
+    await sandbox.deploy("refused", { replicas: 0 });
+    await sandbox.kube.patch("Deployment", "default", "refused", {
+      spec: { replicas: 1, template: { spec: { serviceAccountName: "none" } } },
+    });
+    await until(async () =>
+      assert.match((await diagnose("refused")).why, /FailedCreate.*serviceaccount "none" not found/),
+    );
+  });
+
+  test("a host that no certificate covers gets a warning", async () => {
+    await deploy("custom", { annotations: { hosts: "ide.example.org" } });
+    const { code, steps, why, change } = await diagnose("ide.example.org");
+    assert.deepEqual([code, steps.at(-2)], [0, "certificate warn"]);
+    assert.match(`${why} ${change}`, /No certificate covers ide.example.org.*--tls-secret/);
+  });
+
+  test("a misspelt or misplaced annotation gets an Event and a warning, with the right place and spelling", async () => {
+    await sandbox.deploy("typo", {
+      annotations: { enable: "false", port: "80" },
+      podAnnotations: { "gitspace.caddy.owner": "dev" },
+      held: true,
+    });
+    const meant = await until(async () => {
+      const messages = (await warnings("typo")).map(({ message }) =>
+        /^"(\S+)" in (\S+) .* mean (\S+) in the Deployment's own/.exec(message).slice(1).join(" "),
+      );
+      return messages.length === 3 && messages.sort();
+    });
+    assert.deepEqual(meant, [
+      "gitspace.caddy.enable metadata.annotations gitspace.caddy.enabled",
+      "gitspace.caddy.owner spec.template.metadata.annotations gitspace.caddy.owner",
+      "gitspace.caddy.port metadata.annotations gitspace.caddy.default.port",
+    ]);
+    assert.match((await diagnose("typo")).stdout, /Why: +UnknownAnnotation: "gitspace.caddy.enable"/);
+  });
+});
+
+test("from outside the cluster, what cannot be reached is not checked, and never fine", async () => {
+  await deploy("outside", { ports: { http: 8080 } });
+  const { steps, change } = await diagnose("outside", "--caddy-admin-port", "2021");
+  assert.deepEqual(
+    steps.filter((step) => !step.endsWith(" ok")),
+    ["port warn", "caddy not checked", "connection not checked"],
+  );
+  assert.match(change, /default.port=8080/);
+});
+
+test("the list warns of what its table cannot show, and prints nothing on standard error", async () => {
+  const { stdout, stderr, code } = await sandbox.cli("status");
+  assert.deepEqual([code, stderr], [0, ""]);
+  for (const warning of [
+    /warning: default\/\w+.*: The route goes to port 8089, but the Pod declares 8080/,
+    /warning: default\/crashloopbackoff: .*CrashLoopBackOff/,
+    /warning: default\/private: The auth Service default\/login has no Ready Pod/,
+    /warning: default\/custom: No certificate covers/,
+    /warning: default\/typo: "gitspace.caddy.enable"/,
+  ]) {
+    assert.match(stdout, warning);
+  }
+});
+
+test("when every Deployment is outside LABEL_SELECTOR, the list says so", async () => {
+  const { stdout } = await sandbox.cli("status", "--label-selector", "routed=yes");
+  assert.match(stdout, /No Deployment is selected: \d+ found, all outside LABEL_SELECTOR \(routed=yes\)/);
+});

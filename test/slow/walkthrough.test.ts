@@ -1,0 +1,77 @@
+import assert from "node:assert/strict";
+import { copyFileSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { describe, test } from "node:test";
+import { startIdentityProvider } from "../sandbox/identity-provider.ts";
+import { temporaryFolder } from "../sandbox/processes.ts";
+import { program, ROOT } from "../sandbox/programs.ts";
+import { CALLBACK, USERS } from "../sandbox/sign-in-recipe.ts";
+import { launchBrowser, NO_CHROMIUM, openTerminal, runInTerminal, signIn } from "../support/browser.ts";
+import { certificateFor } from "../support/certificates.ts";
+import { blockIn, runLines } from "../support/docs.ts";
+import { useSandbox } from "../support/expect.ts";
+import { keepPinging, needsMarks, sleepChecks } from "../support/sleep.ts";
+
+const IDE = "https://vscode.example.com/";
+
+describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
+  skip: NO_CHROMIUM || needsMarks.skip,
+}, () => {
+  const { sandbox } = useSandbox((sandbox) => {
+    for (const name of ["oauth2-proxy", "code-server"] as const) program(name);
+    return sandbox.boot();
+  });
+  const cwd = temporaryFolder();
+  const linesWith = (text: string) => blockIn("docs/walkthrough.md", text);
+  const run = (lines: string, env = {}) => runLines(sandbox, lines, cwd, env);
+  let page;
+
+  test("its lines lead from an empty cluster to a code-server that only its owner gets into", async () => {
+    const { files } = await certificateFor("*.example.com");
+    copyFileSync(files.cert, join(cwd, "tls.crt"));
+    copyFileSync(files.key, join(cwd, "tls.key"));
+    symlinkSync(join(ROOT, "eventing"), join(cwd, "eventing"));
+    const provider = sandbox.own(
+      await startIdentityProvider(await sandbox.block.freePort(), CALLBACK, Object.values(USERS)),
+    );
+
+    const [before, after] = linesWith("func deploy").split(/^func deploy .*\n/m);
+    await run(before);
+    await sandbox.eventingReady();
+    await sandbox.deployFunction();
+    await run(after);
+    await run(linesWith("ISSUER_URL"), {
+      ISSUER_URL: provider.issuer,
+      CLIENT_ID: provider.clientId,
+      CLIENT_SECRET: provider.clientSecret,
+    });
+
+    const browser = await launchBrowser(sandbox);
+    await (await signIn(browser, USERS.stranger, IDE)).page
+      .getByRole("heading", { name: "This workspace is not yours" })
+      .waitFor();
+    ({ page } = await signIn(browser, USERS.owner, IDE));
+    await openTerminal(page);
+  });
+
+  test("it stays awake while its terminal is in use, sleeps once the tab is closed, and wakes with the function at zero", async () => {
+    const shell = await runInTerminal(page, "echo $$");
+    await run(linesWith("sleep.yaml"));
+    const pings = keepPinging(sandbox, 1_000);
+    await sleepChecks(sandbox).idleTimePasses({ annotations: { owner: "dev" } });
+    assert.equal(await runInTerminal(page, "echo $$"), shell);
+
+    await page.close();
+    await run(linesWith("{.spec.replicas}"));
+    await pings.stop();
+    await sandbox.quiet();
+    await sandbox.activator.scaleToZero();
+
+    const tab = await page.context().newPage();
+    assert.equal((await tab.goto(IDE)).status(), 503);
+    await tab.getByRole("heading", { name: /waking up/ }).waitFor();
+    await openTerminal(tab);
+    assert.equal(await runInTerminal(tab, "echo $((6 * 7))"), "42");
+    assert.doesNotMatch(await run(linesWith("caddy-router doctor")), / (warn|fail) /);
+  });
+});

@@ -1,0 +1,48 @@
+const container = (status: object) => ({
+  name: "app",
+  image: "stand-in",
+  imageID: "",
+  ready: false,
+  restartCount: 0,
+  ...status,
+});
+
+/** Pod statuses as a kubelet and the scheduler write them. */
+const STATUSES = {
+  CrashLoopBackOff: {
+    phase: "Running",
+    containerStatuses: [
+      container({
+        restartCount: 4,
+        state: { waiting: { reason: "CrashLoopBackOff", message: "back-off 1m20s restarting failed container" } },
+        lastState: { terminated: { exitCode: 137, reason: "OOMKilled" } },
+      }),
+    ],
+  },
+  ImagePullBackOff: {
+    phase: "Pending",
+    containerStatuses: [
+      container({ state: { waiting: { reason: "ErrImagePull", message: 'failed to pull "<b>{env.HOME}</b>"' } } }),
+    ],
+  },
+  CreateContainerConfigError: {
+    phase: "Pending",
+    containerStatuses: [
+      container({ state: { waiting: { reason: "CreateContainerConfigError", message: 'secret "git" not found' } } }),
+    ],
+  },
+  Unschedulable: {
+    phase: "Pending",
+    conditions: [
+      {
+        type: "PodScheduled",
+        status: "False",
+        reason: "Unschedulable",
+        message: "0/3 nodes are available: 3 Insufficient memory.",
+      },
+    ],
+  },
+};
+
+/** The annotations with which the kubelet stand-in leaves a Pod in this state. */
+export const stuckIn = (trouble: keyof typeof STATUSES) => ({ "sandbox/status": JSON.stringify(STATUSES[trouble]) });
