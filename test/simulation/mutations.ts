@@ -73,7 +73,7 @@ function mutatedCopy([file, from, to]: Mutation["edit"]) {
 async function firstFailure(cwd: string, scenario: string, seeds: Record<string, string>) {
   const options = ["--import", "tsx", "--test-reporter=tap", `--test-name-pattern=^${scenario}$`];
   const env = { ...process.env, SEED: "", ...seeds };
-  const { stdout } = await run(process.execPath, [...options, "test/unit/convergence.test.ts"], { cwd, env });
+  const { stdout } = await run(process.execPath, [...options, "test/slow/convergence.test.ts"], { cwd, env });
   const [, seed, complaint] = /seed (\d+): (.*?)['"]?$/m.exec(stdout) ?? [];
   return seed ? { seed, complaint } : undefined;
 }

@@ -15,7 +15,7 @@ import { useSandbox } from "../support/expect.ts";
 
 const IDE = "https://vscode.example.com/";
 const PREVIEW = "https://vscode-3000.example.com/";
-const NOT_YOURS = "This workspace is not yours.";
+const NOT_YOURS = "This workspace is not yours";
 /** The certificates are from Caddy's own authority. */
 const UNVERIFIED = { rejectUnauthorized: false };
 
@@ -81,11 +81,11 @@ describe("the sign-in recipe, with real oauth2-proxy, code-server and Chromium",
     await until(() => call(`http://${address}:3000`));
 
     const teammate = await signIn(browser, USERS.teammate, IDE);
-    assert.deepEqual([teammate.response.status(), await teammate.response.text()], [403, `${NOT_YOURS}\n`]);
+    assert.deepEqual([teammate.response.status(), await teammate.page.title()], [403, NOT_YOURS]);
     assert.equal(await (await teammate.page.goto(PREVIEW)).text(), "A preview. Cookies: none");
 
     const stranger = await signIn(browser, USERS.stranger, PREVIEW);
-    assert.deepEqual([stranger.response.status(), await stranger.response.text()], [403, `${NOT_YOURS}\n`]);
+    assert.deepEqual([stranger.response.status(), await stranger.page.title()], [403, NOT_YOURS]);
   });
 
   test("a page in the second user's workspace cannot open a socket to the first's, in the owner's browser", async () => {
