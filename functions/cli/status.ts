@@ -79,5 +79,5 @@ function shortcoming(name: string, deployments: readonly DeploymentReport[], { s
   const broken = routed.flatMap(({ steps = [] }) => steps).find(({ result }) => result === "fail");
   if (broken?.step === "caddy")
     return ["Caddy is behind Kubernetes. Run caddy-router sync, and caddy-router doctor to see why"];
-  return broken ? [`${name} has a route, but a visitor gets no further than the step ${broken.step}`] : [];
+  return broken ? [`${name} has a route, but the step "${broken.step}" fails`] : [];
 }

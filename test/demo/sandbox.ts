@@ -54,7 +54,7 @@ if (manual) {
 }
 
 console.log(`\n${isPrivate ? privateInstructions(sandbox) : plainInstructions(sandbox, manual)}`);
-console.log("\nThe function's log follows. Ctrl-C stops everything.\n");
+console.log(`\nThe function's log follows. Ctrl-C stops everything, and so does kill ${process.pid}.\n`);
 activator.logs.length = 0;
 setInterval(() => {
   for (const line of activator.logs.splice(0)) console.log(line);

@@ -3,7 +3,7 @@ import type { KubeClient } from "../../kube/client.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
 import { detailsOf } from "../../kube/trouble.ts";
 import type { Deployment, Pod } from "../../plan/model.ts";
-import { newestFirst, TROUBLES, troubleOf } from "../../plan/trouble.ts";
+import { newestFirst, TROUBLES, type Trouble, troubleOf } from "../../plan/trouble.ts";
 import { fail, type Outcome, ok } from "./step.ts";
 
 export async function checkPod(
@@ -34,8 +34,9 @@ export async function checkPod(
     );
   const path = pathOf(pod ? RESOURCES.pods : RESOURCES.deployments, namespace, name);
   const details = detailsOf((await kube.get<V1Pod | V1Deployment>(path).catch(() => undefined)) ?? {});
-  return fail(
-    `${trouble}: ${TROUBLES[trouble]}${details ? `. ${details}` : ""}`,
-    trouble === "CrashLoopBackOff" ? `kubectl -n ${namespace} logs pod/${name} --previous` : describe,
-  );
+  const fixes: Partial<Record<Trouble, string>> = {
+    CrashLoopBackOff: `kubectl -n ${namespace} logs pod/${name} --previous`,
+    CreateContainerConfigError: `Create what is missing in namespace ${namespace}. For more, ${describe}`,
+  };
+  return fail(`${trouble}: ${TROUBLES[trouble]}${details ? `. ${details}` : ""}`, fixes[trouble] ?? describe);
 }

@@ -35,7 +35,7 @@ function fixFor({ reason }: Refusal, deployment: Deployment): string {
   const { namespace, name } = deployment;
   if (reason === "ScaledToZero") return `kubectl -n ${namespace} scale deployment/${name} --replicas=1`;
   if (reason === "Disabled") return `kubectl -n ${namespace} annotate deployment/${name} ${READ.enabled}-`;
-  return reason === "NoOwner" ? annotateCommand(deployment, READ.owner, "EMAIL") : REASONS[reason].fix;
+  return reason === "NoOwner" ? annotateCommand(deployment, READ.owner, "OWNERS_EMAIL") : REASONS[reason].fix;
 }
 
 type Check = [Step["step"], () => Outcome | Promise<Outcome>];
@@ -94,7 +94,7 @@ export class Walker {
     const connection =
       claim && route?.upstream ? await this.#connectTo(endOf(claim, route, state).upstream) : "unknown";
     const withPod = (check: typeof checkConnection) => () =>
-      claim && route?.upstream ? check(claim, route, state, connection) : notChecked("There is no Pod to go to");
+      claim && route?.upstream ? check(claim, route, state, connection) : notChecked("Its route leads to no Pod");
     return [
       ["selected", () => ok(`${keyOf(deployment)} has the host ${claim?.host}`)],
       [
