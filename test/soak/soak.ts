@@ -149,6 +149,13 @@ await sandbox.quiet();
 const pinged = (await relay.ping()).at(-1);
 const { wrong, missing, orphaned, right } = await audit(sandbox, caddies, keys);
 await sandbox.quiet();
+await until(
+  () =>
+    relay
+      .ping()
+      .then(async () => (await sandbox.kube.list("Deployment", "sleepers")).every(({ spec }) => spec.replicas === 0)),
+  { everyMs: 1_000, timeoutMs: 120_000 },
+);
 let stranded = 0;
 for (const key of sleepers) if (!(await naps.visit(key, steady)) && !(await naps.visit(key, steady))) stranded++;
 noteMemory();
@@ -170,7 +177,7 @@ await sandbox.stop();
 process.exit(
   pinged === 204 &&
     wrong + missing + orphaned + closed + strangers.admitted + naps.wrong + naps.repeated + stranded === 0 &&
-    (naps.woken > 0 || flags.short) &&
+    naps.woken > 0 &&
     strangers.refused > 0 &&
     probe.longestWrongMs <= WINDOW_MS + outageMs
     ? 0
