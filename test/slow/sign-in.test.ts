@@ -149,7 +149,7 @@ describe("the sign-in recipe, with real oauth2-proxy, code-server and Chromium",
 
     await sandbox.scale("vscode", 0);
     await until(async () => assert.deepEqual(await Promise.all(pids.map(isAlive)), [false, false, false]));
-    await assert.rejects(call(`http://${first.address}:8080/healthz`), { code: "ECONNREFUSED" });
+    await until(() => assert.rejects(call(`http://${first.address}:8080/healthz`), { code: "ECONNREFUSED" }));
     await answers("vscode", 404, UNVERIFIED);
 
     await sandbox.scale("vscode", 1);
