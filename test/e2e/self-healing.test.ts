@@ -23,15 +23,16 @@ test("when Caddy and all sources restart with the function at zero, Caddy has it
 
 test("what changed while an adapter was down is repaired when it returns", async () => {
   const old = await sandbox.pod("vscode");
-  await sandbox.quiet();
-  await sandbox.activator.scaleToZero();
-  const pod = await sandbox.relay.withoutAdapters(/workloads/, async () => {
-    await old.delete();
-    const successor = await sandbox.pod("vscode", old);
-    await sandbox.quiet();
-    assert.notEqual((await visit("vscode")).headers["x-pod"], successor.name);
-    return successor;
-  });
+  // A late event of Caddy's own Pod would wake the function too, so until the adapter returns, all are lost.
+  const pod = await sandbox.relay.withoutAdapters(/workloads/, () =>
+    unheard(async () => {
+      await old.delete();
+      const successor = await sandbox.pod("vscode", old);
+      await sandbox.quiet();
+      assert.notEqual((await visit("vscode")).headers["x-pod"], successor.name);
+      return successor;
+    }),
+  );
   await serves("vscode", "vscode", { pod });
 });
 
