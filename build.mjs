@@ -14,9 +14,10 @@ await build({
   minifyWhitespace: true,
   minifySyntax: true,
   lineLimit: 200,
-  // The bundled CommonJS libraries call require() for Node's own modules.
+  // The bundled CommonJS libraries call require() for Node's own modules. One of those is the deprecated punycode, of
+  // which Node would not warn a library that is still in node_modules.
   banner: {
-    js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
+    js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);process.noDeprecation=true;',
   },
   logLevel: "warning",
 });
