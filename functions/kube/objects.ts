@@ -1,6 +1,7 @@
 import type { V1Deployment, V1ObjectMeta, V1Pod, V1PodSpec, V1Service } from "@kubernetes/client-node";
 import { ANNOTATION_PREFIX } from "../plan/annotations.ts";
 import type { Deployment, Labels, Owner, Pod, Ports, Rules, Service, Stored } from "../plan/model.ts";
+import { formatLabels } from "../plan/selector.ts";
 import { straysIn } from "../plan/stray-annotations.ts";
 import { sleepStateOf } from "./sleep-conditions.ts";
 import { troubleOfDeployment, troubleOfPod } from "./trouble.ts";
@@ -12,7 +13,7 @@ export interface HasMetadata {
 /** On everything that `caddy-router manifests` renders. */
 export const PART_OF = { "app.kubernetes.io/part-of": "caddy-router" } as const;
 
-export const PART_OF_SELECTOR = Object.entries(PART_OF).flat().join("=");
+export const PART_OF_SELECTOR = formatLabels(PART_OF);
 
 export const versionOf = ({ metadata }: HasMetadata): number => Number(metadata?.resourceVersion ?? 0);
 

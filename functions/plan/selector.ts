@@ -47,6 +47,10 @@ function formatRequirement({ key, operator, values = [] }: Requirement): string 
 
 export const formatSelector = (selector: Selector): string => selector.map(formatRequirement).join(",");
 
+/** The selector, as text, for objects that have all these labels. */
+export const formatLabels = (labels: Labels): string =>
+  formatSelector(Object.entries(labels).map(([key, value]) => ({ key, operator: "In", values: [value] })));
+
 export const labelValue = (labels: Labels, key: string): string | undefined =>
   Object.hasOwn(labels, key) ? labels[key] : undefined;
 

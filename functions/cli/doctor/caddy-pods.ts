@@ -1,7 +1,7 @@
 import type { V1Service } from "@kubernetes/client-node";
 import { CADDY, CADDY_LABELS } from "../../../eventing/generator/names.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
-import { formatSelector } from "../../plan/selector.ts";
+import { formatLabels, formatSelector } from "../../plan/selector.ts";
 import type { Context } from "../context.ts";
 import { type Finding, findings, notChecked, warning } from "./finding.ts";
 import { ownPods } from "./pods.ts";
@@ -10,9 +10,7 @@ export async function checkCaddyPods({ kube, home, settings }: Context): Promise
   const { caddyPodSelector, caddyNamespace = home } = settings;
   const service = await kube.get<V1Service>(pathOf(RESOURCES.services, home, CADDY));
   // Through a port-forward there is no selector, but the stock Caddy's is known.
-  const selector = caddyPodSelector
-    ? formatSelector(caddyPodSelector)
-    : service && Object.entries(CADDY_LABELS).flat().join("=");
+  const selector = caddyPodSelector ? formatSelector(caddyPodSelector) : service && formatLabels(CADDY_LABELS);
   if (!selector) return [notChecked("caddy-pods", "Caddy is known by its URL alone")];
   const pods = await ownPods(kube, caddyNamespace, selector);
   const isPending = service?.spec?.type === "LoadBalancer" && !service.status?.loadBalancer?.ingress?.length;

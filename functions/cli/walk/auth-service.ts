@@ -5,6 +5,7 @@ import { pathOf, RESOURCES } from "../../kube/resources.ts";
 import { joinAddress } from "../../plan/addresses.ts";
 import { containerPort } from "../../plan/backend.ts";
 import { keyOf, type Pod, type Service } from "../../plan/model.ts";
+import { formatLabels } from "../../plan/selector.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import type { Connection } from "./port.ts";
 import { fail, notChecked, type Outcome, ok } from "./step.ts";
@@ -16,9 +17,7 @@ export async function checkAuthService(
   port: number,
   connectTo: (upstream: string) => Promise<Connection>,
 ): Promise<Outcome> {
-  const labelSelector = Object.entries(service.selector)
-    .map((label) => label.join("="))
-    .join();
+  const labelSelector = formatLabels(service.selector);
   const listed = await kube
     .list<V1Pod, Pod>(pathOf(RESOURCES.pods, service.namespace), toPod, { labelSelector })
     .catch(messageOf);
