@@ -15,7 +15,8 @@ await import("../build.mjs");
 const [first, ...folders] = process.argv.slice(2);
 if (first === "--test") {
   // Once, before the test files start side by side.
-  if (folders.some((folder) => folder !== "unit")) await (await import("./sandbox/preflight.ts")).preflight();
+  if (folders.some((folder) => folder !== "unit"))
+    await (await import("./sandbox/preflight.ts")).preflightWithStockCaddy();
   const files = folders.flatMap((folder) => readdirSync(`test/${folder}`).map((file) => `test/${folder}/${file}`));
   // The slow tests each keep a core busy, where the others mostly wait.
   let { code, failed } = await runTests(

@@ -1,5 +1,5 @@
 import { cpus, totalmem } from "node:os";
-import { preflight } from "../sandbox/preflight.ts";
+import { preflightWithStockCaddy } from "../sandbox/preflight.ts";
 import { versionOf } from "../sandbox/programs.ts";
 import { burst } from "./burst.ts";
 import { calls } from "./calls.ts";
@@ -37,7 +37,7 @@ const SECTIONS = [
 const options = readOptions(SECTIONS.map(({ name }) => name));
 const sections = SECTIONS.filter(({ name }) => options.only.includes(name));
 
-await preflight("traefik");
+await preflightWithStockCaddy("traefik");
 const versions = (["caddy", "traefik", "kube-apiserver", "etcd"] as const).map((name) => `${name} ${versionOf(name)}`);
 console.log(
   `${cpus().length} x ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB; Node ${process.version}, ${versions.join(", ")}`,

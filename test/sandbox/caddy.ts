@@ -12,6 +12,7 @@ export class CaddyProcess {
   readonly adminUrl: string;
   /** Where visitors reach it. */
   readonly url: string;
+  program = program("caddy");
   process: Process;
   /** How often it has loaded a config. */
   loads = 0;
@@ -28,7 +29,7 @@ export class CaddyProcess {
   async start() {
     const env = { ...this.#env, HOME: this.folder, XDG_DATA_HOME: this.folder, XDG_CONFIG_HOME: this.folder };
     let serving = false;
-    const started = start(program("caddy"), ["run", "--config", this.#file], { env }, (line) => {
+    const started = start(this.program, ["run", "--config", this.#file], { env }, (line) => {
       if (line.includes("admin endpoint started")) this.loads++;
       serving ||= line.includes("serving initial configuration");
     });
@@ -44,7 +45,7 @@ export class CaddyProcess {
 
   /** `caddy reload`, which wipes our route. */
   reload() {
-    return mustRun(program("caddy"), ["reload", "--force", "--config", this.#file], { env: { HOME: this.folder } });
+    return mustRun(this.program, ["reload", "--force", "--config", this.#file], { env: { HOME: this.folder } });
   }
 
   async admin(method: string, path: string, value?: unknown) {

@@ -1,15 +1,31 @@
 import { reserveBlock } from "./network.ts";
-import { program, Unfit } from "./programs.ts";
+import { caddyRelease, needsGo, onPath, program, STOCK_CADDY, Unfit, versionOf } from "./programs.ts";
+
+type Programs = Array<Parameters<typeof program>[0]>;
 
 /** Installs what the sandbox runs, or exits with what to do. */
-export async function preflight(...more: Array<Parameters<typeof program>[0]>) {
-  try {
-    (await reserveBlock()).release();
-    for (const name of ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "caddy", ...more] as const)
-      program(name);
-  } catch (error) {
+export const preflight = (...more: Programs) => orExit(() => prepare(more));
+
+/** The same for what tests or measures, which is worth the minutes that it takes to build the stock image's Caddy. */
+export const preflightWithStockCaddy = (...more: Programs) =>
+  orExit(async () => {
+    if (!needsGo.skip && !onPath("caddy")) caddyRelease(STOCK_CADDY);
+    await prepare(more);
+    const version = versionOf("caddy");
+    console.log(
+      `Using Caddy ${version}, ${version === STOCK_CADDY ? "as in" : `not ${STOCK_CADDY} as in`} the stock image`,
+    );
+  });
+
+async function prepare(more: Programs) {
+  (await reserveBlock()).release();
+  for (const name of ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "caddy", ...more] as const)
+    program(name);
+}
+
+const orExit = (work: () => Promise<void>) =>
+  work().catch((error) => {
     if (!(error instanceof Unfit)) throw error;
     console.error(error.message);
     process.exit(1);
-  }
-}
+  });

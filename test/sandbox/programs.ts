@@ -1,7 +1,8 @@
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { INSTALL } from "../../eventing/generator/options.ts";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -42,13 +43,37 @@ function isSuitable(name: Program, path: string) {
   return major > leastMajor || (major === leastMajor && minor >= leastMinor);
 }
 
+export const STOCK_CADDY = String(INSTALL.caddyImage.fallback).split(":").at(-1);
+
+const caddyPath = (version: string) => join(ROOT, ".sandbox", `caddy-${version}`, "bin/caddy");
+
+/** The options of a test that calls `caddyRelease` for a version that conda-forge lacks. */
+export const needsGo = { skip: onPath("go") ? (false as const) : "Go is not there to build this Caddy" };
+
+/** The path of one version of Caddy. Go builds those that conda-forge lacks, which takes minutes the first time. */
+export function caddyRelease(version: string) {
+  const path = caddyPath(version);
+  if (existsSync(path)) return path;
+  if (PROGRAMS.caddy.conda === `caddy=${version}`) return install("caddy", path);
+  console.error(`Building Caddy ${version} with Go into .sandbox/`);
+  const module = "github.com/caddyserver/caddy/v2";
+  const args = ["install", "-ldflags", `-X ${module}.CustomVersion=v${version}`, `${module}/cmd/caddy@v${version}`];
+  if (spawnSync("go", args, { stdio: ["ignore", 2, 2], env: { ...process.env, GOBIN: dirname(path) } }).status !== 0)
+    throw new Unfit(`Go could not build Caddy ${version}. Put a Caddy on PATH to use that one.`);
+  return path;
+}
+
 const found = new Map<Program, string>();
 
-/** The path of a suitable program on PATH, else of the pinned one, which is installed on first use. */
+/**
+ * The path of a suitable program on PATH, else of the pinned one, which is installed on first use. For Caddy, the stock
+ * image's version comes before the pinned one once it has been built.
+ */
 export function program(name: Program): string {
   if (!found.has(name)) {
     const own = onPath(name);
-    const pinned = join(prefixOf(name), "bin", name);
+    const isBuilt = name === "caddy" && existsSync(caddyPath(STOCK_CADDY));
+    const pinned = isBuilt ? caddyPath(STOCK_CADDY) : join(prefixOf(name), "bin", name);
     const isUsed = own && isSuitable(name, own);
     if (own && !isUsed) console.error(`${own} is too old or tells no version, so the sandbox runs its own ${name}.`);
     if (isUsed) found.set(name, own);

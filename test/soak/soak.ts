@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
-import { preflight } from "../sandbox/preflight.ts";
+import { preflightWithStockCaddy } from "../sandbox/preflight.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { inParallel, range, until } from "../sandbox/waiting.ts";
 import { seeded } from "../simulation/random.ts";
@@ -28,7 +28,7 @@ setTimeout(() => {
   process.exit(1);
 }, limitMinutes * 60_000).unref();
 
-await preflight();
+await preflightWithStockCaddy();
 const random = seeded(Number(flags.seed));
 const namespaces = ["team-a", "team-b"];
 const sandbox = await new Sandbox().install({

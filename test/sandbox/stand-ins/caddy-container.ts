@@ -3,14 +3,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { CaddyProcess } from "../caddy.ts";
 import { call } from "../http.ts";
 import { mustRun } from "../processes.ts";
+import { caddyRelease, STOCK_CADDY } from "../programs.ts";
 import { until } from "../waiting.ts";
 import type { Volumes } from "./volumes.ts";
 
 export const isCaddy = (pod) => pod.spec.containers[0].command?.[0] === "caddy";
 
-/** Part of the kubelet stand-in: real Caddy on the Pod's own Caddyfile, with only addresses and paths changed. */
+/**
+ * Part of the kubelet stand-in: real Caddy on the Pod's own Caddyfile, with only addresses and paths changed. An image
+ * with a short name, such as `caddy:2.11.2`, runs that very version.
+ */
 export async function caddyFor(pod, address: string, adminPort: number, volumes: Volumes, functionUrl: string) {
-  const [{ volumeMounts, command }] = pod.spec.containers;
+  const [{ volumeMounts, command, image }] = pod.spec.containers;
   const mounts = volumeMounts.flatMap(({ name, mountPath }) => {
     const { configMap, secret } = pod.spec.volumes.find((volume) => volume.name === name);
     const source = (configMap && ["ConfigMap", configMap.name]) ?? (secret && ["Secret", secret.secretName]);
@@ -26,7 +30,10 @@ export async function caddyFor(pod, address: string, adminPort: number, volumes:
     .replaceAll("servers :", `servers ${address}:`)
     .replace("{\n", `{\n\tdefault_bind ${address}\n`);
   const url = caddyfile.includes("https_port") ? `https://${address}:8443` : `http://${address}:8080`;
-  return new CaddyProcess(caddyfile, `http://127.0.0.1:${adminPort}`, url);
+  const caddy = new CaddyProcess(caddyfile, `http://127.0.0.1:${adminPort}`, url);
+  const [, version = STOCK_CADDY] = /^caddy:(.+)/.exec(image) ?? [];
+  if (version !== STOCK_CADDY) caddy.program = caddyRelease(version);
+  return caddy;
 }
 
 /** Runs the Pod's probe until the signal. Only a readiness probe has an effect. */
