@@ -71,6 +71,15 @@ export function forwardAuth(auth: ResolvedForwardAuth): Handler {
 
 const answered = (header: string): string => `{http.reverse_proxy.header.${canonical(header)}}`;
 
+/** While a request waits, its Pod's address may pass to a stranger, so an auth service gets 10 s in all. */
+const TIMEOUTS = { read_timeout: "10s", write_timeout: "10s", response_header_timeout: "10s" };
+
+/** Each timeout starts again with every byte, so a service that trickles can outlast them. Its answer is then void. */
+const TOO_LATE: CaddyRoute = when(
+  { vars_regexp: { "{http.reverse_proxy.upstream.latency_ms}": { pattern: "^\\d{5}" } } },
+  { handler: "error", status_code: 504, error: "the auth service took over 10 s" },
+);
+
 /** A 2xx goes on to the next handler; any other answer goes back to the client. */
 function askAuthService(auth: ResolvedForwardAuth): Handler {
   const { copyHeaders, ownership } = auth;
@@ -79,14 +88,14 @@ function askAuthService(auth: ResolvedForwardAuth): Handler {
     ...(ownership && { [VARS.user]: answered(ownership.userHeader), [VARS.groups]: answered(ownership.groupsHeader) }),
   };
   const renewCookies = { handler: "copy_response_headers", include: ["Set-Cookie"] };
-  const admit = { match: { status_code: [2] }, routes: [{ handle: [setVars(kept), renewCookies] }] };
+  const admit = { match: { status_code: [2] }, routes: [TOO_LATE, { handle: [setVars(kept), renewCookies] }] };
   const signIn = auth.signInURL ? [{ match: { status_code: [401] }, routes: signInRoutes(auth.signInURL) }] : [];
   // Without a "?", Caddy keeps the client's query, where oauth2-proxy looks for its access rules.
   const uri = auth.path.replace(/[{}]/g, encodeURIComponent) + (auth.path.includes("?") ? "" : "?");
   return {
     handler: "reverse_proxy",
     upstreams: [{ dial: auth.upstream }],
-    transport: UNPOOLED,
+    transport: { ...UNPOOLED, ...TIMEOUTS },
     rewrite: { method: "GET", uri },
     headers: {
       request: {

@@ -7,6 +7,7 @@ import { TROUBLES } from "../plan/trouble.ts";
 import {
   always,
   type CaddyRoute,
+  errorIs,
   type Handler,
   literal,
   type Matcher,
@@ -162,6 +163,12 @@ const HTML = pageHtml(
 
 const PROXY_FAILED: Matcher = { ...varIs("{http.error.status_code}", "502", "504"), ...noneOf(varIs(VARS.config, "")) };
 
+/** Caddy calls this a 502. It shows as the read's own error, or as that of a write on the connection that it closed. */
+const READ_TIMED_OUT: Matcher = {
+  ...varIs(field("status"), "502"),
+  ...errorIs("read tcp .*i/o timeout|write tcp .*closed network connection"),
+};
+
 /** Any other error goes on to Caddy. So does a proxy's, if the operator has error pages of their own. */
 export function pageRoutes(operatorHandlesErrors: boolean): CaddyRoute[] {
   const notAnswering = when(
@@ -174,7 +181,7 @@ export function pageRoutes(operatorHandlesErrors: boolean): CaddyRoute[] {
     ...Object.entries(PAGES).map(([name, one]) =>
       when(varIs("{http.error.message}", errorFor(name)), ...fieldsOf(one)),
     ),
-    ...(operatorHandlesErrors ? [] : [notAnswering]),
+    ...(operatorHandlesErrors ? [] : [notAnswering, when(READ_TIMED_OUT, setVars({ [field("status")]: "504" }))]),
     when(varIs(field("status"), ""), RETHROW),
     when({ header: { Accept: ["*text/html*"] } }, respond("text/html", HTML)),
     when(varIs(field("cause"), ""), respond("text/plain", shown("line"))),
