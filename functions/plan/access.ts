@@ -1,4 +1,4 @@
-import { annotation, READ } from "./annotations.ts";
+import { annotation, READ, tooLong } from "./annotations.ts";
 import type { Backend } from "./backend.ts";
 import type { Claim } from "./claims.ts";
 import { foldCase, isIdentity } from "./identity.ts";
@@ -28,14 +28,20 @@ const NO_OWNER = refuse("NoOwner", `A RoutePolicy checks ownership, and the Depl
 const PUBLIC_MAIN_PORT = refuse("ShareNotAllowed", "The main port cannot be public.");
 const PUBLIC_NOT_ALLOWED = refuse("ShareNotAllowed", "No port can be public, since the RoutePolicy lacks allowPublic.");
 
-export function sharingOf(deployment: Deployment, claims: readonly Claim[], backend: Backend): Sharing | Refusal {
+function ownerOf(deployment: Deployment): string | Refusal {
   const owner = annotation(deployment, "owner");
-  if (owner === undefined) return NO_OWNER;
+  if (owner === undefined) return tooLong(deployment, "owner") ?? NO_OWNER;
   if (!isIdentity(owner) || /^group\s*:/i.test(owner)) {
     return refuse("InvalidAnnotation", `${READ.owner} is ${quote(owner)}, which cannot be one user's name.`);
   }
-  const sharing: Sharing = { owner: foldCase(owner), shares: [], problems: [] };
-  const entries = parseShares(annotation(deployment, "share") ?? "");
+  return foldCase(owner);
+}
+
+export function sharingOf(deployment: Deployment, claims: readonly Claim[], backend: Backend): Sharing | Refusal {
+  const owner = ownerOf(deployment);
+  if (isRefusal(owner)) return owner;
+  const sharing: Sharing = { owner, shares: [], problems: [] };
+  const entries = tooLong(deployment, "share") ?? parseShares(annotation(deployment, "share") ?? "");
   if (isRefusal(entries)) return { ...sharing, problems: [entries] };
 
   const reachedBy = (ref = backend.mainPort): PortRef | undefined => backend.resolve(ref)?.reaches;

@@ -1,4 +1,5 @@
 import type { Deployment } from "./model.ts";
+import { type Reason, type Refusal, refuse } from "./reasons.ts";
 
 export const ANNOTATION_PREFIX = "gitspace.caddy.";
 
@@ -24,6 +25,30 @@ export const WRITTEN = {
   reason: "gitspace.caddy.route.reason",
 } as const;
 
-/** A blank value, which is what a template leaves behind, counts as absent. */
-export const annotation = (deployment: Deployment, name: keyof typeof READ): string | undefined =>
-  deployment.annotations[READ[name]]?.trim() || undefined;
+type Name = keyof typeof READ;
+
+/** The most characters that are parsed, and the reason for more. Kubernetes itself allows 256 KiB. */
+const LIMITS: Record<Name, [number, Reason]> = {
+  port: [256, "InvalidPort"],
+  enabled: [256, "InvalidAnnotation"],
+  mode: [256, "InvalidAnnotation"],
+  service: [256, "InvalidAnnotation"],
+  ports: [2_048, "InvalidPort"],
+  hosts: [8_192, "InvalidHost"],
+  protocol: [2_048, "InvalidAnnotation"],
+  owner: [256, "InvalidAnnotation"],
+  share: [2_048, "InvalidAnnotation"],
+  keepAwake: [256, "InvalidAnnotation"],
+};
+
+const textOf = (deployment: Deployment, name: Name): string => deployment.annotations[READ[name]]?.trim() ?? "";
+
+/** The refusal for the first of these annotations that is over its limit. */
+export function tooLong(deployment: Deployment, ...names: Name[]): Refusal | undefined {
+  const name = names.find((one) => textOf(deployment, one).length > LIMITS[one][0]);
+  return name && refuse(LIMITS[name][1], `${READ[name]} is longer than ${LIMITS[name][0]} characters.`);
+}
+
+/** A blank value, which is what a template leaves behind, counts as absent. So does one that `tooLong` refuses. */
+export const annotation = (deployment: Deployment, name: Name): string | undefined =>
+  (!tooLong(deployment, name) && textOf(deployment, name)) || undefined;

@@ -1,5 +1,5 @@
 import { unsafeAddress } from "./addresses.ts";
-import { annotation, READ } from "./annotations.ts";
+import { annotation, READ, tooLong } from "./annotations.ts";
 import { compare, type Deployment, type Key, keyOf, type Pod, type Ports, type Rules, type Service } from "./model.ts";
 import { isDnsLabel, type PortRef, parseBoolean, parsePort } from "./names.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
@@ -32,7 +32,11 @@ export function serviceKeyOf(deployment: Deployment): Key | undefined {
 
 export function backendOf(workload: Workload, rules: Rules): Backend | Refusal {
   const { deployment } = workload;
-  const refusal = invalidSwitch(deployment) ?? wrongReplicas(deployment) ?? hostNetwork(workload);
+  const refusal =
+    tooLong(deployment, "enabled", "mode", "service", "port", "protocol") ??
+    invalidSwitch(deployment) ??
+    wrongReplicas(deployment) ??
+    hostNetwork(workload);
   if (refusal) return refusal;
 
   const text = annotation(deployment, "port");

@@ -1,4 +1,4 @@
-import { annotation, READ } from "./annotations.ts";
+import { annotation, READ, tooLong } from "./annotations.ts";
 import { type Deployment, olderFirst, type Rules } from "./model.ts";
 import { isHost, isUnder, type PortRef, parseBoolean, parsePort, splitList, tidyHost } from "./names.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
@@ -86,6 +86,8 @@ const invalidHost = (host: string): Refusal =>
   );
 
 function furtherClaims(deployment: Deployment, rules: Rules): Array<Claim | Refusal> {
+  const overLimit = tooLong(deployment, "ports", "hosts");
+  if (overLimit) return [overLimit];
   const ports = splitList(annotation(deployment, "ports") ?? "");
   const hosts = splitList(annotation(deployment, "hosts") ?? "");
   const count = 1 + ports.length + hosts.length;

@@ -1,5 +1,6 @@
 import { domainToASCII } from "node:url";
 
+const MAX_HOST_LENGTH = 253;
 const LABEL = "[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?";
 const DNS_LABEL = new RegExp(`^${LABEL}$`);
 const DNS_NAME = new RegExp(`^${LABEL}(?:\\.${LABEL})*$`);
@@ -8,7 +9,7 @@ export const isDnsLabel = (text: string): boolean => DNS_LABEL.test(text);
 
 /** The allow-list for hosts: no wildcard and no placeholder passes. Caddy rejects a config with bad punycode. */
 export const isHost = (text: string): boolean =>
-  text.length <= 253 && DNS_NAME.test(text) && (!text.includes("xn--") || domainToASCII(text) === text);
+  text.length <= MAX_HOST_LENGTH && DNS_NAME.test(text) && (!text.includes("xn--") || domainToASCII(text) === text);
 
 export const isObjectName = (text: string): boolean => /^[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?$/.test(text);
 
@@ -21,7 +22,9 @@ export function tidyHost(text: string): string {
     .toLowerCase()
     .replace(/^https?:\/\//, "")
     .replace(/\.?\/?$/, "");
-  return /^[\p{L}\p{M}\d.-]+$/u.test(host) && /[^ -~]/.test(host) ? domainToASCII(host) || host : host;
+  // Punycode takes time by the square of the length.
+  const isUnicode = host.length <= MAX_HOST_LENGTH && /^[\p{L}\p{M}\d.-]+$/u.test(host) && /[^ -~]/.test(host);
+  return isUnicode ? domainToASCII(host) || host : host;
 }
 
 export const splitList = (text: string): string[] => [...new Set(text.split(/[\s,;]+/).filter(Boolean))];

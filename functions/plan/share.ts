@@ -3,8 +3,6 @@ import { foldCase, isIdentity, MAX_NAME_LENGTH } from "./identity.ts";
 import { type PortRef, parsePort } from "./names.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 
-const MAX_LENGTH = 2_048;
-
 /** One entry of the share annotation. */
 export interface Share {
   /** Absent for the main port. */
@@ -18,7 +16,6 @@ const unreadable = (why: string): Refusal => refuse("InvalidAnnotation", `${READ
 
 /** Reads `3000=group:team-a, qa@example.com, 8000=signed-in`. One entry that cannot be read voids them all. */
 export function parseShares(text: string): Share[] | Refusal {
-  if (text.length > MAX_LENGTH) return unreadable(`it is longer than ${MAX_LENGTH} characters`);
   const entries = text.split(/[,\n]/).map((entry) => entry.trim());
   const shares = entries.filter(Boolean).map(parseShare);
   return shares.find(isRefusal) ?? (shares as Share[]);

@@ -1,5 +1,5 @@
 import { createHmac } from "node:crypto";
-import { annotation, READ } from "./annotations.ts";
+import { annotation, READ, tooLong } from "./annotations.ts";
 import type { Deployment, Rules } from "./model.ts";
 import { parseBoolean } from "./names.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
@@ -27,6 +27,8 @@ const TIME = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d:?\d\d)$
 
 /** The time until which the annotation keeps a Deployment awake. */
 export function keepAwakeOf(deployment: Deployment): number | Refusal {
+  const overLimit = tooLong(deployment, "keepAwake");
+  if (overLimit) return overLimit;
   const text = annotation(deployment, "keepAwake") ?? "false";
   const always = parseBoolean(text);
   if (always !== undefined) return always ? Number.POSITIVE_INFINITY : 0;
