@@ -84,13 +84,13 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
   if (issuesLogins) for (const fields of [policy, origins]) delete fields.sleep;
   const identity = policy.auth?.forward?.copyHeaders;
   if (identity && policy.requestHeaders) policy.requestHeaders = without(policy.requestHeaders, identity);
-  const cookies = loginCookies(target, [...reach.cluster, ...reach.local]);
+  const cookies = loginCookies(target, reach);
   if (cookies.length > MAX_COOKIES) {
     return refuse("PolicyNotApplied", `The policies in reach name more than ${MAX_COOKIES} cookies to strip.`);
   }
   if (cookies.length > 0) policy.stripCookies = cookies;
   // A tenant's auth service is a tenant's Pod too.
-  const wider = origins.auth?.level === "cluster" ? [] : loginCookies(target, reach.cluster);
+  const wider = origins.auth?.level === "cluster" ? [] : loginCookies(target, { ...reach, local: [] });
   if (policy.auth?.forward && wider.length > 0)
     policy.auth = { forward: { ...policy.auth.forward, stripCookies: wider } };
   return { policy, origins, losses };
@@ -150,11 +150,19 @@ function without(edits: HeaderEdits, names: readonly string[]): HeaderEdits {
 /**
  * Browsers send a login cookie to every host of its domain, public ones too. So it is stripped wherever its
  * policy could apply, except on the way to the Deployment that issues it: one behind the auth Service, or of its name.
+ * A lesser policy may name the same cookie, so an auth Service is also spared those of the policies after its own.
  */
-function loginCookies(target: Target, policies: readonly JudgedPolicy[]): string[] {
-  const cookies = policies
+function loginCookies(target: Target, { cluster, local }: PoliciesInReach): string[] {
+  const ranked = [...widestFirst(cluster), ...widestFirst(local)];
+  const own = ranked.findIndex((policy) => isAuthBackend(target, policy));
+  const cookies = (own === -1 ? ranked : ranked.slice(0, own))
     .filter(({ problem }) => problem?.reason !== "TooManyPolicies")
-    .filter((policy) => authServiceKeyOf(policy.source) !== keyOf(target.deployment) && !isAuthBackend(target, policy))
+    .filter((policy) => authServiceKeyOf(policy.source) !== keyOf(target.deployment))
     .flatMap(({ source }) => forwardAuthOf(source)?.stripCookies ?? []);
   return [...new Set(cookies)].sort();
 }
+
+const widestFirst = (policies: readonly JudgedPolicy[]): JudgedPolicy[] => [
+  ...policies.filter(({ source }) => !source.targets),
+  ...policies.filter(({ source }) => source.targets),
+];
