@@ -32,6 +32,7 @@ const ignored = (why: string): Ignored => ({ type: "ignored", why });
 // Nothing in an event is trusted to have the right shape.
 const record = (value: unknown): Record<string, unknown> => (isRecord(value) ? value : {});
 const text = (...values: unknown[]): string => values.find((value): value is string => typeof value === "string") ?? "";
+const version = (value: unknown): bigint | undefined => BigInt(/^\d{1,20}$/.exec(text(value))?.[0] ?? 0) || undefined;
 
 /** What an event is about. The body alone is enough, since func invoke may set no extensions. */
 export function subjectOf(sent: Event, settings: Settings): Subject | Ignored {
@@ -62,7 +63,7 @@ export function subjectOf(sent: Event, settings: Settings): Subject | Ignored {
     namespace,
     name,
     uid: text(metadata.uid) || undefined,
-    resourceVersion: Number(/^\d{1,15}$/.exec(text(metadata.resourceVersion))?.[0]) || undefined,
+    resourceVersion: version(metadata.resourceVersion),
     deleted: event.type.endsWith(".delete"),
   };
   return aboutObject(kind as Kind, object, metadata, settings);

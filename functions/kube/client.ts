@@ -5,6 +5,7 @@ import { messageOf } from "../runtime/errors.ts";
 import { causeIn, type HttpRequest, type HttpResponse, type Send, TimeoutError } from "../runtime/http.ts";
 import { KUBERNETES_TIMEOUT_MS } from "../runtime/limits.ts";
 import { backoff, sleep } from "../runtime/time.ts";
+import { type HasMetadata, versionOf } from "./objects.ts";
 import { NAME } from "./resources.ts";
 
 export class KubeError extends Error {
@@ -75,7 +76,7 @@ export class KubeClient {
     path: string,
     shrink: (raw: Raw) => T,
     options: ReadOptions = {},
-  ): Promise<{ items: T[]; resourceVersion: number }> {
+  ): Promise<{ items: T[]; resourceVersion: bigint }> {
     for (let attempt = 1; ; attempt++) {
       try {
         return await this.#pages(path, shrink, options);
@@ -87,7 +88,7 @@ export class KubeClient {
   }
 
   /** The changes after a resourceVersion, until the server ends the watch. */
-  async *watch<Raw>(path: string, after: number, options: ReadOptions = {}): AsyncGenerator<WatchEvent<Raw>> {
+  async *watch<Raw>(path: string, after: bigint, options: ReadOptions = {}): AsyncGenerator<WatchEvent<Raw>> {
     const query = queryOf(options, { watch: "1", allowWatchBookmarks: "true", resourceVersion: String(after) });
     const call = { method: "GET", path: `${path}?${query}`, headers: accept(options.metadataOnly) };
     const body = await this.#call({ ...call, timeoutMs: WATCH_SILENCE_MS }, async (response) => response.body);
@@ -104,7 +105,7 @@ export class KubeClient {
   }
 
   /** Resolves to the object's new resourceVersion. */
-  async patch(path: string, patch: object, type = "merge-patch+json", query = ""): Promise<number> {
+  async patch(path: string, patch: object, type = "merge-patch+json", query = ""): Promise<bigint> {
     const headers = { "content-type": `application/${type}`, ...accept(true) };
     const call = {
       method: "PATCH",
@@ -112,13 +113,11 @@ export class KubeClient {
       headers,
       body: JSON.stringify(patch),
     };
-    return Number(
-      (await this.#call(call, readJson<{ metadata?: { resourceVersion?: string } }>)).metadata?.resourceVersion,
-    );
+    return versionOf(await this.#call(call, readJson<HasMetadata>));
   }
 
   /** A server-side apply, which takes the fields over from whoever had them. */
-  apply(path: string, object: object): Promise<number> {
+  apply(path: string, object: object): Promise<bigint> {
     return this.patch(path, object, "apply-patch+yaml", "&force=true");
   }
 
@@ -135,7 +134,7 @@ export class KubeClient {
     path: string,
     shrink: (raw: Raw) => T,
     options: ReadOptions,
-  ): Promise<{ items: T[]; resourceVersion: number }> {
+  ): Promise<{ items: T[]; resourceVersion: bigint }> {
     const query = queryOf(options, {});
     const headers = accept(options.metadataOnly, "List");
     const items: T[] = [];
@@ -150,7 +149,7 @@ export class KubeClient {
         continue;
       }
       for (const raw of page.items ?? []) items.push(shrink(raw));
-      if (!page.metadata.continue) return { items, resourceVersion: Number(page.metadata.resourceVersion) };
+      if (!page.metadata.continue) return { items, resourceVersion: versionOf(page) };
       query.set("continue", page.metadata.continue);
     }
   }

@@ -15,7 +15,7 @@ export const PART_OF = { "app.kubernetes.io/part-of": "caddy-router" } as const;
 
 export const PART_OF_SELECTOR = formatLabels(PART_OF);
 
-export const versionOf = ({ metadata }: HasMetadata): number => Number(metadata?.resourceVersion ?? 0);
+export const versionOf = ({ metadata }: HasMetadata): bigint => BigInt(metadata?.resourceVersion ?? 0);
 
 export function toStored(raw: HasMetadata): Stored {
   const { namespace = "", name = "", uid = "", creationTimestamp = 0 } = raw.metadata ?? {};

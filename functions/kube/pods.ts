@@ -10,7 +10,7 @@ export function podsByAddress(pods: readonly Pod[]): Map<string, Pod> {
   const podAt = new Map<string, Pod>();
   for (const pod of pods) {
     if (!pod.address || pod.terminating || pod.hostNetwork) continue;
-    if (pod.resourceVersion >= (podAt.get(pod.address)?.resourceVersion ?? 0)) podAt.set(pod.address, pod);
+    if (pod.resourceVersion >= (podAt.get(pod.address)?.resourceVersion ?? 0n)) podAt.set(pod.address, pod);
   }
   return podAt;
 }

@@ -36,7 +36,7 @@ export interface ListFailure {
 /** One object as an event tells of it. An event in Reference mode has only the names. */
 export interface ObjectVersion extends Named {
   uid?: string;
-  resourceVersion?: number;
+  resourceVersion?: bigint;
   deleted?: boolean;
 }
 
@@ -53,7 +53,7 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
   readonly #options: ReflectorOptions<Raw, T>;
   readonly #dependencies: ReflectorDependencies<T>;
   readonly #objects = new Map<string, Map<string, T>>();
-  readonly #versions = new Map<string, number>();
+  readonly #versions = new Map<string, bigint>();
   readonly #watches = new Map<string, AbortController>();
   readonly #retries = new Map<string, { attempt: number; pending: boolean }>();
   readonly #progress = new Condition();
@@ -99,7 +99,7 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
   /** Resolves to whether the watch has brought this version of the object, or brings it in good time. */
   async catchUp(wanted: ObjectVersion): Promise<boolean> {
     const { namespace, name, uid, resourceVersion, deleted } = wanted;
-    const has = (version = 0): boolean => this.#versionOf(namespace) >= version && !this.hasFailed(namespace);
+    const has = (version = 0n): boolean => this.#versionOf(namespace) >= version && !this.hasFailed(namespace);
     let done = (): boolean => has(resourceVersion);
     if (resourceVersion && done() && !(deleted && this.get(wanted)?.uid === uid)) return true;
     if (!this.isWatching(namespace)) return false;
@@ -158,7 +158,7 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
     if (this.failures.delete(ALL)) this.#dependencies.onChange();
   }
 
-  #replace(scope: string, items: ReadonlyArray<T | undefined>, version: number): void {
+  #replace(scope: string, items: ReadonlyArray<T | undefined>, version: bigint): void {
     const listed = new Set<T | undefined>();
     for (const item of items) {
       if (item && version >= this.#versionOf(item.namespace)) listed.add(this.#put(item, item));
@@ -250,12 +250,14 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
     }
   }
 
-  #advance(scope: string, version: number): void {
+  #advance(scope: string, version: bigint): void {
     if (version > this.#versionOf(scope)) this.#versions.set(scope, version);
   }
 
-  #versionOf(namespace: string): number {
-    return Math.max(this.#versions.get(namespace) ?? 0, this.#versions.get(ALL) ?? 0);
+  #versionOf(namespace: string): bigint {
+    const [own = 0n, all = 0n] = [this.#versions.get(namespace), this.#versions.get(ALL)];
+    // biome-ignore lint/complexity/useMathMinMax: Math.max takes no bigint
+    return own > all ? own : all;
   }
 
   #scopeOf(namespace: string): string {

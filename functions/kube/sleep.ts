@@ -44,7 +44,7 @@ function setCondition(
   precondition: object,
   type: string,
   state?: { status: "True" | "False"; reason: string; message: string },
-): Promise<number> {
+): Promise<bigint> {
   const condition = state
     ? { type, ...state, lastTransitionTime: new Date().toISOString() }
     : { type, $patch: "delete" };
@@ -53,7 +53,7 @@ function setCondition(
 }
 
 /** Without a record, it removes the one that is there. */
-export const recordActivity = (kube: KubeClient, deployment: Stored, record?: ActivityRecord): Promise<number> =>
+export const recordActivity = (kube: KubeClient, deployment: Stored, record?: ActivityRecord): Promise<bigint> =>
   setCondition(
     kube,
     deployment,
@@ -63,7 +63,7 @@ export const recordActivity = (kube: KubeClient, deployment: Stored, record?: Ac
   );
 
 /** The first step of a sleep, which has Caddy hold new requests. Resolves to the version that has the record. */
-export const announceSleep = (kube: KubeClient, deployment: Stored): Promise<number | undefined> =>
+export const announceSleep = (kube: KubeClient, deployment: Stored): Promise<bigint | undefined> =>
   withFresh(kube, deployment, async (raw) => {
     const record = sleepRecordFor(raw);
     if (record.replicas === 0 || sleepRecordIn(raw)) return undefined;

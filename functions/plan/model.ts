@@ -21,8 +21,8 @@ export type Labels = Readonly<Record<string, string>>;
 /** A Kubernetes object, shrunk to the fields that we read. It is never changed, only replaced. */
 export interface Stored extends Named {
   uid: string;
-  /** That of the last change to a field that we read. */
-  resourceVersion: number;
+  /** That of the last change to a field that we read. Some clusters have 19 digits, which a number would round. */
+  resourceVersion: bigint;
   /** In milliseconds, of which Kubernetes records whole seconds. */
   createdAt: number;
 }

@@ -1,6 +1,6 @@
 // The Kubernetes API of a fake cluster. It answers at once; watch.ts has the watches.
 import { parseSelector, selects } from "../../functions/plan/selector.ts";
-import type { FakeCluster } from "./fake-cluster.ts";
+import { type FakeCluster, resourceVersionOf, versionIn } from "./fake-cluster.ts";
 import { json } from "./response.ts";
 
 export const KINDS = {
@@ -24,7 +24,7 @@ export function targetOf(path: string) {
     kind,
     namespace,
     name,
-    watchAfter: searchParams.has("watch") ? Number(searchParams.get("resourceVersion")) : undefined,
+    watchAfter: searchParams.has("watch") ? versionIn(searchParams.get("resourceVersion")) : undefined,
     includes: ({ kind: its, metadata }) =>
       its === kind && (!namespace || metadata.namespace === namespace) && selects(selector, metadata.labels ?? {}),
   };
@@ -34,7 +34,7 @@ export function answer(cluster: FakeCluster, { method, path, body = undefined })
   if (method === "POST") return json(201, {});
   const { kind, namespace = "", name, includes } = targetOf(path);
   if (!name) {
-    const metadata = { resourceVersion: String(cluster.version) };
+    const metadata = { resourceVersion: resourceVersionOf(cluster.version) };
     return json(200, { items: cluster.all(kind).filter(includes), metadata });
   }
   const object = cluster.get(kind, `${namespace}/${name}`);

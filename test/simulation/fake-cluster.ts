@@ -1,5 +1,10 @@
 export const keyOf = ({ metadata: { namespace = "", name } }) => `${namespace}/${name}`;
 
+/** As on GKE, they have 19 digits, so neighbours are equal as JavaScript numbers. */
+const FIRST_VERSION = 1758568538175839001n;
+export const resourceVersionOf = (version: number) => String(FIRST_VERSION + BigInt(version));
+export const versionIn = (resourceVersion: string) => Number(BigInt(resourceVersion) - FIRST_VERSION);
+
 /** The objects of a Kubernetes cluster, and every state that each has had. A stored object is never changed. */
 export class FakeCluster {
   /** The change that made version N is at index N - 1. */
@@ -37,7 +42,7 @@ export class FakeCluster {
 
   #store(type: string, state) {
     const version = this.version + 1;
-    const object = { ...state, metadata: { ...state.metadata, resourceVersion: String(version) } };
+    const object = { ...state, metadata: { ...state.metadata, resourceVersion: resourceVersionOf(version) } };
     if (type === "DELETED") this.#objects.delete(`${object.kind} ${keyOf(object)}`);
     else this.#objects.set(`${object.kind} ${keyOf(object)}`, object);
     const change = { type, object, version, time: performance.now() };

@@ -130,6 +130,15 @@ test("when the wall clock steps back 60 s during a run of paced writes, routes c
   assert.deepEqual(await delaysWith(-60_000), await delaysWith(0));
 });
 
+test("with resourceVersions of 19 digits, each change that a watch brings is applied", () =>
+  inVirtualTime(1, async () => {
+    const { controller, deploy, hosts } = setUp();
+    await controller.handle(RESYNC);
+    for (const name of ["a", "b"]) deploy(name);
+    await sleep(1_000);
+    assert.deepEqual(hosts(), ["a.example.com", "b.example.com"]);
+  }));
+
 test("bodies that are still arriving share one budget, and are refused past it", async () => {
   const intake = new Intake();
   const requests = range(9).map(() => Object.assign(new PassThrough(), { headers: {} }));
