@@ -17,6 +17,7 @@ if (first === "--test") {
   // Once, before the test files start side by side.
   if (folders.some((folder) => folder !== "unit"))
     await (await import("./sandbox/preflight.ts")).preflightWithStockCaddy();
+  if (folders.includes("slow")) await (await import("./sandbox/preflight.ts")).olderCaddies();
   const files = folders.flatMap((folder) => readdirSync(`test/${folder}`).map((file) => `test/${folder}/${file}`));
   // The slow tests each keep a core busy, where the others mostly wait.
   let { code, failed } = await runTests(

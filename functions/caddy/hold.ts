@@ -101,11 +101,13 @@ function tracked(proxy: Handler): Handler {
 function askFunction(functionUrl: string, holdFor: number, tryAgain: Handler): Handler {
   const { host, hostname, port } = new URL(functionUrl);
   const upstream = `{http.reverse_proxy.header.${WAKE.upstream}}`;
+  // From 2.11.3, Caddy also tests a bare expression on answers, and would retry the function's 200.
+  const hasTimeLeft = { expression: `{http.request.duration_ms} < ${holdFor * 1000}` };
   const call: Handler = {
     handler: "reverse_proxy",
     upstreams: [{ dial: `${hostname}:${port || 80}` }],
     // The call may be repeated, so the hold outlives an instance of the function.
-    load_balancing: { retries: 3, retry_match: [{ expression: `{http.request.duration_ms} < ${holdFor * 1000}` }] },
+    load_balancing: { retries: 3, retry_match: [noneOf(noneOf(hasTimeLeft))] },
     transport: { ...UNPOOLED, dial_timeout: "10s", response_header_timeout: `${holdFor + 1}s` },
     rewrite: { method: "GET", uri: `${WAKE.path}?` },
     headers: {

@@ -17,6 +17,12 @@ export const preflightWithStockCaddy = (...more: Programs) =>
     );
   });
 
+/** The slow tests also run the versions of Caddy that have a trap of their own. */
+export const olderCaddies = () =>
+  orExit(async () => {
+    for (const version of ["2.11.2", ...(needsGo.skip ? [] : ["2.11.4"])]) caddyRelease(version);
+  });
+
 async function prepare(more: Programs) {
   (await reserveBlock()).release();
   for (const name of ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "caddy", ...more] as const)
