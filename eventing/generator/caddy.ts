@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { READY_HOST } from "../../functions/caddy/matchers.ts";
+import { READY_HOST } from "../../functions/caddy/render/matchers.ts";
 import { NAME } from "../../functions/kube/resources.ts";
 import { caddyfile, MOUNTS, redirectsInPlace, SHUTDOWN_DELAY_S, tlsMount } from "./caddyfile.ts";
 import { CADDY, CADDY_LABELS, type Manifest, manifest, PORTS, SERVING_LABEL } from "./names.ts";

@@ -1,6 +1,6 @@
-import { READY_HOST } from "../../functions/caddy/matchers.ts";
-import { pageHtml } from "../../functions/caddy/page-template.ts";
-import { PAGES } from "../../functions/caddy/pages.ts";
+import { READY_HOST } from "../../functions/caddy/render/matchers.ts";
+import { pageHtml } from "../../functions/caddy/render/page-template.ts";
+import { PAGES } from "../../functions/caddy/render/pages.ts";
 import { FILL_PATH } from "../../functions/http/server.ts";
 import { PORTS } from "./names.ts";
 import type { Installation } from "./options.ts";

@@ -1,4 +1,4 @@
-import type { Caddy } from "../caddy/caddy.ts";
+import type { Caddy } from "../caddy/admin/caddy.ts";
 import { toDeployment } from "../kube/objects.ts";
 import { pathOf, RESOURCES } from "../kube/resources.ts";
 import { forgetSleep, wake } from "../kube/sleep.ts";

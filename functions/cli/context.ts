@@ -1,6 +1,6 @@
 import { DEFAULT_NAMESPACE } from "../../eventing/generator/options.ts";
-import { AdminApi, Unreachable } from "../caddy/admin.ts";
-import { Caddy, type Snapshot } from "../caddy/caddy.ts";
+import { AdminApi, Unreachable } from "../caddy/admin/api.ts";
+import { Caddy, type Snapshot } from "../caddy/admin/caddy.ts";
 import { CaddyPods, type Endpoint } from "../kube/caddy-pods.ts";
 import { hasStatus, type KubeClient } from "../kube/client.ts";
 import { connectToCluster } from "../kube/connect.ts";

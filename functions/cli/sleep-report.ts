@@ -1,4 +1,4 @@
-import { readActivity } from "../caddy/activity.ts";
+import { readActivity } from "../caddy/admin/activity.ts";
 import { lastCoverage } from "../kube/lease.ts";
 import { type Idleness, idlenessOf } from "../plan/idleness.ts";
 import type { Deployment } from "../plan/model.ts";

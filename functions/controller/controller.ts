@@ -1,4 +1,4 @@
-import { readActivity } from "../caddy/activity.ts";
+import { readActivity } from "../caddy/admin/activity.ts";
 import { ClusterCache } from "../kube/cache.ts";
 import { CaddyPods, NoReplicas } from "../kube/caddy-pods.ts";
 import type { KubeClient } from "../kube/client.ts";

@@ -1,4 +1,4 @@
-import type { WriteResult } from "../caddy/admin.ts";
+import type { WriteResult } from "../caddy/admin/api.ts";
 import { type Refusal, refuse } from "../plan/reasons.ts";
 import type { Change, Route } from "../plan/route.ts";
 import { now } from "../runtime/time.ts";

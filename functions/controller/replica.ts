@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import type { AdminApi, WriteResult } from "../caddy/admin.ts";
-import type { Caddy, Snapshot } from "../caddy/caddy.ts";
+import type { AdminApi, WriteResult } from "../caddy/admin/api.ts";
+import type { Caddy, Snapshot } from "../caddy/admin/caddy.ts";
 import { type FittedPlan, fit } from "../plan/fit.ts";
 import type { Result } from "../plan/result.ts";
 import { type Change, diff, type Route, type Routes } from "../plan/route.ts";

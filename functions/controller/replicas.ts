@@ -1,5 +1,5 @@
-import { AdminApi } from "../caddy/admin.ts";
-import { Caddy, type CaddyOptions } from "../caddy/caddy.ts";
+import { AdminApi } from "../caddy/admin/api.ts";
+import { Caddy, type CaddyOptions } from "../caddy/admin/caddy.ts";
 import type { CaddyPods, Endpoint } from "../kube/caddy-pods.ts";
 import type { Send } from "../runtime/http.ts";
 import type { DatedPlan } from "./planner.ts";

@@ -1,5 +1,5 @@
 import { createServer, type IncomingMessage, type Server } from "node:http";
-import { WAKE } from "../caddy/hold.ts";
+import { WAKE } from "../caddy/render/hold.ts";
 import type { Controller } from "../controller/controller.ts";
 import { EVENT_DEADLINE_MS, MAX_HELD, MAX_WAITING_EVENTS } from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";

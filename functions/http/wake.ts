@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
-import { WAKE } from "../caddy/hold.ts";
+import { WAKE } from "../caddy/render/hold.ts";
 import type { Controller } from "../controller/controller.ts";
 import { now } from "../runtime/time.ts";
 import { type Reply, textReply } from "./reply.ts";

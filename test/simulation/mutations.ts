@@ -16,7 +16,7 @@ const MAX_SEEDS = 200;
 
 const MUTATIONS: Record<string, Mutation> = {
   "no If-Match": {
-    edit: ["caddy/admin.ts", /"if-match": etag,/, ""],
+    edit: ["caddy/admin/api.ts", /"if-match": etag,/, ""],
     scenario: "one instance converges with no ping despite late writes",
     symptom: /restored an older state|Caddy differs/,
   },

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { parseRoute } from "../../functions/caddy/parse.ts";
-import { renderRoute } from "../../functions/caddy/render.ts";
+import { renderRoute } from "../../functions/caddy/render/inline.ts";
+import { parseRoute } from "../../functions/caddy/render/parse.ts";
 import { toDeployment } from "../../functions/kube/objects.ts";
 import { fit } from "../../functions/plan/fit.ts";
 import { NO_OPERATOR_HOSTS } from "../../functions/plan/operator-hosts.ts";

@@ -1,6 +1,6 @@
-import { AdminApi } from "../../caddy/admin.ts";
-import { NoSuchServer } from "../../caddy/caddy.ts";
-import { hasCatchAll, isBefore211, missingAbility, servesHttp2 } from "../../caddy/inspect.ts";
+import { AdminApi } from "../../caddy/admin/api.ts";
+import { NoSuchServer } from "../../caddy/admin/caddy.ts";
+import { hasCatchAll, isBefore211, missingAbility, servesHttp2 } from "../../caddy/admin/inspect.ts";
 import type { Context, Look } from "../context.ts";
 import type { Survey } from "../survey.ts";
 import { type Finding, findings, warning } from "./finding.ts";

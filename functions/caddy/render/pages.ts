@@ -2,8 +2,8 @@
  * What a visitor sees in place of a Pod's answer. A handler asks for a page by raising an error with its name, and one
  * set of error routes shows them all. So the config holds the HTML once, and ordinary requests never pass it.
  */
-import type { RouteConfig } from "../plan/route.ts";
-import { TROUBLES } from "../plan/trouble.ts";
+import type { RouteConfig } from "../../plan/route.ts";
+import { TROUBLES } from "../../plan/trouble.ts";
 import {
   always,
   type CaddyRoute,

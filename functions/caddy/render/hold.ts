@@ -1,5 +1,5 @@
-import type { Sleep } from "../plan/policy.ts";
-import type { RouteConfig } from "../plan/route.ts";
+import type { Sleep } from "../../plan/policy.ts";
+import type { RouteConfig } from "../../plan/route.ts";
 import { PREFLIGHT } from "./auth.ts";
 import {
   always,

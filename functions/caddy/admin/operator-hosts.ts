@@ -1,5 +1,5 @@
-import type { OperatorHosts } from "../plan/operator-hosts.ts";
-import { type CaddyRoute, type Matcher, ROUTE_ID, type Server } from "./json.ts";
+import type { OperatorHosts } from "../../plan/operator-hosts.ts";
+import { type CaddyRoute, type Matcher, ROUTE_ID, type Server } from "../render/json.ts";
 import { operatorRoutes } from "./placement.ts";
 
 /** A placeholder's name keeps its letter case. */

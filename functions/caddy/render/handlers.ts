@@ -1,10 +1,10 @@
-import type { RouteConfig } from "../plan/route.ts";
+import type { RouteConfig } from "../../plan/route.ts";
 import { basicAuth, forwardAuth } from "./auth.ts";
 import { holdingProxy } from "./hold.ts";
 import { type Handler, noneOf, subroute, VARS, variable, when } from "./json.ts";
 import { CHECK_OWNERSHIP } from "./ownership.ts";
 import { page, waitingPage } from "./pages.ts";
-import { proxyFor } from "./proxy.ts";
+import { proxyFor } from "./pod-proxy.ts";
 
 export interface HandlerOptions {
   streamCloseDelay: string;

@@ -1,10 +1,10 @@
-import { isUpstream } from "../plan/addresses.ts";
-import { isHost } from "../plan/names.ts";
-import { deploymentOf, type Route, type RouteConfig, type Routes } from "../plan/route.ts";
-import { accessIn } from "./columns.ts";
+import { isUpstream } from "../../plan/addresses.ts";
+import { isHost } from "../../plan/names.ts";
+import { deploymentOf, type Route, type RouteConfig, type Routes } from "../../plan/route.ts";
+import type { Mapping } from "./inline.ts";
 import { type CaddyRoute, COLUMNS } from "./json.ts";
 import { METADATA_ID, parseMetadata } from "./metadata.ts";
-import type { Mapping } from "./render.ts";
+import { accessIn } from "./rows.ts";
 
 /** Reads back what `renderRoute` wrote. A mapping that we could not have written is left out. */
 export function parseRoute(ours: CaddyRoute | undefined): { routes: Routes; revision: string | undefined } {

@@ -1,6 +1,6 @@
-import type { Access } from "../plan/access.ts";
-import { type Key, nameOf, namespaceOf } from "../plan/model.ts";
-import type { Route } from "../plan/route.ts";
+import type { Access } from "../../plan/access.ts";
+import { type Key, nameOf, namespaceOf } from "../../plan/model.ts";
+import type { Route } from "../../plan/route.ts";
 import { namesIn, patternOf } from "./access-patterns.ts";
 import { COLUMNS, literal } from "./json.ts";
 

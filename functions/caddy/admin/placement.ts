@@ -1,4 +1,4 @@
-import { type CaddyRoute, ROUTE_ID, type Server } from "./json.ts";
+import { type CaddyRoute, ROUTE_ID, type Server } from "../render/json.ts";
 
 /** One request to the Admin API, with a path below the server's. */
 export interface Edit {

@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Held } from "../plan/fit.ts";
-import type { Routes } from "../plan/route.ts";
-import { causeIn } from "../runtime/http.ts";
-import type { AdminApi, WriteResult } from "./admin.ts";
-import type { CaddyRoute, Config, Server } from "./json.ts";
-import { METADATA_ID } from "./metadata.ts";
+import type { Held } from "../../plan/fit.ts";
+import type { Routes } from "../../plan/route.ts";
+import { causeIn } from "../../runtime/http.ts";
+import { type RenderOptions, type RouteSettings, renderRoute } from "../render/inline.ts";
+import type { CaddyRoute, Config, Server } from "../render/json.ts";
+import { METADATA_ID } from "../render/metadata.ts";
+import { parseRoute } from "../render/parse.ts";
+import type { AdminApi, WriteResult } from "./api.ts";
 import { operatorHostsOf } from "./operator-hosts.ts";
-import { parseRoute } from "./parse.ts";
 import { type Placement, placementIn } from "./placement.ts";
-import { type RenderOptions, type RouteSettings, renderRoute } from "./render.ts";
 import {
   adviceOnServers,
   guardsAdminApi,

@@ -1,5 +1,5 @@
-import type { HeaderEdits } from "../plan/policy.ts";
-import type { RouteConfig } from "../plan/route.ts";
+import type { HeaderEdits } from "../../plan/policy.ts";
+import type { RouteConfig } from "../../plan/route.ts";
 import { copiedHeaders, unbelievedHeaders, withoutCookies } from "./auth.ts";
 import { type Handler, literal } from "./json.ts";
 

@@ -1,8 +1,8 @@
 /** What a server of the operator's does without our route, which writing the route must not change. */
 
-import type { OperatorHosts } from "../plan/operator-hosts.ts";
-import type { CaddyRoute, Config, Matcher, Server } from "./json.ts";
-import { READY_HOST } from "./matchers.ts";
+import type { OperatorHosts } from "../../plan/operator-hosts.ts";
+import type { CaddyRoute, Config, Matcher, Server } from "../render/json.ts";
+import { READY_HOST } from "../render/matchers.ts";
 import { operatorHostsOf } from "./operator-hosts.ts";
 import { operatorRoutes } from "./placement.ts";
 

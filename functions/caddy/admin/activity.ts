@@ -1,6 +1,6 @@
-import { type Activity, NO_TRAFFIC, type Traffic } from "../plan/idleness.ts";
-import { causeIn } from "../runtime/http.ts";
-import type { AdminApi } from "./admin.ts";
+import { type Activity, NO_TRAFFIC, type Traffic } from "../../plan/idleness.ts";
+import { causeIn } from "../../runtime/http.ts";
+import type { AdminApi } from "./api.ts";
 
 const MAX_SKEW_MS = 30_000;
 

@@ -1,6 +1,5 @@
-import { compare } from "../plan/model.ts";
-import { type Route, type RouteConfig, type Routes, textOf } from "../plan/route.ts";
-import { type Column, columnsFor } from "./columns.ts";
+import { compare } from "../../plan/model.ts";
+import { type Route, type RouteConfig, type Routes, textOf } from "../../plan/route.ts";
 import { dispatch, split } from "./dispatch.ts";
 import { type HandlerOptions, STAGES } from "./handlers.ts";
 import {
@@ -31,6 +30,7 @@ import {
 } from "./matchers.ts";
 import { renderMetadata } from "./metadata.ts";
 import { page, pageRoutes } from "./pages.ts";
+import { type Column, columnsFor } from "./rows.ts";
 
 /** Caddy scans a map from the top on each request, so a long one is split, at the cost of a slower reload. */
 const SPLIT_ABOVE = 1_250;

@@ -1,7 +1,7 @@
-import { causeIn } from "../runtime/http.ts";
-import type { AdminApi } from "./admin.ts";
+import { causeIn } from "../../runtime/http.ts";
+import type { Server } from "../render/json.ts";
+import type { AdminApi } from "./api.ts";
 import type { Snapshot } from "./caddy.ts";
-import type { Server } from "./json.ts";
 import { operatorRoutes } from "./placement.ts";
 
 /** Without one, Caddy answers an unknown host with an empty 200. */

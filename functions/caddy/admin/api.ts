@@ -1,8 +1,8 @@
 import { Agent } from "undici";
-import { messageOf } from "../runtime/errors.ts";
-import { causeIn, type Send, sendVia, TimeoutError, withoutSecret } from "../runtime/http.ts";
-import { CADDY_READ_TIMEOUT_MS, CADDY_WRITE_TIMEOUT_MS } from "../runtime/limits.ts";
-import { backoff, sleep } from "../runtime/time.ts";
+import { messageOf } from "../../runtime/errors.ts";
+import { causeIn, type Send, sendVia, TimeoutError, withoutSecret } from "../../runtime/http.ts";
+import { CADDY_READ_TIMEOUT_MS, CADDY_WRITE_TIMEOUT_MS } from "../../runtime/limits.ts";
+import { backoff, sleep } from "../../runtime/time.ts";
 
 export type WriteResult =
   | { outcome: "applied" | "conflict" }

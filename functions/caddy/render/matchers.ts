@@ -1,5 +1,5 @@
 /** Which requests are ours. */
-import type { Route } from "../plan/route.ts";
+import type { Route } from "../../plan/route.ts";
 import {
   type CaddyRoute,
   type Handler,

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { RouteConfig } from "../plan/route.ts";
+import type { RouteConfig } from "../../plan/route.ts";
 import type { Handler } from "./json.ts";
 
 export const METADATA_ID = "caddy-router:memo";
