@@ -1,18 +1,26 @@
 import { createHash } from "node:crypto";
 import { READY_HOST } from "../../functions/caddy/render/matchers.ts";
+import { TABLE } from "../../functions/caddy/render/table.ts";
 import { NAME } from "../../functions/kube/resources.ts";
-import { caddyfile, MOUNTS, redirectsInPlace, SHUTDOWN_DELAY_S, tlsMount } from "./caddyfile.ts";
-import { CADDY, CADDY_LABELS, type Manifest, manifest, PORTS, SERVING_LABEL } from "./names.ts";
+import { caddyfile, redirectsInPlace, SHUTDOWN_DELAY_S, tlsMount } from "./caddyfile.ts";
+import { MOUNTS } from "./caddyfile-parts.ts";
+import { tableCaddyfile } from "./host-table.ts";
+import { CADDY, CADDY_LABELS, type Manifest, manifest, PORTS, SERVING_LABEL, TABLE_PORTS } from "./names.ts";
 import type { Installation } from "./options.ts";
 
 const SELECTOR = { matchLabels: CADDY_LABELS };
 /** For the requests that are under way when Caddy stops listening. */
 const FINISH_S = 30;
+const TABLE_FILE = "table.caddyfile";
 
 export function stockCaddy(installation: Installation): Manifest[] {
   const { namespace, tls, caddyReplicas, caddyServiceType, caddyServiceAnnotation } = installation;
   const metadata = { name: CADDY, namespace, labels: CADDY_LABELS };
-  const Caddyfile = caddyfile(installation);
+  const data = {
+    Caddyfile: caddyfile(installation),
+    ...(installation.hostTable && { [TABLE_FILE]: tableCaddyfile(installation.settings.functionUrl ?? "") }),
+  };
+  const digest = createHash("sha256").update(Object.values(data).join("")).digest("hex").slice(0, 16);
   const ports = [
     { name: "http", port: 80, targetPort: redirectsInPlace(installation) ? PORTS.https : PORTS.http },
     ...(tls === "none" ? [] : [{ name: "https", port: 443, targetPort: PORTS.https }]),
@@ -20,7 +28,7 @@ export function stockCaddy(installation: Installation): Manifest[] {
   const template = {
     metadata: {
       labels: CADDY_LABELS,
-      annotations: { "gitspace.caddy/caddyfile": createHash("sha256").update(Caddyfile).digest("hex").slice(0, 16) },
+      annotations: { "gitspace.caddy/caddyfile": digest },
     },
     spec: podSpec(installation),
   };
@@ -35,7 +43,7 @@ export function stockCaddy(installation: Installation): Manifest[] {
   const strategy = { rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
   const budget = { spec: { maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow", selector: SELECTOR } };
   return [
-    manifest("v1", "ConfigMap", metadata, { data: { Caddyfile } }),
+    manifest("v1", "ConfigMap", metadata, { data }),
     manifest("networking.k8s.io/v1", "NetworkPolicy", metadata, {
       spec: { podSelector: SELECTOR, policyTypes: ["Ingress"], ingress },
     }),
@@ -55,7 +63,7 @@ export function stockCaddy(installation: Installation): Manifest[] {
 }
 
 function podSpec(installation: Installation): object {
-  const { tls, tlsSecret, caddyImage, caddyUser, caddyDrainSeconds, readinessProbe } = installation;
+  const { tls, tlsSecret, caddyImage, caddyUser, caddyDrainSeconds, readinessProbe, hostTable } = installation;
   const mounts = [
     { name: "caddyfile", mountPath: MOUNTS.caddyfile, source: { configMap: { name: CADDY } } },
     { name: "token", mountPath: MOUNTS.token, source: { secret: { secretName: NAME } } },
@@ -66,6 +74,7 @@ function podSpec(installation: Installation): object {
     })),
     { name: "data", mountPath: "/data", source: { emptyDir: {} } },
     { name: "config", mountPath: "/config", source: { emptyDir: {} } },
+    ...(hostTable ? [{ name: "sockets", mountPath: MOUNTS.sockets, source: { emptyDir: {} } }] : []),
   ];
   const httpGet = {
     ...(tls === "none" ? { scheme: "HTTP", port: PORTS.http } : { scheme: "HTTPS", port: PORTS.https }),
@@ -95,6 +104,19 @@ function podSpec(installation: Installation): object {
       capabilities: { drop: ["ALL"], add: ["NET_BIND_SERVICE"] },
     },
   };
+  const alive = { httpGet: { port: TABLE_PORTS.alive, path: "/" }, periodSeconds: 1, timeoutSeconds: 2 };
+  const table = {
+    name: TABLE.container,
+    image: caddyImage,
+    // A native sidecar starts before the proxy, and stops only after its drain.
+    restartPolicy: "Always",
+    command: ["caddy", "run", "--config", `${MOUNTS.caddyfile}/${TABLE_FILE}`],
+    startupProbe: { ...alive, failureThreshold: 60 },
+    livenessProbe: { ...alive, failureThreshold: 5 },
+    resources: container.resources,
+    volumeMounts: container.volumeMounts.filter(({ name }) => !/^(token|tls)/.test(name)),
+    securityContext: container.securityContext,
+  };
   const spread = { maxSkew: 1, topologyKey: "kubernetes.io/hostname", whenUnsatisfiable: "ScheduleAnyway" };
   return {
     automountServiceAccountToken: false,
@@ -107,6 +129,7 @@ function podSpec(installation: Installation): object {
       fsGroup: caddyUser,
       seccompProfile: { type: "RuntimeDefault" },
     },
+    ...(hostTable && { initContainers: [table] }),
     containers: [container],
     volumes: mounts.map(({ name, source }) => ({ name, ...source })),
   };

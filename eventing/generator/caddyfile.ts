@@ -1,11 +1,9 @@
-import { READY_HOST } from "../../functions/caddy/render/matchers.ts";
 import { pageHtml } from "../../functions/caddy/render/page-template.ts";
 import { PAGES } from "../../functions/caddy/render/pages.ts";
-import { FILL_PATH } from "../../functions/http/server.ts";
+import { askToBeFilled, block, MOUNTS, NOT_FOUND, PROXY_ADMIN, textOf } from "./caddyfile-parts.ts";
+import { adminOfBoth, askSite, ON_DEMAND_TLS } from "./host-table.ts";
 import { PORTS } from "./names.ts";
 import type { Installation } from "./options.ts";
-
-export const MOUNTS = { caddyfile: "/etc/caddy", token: "/etc/caddy-token", tls: "/etc/caddy-tls" } as const;
 
 export const tlsMount = (index: number): string => (index === 0 ? MOUNTS.tls : `${MOUNTS.tls}-${index + 1}`);
 
@@ -13,36 +11,6 @@ export const tlsMount = (index: number): string => (index === 0 ? MOUNTS.tls : `
 export const SHUTDOWN_DELAY_S = 5;
 
 const TOKEN = `{file.${MOUNTS.token}/CADDY_ADMIN_TOKEN}`;
-const NOT_FOUND = `respond "${PAGES.nothingHere.line}" 404`;
-
-const block = (head: string, lines: readonly string[]): string[] => [
-  `${head} {`.trim(),
-  ...lines.map((line) => `\t${line}`),
-  "}",
-];
-
-/**
- * Our route answers the readiness probe, so the probe gets this far only in a Caddy that has lost it. The function is
- * then asked to fill it, with nothing of the request, and the answer is the same 404 whatever the function says.
- * Every answer counts as a failure, which keeps the calls a second apart however many requests name this host.
- */
-const askToBeFilled = (functionUrl: string): string[] => [
-  `@empty header Host ${READY_HOST}`,
-  ...block("handle @empty", [
-    ...block(`reverse_proxy ${functionUrl}`, [
-      "method GET",
-      `rewrite ${FILL_PATH}?`,
-      "header_up -*",
-      `header_up Host ${new URL(functionUrl).host}`,
-      "unhealthy_request_count 1",
-      "unhealthy_status 2xx 3xx 4xx 5xx",
-      "fail_duration 1s",
-      ...block("transport http", ["keepalive off", "response_header_timeout 2s"]),
-      ...block("handle_response", [NOT_FOUND]),
-    ]),
-  ]),
-  ...block("handle_errors", [`@probe header Host ${READY_HOST}`, NOT_FOUND.replace("respond", "respond @probe")]),
-];
 
 const NOTHING_HERE = block("(nothing-here)", [
   "@browser header Accept *text/html*",
@@ -82,7 +50,7 @@ function behindBalancer({ trustedProxies, proxyProtocol }: Installation, more: s
 
 /** No mode contacts a certificate authority. */
 export function caddyfile(installation: Installation): string {
-  const { tls, tlsSecret, http2, settings } = installation;
+  const { tls, tlsSecret, http2, hostTable, settings } = installation;
   const { baseDomain, caddyServerName, accessLog, functionUrl = "" } = settings;
   const log = accessLog ? ["log"] : [];
   const catchAll = [...log, ...askToBeFilled(functionUrl), "import nothing-here"];
@@ -90,11 +58,20 @@ export function caddyfile(installation: Installation): string {
   // The kubelet's probe names no server, so it gets the wildcard certificate.
   const withTls = [`https_port ${PORTS.https}`, `default_sni *.${baseDomain}`];
   const redirect = block(`:${PORTS.http}`, ["redir https://{host}{uri} 308"]);
+  // The proxy learns of a host only when a visitor names it.
+  const onDemand = hostTable
+    ? { options: ON_DEMAND_TLS, tls: block("tls internal", ["on_demand"]), sites: [askSite(`*.${baseDomain}`)] }
+    : { options: [], tls: [], sites: [] };
   const { options, sites } = {
     none: { options: ["auto_https off"], sites: [block(`:${PORTS.http}`, catchAll)] },
     internal: {
-      options: [...withTls, "auto_https disable_redirects", "local_certs", "skip_install_trust"],
-      sites: [block(`*.${baseDomain}`, [...log, "import nothing-here"]), block(`:${PORTS.https}`, catchAll), redirect],
+      options: [...withTls, "auto_https disable_redirects", "local_certs", "skip_install_trust", ...onDemand.options],
+      sites: [
+        block(`*.${baseDomain}`, [...log, "import nothing-here"]),
+        block(`:${PORTS.https}`, [...onDemand.tls, ...catchAll]),
+        redirect,
+        ...onDemand.sites,
+      ],
     },
     secret: {
       options: [...withTls, "auto_https off", "ocsp_stapling off"],
@@ -104,7 +81,7 @@ export function caddyfile(installation: Installation): string {
 
   const protocols = ["h1", ...(http2 ? ["h2"] : []), ...(http2 && tls === "none" ? ["h2c"] : [])].join(" ");
   const global = block("", [
-    "admin localhost:2019",
+    `admin ${PROXY_ADMIN}`,
     "persist_config off",
     `shutdown_delay ${SHUTDOWN_DELAY_S}s`,
     `http_port ${PORTS.http}`,
@@ -120,16 +97,18 @@ export function caddyfile(installation: Installation): string {
       ? block(`servers :${PORTS.http}`, behindBalancer(installation, []))
       : []),
   ]);
-  const gate = block(`:${PORTS.admin}`, [
+  return textOf([global, NOTHING_HERE, ...sites, adminSite(hostTable)]);
+}
+
+function adminSite(hostTable: boolean): string[] {
+  const toProxy = block(`reverse_proxy ${PROXY_ADMIN}`, [
+    `header_up Host ${PROXY_ADMIN}`,
+    "header_up -Authorization",
+    ...block("transport http", ["compression off"]),
+  ]);
+  return block(`:${PORTS.admin}`, [
     ...block("@admitted", [`header Authorization "Bearer ${TOKEN}"`, `not vars ${TOKEN} ""`]),
-    ...block("handle @admitted", [
-      ...block("reverse_proxy localhost:2019", [
-        "header_up Host localhost:2019",
-        "header_up -Authorization",
-        ...block("transport http", ["compression off"]),
-      ]),
-    ]),
+    ...block("handle @admitted", hostTable ? adminOfBoth(toProxy) : toProxy),
     'respond "The admin token is missing or wrong." 401',
   ]);
-  return `${[global, NOTHING_HERE, ...sites, gate].map((lines) => lines.join("\n")).join("\n\n")}\n`;
 }

@@ -71,8 +71,13 @@ export const INSTALL = {
   ),
   stockCaddy: withDefault(is.boolean, "true", "Renders a Caddy; false to bring your own"),
   caddyImage: withDefault(image, "docker.io/library/caddy:2.11.9", "The stock Caddy's image"),
+  hostTable: withDefault(
+    is.boolean,
+    "true",
+    "Keeps the hosts in a second container, so that no route change reloads Caddy",
+  ),
   caddyReplicas: withDefault(whole(1, 99), "1", "How many"),
-  caddyCpuRequest: withDefault(quantity, "100m", "The CPU that each requests"),
+  caddyCpuRequest: withDefault(quantity, "100m", "The CPU that each of their containers requests"),
   caddyMemoryRequest: withDefault(memory, "256Mi", "The memory that each requests"),
   caddyMemoryLimit: withDefault(memory, "2Gi", "The memory at which each is killed"),
   caddyDrainSeconds: withDefault(whole(1, 3600), "5", "How long a stopping Caddy takes new connections"),
@@ -101,7 +106,7 @@ export const INSTALL = {
     (text) => splitList(text.toLowerCase()).map(objectName),
     "A kubernetes.io/tls Secret, such as a wildcard's; may be given several times",
   ),
-  http2: withDefault(is.boolean, "false", "Also serves HTTP/2, whose connections can outlive a route or a policy"),
+  http2: withDefault(is.boolean, "false", "Also serves HTTP/2, which is safe only while the host table is in use"),
   readinessProbe: withDefault(is.boolean, "true", "Keeps a Caddy unready until it has our route"),
 };
 

@@ -704,15 +704,109 @@ data:
     		not vars {file./etc/caddy-token/CADDY_ADMIN_TOKEN} ""
     	}
     	handle @admitted {
-    		reverse_proxy localhost:2019 {
-    			header_up Host localhost:2019
-    			header_up -Authorization
-    			transport http {
-    				compression off
+    		vars caddy_router_table unix//run/caddy-table/lookup.sock
+    		handle_path /table/* {
+    			reverse_proxy unix//run/caddy-table/admin.sock {
+    				header_up Host localhost
+    				header_up -Authorization
+    				transport http {
+    					keepalive off
+    					compression off
+    				}
+    			}
+    		}
+    		handle /id/k8s-* {
+    			reverse_proxy localhost:2019 {
+    				method GET
+    				rewrite /id/caddy-router:lookup/handler?
+    				header_up -*
+    				header_up Host localhost:2019
+    				lb_try_duration 1s
+    				lb_try_interval 20ms
+    				@inUse status 200
+    				handle_response @inUse {
+    					reverse_proxy unix//run/caddy-table/admin.sock {
+    						header_up Host localhost
+    						header_up -Authorization
+    						transport http {
+    							keepalive off
+    							compression off
+    						}
+    					}
+    				}
+    				handle_response {
+    					reverse_proxy localhost:2019 {
+    						header_up Host localhost:2019
+    						header_up -Authorization
+    						transport http {
+    							compression off
+    						}
+    					}
+    				}
+    				transport http {
+    					keepalive off
+    					compression off
+    				}
+    			}
+    		}
+    		handle {
+    			reverse_proxy localhost:2019 {
+    				header_up Host localhost:2019
+    				header_up -Authorization
+    				transport http {
+    					compression off
+    				}
     			}
     		}
     	}
     	respond "The admin token is missing or wrong." 401
+    }
+  table.caddyfile: |
+    {
+    	admin unix//run/caddy-table/admin.sock
+    	persist_config off
+    	auto_https off
+    	storage_check off
+    	storage_clean_interval off
+    	log {
+    		exclude admin.api
+    	}
+    	servers unix//run/caddy-table/lookup.sock {
+    		name table
+    		protocols h1
+    	}
+    }
+
+    http:// {
+    	bind unix//run/caddy-table/lookup.sock
+    	@empty header Host ready.caddy-router.invalid
+    	handle @empty {
+    		reverse_proxy http://caddy-router.caddy-system.svc:80 {
+    			method GET
+    			rewrite /fill?
+    			header_up -*
+    			header_up Host caddy-router.caddy-system.svc
+    			unhealthy_request_count 1
+    			unhealthy_status 2xx 3xx 4xx 5xx
+    			fail_duration 1s
+    			transport http {
+    				keepalive off
+    				response_header_timeout 2s
+    			}
+    			handle_response {
+    				respond "Nothing is running at this host." 404
+    			}
+    		}
+    	}
+    	handle_errors {
+    		@probe header Host ready.caddy-router.invalid
+    		respond @probe "Nothing is running at this host." 404
+    	}
+    	respond "The host table is empty." 503
+    }
+
+    :2022 {
+    	respond "alive"
     }
 ---
 apiVersion: networking.k8s.io/v1
@@ -761,7 +855,7 @@ spec:
       labels:
         app.kubernetes.io/name: caddy-router-proxy
       annotations:
-        gitspace.caddy/caddyfile: c281b13b4ef08cf0
+        gitspace.caddy/caddyfile: b7f80d6dcaad9a43
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 40
@@ -781,6 +875,52 @@ spec:
         fsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
+      initContainers:
+        - name: host-table
+          image: docker.io/library/caddy:2.11.9
+          restartPolicy: Always
+          command:
+            - caddy
+            - run
+            - --config
+            - /etc/caddy/table.caddyfile
+          startupProbe:
+            httpGet:
+              port: 2022
+              path: /
+            periodSeconds: 1
+            timeoutSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet:
+              port: 2022
+              path: /
+            periodSeconds: 1
+            timeoutSeconds: 2
+            failureThreshold: 5
+          resources:
+            requests:
+              cpu: 100m
+              memory: 256Mi
+            limits:
+              memory: 2Gi
+          volumeMounts:
+            - name: caddyfile
+              mountPath: /etc/caddy
+            - name: data
+              mountPath: /data
+            - name: config
+              mountPath: /config
+            - name: sockets
+              mountPath: /run/caddy-table
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop:
+                - ALL
+              add:
+                - NET_BIND_SERVICE
       containers:
         - name: caddy
           image: docker.io/library/caddy:2.11.9
@@ -828,6 +968,8 @@ spec:
               mountPath: /data
             - name: config
               mountPath: /config
+            - name: sockets
+              mountPath: /run/caddy-table
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -846,6 +988,8 @@ spec:
         - name: data
           emptyDir: {}
         - name: config
+          emptyDir: {}
+        - name: sockets
           emptyDir: {}
 ---
 apiVersion: v1

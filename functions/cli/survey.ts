@@ -34,7 +34,7 @@ export async function survey(context: Context): Promise<Survey> {
     results: fit(planned, held).results,
     errors: [
       ...errors,
-      ...looks.flatMap(({ snapshot }) => snapshot?.obstacle ?? []),
+      ...looks.flatMap(({ snapshot }) => snapshot?.proxy.obstacle ?? []),
       ...new Set(planned.state.failures.map(({ message }) => message)),
     ],
   };

@@ -90,7 +90,12 @@ export class Controller {
       pacer: this.#pacer,
       served: () => this.#replicas.all[0]?.routes ?? new Map(),
     });
-    this.#replicas = new Replicas(this.#caddyPods, { ...dependencies, signal, onChanges: this.#afterWrite });
+    this.#replicas = new Replicas(this.#caddyPods, {
+      ...dependencies,
+      signal,
+      onChanges: this.#afterWrite,
+      onReload: (plan) => this.#pacer.noteReload(plan),
+    });
     this.#scaler = new Scaler({ kube, log, metrics });
     this.#waker = new Waker({ scaler: this.#scaler, log, metrics, signal });
     this.#status = new StatusWriter({ kube, log, scaler: this.#scaler, signal });

@@ -2,7 +2,7 @@ import type { ClusterCache } from "../kube/cache.ts";
 import type { Rules } from "../plan/model.ts";
 import { type Plan, plan } from "../plan/plan.ts";
 import { routesOf } from "../plan/result.ts";
-import { diff, guardOf, type Route, type Routes } from "../plan/route.ts";
+import { guardOf, type Route, type Routes } from "../plan/route.ts";
 import type { Metrics } from "../runtime/metrics.ts";
 import { sharedCall } from "../runtime/shared-call.ts";
 import type { Pacer } from "./pacer.ts";
@@ -46,7 +46,7 @@ export class Planner {
 
   /** Nothing is published ahead of its policy: where a plan exposes a Pod, policies are read afresh. */
   async #plan(): Promise<DatedPlan> {
-    const { cache, settings, pacer, metrics, served } = this.#dependencies;
+    const { cache, settings, metrics, served } = this.#dependencies;
     const { listedAt } = cache;
     const before = this.#routes ?? served();
     let state = cache.state();
@@ -61,7 +61,6 @@ export class Planner {
       confirmed = new Set([...confirmed, ...exposed]);
       if (state !== planned.state) continue;
       this.#routes = routesOf(planned.results);
-      if (diff(before, this.#routes).length > 0) pacer.noteWrite();
       return { ...planned, listedAt };
     }
   }

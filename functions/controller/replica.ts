@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { AdminApi, WriteResult } from "../caddy/admin/api.ts";
-import type { Caddy, Snapshot } from "../caddy/admin/caddy.ts";
+import type { Caddy, Revisions, Snapshot } from "../caddy/admin/caddy.ts";
+import type { ProxyState } from "../caddy/admin/proxy.ts";
 import { type FittedPlan, fit } from "../plan/fit.ts";
 import type { Result } from "../plan/result.ts";
 import { type Change, diff, type Route, type Routes } from "../plan/route.ts";
@@ -14,8 +15,8 @@ import { Quarantine } from "./quarantine.ts";
 
 /**
  * How closely a sync looks at Caddy before it trusts what it last saw there. A write is guarded in any case.
- * `revision` notices a lost route and a stranger's write, and `config` also an edit by hand. `reload` writes
- * even if nothing differs.
+ * `revision` notices a lost route and a stranger's write, and `config` also an edit by hand. `reload` reloads
+ * the proxy even if nothing differs.
  */
 export type Check = "none" | "revision" | "config" | "reload";
 
@@ -31,15 +32,24 @@ export interface ReplicaDependencies {
   metrics: Metrics;
   signal: AbortSignal;
   onChanges(replica: string, changes: readonly Change[]): void;
+  /** Called before this plan makes a proxy reload. */
+  onReload(plan: DatedPlan): void;
+}
+
+interface Observed {
+  revision: string | undefined;
+  at: number;
 }
 
 /** With a ping each hour or more often, a renewed certificate file is served within a day. */
 const RELOAD_AFTER_MS = 22 * 3_600_000;
 const MAX_WRITES = 20;
 const MAX_UNCONFIRMED_WRITES = 5;
+/** With one more for each RoutePolicy, so that no edit of annotations can cycle through more than the proxy keeps. */
+const SPARE_POLICIES = 32;
 
 /** A revision ends in the time of its write. */
-const isReloadDue = ({ loadsCertificateFiles, revision }: Snapshot): boolean =>
+const isReloadDue = ({ loadsCertificateFiles, revision }: ProxyState): boolean =>
   loadsCertificateFiles && !(Date.now() - Number(revision?.split("@")[1]) < RELOAD_AFTER_MS);
 
 /** Makes one Caddy hold the plan, one sync at a time. */
@@ -59,10 +69,10 @@ export class Replica {
   #held: Snapshot | undefined;
   /** The last sync that ended well, which stands for as long as its plan and Caddy do. */
   #settled: { plan: DatedPlan; held: Snapshot; sync: Sync } | undefined;
-  /** What `observe` found, for as long as Caddy holds it. An empty Caddy counts too: it has lost what it was told. */
-  #observed: { revision: string | undefined; at: number } | undefined;
-  /** A write of unknown outcome. It can still land for as long as Caddy has the ETag that guards it. */
-  #unconfirmed: { etag: string; revision: string; changes: Change[]; count: number } | undefined;
+  /** What `observe` found in each process, for as long as it holds that. An empty one has lost what it was told. */
+  #observed: Array<Observed | undefined> = [];
+  /** The last write of unknown outcome, for as long as it can still land. */
+  #unconfirmed: { revision: string; changes: Change[]; count: number } | undefined;
 
   constructor(name: string, caddy: Caddy, dependencies: ReplicaDependencies) {
     this.name = name;
@@ -78,12 +88,14 @@ export class Replica {
     return this.#held?.routes ?? new Map();
   }
 
-  /** Notes Caddy's revision, so that a list which begins after this may replace it. Resolves to whether it has one. */
+  /** Notes Caddy's revisions, so that a list which begins after this may replace them. Resolves to whether it has them. */
   async observe(): Promise<boolean> {
     try {
-      const revision = this.#held ? await this.#caddy.revision() : (await this.#read()).revision;
-      if (!this.#observed || this.#observed.revision !== revision) this.#observed = { revision, at: now() };
-      return revision !== undefined;
+      const revisions = this.#held ? await this.#caddy.revisions() : (await this.#read()).revisions;
+      this.#observed = this.#stillObserved(revisions).map(
+        (one, index) => one ?? { revision: revisions[index], at: now() },
+      );
+      return revisions.every(Boolean);
     } catch (error) {
       this.#setError(messageOf(error));
       return false;
@@ -115,54 +127,68 @@ export class Replica {
     const last = reload || wholly || this.error ? undefined : this.#held;
     const writes = this.#writes;
     const held = last ?? (await this.#read());
-    if (held.obstacle) throw new Error(held.obstacle);
-    const mustWrite = reload || (wholly && isReloadDue(held));
-    const sync = await this.#converge(plan, mustWrite ? { ...held, intact: false } : held);
+    if (held.proxy.obstacle) throw new Error(held.proxy.obstacle);
+    const mustReload = Boolean(reload || (wholly && isReloadDue(held.proxy)));
+    const sync = (!mustReload && this.#settledFor(plan, held)) || (await this.#converge(plan, held, mustReload));
     // A write is followed by a read. Without one, what we last saw may be out of date, also an empty Caddy
     // that another instance has filled since.
     const doubts = briefly || (sync.state === "foreign" && sync.empty);
-    const isOutdated = last && doubts && writes === this.#writes && (await this.#caddy.revision()) !== last.revision;
-    return isOutdated ? this.#converge(plan, await this.#read()) : sync;
+    if (!last || !doubts || writes !== this.#writes) return sync;
+    const current = await this.#read({ briefly: true });
+    return current === last ? sync : this.#converge(plan, current);
   }
 
-  async #converge(plan: DatedPlan, seen: Snapshot): Promise<Sync> {
+  async #converge(plan: DatedPlan, seen: Snapshot, reload = false): Promise<Sync> {
     let held = seen;
-    if (this.#settled?.plan === plan && this.#settled.held === held) return this.#settled.sync;
     for (let writes = 0; writes < MAX_WRITES; writes++) {
       const wanted = fit(plan, held, this.#quarantine.rejectionOf);
       const changes = diff(held.routes, wanted.routes);
-      const empty = held.revision === undefined;
+      const [empty, intact] = [held.empty, held.intact && !reload];
       // An empty route would make Caddy ready with nothing to serve.
       const blind = empty && wanted.routes.size === 0 && plan.incomplete;
-      if (changes.length === 0 && (held.intact || blind) && !this.#unconfirmed) return this.#settle(plan, held, wanted);
-      if (!this.#mayReplace(held, plan)) return { state: "foreign", missing: changes, empty, intact: held.intact };
+      if (changes.length === 0 && (intact || blind) && !this.#unconfirmed) return this.#settle(plan, held, wanted);
+      if (!this.#mayReplace(held, plan)) return { state: "foreign", missing: changes, empty, intact };
 
-      const landedWhole = await this.#write(held, wanted.routes, changes);
-      held = await this.#read();
-      if (landedWhole) return this.#settle(plan, held.routes === wanted.routes ? held : undefined, wanted);
+      const landedWhole = await this.#write(held, plan, { routes: wanted.routes, changes, reload });
+      held = await this.#read({ briefly: landedWhole });
+      // Rows reach visitors only if the proxy still uses the table, and still has their handlers.
+      if (landedWhole && (held.intact || !held.table))
+        return this.#settle(plan, held, wanted, held.routes === wanted.routes);
     }
     throw new Error(`Caddy at ${this.#caddy.admin.url} keeps changing under us`);
   }
 
-  #settle(plan: DatedPlan, held: Snapshot | undefined, { results }: FittedPlan): Sync {
+  /** `stands`: nobody has written since, so the same plan needs no second look at this snapshot. */
+  #settle(plan: DatedPlan, held: Snapshot, { results }: FittedPlan, stands = true): Sync {
     const sync = { state: "synced", plan, results } as const;
-    this.#settled = held && { plan, held, sync };
+    this.#settled = stands ? { plan, held, sync } : undefined;
     return sync;
   }
 
-  /** A cache never overwrites a newer one. */
-  #mayReplace({ revision }: Snapshot, { listedAt }: DatedPlan): boolean {
-    if (revision?.startsWith(this.#writer)) return true;
-    return this.#observed !== undefined && this.#observed.revision === revision && listedAt >= this.#observed.at;
+  #settledFor(plan: DatedPlan, held: Snapshot): Sync | undefined {
+    return this.#settled?.plan === plan && this.#settled.held === held ? this.#settled.sync : undefined;
   }
 
-  async #read(): Promise<Snapshot> {
-    const held = await this.#caddy.read();
+  /** A cache never overwrites a newer one. */
+  #mayReplace({ revisions }: Snapshot, { listedAt }: DatedPlan): boolean {
+    return this.#stillObserved(revisions).every(
+      (observed, index) => revisions[index]?.startsWith(this.#writer) || (observed && listedAt >= observed.at),
+    );
+  }
+
+  #stillObserved(revisions: Revisions): Array<Observed | undefined> {
+    return revisions.map((revision, index) =>
+      this.#observed[index]?.revision === revision ? this.#observed[index] : undefined,
+    );
+  }
+
+  async #read(options?: { briefly: boolean }): Promise<Snapshot> {
+    const held = await this.#caddy.read(options);
     this.#held = held;
-    if (this.#observed?.revision !== held.revision) this.#observed = undefined;
-    if (this.#unconfirmed && this.#unconfirmed.etag !== held.etag) {
-      if (this.#unconfirmed.revision === held.revision)
-        this.#dependencies.onChanges(this.name, this.#unconfirmed.changes);
+    this.#observed = this.#stillObserved(held.revisions);
+    if (this.#unconfirmed && !this.#caddy.hasUnconfirmedWrite) {
+      const { revision, changes } = this.#unconfirmed;
+      if (held.intact && held.revisions.at(-1) === revision) this.#dependencies.onChanges(this.name, changes);
       this.#unconfirmed = undefined;
     }
     return held;
@@ -176,15 +202,20 @@ export class Replica {
     else log.info({ replica: this.name }, "replica is back");
   }
 
-  /** One write with all the changes, guarded by the ETag of what we saw. Resolves to whether all of it landed. */
-  async #write(base: Snapshot, wanted: Routes, changes: Change[]): Promise<boolean> {
-    const { metrics, signal, onChanges } = this.#dependencies;
+  /** One write with all the changes, guarded by the ETags of what we saw. Resolves to whether all of it landed. */
+  async #write(
+    base: Snapshot,
+    plan: DatedPlan,
+    { routes: wanted, changes, reload }: { routes: Routes; changes: Change[]; reload: boolean },
+  ): Promise<boolean> {
+    const { metrics, signal, onChanges, onReload } = this.#dependencies;
+    const spare = SPARE_POLICIES + plan.policies.length;
     const revision = `${this.#writer}.${++this.#writes}@${Date.now()}`;
     let routes = wanted;
     const writeWithout = async (withheld: readonly Route[]): Promise<WriteResult> => {
       const left = new Set(withheld);
       if (left.size > 0) routes = new Map([...wanted].filter(([, route]) => !left.has(route)));
-      const result = await this.#caddy.write(base, routes, revision);
+      const result = await this.#caddy.write(base, { routes, revision, reload, spare, onReload: () => onReload(plan) });
       metrics.writes.inc({ outcome: result.outcome });
       return result;
     };
@@ -197,7 +228,7 @@ export class Replica {
       return routes === wanted;
     }
     if (result.outcome === "unknown") {
-      this.#unconfirmed = { etag: base.etag, revision, changes: made, count: (this.#unconfirmed?.count ?? 0) + 1 };
+      this.#unconfirmed = { revision, changes: made, count: (this.#unconfirmed?.count ?? 0) + 1 };
     }
     if (
       "message" in result &&

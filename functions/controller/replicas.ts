@@ -1,5 +1,6 @@
 import { AdminApi } from "../caddy/admin/api.ts";
-import { Caddy, type CaddyOptions } from "../caddy/admin/caddy.ts";
+import { Caddy } from "../caddy/admin/caddy.ts";
+import type { CaddyOptions } from "../caddy/admin/proxy.ts";
 import type { CaddyPods, Endpoint } from "../kube/caddy-pods.ts";
 import type { Send } from "../runtime/http.ts";
 import type { DatedPlan } from "./planner.ts";

@@ -5,7 +5,8 @@ import { type PortRef, parsePort, splitList } from "./names.ts";
 import { quote, type Refusal, refuse } from "./reasons.ts";
 
 /** What Caddy speaks to a Pod, if not plain HTTP/1.1. */
-export type Protocol = "https" | "h2c";
+export const PROTOCOLS = ["https", "h2c"] as const;
+export type Protocol = (typeof PROTOCOLS)[number];
 
 /** Reads `https, 3000=h2c`, by the container port that each entry is about. */
 export function protocolsOf(deployment: Deployment, backend: Backend): Map<PortRef, Protocol | undefined> | Refusal {

@@ -40,7 +40,7 @@ step("Replace its Pod");
 await first.delete();
 await visit("vscode.example.com", 200, { body: (await sandbox.pod("vscode", first)).name });
 say(
-  `GET /id/k8s-default-vscode -> ${JSON.stringify((await sandbox.caddy.admin("GET", "/id/k8s-default-vscode")).json)}`,
+  `GET /id/k8s-default-vscode -> ${JSON.stringify((await sandbox.caddy.rows.admin("GET", "/id/k8s-default-vscode")).json)}`,
 );
 
 step("Make it private to its owner, with a RoutePolicy and a stand-in for oauth2-proxy");

@@ -76,7 +76,7 @@ test("further ports get hosts and ids of their own", async () => {
   await routed("ide", { ports: { main: 8089, web: 3000, docs: 4000 }, annotations: { ports: " 3000, Docs ,3000," } });
   assert.equal((await serves("ide-3000", "ide")).headers["x-port"], "3000");
   assert.equal((await serves("ide-docs", "ide")).headers["x-port"], "4000");
-  assert.equal((await sandbox.caddy.admin("GET", "/id/k8s-default-ide:3000")).json.input, "ide-3000.example.com");
+  assert.equal((await sandbox.caddy.rows.admin("GET", "/id/k8s-default-ide:3000")).json.input, "ide-3000.example.com");
 });
 
 test("a main host beats an older Deployment's further host, even while it is stopped", async () => {
@@ -136,17 +136,20 @@ test("service mode keeps the URL at any replica count, while any Pod is Ready", 
   await refused("api", "ServiceNotFound");
   const { spec } = await sandbox.kube.create(service("api", { ports: [{ port: 7000, targetPort: 8089 }] }));
   await serves("api");
-  assert.equal((await sandbox.caddy.admin("GET", "/id/k8s-default-api")).json.outputs[0], `${spec.clusterIP}:7000`);
+  assert.equal(
+    (await sandbox.caddy.rows.admin("GET", "/id/k8s-default-api")).json.outputs[0],
+    `${spec.clusterIP}:7000`,
+  );
   await sandbox.quiet();
 
-  const { loads } = sandbox.caddy;
+  const { loads } = sandbox.caddy.rows;
   await sandbox.scale("api", 3);
   await until(() => sandbox.kubelet.podsOf("default/api").filter(({ ready }) => ready).length === 3);
   const [last, ...others] = sandbox.kubelet.podsOf("default/api");
   for (const pod of others) await sandbox.kubelet.setReady(pod, false);
   await sandbox.quiet();
   await serves("api");
-  assert.equal(sandbox.caddy.loads, loads);
+  assert.equal(sandbox.caddy.rows.loads, loads);
   await sandbox.kubelet.setReady(last, false);
   await refused("api", "NoReadyPod");
 });

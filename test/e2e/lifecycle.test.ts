@@ -24,7 +24,10 @@ test("a replaced Pod takes over, and GET /id shows its address", async () => {
   await old.delete();
   const pod = await sandbox.pod("vscode", old);
   await serves("vscode", "vscode", { pod });
-  assert.equal((await sandbox.caddy.admin("GET", "/id/k8s-default-vscode")).json.outputs[0], `${pod.address}:8089`);
+  assert.equal(
+    (await sandbox.caddy.rows.admin("GET", "/id/k8s-default-vscode")).json.outputs[0],
+    `${pod.address}:8089`,
+  );
 });
 
 test("a rolling update moves to the new Pod once it is Ready, in one write and with no gap", async () => {
@@ -35,7 +38,7 @@ test("a rolling update moves to the new Pod once it is Ready, in one write and w
   await sandbox.quiet();
   assert.equal((await visit("rolling")).headers["x-pod"], old.name);
 
-  const { loads } = sandbox.caddy;
+  const { loads } = sandbox.caddy.rows;
   const statuses = new Set();
   await pod.setReady(true);
   await until(
@@ -48,7 +51,7 @@ test("a rolling update moves to the new Pod once it is Ready, in one write and w
   );
   await sandbox.quiet();
   assert.deepEqual([...statuses], [200]);
-  assert.equal(sandbox.caddy.loads - loads, 1);
+  assert.equal(sandbox.caddy.rows.loads - loads, 1);
   assert.equal((await statusOf("rolling"))["synced-at"], syncedAt);
 });
 
@@ -59,14 +62,14 @@ test("a terminating Pod that is still Ready gives way to its successor, in one w
     await old.delete();
     return sandbox.pod("draining", old);
   });
-  const { loads } = sandbox.caddy;
+  const { loads } = sandbox.caddy.rows;
   const { text } = await sandbox.activator.send(direct(about("draining")));
   assert.deepEqual(
     JSON.parse(text).changes.map(({ action }) => action),
     ["update"],
   );
   assert.equal((await visit("draining")).headers["x-pod"], pod.name);
-  assert.equal(sandbox.caddy.loads - loads, 1);
+  assert.equal(sandbox.caddy.rows.loads - loads, 1);
 
   await pod.setReady(false);
   await refused("draining", "NoReadyPod");
@@ -100,7 +103,7 @@ test("opting out removes the route, and so does deleting", async () => {
   await serves("leaving");
   await sandbox.remove("leaving");
   assert.equal((await answers("leaving", 404)).text, "Nothing is running at this host.");
-  assert.equal((await sandbox.caddy.admin("GET", "/id/k8s-default-leaving")).status, 404);
+  assert.equal((await sandbox.caddy.rows.admin("GET", "/id/k8s-default-leaving")).status, 404);
 });
 
 test("a Deployment that is being deleted has no route", async () => {
@@ -174,7 +177,7 @@ test("stale status, as a rollout undo restores it, is corrected", async () => {
 
 test("a mapping deleted by hand answers 404, and comes back with the next event", async () => {
   await sandbox.quiet();
-  assert.equal((await sandbox.caddy.admin("DELETE", "/id/k8s-default-vscode")).status, 200);
+  assert.equal((await sandbox.caddy.rows.admin("DELETE", "/id/k8s-default-vscode")).status, 200);
   await answers("vscode", 404);
   await sandbox.activator.send(viaBroker(about("flaky")));
   await serves("vscode");
@@ -182,7 +185,7 @@ test("a mapping deleted by hand answers 404, and comes back with the next event"
 
 test("an address edited by hand is undone by the next pass that covers it", async () => {
   const { address } = await sandbox.pod("flaky");
-  await until(() => sandbox.caddy.admin("PATCH", "/id/k8s-default-vscode/outputs/0", `${address}:8089`));
+  await until(() => sandbox.caddy.rows.admin("PATCH", "/id/k8s-default-vscode/outputs/0", `${address}:8089`));
   await serves("vscode", "flaky");
   await sandbox.activator.send(viaBroker(about("vscode")));
   await serves("vscode");
@@ -190,14 +193,14 @@ test("an address edited by hand is undone by the next pass that covers it", asyn
 
 test("a WebSocket still echoes after 100 other workspaces have changed", async () => {
   const socket = await openSocket("vscode");
-  const { loads } = sandbox.caddy;
+  const { loads } = sandbox.caddy.rows;
   for (const batch of range(5)) {
     const names = range(20).map((index) => `other-${batch}-${index}`);
     await Promise.all(names.map((name) => sandbox.deploy(name)));
     for (const name of names) await serves(name);
     assert.equal(await socket.say(`batch ${batch}`), `batch ${batch}`);
   }
-  assert(sandbox.caddy.loads - loads >= 5);
+  assert(sandbox.caddy.rows.loads - loads >= 5);
   socket.close();
 });
 
@@ -214,7 +217,7 @@ test("replaying events in any order writes nothing to Caddy or Kubernetes", asyn
   await sandbox.relay.ping();
 
   const kubernetes = await interceptKubernetes(sandbox);
-  const { loads } = sandbox.caddy;
+  const { loads } = sandbox.caddy.rows;
   const random = seeded(1);
   const shuffled = () =>
     replays
@@ -229,5 +232,5 @@ test("replaying events in any order writes nothing to Caddy or Kubernetes", asyn
     kubernetes.seen.filter(({ method }) => method !== "GET").map(({ path }) => path),
     [],
   );
-  assert.equal(sandbox.caddy.loads, loads);
+  assert.equal(sandbox.caddy.rows.loads, loads);
 });

@@ -19,6 +19,8 @@ import { mountVolumes, type Volumes } from "./stand-ins/volumes.ts";
 import { inParallel, until } from "./waiting.ts";
 
 export const HOME = "caddy-system";
+/** With `HOST_TABLE=false`, the same tests run on the inline map. */
+export const INLINE = process.env.HOST_TABLE === "false";
 export const CLI = join(ROOT, "dist/main.js");
 
 /** A real control plane and real Caddy, with stand-ins for the kubelet and Knative, running what we ship. */
@@ -85,7 +87,8 @@ export class Sandbox {
 
   #installFlags(cli: string) {
     const functionUrl = cli === CLI ? ["--function-url", this.functionUrl] : [];
-    return ["--base-domain", "example.com", "--allow-loopback-upstreams", ...functionUrl];
+    const map = cli === CLI && INLINE ? ["--no-host-table"] : [];
+    return ["--base-domain", "example.com", "--allow-loopback-upstreams", ...functionUrl, ...map];
   }
 
   render(flags: string[], cli = CLI) {

@@ -183,7 +183,7 @@ test("concurrent events merge into few writes; past 1,000 waiting they get 503",
   await unheard(async () => {
     const names = range(10).map((index) => `merged-${index}`);
     await Promise.all(names.map(ready));
-    const { loads } = sandbox.caddy;
+    const { loads } = sandbox.caddy.rows;
     const { release } = hold(/caddy-system\/pods/);
     await sandbox.activator.wake();
     const post = (index: number) =>
@@ -193,7 +193,7 @@ test("concurrent events merge into few writes; past 1,000 waiting they get 503",
     assert.deepEqual([refusal.status, refusal.text], [503, "1000 events are waiting already\n"]);
     release();
     assert((await Promise.all(answers)).filter(({ status }) => status === 204).length >= 1_000);
-    assert(sandbox.caddy.loads - loads <= 2, `${sandbox.caddy.loads - loads} reloads`);
+    assert(sandbox.caddy.rows.loads - loads <= 2, `${sandbox.caddy.rows.loads - loads} reloads`);
     for (const name of names) await serves(name);
   });
 });

@@ -38,11 +38,11 @@ test("across several maps, every host reaches its own Pod and port, under its ow
 });
 
 test("across several maps, a resync writes nothing, and restores a mapping that was deleted by hand", async () => {
-  const { loads } = sandbox.caddy;
+  const { loads } = sandbox.caddy.rows;
   assert.deepEqual(await sandbox.relay.ping(), [204]);
-  assert.equal(sandbox.caddy.loads, loads);
+  assert.equal(sandbox.caddy.rows.loads, loads);
 
-  await until(async () => (await sandbox.caddy.admin("DELETE", "/id/k8s-default-ws50")).status === 200);
+  await until(async () => (await sandbox.caddy.rows.admin("DELETE", "/id/k8s-default-ws50")).status === 200);
   await answers("ws50", 404);
   await sandbox.relay.ping();
   await serves("ws50");

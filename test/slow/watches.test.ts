@@ -31,7 +31,7 @@ async function podOf(name: string) {
 async function settled() {
   await sandbox.quiet();
   kubernetes.seen.length = 0;
-  return { plans: await metric("plans_total"), loads: sandbox.caddy.loads };
+  return { plans: await metric("plans_total"), loads: sandbox.caddy.rows.loads };
 }
 
 test("while the function is awake, a lost event costs nothing", async () => {
@@ -98,7 +98,7 @@ test("a ReplicaSet that is adopted after the function has listed it gets its Pod
     );
     const stale = [{ status: 200, text: JSON.stringify(before) }];
     kubernetes.fault = ({ path }) => (path.includes("/default/replicasets?limit") ? stale.pop() : undefined);
-    await sandbox.caddy.admin("DELETE", "/id/k8s-default-adopted");
+    await sandbox.caddy.rows.admin("DELETE", "/id/k8s-default-adopted");
     assert.equal(await statusFor(about("adopted")), 204);
     await serves("adopted");
     assert.deepEqual(stale, []);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { renderRoute } from "../../functions/caddy/render/inline.ts";
-import { parseRoute } from "../../functions/caddy/render/parse.ts";
+import { renderInlineRoute } from "../../functions/caddy/render/inline.ts";
+import { parseRoutes } from "../../functions/caddy/render/parse.ts";
 import { toDeployment } from "../../functions/kube/objects.ts";
 import { fit } from "../../functions/plan/fit.ts";
 import { NO_OPERATOR_HOSTS } from "../../functions/plan/operator-hosts.ts";
@@ -17,7 +17,7 @@ import { hostileText } from "../support/hostile.ts";
 const rules = parseSettings([
   { BASE_DOMAIN: "example.com", NAMESPACES: "*", HOST_LABEL: "host", ALLOWED_DOMAINS: "default=example.org" },
 ]);
-const render = (routes) => renderRoute(routes, "r", rules);
+const render = (routes) => renderInlineRoute(routes, "r", rules);
 
 const pod = (address: string, createdAt = 0) => ({
   name: address,
@@ -119,7 +119,7 @@ test("the routes come back whole from Caddy's JSON, which does not depend on the
   );
   const { byId } = planFor(workloads);
   const rendered = render(byId);
-  assert.deepEqual(planFor(workloads, parseRoute(JSON.parse(JSON.stringify(rendered))).routes).changes, []);
+  assert.deepEqual(planFor(workloads, parseRoutes([JSON.parse(JSON.stringify(rendered))]).routes).changes, []);
   assert.deepEqual(render(new Map([...byId].reverse())), rendered);
 });
 
@@ -139,6 +139,6 @@ test("generated annotations and labels give only plain hosts, distinct ids, or a
     assert.equal(new Set(routes.map(({ id }) => id)).size, routes.length);
     for (const { host, upstream } of routes)
       assert.match(`${host} ${upstream}`, /^([a-z0-9-]+\.)*example\.(com|org) 192\.0\.2\.1:\d+$/);
-    assert.equal(parseRoute(render(byId)).routes.size, routes.length);
+    assert.equal(parseRoutes([render(byId)]).routes.size, routes.length);
   }
 });

@@ -3,6 +3,7 @@ import { messageOf } from "../../runtime/errors.ts";
 import { causeIn, type Send, sendVia, TimeoutError, withoutSecret } from "../../runtime/http.ts";
 import { CADDY_READ_TIMEOUT_MS, CADDY_WRITE_TIMEOUT_MS } from "../../runtime/limits.ts";
 import { backoff, sleep } from "../../runtime/time.ts";
+import { METADATA_ID } from "../render/metadata.ts";
 
 export type WriteResult =
   | { outcome: "applied" | "conflict" }
@@ -31,15 +32,30 @@ const agent = new Agent({ connect: { timeout: CADDY_READ_TIMEOUT_MS } });
 /** One Caddy's Admin API. */
 export class AdminApi {
   readonly url: string;
+  readonly #access: AdminAccess;
   readonly #send: Send;
   readonly #signal: AbortSignal;
   readonly #headers: Record<string, string>;
 
-  constructor(url: string, { token, signal, send }: AdminAccess = {}) {
+  constructor(url: string, access: AdminAccess = {}) {
+    const { token, signal, send } = access;
+    this.#access = access;
     this.url = url;
     this.#send = send ?? sendVia(agent, url);
     this.#signal = signal ?? new AbortController().signal;
     this.#headers = token ? { authorization: `Bearer ${token}` } : {};
+  }
+
+  /** The Admin API that the same port and token reach under this path. */
+  under(path: string): AdminApi {
+    const send: Send = (request) => this.#send({ ...request, path: path + request.path });
+    return new AdminApi(this.url + path, { ...this.#access, send });
+  }
+
+  /** A read of a few bytes that tells whether anyone has written, or Caddy has lost our routes. */
+  async revision(): Promise<{ revision?: string; etag?: string }> {
+    const { status, text, etag } = await this.get(`/id/${METADATA_ID}/revision`);
+    return status === 200 ? { revision: /^"(.*)"\s*$/.exec(text)?.[1], etag } : {};
   }
 
   /** The admin listener restarts on every reload, so a reset is tried again at once; a timeout is not. */

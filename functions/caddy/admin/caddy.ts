@@ -1,140 +1,164 @@
-import { isDeepStrictEqual } from "node:util";
 import type { Held } from "../../plan/fit.ts";
+import type { Policy } from "../../plan/policy.ts";
 import type { Routes } from "../../plan/route.ts";
-import { causeIn } from "../../runtime/http.ts";
-import { type RenderOptions, type RouteSettings, renderRoute } from "../render/inline.ts";
-import type { CaddyRoute, Config, Server } from "../render/json.ts";
-import { METADATA_ID } from "../render/metadata.ts";
-import { parseRoute } from "../render/parse.ts";
+import { configIdOf } from "../render/lookup.ts";
+import type { Lookup } from "../render/metadata.ts";
+import { renderTable } from "../render/table.ts";
 import type { AdminApi, WriteResult } from "./api.ts";
-import { operatorHostsOf } from "./operator-hosts.ts";
-import { type Placement, placementIn } from "./placement.ts";
-import {
-  adviceOnServers,
-  guardsAdminApi,
-  handlesOurErrors,
-  loadsCertificateFiles,
-  redirectedHosts,
-  serversIn,
-  servesTls,
-  wouldTurnToHttps,
-} from "./server.ts";
+import { type CaddyOptions, ProxyProcess, type ProxyState } from "./proxy.ts";
+import { TableProcess, type TableState } from "./table.ts";
 
-export interface CaddyOptions extends RouteSettings {
-  caddyServerName: string;
-}
+/** The proxy's, and then the table's if there is one. A process that has lost our routes has none. */
+export type Revisions = ReadonlyArray<string | undefined>;
 
-/** One Caddy server at one moment. */
+/** One replica at one moment. Its routes are those that visitors get. */
 export interface Snapshot extends Held {
-  etag: string;
-  /** Absent when Caddy has lost our route. */
-  revision: string | undefined;
-  /** Our route is in its place, exactly as we would write it. */
+  proxy: ProxyState;
+  table: TableState | undefined;
+  revisions: Revisions;
+  /** It serves no workspace, since a process that it needs has lost our routes. */
+  empty: boolean;
+  /** All is exactly as we would write it. */
   intact: boolean;
-  placement: Placement;
-  server: Server;
-  tls: boolean;
-  loadsCertificateFiles: boolean;
-  /** Why we must not write our route into this server. */
-  obstacle: string | undefined;
-  renderOptions: RenderOptions;
 }
 
-export class NoSuchServer extends Error {}
+export interface Write {
+  routes: Routes;
+  revision: string;
+  /** Reloads the proxy even if it has all that the routes need. */
+  reload: boolean;
+  /** How many policies that no row uses a reloaded proxy keeps, so that their next use needs no reload. */
+  spare: number;
+  /** Called before a step that visitors notice. */
+  onReload(): void;
+}
 
-/** One Caddy, as a set of routes that is read and written whole. */
+/** Replicas always have the handlers for a host without a policy. */
+const NO_POLICY: Policy = {};
+
+/** One Caddy replica, as a set of routes that is read and written whole: a proxy, and perhaps its host table. */
 export class Caddy {
   readonly admin: AdminApi;
-  readonly #options: CaddyOptions;
-  readonly #path: string;
+  readonly #proxy: ProxyProcess;
+  readonly #table: TableProcess;
   #last: Snapshot | undefined;
-  /** Finding our last write again spares parsing it and rendering it once more. */
-  #written: { rendered: CaddyRoute; routes: Routes; revision: string; options: RenderOptions } | undefined;
+  /** What each process held under a write of unknown outcome, which can land for as long as it still holds that. */
+  readonly #unconfirmed: { proxy?: string; table?: string } = {};
+  /** The revision of the last write whose first step has landed. */
+  #begun: string | undefined;
 
   constructor(admin: AdminApi, options: CaddyOptions) {
     this.admin = admin;
-    this.#options = options;
-    this.#path = `/config/apps/http/servers/${encodeURIComponent(options.caddyServerName)}`;
+    this.#proxy = new ProxyProcess(admin, options);
+    this.#table = new TableProcess(admin);
   }
 
-  async read(): Promise<Snapshot> {
-    const { status, etag, text } = await this.admin.get("/config/");
-    if (status !== 200 || !etag) {
-      const cause = status === 200 ? "no ETag" : causeIn(status, text);
-      throw new Error(
-        `${this.admin.url} is not the Admin API of Caddy 2.10 or later (${cause}). Check CADDY_ADMIN_URL`,
-      );
-    }
-    if (this.#last?.etag !== etag) this.#last = this.#snapshot(JSON.parse(text) ?? {}, etag);
+  /** Whether an earlier write may yet land. Another write ends that. */
+  get hasUnconfirmedWrite(): boolean {
+    return Object.values(this.#unconfirmed).some(Boolean);
+  }
+
+  /** Returns the same snapshot while nothing changes. `briefly` goes by revisions, and misses an edit by hand. */
+  async read({ briefly = false } = {}): Promise<Snapshot> {
+    const proxy = await this.#proxy.read(briefly);
+    const table = await this.#tableOf(proxy, briefly);
+    if (this.#unconfirmed.proxy !== proxy.etag) this.#unconfirmed.proxy = undefined;
+    if (this.#unconfirmed.table !== (table && contentOf(table))) this.#unconfirmed.table = undefined;
+    if (this.#last?.proxy !== proxy || this.#last.table !== table) this.#last = snapshotOf(proxy, table);
     return this.#last;
   }
 
-  /** A read of a few bytes that tells whether anyone has written, or Caddy has lost our route. */
-  async revision(): Promise<string | undefined> {
-    const { status, text } = await this.admin.get(`/id/${METADATA_ID}/revision`);
-    return status === 200 ? /^"(.*)"\s*$/.exec(text)?.[1] : undefined;
+  revisions(): Promise<Revisions> {
+    const admins = this.#last?.table ? [this.admin, this.#table.admin] : [this.admin];
+    return Promise.all(admins.map(async (admin) => (await admin.revision()).revision));
   }
 
-  write(base: Snapshot, routes: Routes, revision: string): Promise<WriteResult> {
-    const options = base.renderOptions;
-    this.#written = { rendered: renderRoute(routes, revision, options), routes, revision, options };
-    return this.#put(base, this.#written.rendered);
-  }
-
-  remove(base: Snapshot): Promise<WriteResult> {
-    return this.#put(base, undefined);
-  }
-
-  #put(base: Snapshot, route: CaddyRoute | undefined): Promise<WriteResult> {
-    const { path, value } = base.placement.edit(route);
-    return this.admin.replace(this.#path + path, value, base.etag);
-  }
-
-  #snapshot(config: Config, etag: string): Snapshot {
-    const name = this.#options.caddyServerName;
-    const server = serversIn(config)[name];
-    const advice = `Check CADDY_SERVER_NAME. ${adviceOnServers(config)}`;
-    if (!server) throw new NoSuchServer(`Caddy at ${this.admin.url} has no HTTP server named "${name}". ${advice}`);
-    const placement = placementIn(server);
-    const operatorHosts = operatorHostsOf(server, redirectedHosts(server, config));
-    const renderOptions = {
-      ...this.#options,
-      hidesHosts: wouldTurnToHttps(server, config),
-      isInvoked: placement.named,
-      yieldsTo: operatorHosts.withPlaceholders,
-      handlesErrors: handlesOurErrors(server.errors?.routes ?? [], operatorHosts),
+  /**
+   * Each step is guarded by its own process's ETag, and may be the last that this instance makes. So a proxy that uses
+   * the table gets its handlers before the rows that need them, and any other is pointed at the table only once that
+   * has been written.
+   */
+  async write(base: Snapshot, write: Write): Promise<WriteResult> {
+    const { routes, revision, onReload } = write;
+    // A write that Caddy rejected is tried again with fewer routes, perhaps after its first step has landed.
+    const { proxy, table, revisions } = this.#begun === revision ? await this.read() : base;
+    if (revisions.some((one, index) => one !== revision && one !== base.revisions[index]))
+      return { outcome: "conflict" };
+    const reloading = (put: () => Promise<WriteResult>): Promise<WriteResult> => {
+      onReload();
+      return this.#noting("proxy", proxy.etag, put());
     };
-    const { routes, revision, asRendered } = this.#readBack(placement.ours, renderOptions);
-    return {
-      etag,
-      routes,
-      revision,
-      intact: placement.inPlace && asRendered,
-      placement,
-      server,
-      operatorHosts,
-      renderOptions,
-      tls: servesTls(server, config),
-      loadsCertificateFiles: loadsCertificateFiles(config),
-      obstacle: guardsAdminApi(server, config)
-        ? `Server "${name}" of Caddy at ${this.admin.url} guards its Admin API, so we do not write there. ${advice}`
-        : undefined,
-    };
+    if (!table) return reloading(() => this.#proxy.writeInline(proxy, routes, revision));
+
+    const rendered = renderTable(routes, revision, table.options);
+    const needed = new Map([[configIdOf(NO_POLICY, table.options), NO_POLICY], ...rendered.policies]);
+    const toTable = (): Promise<WriteResult> =>
+      this.#noting("table", contentOf(table), this.#table.write(table, routes, revision, rendered));
+    const toProxy = (): Promise<WriteResult> =>
+      reloading(() =>
+        this.#proxy.writeLookup(proxy, policiesFor(needed, proxy, table, write.spare), revision, table.options),
+      );
+    if (proxy.intact && hasIds(proxy, needed.keys()) && !write.reload && !this.#unconfirmed.proxy) return toTable();
+
+    const [first, second] = proxy.lookup ? [toProxy, toTable] : [toTable, toProxy];
+    const result = await first();
+    if (result.outcome !== "applied") return result;
+    this.#begun = revision;
+    return second();
   }
 
-  #readBack(
-    ours: CaddyRoute | undefined,
-    options: RenderOptions,
-  ): ReturnType<typeof parseRoute> & { asRendered: boolean } {
-    const written = this.#written;
-    this.#written = undefined;
-    if (written && isDeepStrictEqual([ours, options], [written.rendered, written.options]))
-      return { ...written, asRendered: true };
-    const { routes, revision } = parseRoute(ours);
-    return {
-      routes,
-      revision,
-      asRendered: revision !== undefined && isDeepStrictEqual(ours, renderRoute(routes, revision, options)),
-    };
+  /** Takes one step towards a replica without our routes. The proxy's go first, so that no visitor meets an empty table. */
+  remove({ proxy, table }: Snapshot): Promise<WriteResult> {
+    return table && !proxy.placement.ours ? this.#table.clear(table) : this.#proxy.remove(proxy);
   }
+
+  /** A proxy that serves an inline route is kept up to date whatever becomes of its table. */
+  async #tableOf({ options, revision, lookup }: ProxyState, briefly: boolean): Promise<TableState | undefined> {
+    if (!("tableAddress" in options)) return undefined;
+    const table = this.#table.read(options, briefly);
+    return revision && !lookup ? table.catch(() => undefined) : table;
+  }
+
+  async #noting(process: "proxy" | "table", held: string, write: Promise<WriteResult>): Promise<WriteResult> {
+    const result = await write;
+    if (result.outcome === "unknown") this.#unconfirmed[process] = held;
+    return result;
+  }
+}
+
+/** The table's ETag is that of its revision or that of all its rows, depending on how it was read. */
+const contentOf = ({ revision, etag }: TableState): string => revision ?? etag;
+
+function hasIds({ lookup }: ProxyState, ids: Iterable<string>): boolean {
+  const known = new Set(lookup?.policies.map(([id]) => id));
+  return lookup !== undefined && [...ids].every((id) => known.has(id));
+}
+
+function snapshotOf(proxy: ProxyState, table: TableState | undefined): Snapshot {
+  const inUse = (proxy.lookup && table) || proxy;
+  return {
+    proxy,
+    table,
+    routes: inUse.routes,
+    operatorHosts: proxy.operatorHosts,
+    revisions: table ? [proxy.revision, table.revision] : [proxy.revision],
+    empty: inUse.revision === undefined,
+    intact: proxy.intact && (!table || (table.intact && hasIds(proxy, table.ids))),
+  };
+}
+
+/** Those that the next rows need, those that today's rows use, and the most recently used of the others. */
+function policiesFor(
+  needed: ReadonlyMap<string, Policy>,
+  { lookup }: ProxyState,
+  { ids }: TableState,
+  spare: number,
+): Lookup["policies"] {
+  const inUse = new Set(ids);
+  const others = lookup?.policies.filter(([id]) => !needed.has(id)) ?? [];
+  return [
+    ...needed,
+    ...others.filter(([id]) => inUse.has(id)),
+    ...others.filter(([id]) => !inUse.has(id)).slice(0, spare),
+  ];
 }

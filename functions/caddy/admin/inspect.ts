@@ -1,7 +1,6 @@
 import { causeIn } from "../../runtime/http.ts";
 import type { Server } from "../render/json.ts";
 import type { AdminApi } from "./api.ts";
-import type { Snapshot } from "./caddy.ts";
 import { operatorRoutes } from "./placement.ts";
 
 /** Without one, Caddy answers an unknown host with an empty 200. */
@@ -13,7 +12,7 @@ export const hasCatchAll = (server: Server, baseDomain: string): boolean =>
   );
 
 /** An HTTP/2 connection that is opened across a reload stays on the old config for good. */
-export function servesHttp2({ server, tls }: Snapshot): boolean {
+export function servesHttp2({ server, tls }: { server: Server; tls: boolean }): boolean {
   const usual = server.protocols ?? ["h2"];
   const protocols = server.listen_protocols?.flatMap((own) => own ?? usual) ?? usual;
   return protocols.includes("h2c") || (protocols.includes("h2") && tls);
@@ -46,3 +45,10 @@ export async function missingAbility(admin: AdminApi): Promise<string | undefine
 /** This option is new in 2.11. */
 export const isBefore211 = async (admin: AdminApi): Promise<boolean> =>
   (await admin.adapt("{\n  servers {\n    trusted_proxies_unix\n  }\n}\n")).status !== 200;
+
+/**
+ * Before 2.11.5, a connection in the lookup's pool can end up at a Pod, which could then answer with any row
+ * (caddyserver/caddy#7859). This option came with the cure.
+ */
+export const poolsSafely = async (admin: AdminApi): Promise<boolean> =>
+  (await admin.adapt("{\n  servers {\n    timeouts {\n      read_body_idle 1m\n    }\n  }\n}\n")).status === 200;

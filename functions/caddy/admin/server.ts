@@ -1,7 +1,8 @@
 /** What a server of the operator's does without our route, which writing the route must not change. */
 
 import type { OperatorHosts } from "../../plan/operator-hosts.ts";
-import type { CaddyRoute, Config, Matcher, Server } from "../render/json.ts";
+import type { CaddyRoute, Config, Handler, Matcher, Server } from "../render/json.ts";
+import { TABLE_VARIABLE } from "../render/lookup.ts";
 import { READY_HOST } from "../render/matchers.ts";
 import { operatorHostsOf } from "./operator-hosts.ts";
 import { operatorRoutes } from "./placement.ts";
@@ -69,22 +70,25 @@ export function handlesOurErrors(routes: readonly CaddyRoute[], hosts: OperatorH
   );
 }
 
-function dialsIn(routes: readonly CaddyRoute[]): string[] {
-  return routes
-    .flatMap(({ handle = [] }) => handle)
-    .flatMap(({ upstreams = [], routes = [] }) => [
-      ...(upstreams as Array<{ dial?: string }>).map(({ dial = "" }) => dial),
-      ...dialsIn(routes),
-    ]);
-}
+const handlersIn = (routes: readonly CaddyRoute[]): Handler[] =>
+  routes.flatMap(({ handle = [] }) => handle).flatMap((handler) => [handler, ...handlersIn(handler.routes ?? [])]);
 
-/** A server with a port of its own, which names no host and proxies to nothing but Caddy's own Admin API. */
+/** Where the host table answers lookups, in a Caddy whose Caddyfile says that it has one. */
+export const tableAddressIn = (config: Config): string | undefined =>
+  handlersIn(Object.values(serversIn(config)).flatMap(operatorRoutes))
+    .find((handler) => TABLE_VARIABLE in handler)
+    ?.[TABLE_VARIABLE]?.toString();
+
+/** A server with a port of its own, which names no host and proxies to nothing but Caddy's own Admin API or table. */
 export function guardsAdminApi(server: Server, config: Config): boolean {
   const admin = config.admin?.listen ?? "localhost:2019";
-  const isAdmin = (dial: string): boolean =>
-    dial === admin || (/^(localhost|127\.0\.0\.1|\[::1\]):/.test(dial) && portOf(dial) === portOf(admin));
+  const isTable = (dial: string): boolean => dial.startsWith("unix/") && tableAddressIn(config) !== undefined;
+  const isAdmin = ({ dial = "" }): boolean =>
+    dial === admin ||
+    isTable(dial) ||
+    (/^(localhost|127\.0\.0\.1|\[::1\]):/.test(dial) && portOf(dial) === portOf(admin));
   const routes = operatorRoutes(server);
-  const dials = dialsIn(routes);
+  const dials = handlersIn(routes).flatMap(({ upstreams = [] }) => upstreams as Array<{ dial?: string }>);
   const isPublic =
     routes.some(({ match = [] }) => match.some(({ host }) => host)) ||
     portsOf(server).some((port) => Object.values(usualPorts(config)).includes(port));

@@ -12,6 +12,7 @@ import {
   VARS,
   varIs,
   variable,
+  varMatches,
   when,
 } from "./json.ts";
 
@@ -75,10 +76,11 @@ const answered = (header: string): string => `{http.reverse_proxy.header.${canon
 const TIMEOUTS = { read_timeout: "10s", write_timeout: "10s", response_header_timeout: "10s" };
 
 /** Each timeout starts again with every byte, so a service that trickles can outlast them. Its answer is then void. */
-const TOO_LATE: CaddyRoute = when(
-  { vars_regexp: { "{http.reverse_proxy.upstream.latency_ms}": { pattern: "^\\d{5}" } } },
-  { handler: "error", status_code: 504, error: "the auth service took over 10 s" },
-);
+const TOO_LATE: CaddyRoute = when(varMatches("{http.reverse_proxy.upstream.latency_ms}", "^\\d{5}"), {
+  handler: "error",
+  status_code: 504,
+  error: "the auth service took over 10 s",
+});
 
 /** A 2xx goes on to the next handler; any other answer goes back to the client. */
 function askAuthService(auth: ResolvedForwardAuth): Handler {

@@ -4,17 +4,17 @@ import { type CaddyRoute, type Handler, subroute, VARS, varIs, when } from "./js
 const FAN_OUT = 10;
 
 interface Branch {
-  indexes: string[];
+  ids: string[];
   handlers: Handler[];
 }
 
-/** Routes that run, of one list of handlers for each route config, that of the request's host. Equal lists merge. */
-export function dispatch(lists: readonly Handler[][]): CaddyRoute[] {
+/** Routes that run, of one list of handlers for each config id, that of the request's host. Equal lists merge. */
+export function dispatch(lists: ReadonlyArray<[id: string, handlers: Handler[]]>): CaddyRoute[] {
   const branches = new Map<string, Branch>();
-  for (const [index, handlers] of lists.entries()) {
+  for (const [id, handlers] of lists) {
     const text = JSON.stringify(handlers);
-    const branch = branches.get(text) ?? { indexes: [], handlers };
-    branch.indexes.push(String(index));
+    const branch = branches.get(text) ?? { ids: [], handlers };
+    branch.ids.push(id);
     if (handlers.length > 0) branches.set(text, branch);
   }
   return routesFor([...branches.values()]);
@@ -22,14 +22,14 @@ export function dispatch(lists: readonly Handler[][]): CaddyRoute[] {
 
 function routesFor(branches: readonly Branch[]): CaddyRoute[] {
   const merge = (part: Branch[]): Branch => ({
-    indexes: part.flatMap(({ indexes }) => indexes),
+    ids: part.flatMap(({ ids }) => ids),
     handlers: [subroute(...routesFor(part))],
   });
   const level =
     branches.length > FAN_OUT
       ? split(branches, Math.min(FAN_OUT, Math.ceil(branches.length / FAN_OUT))).map(merge)
       : branches;
-  return level.map(({ indexes, handlers }) => when(varIs(VARS.config, ...indexes), ...handlers));
+  return level.map(({ ids, handlers }) => when(varIs(VARS.config, ...ids), ...handlers));
 }
 
 /** Into so many parts of nearly one size. */

@@ -1,45 +1,76 @@
-import type { RouteConfig } from "../../plan/route.ts";
+/** What a request meets once its host has a row. The inline map and the host table share all of it. */
+import type { Policy } from "../../plan/policy.ts";
 import { basicAuth, forwardAuth } from "./auth.ts";
-import { holdingProxy } from "./hold.ts";
-import { type Handler, noneOf, subroute, VARS, variable, when } from "./json.ts";
+import { dispatch } from "./dispatch.ts";
+import { askFunction, holding, ignoring, sleepingProxy, watching } from "./hold.ts";
+import {
+  always,
+  type CaddyRoute,
+  COLUMNS,
+  type Handler,
+  noneOf,
+  subroute,
+  VARS,
+  varIs,
+  variable,
+  when,
+} from "./json.ts";
+import type { Lookup } from "./metadata.ts";
 import { CHECK_OWNERSHIP } from "./ownership.ts";
 import { page, waitingPage } from "./pages.ts";
-import { proxyFor } from "./pod-proxy.ts";
+import { type PodProxyOptions, podProxy } from "./pod-proxy.ts";
 
-export interface HandlerOptions {
-  streamCloseDelay: string;
+export interface HandlerOptions extends PodProxyOptions {
   functionUrl: string | undefined;
 }
-
-type Stage = (config: RouteConfig, options: HandlerOptions) => Handler[];
 
 const present = (...handlers: Array<Handler | undefined | false | 0>): Handler[] =>
   handlers.filter((handler): handler is Handler => Boolean(handler));
 
-const admit: Stage = ({ allowCIDRs, auth }) =>
-  present(
-    allowCIDRs && subroute(when(noneOf({ client_ip: { ranges: allowCIDRs } }), page("wrongAddress"))),
-    auth?.basic && basicAuth(auth.basic),
-    auth?.forward && forwardAuth(auth.forward),
-  );
-
-const checkOwnership: Stage = ({ auth }) => present(auth?.forward?.ownership && CHECK_OWNERSHIP);
-
-const answer: Stage = (config, { streamCloseDelay, functionUrl }) => {
-  if (config.answer === "blocked") return [page("closed")];
-  if (config.answer === "starting") return [waitingPage(config, "starting")];
-  const { maxRequestBody, sleep } = config;
-  const proxy = proxyFor(config, streamCloseDelay);
-  return present(
-    maxRequestBody && { handler: "request_body", max_size: maxRequestBody },
-    ...(sleep && functionUrl
-      ? holdingProxy(proxy, { ...config, sleep }, functionUrl)
-      : [{ ...proxy, upstreams: [{ dial: variable(VARS.upstream) }] }]),
-  );
-};
-
 /**
- * What a request meets, in order. Route configs that agree on a stage share its handlers, so Caddy compiles the
- * ownership check once at each reload, however many policies there are.
+ * The handlers that depend on a policy, by stage. Policies that agree on a stage share its handlers, so Caddy compiles
+ * the ownership check once at each reload, however many policies there are.
  */
-export const STAGES: readonly Stage[] = [admit, checkOwnership, answer];
+export function stagesOf(policy: Policy, options: HandlerOptions) {
+  const { allowCIDRs, auth, maxRequestBody } = policy;
+  const { functionUrl } = options;
+  const sleep = functionUrl === undefined ? undefined : policy.sleep;
+  const proxyTo = (upstream: object): Handler => podProxy(policy, options, upstream);
+  return {
+    admit: present(
+      allowCIDRs && subroute(when(noneOf({ client_ip: { ranges: allowCIDRs } }), page("wrongAddress"))),
+      auth?.basic && basicAuth(auth.basic),
+      auth?.forward && forwardAuth(auth.forward),
+    ),
+    checkOwnership: present(auth?.forward?.ownership && CHECK_OWNERSHIP),
+    limitBody: present(maxRequestBody && { handler: "request_body", max_size: maxRequestBody }),
+    watch: sleep ? watching(sleep.after) : [],
+    ignore: present(sleep && ignoring(sleep, auth?.forward)),
+    ask: present(sleep && askFunction(String(functionUrl), sleep.holdFor)),
+    proxy: [sleep ? sleepingProxy(proxyTo) : proxyTo({ upstreams: [{ dial: variable(VARS.upstream) }] })],
+  };
+}
+
+const WITHOUT_POD: CaddyRoute = when(
+  varIs(COLUMNS.answer, "blocked", "starting"),
+  subroute(when(varIs(COLUMNS.answer, "blocked"), page("closed")), always(waitingPage("starting"))),
+);
+
+/** Answers every request that reaches it. `onceAdmitted` runs before anything is told of the Pod, or sent to it. */
+export function serve(policies: Lookup["policies"], options: HandlerOptions, onceAdmitted: CaddyRoute[]): Handler {
+  const stages = policies.map(([id, policy]) => ({ id, handlers: stagesOf(policy, options) }));
+  const stage = (name: keyof ReturnType<typeof stagesOf>): CaddyRoute[] =>
+    dispatch(stages.map(({ id, handlers }) => [id, handlers[name]]));
+  return subroute(
+    // It would match no stage, and so pass every guard.
+    when(noneOf(varIs(VARS.config, ...stages.map(({ id }) => id))), page("unavailable")),
+    ...stage("admit"),
+    ...stage("checkOwnership"),
+    ...onceAdmitted,
+    WITHOUT_POD,
+    ...stage("limitBody"),
+    ...stage("watch"),
+    holding(stage("ignore"), stage("ask")),
+    ...stage("proxy"),
+  );
+}

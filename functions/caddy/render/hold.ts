@@ -1,5 +1,5 @@
-import type { Sleep } from "../../plan/policy.ts";
-import type { RouteConfig } from "../../plan/route.ts";
+/** What a host that can sleep adds: it notes each request as activity, and holds one that has no Pod to go to. */
+import type { ForwardAuth, Sleep } from "../../plan/policy.ts";
 import { PREFLIGHT } from "./auth.ts";
 import {
   always,
@@ -9,6 +9,7 @@ import {
   errorIs,
   type Handler,
   type Matcher,
+  NEVER,
   noneOf,
   RETHROW,
   setVars,
@@ -19,7 +20,7 @@ import {
   variable,
   when,
 } from "./json.ts";
-import { listedAs, mark, marking, prepareMarks } from "./marks.ts";
+import { listedAs, MARKING, mark, prepareMarks } from "./marks.ts";
 import { page, waitingPage } from "./pages.ts";
 
 /** The call by which Caddy has the function wake a workspace. These headers are all that it sends. */
@@ -48,62 +49,87 @@ const PAGE_LOAD: Matcher = {
   ...varIs("{http.request.header.Sec-Fetch-Mode}", "", "navigate"),
 };
 
-/**
- * The proxy for a host that can sleep. It notes each request as activity. When there is no Pod, or the Pod refuses the
- * connection, it holds the request until the function names an upstream.
- */
-export function holdingProxy(plain: Handler, config: RouteConfig & { sleep: Sleep }, functionUrl: string): Handler[] {
-  const { answer, auth, sleep } = config;
-  // Only with retries does Caddy keep the body after a failed dial. Nothing that was sent is ever sent again.
-  const proxy = { ...plain, load_balancing: { retries: 1, retry_match: [noneOf({})] } };
-  const ignored = [
-    ...(sleep.ignorePaths.length > 0 ? [{ path: sleep.ignorePaths }] : []),
-    ...(auth?.forward?.allowPreflight ? [PREFLIGHT] : []),
-  ];
-  const ifIgnored = (handler: Handler): CaddyRoute[] =>
-    ignored.length > 0 ? [{ match: ignored, handle: [handler] }] : [];
-  const hold = askFunction(functionUrl, sleep.holdFor, waitingPage(config, "waking"));
+/** A `brief` request is marked by the Pod's own proxy. The next three get a mark first, and are listed while they last. */
+type Kind = "brief" | "request" | "stream" | "socket" | "ignored";
 
-  const firstTry =
-    answer === "hold"
-      ? [...ifIgnored(page("asleep")), always(hold, tracked(proxy))]
-      : [
-          when(noneOf(...STREAMS, ...ignored), marking(proxy)),
-          ...ifIgnored(listedAs("ignored", proxy)),
-          always(tracked(proxy)),
-        ];
-  const secondTry = [
-    // A Caddy that cannot dial a mark fails with the second message, and then serves without that shortcut.
-    when(noneOf(errorIs("^(dial |making dial info)")), RETHROW),
-    ...ifIgnored(RETHROW),
-    when(errorIs("^dial "), hold),
-    always(tracked(proxy)),
+const kindIs = (...kinds: Kind[]): Matcher => varIs(VARS.kind, ...kinds);
+const setKind = (kind: Kind): Handler => setVars({ [VARS.kind]: kind });
+const HOLD: Handler = setVars({ [VARS.holding]: "request" });
+
+export const watching = (after: number): Handler[] => [setKind("brief"), ...prepareMarks(after)];
+
+/** Picks out the requests that neither wake a workspace nor keep it awake. */
+export function ignoring({ ignorePaths }: Sleep, auth: ForwardAuth | undefined): Handler | undefined {
+  const match = [
+    ...(ignorePaths.length > 0 ? [{ path: ignorePaths }] : []),
+    ...(auth?.allowPreflight ? [PREFLIGHT] : []),
   ];
-  return [...prepareMarks(sleep.after), catching(firstTry, secondTry)];
+  const handle = [setKind("ignored"), setVars({ [VARS.zone]: "ignored" })];
+  return match.length > 0 ? subroute({ match, handle }) : undefined;
 }
 
-/** Marks the request, lists it while it lasts, and marks the end of a WebSocket. */
-function tracked(proxy: Handler): Handler {
-  const kind = variable(VARS.kind);
-  const markClose = {
+/**
+ * Comes just before the Pod's proxy. When there is no Pod, or the Pod refuses the connection, it holds the request until
+ * the function names an upstream. A subroute's error routes go on to what follows it, which is how that runs again.
+ */
+export function holding(ignore: CaddyRoute[], ask: CaddyRoute[]): CaddyRoute {
+  const firstTry = [
+    { match: STREAMS, handle: [setKind("stream")] },
+    when(SOCKET, setKind("socket")),
+    ...ignore,
+    when(varIs(COLUMNS.answer, "hold"), HOLD),
+  ];
+  const secondTry = [
+    // A Caddy that cannot dial a mark fails with the second message, and then serves without that shortcut.
+    { match: [noneOf(errorIs("^(dial |making dial info)")), kindIs("ignored")], handle: [RETHROW] },
+    when(errorIs("^dial "), HOLD),
+    when(kindIs("brief"), setKind("request")),
+  ];
+  const hold = catching(
+    [
+      when(kindIs("ignored"), page("asleep")),
+      when(kindIs("brief"), setKind("request")),
+      when(PAGE_LOAD, setVars({ [VARS.holding]: "page" })),
+      ...ask,
+    ],
+    [{ match: [varIs(VARS.holding, ""), kindIs("ignored")], handle: [RETHROW] }, always(waitingPage("waking"))],
+  );
+  return when(
+    noneOf(varIs(VARS.kind, "")),
+    catching(firstTry, secondTry),
+    subroute(when(varIs(VARS.holding, "request"), hold), ...TRACK),
+  );
+}
+
+const TRACK: CaddyRoute[] = [
+  when(kindIs("socket"), {
     handler: "intercept",
     handle_response: [{ match: { status_code: [101] }, routes: [always(mark("closed"))] }],
-  };
+  }),
+  when(
+    kindIs("request", "stream", "socket"),
+    setVars({ [VARS.zone]: `${variable(VARS.kind)}_{http.request.uuid}` }),
+    mark(variable(VARS.kind)),
+  ),
+];
+
+/** `proxyTo` makes the Pod's proxy with these further fields. */
+export function sleepingProxy(proxyTo: (fields: object) => Handler): Handler {
+  // Only with retries does Caddy keep the body after a failed dial. Nothing that was sent is ever sent again.
+  const load_balancing = { retries: 1, retry_match: [NEVER] };
   return subroute(
-    always(setVars({ [VARS.kind]: "request" })),
-    { match: STREAMS, handle: [setVars({ [VARS.kind]: "stream" })] },
-    when(SOCKET, setVars({ [VARS.kind]: "socket" }), markClose),
-    always(mark(kind), listedAs(`${kind}_{http.request.uuid}`, proxy)),
+    when(kindIs("brief"), proxyTo({ load_balancing, ...MARKING })),
+    always(proxyTo({ load_balancing, ...listedAs(variable(VARS.zone)) })),
   );
 }
 
 /** Goes on to the next handler only with an upstream from the function. The body stays unread meanwhile. */
-function askFunction(functionUrl: string, holdFor: number, tryAgain: Handler): Handler {
+export function askFunction(functionUrl: string, holdFor: number): Handler {
   const { host, hostname, port } = new URL(functionUrl);
   const upstream = `{http.reverse_proxy.header.${WAKE.upstream}}`;
   // From 2.11.3, Caddy also tests a bare expression on answers, and would retry the function's 200.
   const hasTimeLeft = { expression: `{http.request.duration_ms} < ${holdFor * 1000}` };
-  const call: Handler = {
+  return {
     handler: "reverse_proxy",
     upstreams: [{ dial: `${hostname}:${port || 80}` }],
     // The call may be repeated, so the hold outlives an instance of the function.
@@ -128,15 +154,7 @@ function askFunction(functionUrl: string, holdFor: number, tryAgain: Handler): H
         routes: [always(setVars({ [VARS.upstream]: upstream, [VARS.holding]: "" }))],
       },
       // Falling off the end of these would let the request through.
-      { routes: [always(tryAgain)] },
+      { routes: [always(page("waking"))] },
     ],
   };
-  return catching(
-    [
-      always(setVars({ [VARS.holding]: "request" })),
-      when(PAGE_LOAD, setVars({ [VARS.holding]: "page" })),
-      always(call),
-    ],
-    [when(varIs(VARS.holding, ""), RETHROW), always(tryAgain)],
-  );
 }

@@ -49,7 +49,15 @@ export const variable = (name: string): string => `{http.vars.${name}}`;
 /** The request variables that our handlers set for those after them. */
 export const VARS = {
   upstream: "caddy_router_upstream",
-  config: "caddy_router_chain",
+  /** Where the host's route config stands among all of them. */
+  index: "caddy_router_index",
+  /** The id of the handlers that the request runs. Empty for a host that is not ours. */
+  config: "caddy_router_config",
+  /** Set until the host table has answered with a row. */
+  lookingUp: "caddy_router_looking_up",
+  /** The part of the row that says who may enter: as it was last looked up, and as it admitted the request. */
+  guard: "caddy_router_guard",
+  admittedBy: "caddy_router_admitted_by",
   /** From the auth service's answer. */
   user: "caddy_router_user",
   groups: "caddy_router_groups",
@@ -58,16 +66,18 @@ export const VARS = {
   scheme: "caddy_router_scheme",
   /** The Host as it was sent, if that ended in a dot. */
   dottedHost: "caddy_router_dotted_host",
-  /** How a request counts as activity. */
+  /** How a request counts as activity. Empty for a host that cannot sleep. */
   kind: "caddy_router_kind",
-  /** Set while Caddy waits for the function's answer. */
+  /** The name under which Caddy lists the request while it lasts. */
+  zone: "caddy_router_zone",
+  /** Set while the request has no Pod to go to. */
   holding: "caddy_router_holding",
 } as const;
 
-/** What the map tells of a host. Each use of one of these placeholders scans the map. */
+/** What a host's row tells. Each use of one of these placeholders scans a map. */
 export const COLUMNS = {
-  upstream: `{${VARS.upstream}}`,
-  config: `{${VARS.config}}`,
+  upstream: "{caddy_router_upstream}",
+  index: "{caddy_router_chain}",
   namespace: "{caddy_router_namespace}",
   name: "{caddy_router_name}",
   owner: "{caddy_router_owner}",
@@ -76,6 +86,12 @@ export const COLUMNS = {
   audience: "{caddy_router_audience}",
   origins: "{caddy_router_origins}",
   wakeToken: "{caddy_router_wake_token}",
+  // These follow from the index.
+  config: "{caddy_router_config}",
+  answer: "{caddy_router_answer}",
+  protocol: "{caddy_router_protocol}",
+  trouble: "{caddy_router_trouble}",
+  cause: "{caddy_router_cause}",
 } as const;
 
 export const subroute = (...routes: CaddyRoute[]): Handler => ({ handler: "subroute", routes });
@@ -92,7 +108,10 @@ export const RETHROW: Handler = {
   error: "{http.error.message}",
 };
 
-export const errorIs = (pattern: string): Matcher => ({ vars_regexp: { "{http.error.message}": { pattern } } });
+/** `name` is a variable's, or a placeholder. */
+export const varMatches = (name: string, pattern: string): Matcher => ({ vars_regexp: { [name]: { pattern } } });
+
+export const errorIs = (pattern: string): Matcher => varMatches("{http.error.message}", pattern);
 
 export const always = (...handle: Handler[]): CaddyRoute => ({ handle });
 
@@ -100,6 +119,8 @@ export const when = (matcher: Matcher, ...handle: Handler[]): CaddyRoute => ({ m
 
 /** Caddy tries them in order, and stops at the first that matches. Within one matcher it keeps no order. */
 export const noneOf = (...matchers: Matcher[]): Matcher => ({ not: matchers });
+
+export const NEVER: Matcher = noneOf({});
 
 export const setVars = (values: Record<string, string>): Handler => ({ handler: "vars", ...values });
 

@@ -56,19 +56,13 @@ export const mark = (what: Mark | string, address = ADDRESS): Handler =>
 export const MARK_ALIVE: Handler[] = [bucketsOf(ALIVE_BUCKET_SIZE), mark("alive", "0.0.0.0")];
 
 /**
- * A proxy whose own upstream is the mark, which spares most requests a second proxy. The escaped braces stay in the
+ * The upstream of a proxy that is its own mark, which spares most requests a second proxy. The escaped braces stay in the
  * name that Caddy keeps. When it dials, it takes them for an unknown placeholder, which leaves the bare port.
  */
-export const marking = (proxy: Handler): Handler => ({
-  ...proxy,
-  dynamic_upstreams: { source: "a", name: ADDRESS, port: `${PORT}\\{request_${BUCKET}\\}` },
-});
+export const MARKING = { dynamic_upstreams: { source: "a", name: ADDRESS, port: `${PORT}\\{request_${BUCKET}\\}` } };
 
 /**
- * A proxy that dials with an IPv6 zone, which changes nothing but the name under which the request is listed. Where
+ * An upstream with an IPv6 zone, which changes nothing but the name under which the request is listed. Where
  * requests share a name, Caddy can lose count of a long one.
  */
-export const listedAs = (zone: string, proxy: Handler): Handler => ({
-  ...proxy,
-  upstreams: [{ dial: `[${ZONED}%${zone}]:${PORT}` }],
-});
+export const listedAs = (zone: string): object => ({ upstreams: [{ dial: `[${ZONED}%${zone}]:${PORT}` }] });

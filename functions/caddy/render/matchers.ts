@@ -10,6 +10,7 @@ import {
   VARS,
   varIs,
   variable,
+  varMatches,
   when,
 } from "./json.ts";
 
@@ -38,10 +39,14 @@ export function ourHosts(routes: readonly Route[], { hidesHosts, yieldsTo = [] }
   return { ...hostsOf(routes), ...(theirs.length > 0 && noneOf(...theirs)) };
 }
 
+/** With a host table, any host may be ours. */
+export const anyHostBut = ({ yieldsTo = [] }: ServerNeeds): Matcher[] =>
+  yieldsTo.length > 0 ? [noneOf(...yieldsTo.map(operatorHost))] : [];
+
 /** A placeholder that is the whole host may hold a wildcard, under which hosts are ours to take. */
 const operatorHost = (host: string): Matcher => ({
   host: [host],
-  ...(/^\{[^{}]*\}$/.test(host) && noneOf({ vars_regexp: { [host]: { pattern: "[*]" } } })),
+  ...(/^\{[^{}]*\}$/.test(host) && noneOf(varMatches(host, "[*]"))),
 });
 
 /** `ide.example.com.` names the same host as `ide.example.com`, but not to Caddy's host matcher. */
@@ -62,7 +67,7 @@ export const HAD_NO_DOT: Matcher = varIs(VARS.dottedHost, "");
 /** For a host that turns out not to be ours, and goes on to the operator's routes as it came. */
 export const RESTORE_DOT: Handler = editHost({ set: { Host: [variable(VARS.dottedHost)] } });
 
-export const FORGET_CONFIG: Handler = setVars({ [VARS.config]: "" });
+const FORGET_CONFIG: Handler = setVars({ [VARS.config]: "" });
 
 /** Once the dot is gone, the Host may be one that the operator's routes or middleware would have matched. */
 export function afterDroppedDot({ isInvoked, yieldsTo = [] }: ServerNeeds): CaddyRoute[] {

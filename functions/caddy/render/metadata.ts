@@ -1,26 +1,36 @@
 import { createHash } from "node:crypto";
+import type { Policy } from "../../plan/policy.ts";
 import type { RouteConfig } from "../../plan/route.ts";
-import type { Handler } from "./json.ts";
+import { type CaddyRoute, type Handler, NEVER, when } from "./json.ts";
 
 export const METADATA_ID = "caddy-router:memo";
 
-/**
- * Version 0.1.0 reads format 1, and would write its configs back without what it does not know. So a route with any
- * such config is in format 2, of which that version keeps nothing.
- */
-const formatOf = (configs: readonly RouteConfig[]): number =>
-  configs.some(
-    ({ auth, sleep, protocol }) => sleep ?? protocol ?? auth?.forward?.ownership ?? auth?.forward?.allowPreflight,
-  )
-    ? 2
-    : 1;
+/** All that a route which uses the host table is rendered from. */
+export interface Lookup {
+  /** By config id, the most recently used first. */
+  policies: ReadonlyArray<readonly [id: string, policy: Policy]>;
+  /** Whether connections to the table are kept. */
+  pooled: boolean;
+}
 
-/** What we need to know of our own route that its handlers do not tell. */
-export interface RouteMetadata {
+/** What we need to know of our own config that its handlers do not tell. */
+export interface Metadata {
   /** New with each write. ETags hash content, so without it an old tag would turn valid again. */
   revision: string;
-  /** Indexed by a mapping's second output. */
+  /** Indexed by a row's second output. */
   configs: readonly RouteConfig[];
+  lookup?: Lookup;
+}
+
+/**
+ * Version 0.1.0 reads format 1, and would write its configs back without what it does not know. So a route with any
+ * such config is in format 2, of which that version keeps nothing. Format 3 has its rows in the host table.
+ */
+function formatOf({ configs, lookup }: Metadata): number {
+  const isNewer = ({ auth, sleep, protocol }: RouteConfig): unknown =>
+    sleep ?? protocol ?? auth?.forward?.ownership ?? auth?.forward?.allowPreflight;
+  if (lookup) return 3;
+  return configs.some(isNewer) ? 2 : 1;
 }
 
 /** Version 0.1.0 needs these fields. They have it look at everything before it builds on a route of ours. */
@@ -29,21 +39,19 @@ const FOR_FIRST_RELEASE = { pending: { namespaces: ["*"], keys: [], claims: fals
 const checksumOf = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 16);
 
 /** Caddy rejects unknown fields, so the metadata travels in a `vars` handler that no request reaches. */
-export function renderMetadata({ revision, configs }: RouteMetadata): Handler {
-  const state = JSON.stringify({ ...FOR_FIRST_RELEASE, chains: configs });
-  return {
-    "@id": METADATA_ID,
-    handler: "vars",
-    format: formatOf(configs),
-    revision,
-    state,
-    checksum: checksumOf(state),
-  };
+export function renderMetadata(metadata: Metadata): CaddyRoute {
+  const { revision, configs, lookup } = metadata;
+  const state = JSON.stringify({ ...FOR_FIRST_RELEASE, chains: configs, lookup });
+  const format = formatOf(metadata);
+  return when(NEVER, { "@id": METADATA_ID, handler: "vars", format, revision, state, checksum: checksumOf(state) });
 }
 
 /** Nothing comes of metadata that was edited by hand. */
-export function parseMetadata(handler: Handler | undefined): RouteMetadata | undefined {
+export function parseMetadata(handler: Handler | undefined): Metadata | undefined {
   const { format, revision, state, checksum }: Record<string, unknown> = handler ?? {};
-  if ((format !== 1 && format !== 2) || typeof revision !== "string" || typeof state !== "string") return undefined;
-  return checksum === checksumOf(state) ? { revision, configs: JSON.parse(state).chains } : undefined;
+  if (![1, 2, 3].includes(format as number) || typeof revision !== "string" || typeof state !== "string")
+    return undefined;
+  if (checksum !== checksumOf(state)) return undefined;
+  const { chains: configs, lookup } = JSON.parse(state);
+  return { revision, configs, lookup };
 }

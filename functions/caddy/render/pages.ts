@@ -2,11 +2,10 @@
  * What a visitor sees in place of a Pod's answer. A handler asks for a page by raising an error with its name, and one
  * set of error routes shows them all. So the config holds the HTML once, and ordinary requests never pass it.
  */
-import type { RouteConfig } from "../../plan/route.ts";
-import { TROUBLES } from "../../plan/trouble.ts";
 import {
   always,
   type CaddyRoute,
+  COLUMNS,
   errorIs,
   type Handler,
   literal,
@@ -31,6 +30,8 @@ interface Page {
   line: string;
   /** In seconds. A browser then loads the page again. */
   retryAfter?: number;
+  /** An HTTP/2 connection may be on an old config, which only a new connection leaves. */
+  closesConnection?: boolean;
 }
 
 const OPENS_ITSELF = "This page opens it as soon as it is ready.";
@@ -110,6 +111,15 @@ export const PAGES = {
     advice: `The app or the sign-in service gave no answer. Try again in a moment. ${ASK_STATUS}`,
     line: `This workspace or its sign-in service is not answering. ${ASK_STATUS}`,
   },
+  unavailable: {
+    status: 503,
+    look: "waiting",
+    title: "This address cannot be reached just now",
+    advice: "The fault is not in your workspace. This page tries again by itself.",
+    line: "This host cannot be looked up just now. Try again in a few seconds.",
+    retryAfter: 2,
+    closesConnection: true,
+  },
 } satisfies Record<string, Page>;
 
 const errorFor = (name: string): string => `caddy-router: ${name}`;
@@ -122,22 +132,20 @@ export const page = (name: keyof typeof PAGES): Handler => ({
 
 const field = (name: string): string => `caddy_router_page_${name}`;
 
-/** For a host without a Pod. Why one cannot start is only for a visitor who has passed auth. */
-export function waitingPage({ trouble, auth }: RouteConfig, usual: "starting" | "waking"): Handler {
-  if (!trouble) return page(usual);
-  const tellCause = when(
-    noneOf(varIs(VARS.exempt, "true")),
-    setVars({ [field("cause")]: `${trouble}: ${TROUBLES[trouble]}.` }),
+/** For a host without a Pod. */
+export const waitingPage = (usual: "starting" | "waking"): Handler =>
+  subroute(
+    when(varIs(COLUMNS.trouble, ""), page(usual)),
+    when(noneOf(varIs(VARS.exempt, "true")), setVars({ [field("cause")]: COLUMNS.cause })),
+    always(page("cannotStart")),
   );
-  return subroute(...(auth?.basic || auth?.forward ? [tellCause] : []), always(page("cannotStart")));
-}
 
-function fieldsOf({ status, look, title, advice, line, retryAfter }: Page): Handler[] {
+function fieldsOf({ status, look, title, advice, line, retryAfter, closesConnection }: Page): Handler[] {
   const fields = Object.entries({ status, look, title, advice, line, refresh: retryAfter ?? "" });
-  const retry = { handler: "headers", response: { set: { "Retry-After": [String(retryAfter)] } } };
+  const set = { "Retry-After": [String(retryAfter)], ...(closesConnection && { Connection: ["close"] }) };
   return [
     setVars(Object.fromEntries(fields.map(([name, value]) => [field(name), String(value)]))),
-    ...(retryAfter ? [retry] : []),
+    ...(retryAfter ? [{ handler: "headers", response: { set } }] : []),
   ];
 }
 
@@ -161,7 +169,12 @@ const HTML = pageHtml(
   literal,
 );
 
-const PROXY_FAILED: Matcher = { ...varIs("{http.error.status_code}", "502", "504"), ...noneOf(varIs(VARS.config, "")) };
+const PROXY_FAILED: Matcher = {
+  ...varIs("{http.error.status_code}", "502", "504"),
+  ...noneOf(varIs(VARS.config, ""), varIs(VARS.lookingUp, "true")),
+};
+
+const LOG_ERROR: Handler = { handler: "log_append", key: "error", value: "{http.error.message}" };
 
 /** Caddy calls this a 502. It shows as the read's own error, or as that of a write on the connection that it closed. */
 const READ_TIMED_OUT: Matcher = {
@@ -175,13 +188,14 @@ export function pageRoutes(operatorHandlesErrors: boolean): CaddyRoute[] {
     PROXY_FAILED,
     ...fieldsOf(PAGES.notAnswering),
     setVars({ [field("status")]: "{http.error.status_code}" }),
-    { handler: "log_append", key: "error", value: "{http.error.message}" },
+    LOG_ERROR,
   );
   return [
     ...Object.entries(PAGES).map(([name, one]) =>
       when(varIs("{http.error.message}", errorFor(name)), ...fieldsOf(one)),
     ),
     ...(operatorHandlesErrors ? [] : [notAnswering, when(READ_TIMED_OUT, setVars({ [field("status")]: "504" }))]),
+    when(varIs(VARS.lookingUp, "true"), ...fieldsOf(PAGES.unavailable), LOG_ERROR),
     when(varIs(field("status"), ""), RETHROW),
     when({ header: { Accept: ["*text/html*"] } }, respond("text/html", HTML)),
     when(varIs(field("cause"), ""), respond("text/plain", shown("line"))),

@@ -1,28 +1,46 @@
+/** Reads back what we have rendered. */
+import type { Access } from "../../plan/access.ts";
 import { isUpstream } from "../../plan/addresses.ts";
 import { isHost } from "../../plan/names.ts";
 import { deploymentOf, type Route, type RouteConfig, type Routes } from "../../plan/route.ts";
-import type { Mapping } from "./inline.ts";
-import { type CaddyRoute, COLUMNS } from "./json.ts";
-import { METADATA_ID, parseMetadata } from "./metadata.ts";
-import { accessIn } from "./rows.ts";
+import { namesIn } from "./access-patterns.ts";
+import { type CaddyRoute, COLUMNS, type Handler } from "./json.ts";
+import { type Lookup, METADATA_ID, parseMetadata } from "./metadata.ts";
+import type { Mapping } from "./rows.ts";
 
-/** Reads back what `renderRoute` wrote. A mapping that we could not have written is left out. */
-export function parseRoute(ours: CaddyRoute | undefined): { routes: Routes; revision: string | undefined } {
-  const outer = ours?.handle ?? [];
+export interface Parsed {
+  routes: Routes;
+  revision: string | undefined;
+  /** The config ids that the rows use. */
+  ids: string[];
+  /** Present for a route that looks its rows up in the host table. */
+  lookup: Lookup | undefined;
+}
+
+/** Takes our route in the proxy, or our routes in the table. A row that we could not have written is left out. */
+export function parseRoutes(ours: readonly CaddyRoute[]): Parsed {
+  const outer = ours.flatMap(({ handle }) => handle ?? []);
   const handlers = [...outer, ...outer.flatMap(({ routes }) => routes ?? []).flatMap(({ handle }) => handle ?? [])];
   const handler = handlers.find((one) => one["@id"] === METADATA_ID);
-  const { configs = [] } = parseMetadata(handler) ?? {};
+  const { configs = [], lookup } = parseMetadata(handler) ?? {};
 
   const byHost = new Map<string, Route>();
-  for (const { mappings = [], destinations } of handlers) {
-    for (const mapping of mappings as Array<Partial<Mapping>>) {
-      const route = parseMapping(mapping, destinations as string[], configs);
+  for (const map of handlers) {
+    for (const mapping of mappingsOf(map)) {
+      const route = parseMapping(mapping, map.destinations as string[], configs);
       if (route) byHost.set(route.host, route);
     }
   }
-  const routes = new Map([...byHost.values()].map((route) => [route.id, route]));
-  return { routes, revision: handler?.revision?.toString() };
+  const byIndex = handlers.filter(({ destinations }) => Object(destinations)[0] === COLUMNS.config);
+  return {
+    routes: new Map([...byHost.values()].map((route) => [route.id, route])),
+    revision: handler?.revision?.toString(),
+    ids: byIndex.flatMap(mappingsOf).map(({ outputs }) => String(outputs?.[0])),
+    lookup,
+  };
 }
+
+const mappingsOf = ({ mappings = [] }: Handler): Array<Partial<Mapping>> => mappings as Array<Partial<Mapping>>;
 
 function parseMapping(
   mapping: Partial<Mapping>,
@@ -41,4 +59,10 @@ function parseMapping(
   if (!config.auth?.forward?.ownership) return route;
   const access = accessIn(cell);
   return access && { ...route, access };
+}
+
+function accessIn(cell: (placeholder: string) => string): Access | undefined {
+  const [owner, ...users] = namesIn(cell(COLUMNS.users));
+  const audience = (["named", "signed-in", "public"] as const).find((one) => one === cell(COLUMNS.audience));
+  return owner && audience ? { owner, users, groups: namesIn(cell(COLUMNS.groups)), audience } : undefined;
 }

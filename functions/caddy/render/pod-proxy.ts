@@ -1,7 +1,15 @@
-import type { HeaderEdits } from "../../plan/policy.ts";
-import type { RouteConfig } from "../../plan/route.ts";
+import type { HeaderEdits, Policy } from "../../plan/policy.ts";
+import type { Protocol } from "../../plan/protocol.ts";
 import { copiedHeaders, unbelievedHeaders, withoutCookies } from "./auth.ts";
-import { type Handler, literal } from "./json.ts";
+import { always, COLUMNS, type Handler, literal, subroute, varIs, when } from "./json.ts";
+
+export interface PodProxyOptions {
+  streamCloseDelay: string;
+  /** How long a WebSocket lasts from its start. */
+  streamTimeout?: string;
+  /** Those that a row may name. Each costs a proxy of its own. */
+  protocols: readonly Protocol[];
+}
 
 /**
  * Caddy closes an idle connection before the Pod does, since a POST that meets the Pod's close gets 502. Node's servers
@@ -13,16 +21,23 @@ const POOLED = {
 };
 
 /** No authority vouches for a Pod's address, so its certificate is not verified. */
-const PROTOCOLS = { https: { tls: { insecure_skip_verify: true } }, h2c: { versions: ["h2c"] } };
+const TRANSPORTS = { https: { tls: { insecure_skip_verify: true } }, h2c: { versions: ["h2c"] } };
 
-/** The proxy to the Pod, but for its upstream. No health checks: one dead Pod would fail every host that shares it. */
-export const proxyFor = (config: RouteConfig, streamCloseDelay: string): Handler => ({
-  handler: "reverse_proxy",
-  transport: { ...POOLED, ...(config.protocol && PROTOCOLS[config.protocol]) },
-  stream_close_delay: streamCloseDelay,
-  // Set here, headers come after auth has run and after a client's Connection header has removed what it names.
-  headers: { request: requestEdits(config), response: edits(config.responseHeaders) },
-});
+/** The proxy to the Pod, whose upstream is in `fields`. No health checks: one dead Pod would fail every host that shares it. */
+export function podProxy(policy: Policy, options: PodProxyOptions, fields: object): Handler {
+  const { streamCloseDelay, streamTimeout, protocols } = options;
+  const speaking = (protocol?: Protocol): Handler => ({
+    handler: "reverse_proxy",
+    transport: { ...POOLED, ...(protocol && TRANSPORTS[protocol]) },
+    stream_close_delay: streamCloseDelay,
+    ...(streamTimeout && { stream_timeout: streamTimeout }),
+    // Set here, headers come after auth has run and after a client's Connection header has removed what it names.
+    headers: { request: requestEdits(policy, protocol), response: edits(policy.responseHeaders) },
+    ...fields,
+  });
+  const others = protocols.map((protocol) => when(varIs(COLUMNS.protocol, protocol), speaking(protocol)));
+  return others.length > 0 ? subroute(...others, always(speaking())) : speaking();
+}
 
 interface Edits {
   set: Record<string, string[]>;
@@ -34,7 +49,7 @@ const edits = ({ set, remove }: HeaderEdits = { set: {}, remove: [] }): Edits =>
   delete: [...remove],
 });
 
-function requestEdits({ auth, requestHeaders, stripCookies, protocol }: RouteConfig): Edits {
+function requestEdits({ auth, requestHeaders, stripCookies }: Policy, protocol: Protocol | undefined): Edits {
   const result = edits(requestHeaders);
   const isEdited = (header: string): boolean =>
     [...Object.keys(result.set), ...result.delete].some((name) => name.toLowerCase() === header.toLowerCase());

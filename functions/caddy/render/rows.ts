@@ -1,29 +1,84 @@
+/** One row for each host, with all that a Deployment or its Pod can change. Rows are the mappings of Caddy's `map`. */
 import type { Access } from "../../plan/access.ts";
-import { type Key, nameOf, namespaceOf } from "../../plan/model.ts";
-import type { Route } from "../../plan/route.ts";
-import { namesIn, patternOf } from "./access-patterns.ts";
-import { COLUMNS, literal } from "./json.ts";
+import { compare, type Key, nameOf, namespaceOf } from "../../plan/model.ts";
+import { type Route, type RouteConfig, type Routes, textOf } from "../../plan/route.ts";
+import { TROUBLES } from "../../plan/trouble.ts";
+import { patternOf } from "./access-patterns.ts";
+import { COLUMNS, type Handler, literal, setVars, VARS, variable } from "./json.ts";
+
+export interface Mapping {
+  "@id": string;
+  input: string;
+  outputs: string[];
+}
+
+export interface Rows {
+  /** By host. */
+  routes: Route[];
+  /** Each distinct one once. A row's second output is an index into these. */
+  configs: RouteConfig[];
+  /** The map for some of the routes. `source` is to equal a host's `inputOf`. */
+  mapOf(routes: readonly Route[], source: string, inputOf?: (host: string) => string): Handler;
+}
+
+export function rowsOf(byId: Routes, accessLog: boolean): Rows {
+  const routes = [...byId.values()].sort((a, b) => compare(a.host, b.host));
+  const distinct = new Map<string, RouteConfig>();
+  for (const { config } of routes) if (!distinct.has(textOf(config))) distinct.set(textOf(config), config);
+  const sorted = [...distinct].sort(([a], [b]) => compare(a, b));
+  const indexes = new Map(sorted.map(([text], index) => [text, String(index)]));
+  const columns = columnsFor(routes, ({ config }) => indexes.get(textOf(config)) ?? "", accessLog);
+  return {
+    routes,
+    configs: sorted.map(([, config]) => config),
+    mapOf: (part, source, inputOf = (host) => host) => ({
+      handler: "map",
+      source,
+      destinations: columns.map(([placeholder]) => placeholder),
+      mappings: part.map(
+        (route): Mapping => ({
+          "@id": route.id,
+          input: inputOf(route.host),
+          outputs: columns.map(([, outputOf]) => outputOf(route)),
+        }),
+      ),
+    }),
+  };
+}
+
+/** Follows a map of hosts, so that what depends on the index does not scan that map again. */
+export const KEEP_INDEX: Handler = setVars({ [VARS.index]: COLUMNS.index });
+
+/** The columns that follow from the index. `ids` has the config id for each of the configs. */
+export const configMap = (configs: readonly RouteConfig[], ids: readonly string[]): Handler => ({
+  handler: "map",
+  source: variable(VARS.index),
+  destinations: [COLUMNS.config, COLUMNS.answer, COLUMNS.protocol, COLUMNS.trouble, COLUMNS.cause],
+  mappings: configs.map(({ answer, protocol = "", trouble, auth }, index) => {
+    // Why a Pod cannot start is only for a visitor who has passed auth.
+    const cause = trouble && (auth?.basic || auth?.forward) ? `${trouble}: ${TROUBLES[trouble]}.` : "";
+    return { input: String(index), outputs: [ids[index], answer, protocol, trouble ?? "", cause] };
+  }),
+});
 
 /** What varies from host to host: a placeholder, and its value for each route. */
-export type Column = [placeholder: string, outputOf: (route: Route) => string];
+type Column = [placeholder: string, outputOf: (route: Route) => string];
 
 /** The columns that these routes need. The first two are where version 0.1.0 has them. */
-export const columnsFor = (
-  routes: readonly Route[],
-  configIndexOf: (route: Route) => string,
-  accessLog: boolean,
-): Column[] => [
-  [COLUMNS.upstream, ({ upstream }) => upstream],
-  [COLUMNS.config, configIndexOf],
-  ...(accessLog || routes.some(({ config }) => config.auth?.forward) ? IDENTITY : []),
-  ...(routes.some(({ access }) => access) ? [...ACCESS, originsAmong(routes)] : []),
-  ...(routes.some(({ wakeToken }) => wakeToken) ? [WAKE_TOKEN] : []),
-];
-
-const IDENTITY: Column[] = [
-  [COLUMNS.namespace, ({ deployment }) => namespaceOf(deployment)],
-  [COLUMNS.name, ({ deployment }) => nameOf(deployment)],
-];
+function columnsFor(routes: readonly Route[], indexOf: (route: Route) => string, accessLog: boolean): Column[] {
+  const isNamed = ({ config }: Route): boolean => accessLog || Boolean(config.auth?.forward);
+  const identity: Column[] = [
+    [COLUMNS.namespace, (route) => (isNamed(route) ? namespaceOf(route.deployment) : "")],
+    [COLUMNS.name, (route) => (isNamed(route) ? nameOf(route.deployment) : "")],
+  ];
+  return [
+    [COLUMNS.upstream, ({ upstream }) => upstream],
+    [COLUMNS.index, indexOf],
+    ...(routes.some(isNamed) ? identity : []),
+    ...(routes.some(({ access }) => access) ? [...ACCESS, originsAmong(routes)] : []),
+    ...(routes.some(({ wakeToken }) => wakeToken) ? [WAKE_TOKEN] : []),
+  ];
+}
 
 const WAKE_TOKEN: Column = [COLUMNS.wakeToken, ({ wakeToken = "" }) => wakeToken];
 
@@ -50,11 +105,4 @@ function originsAmong(routes: readonly Route[]): Column {
     COLUMNS.origins,
     ({ deployment, access }) => (access && hosts.get(deployment)?.join("|").replaceAll(".", "[.]")) || "",
   ];
-}
-
-/** Reads back the access in one row of the map. */
-export function accessIn(cell: (placeholder: string) => string): Access | undefined {
-  const [owner, ...users] = namesIn(cell(COLUMNS.users));
-  const audience = (["named", "signed-in", "public"] as const).find((one) => one === cell(COLUMNS.audience));
-  return owner && audience ? { owner, users, groups: namesIn(cell(COLUMNS.groups)), audience } : undefined;
 }

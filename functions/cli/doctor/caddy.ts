@@ -1,12 +1,17 @@
 import { AdminApi } from "../../caddy/admin/api.ts";
-import { NoSuchServer } from "../../caddy/admin/caddy.ts";
+import type { Snapshot } from "../../caddy/admin/caddy.ts";
 import { hasCatchAll, isBefore211, missingAbility, servesHttp2 } from "../../caddy/admin/inspect.ts";
+import { NoSuchServer } from "../../caddy/admin/proxy.ts";
+import { TableDown } from "../../caddy/admin/table.ts";
 import type { Context, Look } from "../context.ts";
 import type { Survey } from "../survey.ts";
 import { type Finding, findings, warning } from "./finding.ts";
 
 const HTTP2_RISK =
-  'An HTTP/2 connection can keep old upstreams and old auth for good. Render without --http2, or set "protocols h1" in your Caddyfile';
+  'Without a host table, an HTTP/2 connection can keep old upstreams and old auth for good. Render without --http2, or set "protocols h1" in your Caddyfile';
+
+const TABLE_UNUSED =
+  "The proxy does not use its host table. Either the table is down, or the function is older than Caddy's manifests or has not run";
 
 const OLD_CADDY =
   "Caddy is older than 2.11. It answers 404 to a Host with capitals, and nothing sleeps. The oldest that does everything is 2.11.2";
@@ -20,6 +25,7 @@ async function checkReplica(
   { name, url, caddy, snapshot, error = "", cause }: Look,
   { settings }: Context,
 ): Promise<Finding[]> {
+  if (cause instanceof TableDown) return findings("host-table", [error], "");
   if (!snapshot && !(cause instanceof NoSuchServer)) return findings("admin-api", [error], "");
   const check = (title: string, fault: string | false | undefined, holds: string): Finding[] =>
     findings(title, fault ? [`${name}: ${fault}`] : [], `${name}: ${holds}`);
@@ -43,12 +49,29 @@ async function checkReplica(
       "All that our route needs",
     ),
     ...(!lacks && (await isBefore211(caddy.admin)) ? [warning("version", `${name}: ${OLD_CADDY}`)] : []),
-    ...check("server-name", error || snapshot?.obstacle, `Has the server ${settings.caddyServerName}`),
+    ...check("server-name", error || snapshot?.proxy.obstacle, `Has the server ${settings.caddyServerName}`),
     ...(snapshot
-      ? check("catch-all", !hasCatchAll(snapshot.server, settings.baseDomain) && noCatchAll, "Answers unknown hosts")
+      ? check(
+          "catch-all",
+          !hasCatchAll(snapshot.proxy.server, settings.baseDomain) && noCatchAll,
+          "Answers unknown hosts",
+        )
       : []),
-    ...(snapshot && servesHttp2(snapshot)
-      ? [warning("http2", `${name}: ${HTTP2_RISK}`)]
-      : check("http2", false, "Off")),
+    ...checkTable(name, snapshot),
+    ...checkHttp2(name, snapshot),
   ];
+}
+
+function checkTable(name: string, snapshot: Snapshot | undefined): Finding[] {
+  if (!snapshot) return [];
+  const { lookup, options } = snapshot.proxy;
+  if (!lookup && "tableAddress" in options) return [warning("host-table", `${name}: ${TABLE_UNUSED}`)];
+  const inUse = lookup?.pooled ? "In use" : "In use, with a connection for each lookup. Caddy 2.11.5 needs none";
+  return findings("host-table", [], `${name}: ${lookup ? inUse : "None, so each change reloads Caddy"}`);
+}
+
+function checkHttp2(name: string, snapshot: Snapshot | undefined): Finding[] {
+  const isOn = snapshot && servesHttp2(snapshot.proxy);
+  if (isOn && !snapshot.proxy.lookup) return [warning("http2", `${name}: ${HTTP2_RISK}`)];
+  return findings("http2", [], `${name}: ${isOn ? "On, which the host table makes safe" : "Off"}`);
 }

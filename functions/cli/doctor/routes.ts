@@ -26,7 +26,7 @@ const differences = ({ replicas }: Survey): Map<string, string[]> =>
   );
 
 export async function checkRoutes(context: Context, first: Survey): Promise<Finding[]> {
-  const readable = first.replicas.filter(({ snapshot }) => snapshot && !snapshot.obstacle);
+  const readable = first.replicas.filter(({ snapshot }) => snapshot && !snapshot.proxy.obstacle);
   const [failure] = first.plan.state.failures;
   if (failure) return [notChecked("routes", failure.message)];
   if (readable.length === 0) return [notChecked("routes", "No Caddy can be compared with the plan")];
@@ -38,9 +38,8 @@ export async function checkRoutes(context: Context, first: Survey): Promise<Find
   const faults = second.replicas.flatMap(({ name, snapshot }) => {
     const lasting = after.get(name)?.filter((what) => before.get(name)?.includes(what)) ?? [];
     if (lasting.length === 0) return [];
-    const fault = snapshot?.revision
-      ? `differs from the plan in ${some(lasting)}`
-      : "is empty, so it serves no workspace";
+    const what = snapshot?.proxy.lookup ? "has an empty host table" : "is empty";
+    const fault = snapshot?.empty ? `${what}, so it serves no workspace` : `differs from the plan in ${some(lasting)}`;
     return [`${name} ${fault}. Run caddy-router sync, and see the function's log for why it did not do that`];
   });
   const unread = first.replicas.filter((replica) => !readable.includes(replica));
@@ -90,7 +89,7 @@ export async function checkWay(context: Context, found: Survey): Promise<Finding
 async function otherwiseOfCertificates(context: Context, { replicas }: Survey): Promise<Finding> {
   const ok = (detail: string): Finding => ({ check: "certificates", result: "ok", detail });
   if ((await mountedCertificates(context)).length > 0) return ok("The TLS Secrets cover every host");
-  return replicas.some(({ snapshot }) => snapshot?.tls === false)
+  return replicas.some(({ snapshot }) => snapshot?.proxy.tls === false)
     ? ok("Caddy serves plain HTTP")
     : notChecked(
         "certificates",

@@ -40,7 +40,10 @@ export function judgeCertificates(host: string, certificates: readonly X509Certi
 
 /** Shakes hands with Caddy as a visitor to this host would. Who issued the certificate is not judged. */
 export async function checkServedCertificate(host: string, { url, snapshot }: Look): Promise<Outcome> {
-  const [address, port] = [new URL(url).hostname.replace(/^\[|\]$/g, ""), portOf(snapshot?.server.listen?.[0] ?? "")];
+  const [address, port] = [
+    new URL(url).hostname.replace(/^\[|\]$/g, ""),
+    portOf(snapshot?.proxy.server.listen?.[0] ?? ""),
+  ];
   const socket = connect({ host: address, port, servername: host, rejectUnauthorized: false });
   try {
     await once(socket, "secureConnect", { signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS) });

@@ -1,4 +1,5 @@
 import type { X509Certificate } from "node:crypto";
+import { TableDown } from "../../caddy/admin/table.ts";
 import { addressOf } from "../../plan/addresses.ts";
 import { READ } from "../../plan/annotations.ts";
 import { type Deployment, keyOf } from "../../plan/model.ts";
@@ -36,6 +37,16 @@ function fixFor({ reason }: Refusal, deployment: Deployment): string {
   if (reason === "ScaledToZero") return `kubectl -n ${namespace} scale deployment/${name} --replicas=1`;
   if (reason === "Disabled") return `kubectl -n ${namespace} annotate deployment/${name} ${READ.enabled}-`;
   return reason === "NoOwner" ? annotateCommand(deployment, READ.owner, "OWNERS_EMAIL") : REASONS[reason].fix;
+}
+
+function checkReplica({ name, snapshot, changes, cause }: Survey["replicas"][number], id: string | undefined): Outcome {
+  if (cause instanceof TableDown) return fail(cause.message, "caddy-router doctor");
+  if (!snapshot) return notChecked(`${name} cannot be read from here`);
+  if (snapshot.proxy.obstacle) return fail(snapshot.proxy.obstacle, "Correct CADDY_SERVER_NAME");
+  const action = changes.find(({ route }) => route.id === id)?.action;
+  if (!action && snapshot.intact) return ok(`${name} has the route${snapshot.table ? " in its host table" : ""}`);
+  const fault = action === "create" ? "lacks the route" : "has an old or an edited route";
+  return fail(`${name} ${fault}`, "caddy-router sync, and caddy-router doctor to see why it fell behind");
 }
 
 type Check = [Step["step"], () => Outcome | Promise<Outcome>];
@@ -113,17 +124,7 @@ export class Walker {
   #replicaChecks(id: string | undefined): Check[] {
     const { replicas, errors } = this.#survey;
     if (replicas.length === 0) return [["caddy", () => fail(errors[0] ?? "There is no Caddy", "caddy-router doctor")]];
-    return replicas.map(({ name, snapshot, changes }) => [
-      "caddy",
-      () => {
-        if (!snapshot) return notChecked(`${name} cannot be read from here`);
-        if (snapshot.obstacle) return fail(snapshot.obstacle, "Correct CADDY_SERVER_NAME");
-        const action = changes.find(({ route }) => route.id === id)?.action;
-        if (!action && snapshot.intact) return ok(`${name} has the route`);
-        const fault = action === "create" ? "lacks the route" : "has an old or an edited route";
-        return fail(`${name} ${fault}`, "caddy-router sync, and caddy-router doctor to see why it fell behind");
-      },
-    ]);
+    return replicas.map((replica) => ["caddy", () => checkReplica(replica, id)]);
   }
 
   #checkAuth({ config }: Route): Promise<Outcome> | Outcome {
@@ -144,7 +145,7 @@ export class Walker {
     if (certificates.length > 0) return judgeCertificates(host, certificates);
     const replica = this.#survey.replicas.find(({ snapshot }) => snapshot);
     if (!replica) return notChecked("No Caddy can be read from here");
-    if (!replica.snapshot?.tls) return ok("Caddy serves plain HTTP");
+    if (!replica.snapshot?.proxy.tls) return ok("Caddy serves plain HTTP");
     return new URL(replica.url).hostname === "localhost"
       ? notChecked("A port-forward leads only to Caddy's Admin API")
       : checkServedCertificate(host, replica);

@@ -4,7 +4,7 @@ import type { CaddyProcess } from "../caddy.ts";
 import type { Kube } from "../kube.ts";
 import type { Block } from "../network.ts";
 import { serveApp } from "./app.ts";
-import { caddyFor, isCaddy, probeReadiness, terminate } from "./caddy-container.ts";
+import { caddyFor, isCaddy, probeReadiness, startCaddy, terminate } from "./caddy-container.ts";
 import { hasProgram, ProgramContainer } from "./program-container.ts";
 import type { Volumes } from "./volumes.ts";
 
@@ -113,10 +113,10 @@ export class KubeletStandIn extends EventEmitter {
       return this.#report(running, pod.metadata.annotations?.["sandbox/ready"] !== "false");
     }
     const caddy = await caddyFor(pod, address, await this.#block.freePort(), this.#volumes, this.#functionUrl);
-    running.container = caddy;
+    running.container = { stop: () => Promise.all([caddy.stop(), caddy.table?.stop()]) };
     // A Pod has its address before its program listens.
     await this.#report(running, false);
-    running.caddy = await caddy.start();
+    running.caddy = await startCaddy(pod, caddy, address, gone.signal);
     void probeReadiness(pod, address, gone.signal, (ready) => this.setReady(running, ready));
   }
 

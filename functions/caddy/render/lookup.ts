@@ -1,0 +1,134 @@
+/** Our route for a Caddy with a host table. It holds handlers by config id, and asks the table for each request's row. */
+import { createHash } from "node:crypto";
+import { memoizer } from "../../plan/memoize.ts";
+import type { Policy } from "../../plan/policy.ts";
+import { PROTOCOLS } from "../../plan/protocol.ts";
+import { type HandlerOptions, stagesOf } from "./handlers.ts";
+import {
+  always,
+  type CaddyRoute,
+  COLUMNS,
+  type Handler,
+  noneOf,
+  ROUTE_ID,
+  setVars,
+  subroute,
+  UNPOOLED,
+  VARS,
+  varIs,
+  variable,
+  varMatches,
+  when,
+} from "./json.ts";
+import { anyHostBut } from "./matchers.ts";
+import type { Lookup } from "./metadata.ts";
+import { page } from "./pages.ts";
+import { type RenderOptions, renderBody } from "./route.ts";
+
+/** A stock Caddyfile that has a table sets this variable to the table's address. */
+export const TABLE_VARIABLE = "caddy_router_table";
+
+/** The proxy has an object with this `@id` only while it uses the table. */
+export const LOOKUP_ID = "caddy-router:lookup";
+
+export interface LookupOptions extends RenderOptions {
+  tableAddress: string;
+}
+
+const { upstream, answer, protocol, trouble, cause, wakeToken } = COLUMNS;
+const { config, namespace, name, owner, users, groups, audience, origins } = COLUMNS;
+const STATE = [upstream, answer, protocol, trouble, cause, wakeToken];
+const GUARD = [config, namespace, name, owner, users, groups, audience, origins];
+
+/** The table's answer. No policy can name a header with `_`, and the brackets keep empty ends from being trimmed. */
+export const ROW = { header: "Caddy_router_row", value: `[${[...STATE, ...GUARD].join("\t")}]` } as const;
+
+const cells = (columns: readonly string[]): string => columns.map(() => "([^\\t]*)").join("\\t");
+const captured = (group: number): string => `{http.regexp.row.${group}}`;
+const GUARD_GROUP = STATE.length + 1;
+const ROW_PATTERN = `^\\[${cells(STATE)}\\t(${cells(GUARD)})\\]$`;
+
+/** Gives the row's cells the names that they have in the inline map. */
+const NAME_CELLS: Handler = {
+  "@id": LOOKUP_ID,
+  handler: "map",
+  destinations: [...STATE, ...GUARD],
+  defaults: [
+    ...STATE.map((_, index) => captured(1 + index)),
+    ...GUARD.map((_, index) => captured(GUARD_GROUP + 1 + index)),
+  ],
+};
+
+const POOLED = { protocol: "http", keep_alive: { max_idle_conns_per_host: 256, idle_timeout: "2m" } };
+
+/** A lookup has no body and no effect, so it is tried again through the table's reloads. Any error is a 503. */
+function lookUp(tableAddress: string, pooled: boolean): Handler[] {
+  const isRow = {
+    vars_regexp: { [`{http.reverse_proxy.header.${ROW.header}}`]: { name: "row", pattern: ROW_PATTERN } },
+  };
+  const keepRow = setVars({
+    [VARS.upstream]: upstream,
+    [VARS.config]: config,
+    [VARS.guard]: captured(GUARD_GROUP),
+    [VARS.lookingUp]: "",
+  });
+  const call = {
+    handler: "reverse_proxy",
+    upstreams: [{ dial: tableAddress }],
+    load_balancing: { try_duration: "2s", try_interval: "10ms" },
+    transport: { ...(pooled ? POOLED : UNPOOLED), compression: false, response_header_timeout: "2s" },
+    // Caddy leaves the body out only if this changes the request, so no visitor may have a use for this path.
+    rewrite: { method: "GET", uri: "/caddy-router-row?" },
+    headers: { request: { delete: ["*"], set: { Host: ["{http.request.host}"], "User-Agent": [""] } } },
+    handle_response: [
+      {
+        match: { headers: { [ROW.header]: [] } },
+        routes: [when(isRow, keepRow), when(varIs(VARS.lookingUp, "true"), page("unavailable"))],
+      },
+      // Falling off the end of these would let the request through.
+      { routes: [always(page("unavailable"))] },
+    ],
+  };
+  return [setVars({ [VARS.lookingUp]: "true" }), call];
+}
+
+/** While a request waits for its auth service, its Pod's address may pass to a stranger, and its rights may end. */
+const lookUpAgain = (handlers: Handler[]): CaddyRoute =>
+  when(
+    varMatches("{http.request.duration_ms}", "^\\d{4}"),
+    setVars({ [VARS.admittedBy]: variable(VARS.guard) }),
+    ...handlers,
+    subroute(when(noneOf(varIs(VARS.guard, variable(VARS.admittedBy))), page("unavailable"))),
+  );
+
+/** No reload starts the delay after which a socket closes, so it runs from the socket's start. */
+const handlerOptionsOf = <T extends RenderOptions>(options: T): T & HandlerOptions => ({
+  ...options,
+  protocols: PROTOCOLS,
+  streamTimeout: options.streamCloseDelay,
+});
+
+export function renderLookupRoute(lookup: Lookup, revision: string, options: LookupOptions): CaddyRoute {
+  const handlers = lookUp(options.tableAddress, lookup.pooled);
+  const body = {
+    findRow: [always(NAME_CELLS, ...handlers)],
+    onceAdmitted: [lookUpAgain(handlers)],
+    policies: lookup.policies,
+    metadata: { revision, configs: [], lookup },
+  };
+  return { "@id": ROUTE_ID, match: anyHostBut(options), handle: [renderBody(body, handlerOptionsOf(options))] };
+}
+
+const hashOf = (value: unknown): string =>
+  createHash("sha256").update(JSON.stringify(value)).digest("base64url").slice(0, 16);
+
+const memoized = memoizer<string>();
+
+/**
+ * A hash of all that a request under this policy runs, the shared handlers and the row's layout included. So a proxy
+ * config that is old either does what the current one would, or lacks the id and refuses.
+ */
+export function configIdOf(policy: Policy, options: LookupOptions): string {
+  const shared = memoized(options, [], () => hashOf(renderLookupRoute({ policies: [], pooled: false }, "", options)));
+  return memoized(policy, [options], () => hashOf([shared, stagesOf(policy, handlerOptionsOf(options))]));
+}

@@ -1,0 +1,89 @@
+/** The routes of the host table, a second Caddy that answers the proxy's lookups. */
+import type { Policy } from "../../plan/policy.ts";
+import type { RouteConfig, Routes } from "../../plan/route.ts";
+import { split } from "./dispatch.ts";
+import {
+  always,
+  type CaddyRoute,
+  type Handler,
+  type Matcher,
+  ROUTE_ID,
+  VARS,
+  variable,
+  varMatches,
+  when,
+} from "./json.ts";
+import { configIdOf, type LookupOptions, ROW } from "./lookup.ts";
+import { renderMetadata } from "./metadata.ts";
+import { configMap, KEEP_INDEX, rowsOf } from "./rows.ts";
+
+/** Its Admin API is under `adminPath` on the port that asks for the token. */
+export const TABLE = { container: "host-table", server: "table", adminPath: "/table" } as const;
+
+/** Each column of a row costs a scan of one part, and each part before it a match. */
+const PART_SIZE = 250;
+
+const HOST = "{http.request.hostport}";
+
+/** Caddy lower-cases only single labels, and a host may have any number of those. */
+const LOWER_CASE: CaddyRoute = when(varMatches(HOST, "[A-Z]"), {
+  handler: "headers",
+  request: {
+    replace: { Host: [..."abcdefghijklmnopqrstuvwxyz"].map((replace) => ({ search: replace.toUpperCase(), replace })) },
+  },
+});
+
+/** On-demand TLS goes by the status alone. */
+const STATUS: Handler = {
+  handler: "map",
+  source: variable(VARS.index),
+  destinations: ["{caddy_router_status}"],
+  mappings: [{ input: "", outputs: ["404"] }],
+  defaults: ["204"],
+};
+
+const ANSWER: Handler = {
+  handler: "static_response",
+  status_code: "{caddy_router_status}",
+  headers: { [ROW.header]: [ROW.value] },
+};
+
+/** Matches the hosts that sort before this one. A CEL expression would say it better, but is slow to load. */
+function hostBefore(bound: string): Matcher {
+  const pattern = [...bound].reduceRight((rest, letter) => {
+    const lower = `[\\x00-\\x${(letter.charCodeAt(0) - 1).toString(16)}]`;
+    return `(?:$|${lower}${rest && `|[${letter}]${rest}`})`;
+  }, "");
+  return varMatches(HOST, `^${pattern}`);
+}
+
+const policyOf = ({ answer: _, protocol: __, trouble: ___, ...policy }: RouteConfig): Policy => policy;
+
+export interface RenderedTable {
+  routes: CaddyRoute[];
+  /** What the proxy needs in order to serve these rows, by config id. */
+  policies: Map<string, Policy>;
+}
+
+export function renderTable(byId: Routes, revision: string, options: LookupOptions): RenderedTable {
+  const { routes, configs, mapOf } = rowsOf(byId, options.accessLog);
+  const policies = configs.map((config) => [configIdOf(config, options), policyOf(config)] as const);
+  const ids = policies.map(([id]) => id);
+  const parts = split(routes, Math.max(1, Math.ceil(routes.length / PART_SIZE)));
+  const rendered = [
+    // First, so that its place never changes: a write is guarded by the revision's own ETag, which names that place.
+    renderMetadata({ revision, configs }),
+    LOWER_CASE,
+    always(configMap(configs, ids), STATUS),
+    ...parts.map((part, index): CaddyRoute => {
+      const next = parts[index + 1]?.[0];
+      return { match: next ? [hostBefore(next.host)] : [], handle: [mapOf(part, HOST), KEEP_INDEX, ANSWER] };
+    }),
+  ];
+  return {
+    routes: rendered.map((route, index) => ({ "@id": `${ROUTE_ID}:${index}`, ...route })),
+    policies: new Map(policies),
+  };
+}
+
+export const isTableRoute = (route: CaddyRoute): boolean => Boolean(route["@id"]?.startsWith(`${ROUTE_ID}:`));
