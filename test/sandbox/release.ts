@@ -1,33 +1,35 @@
-// The released version, built from this project's own history, for whatever compares with it or upgrades from it.
+// A released version, built from this project's own history, for whatever compares with it or upgrades from it.
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { mustRun } from "./processes.ts";
 import { ROOT } from "./programs.ts";
 
-export const RELEASE = "e68d344";
+/** Oldest first. */
+export const RELEASES = ["e68d344", "1a7dc8d"] as const;
+type Commit = (typeof RELEASES)[number];
 
-const root = join(ROOT, ".sandbox", `release-${RELEASE}`);
-const inHistory = spawnSync("git", ["cat-file", "-e", `${RELEASE}^{commit}`], { cwd: ROOT }).status === 0;
+export const [RELEASE] = RELEASES;
 
-/** The options of a test that calls `release`. A shallow clone or a source archive lacks the commit. */
-export const needsRelease = { skip: inHistory ? (false as const) : `The git history lacks commit ${RELEASE}` };
+const inHistory = (commit: Commit) =>
+  spawnSync("git", ["cat-file", "-e", `${commit}^{commit}`], { cwd: ROOT }).status === 0;
 
-let building: Promise<void> | undefined;
+/** The options of a test that calls `release`. A shallow clone or a source archive lacks the commits. */
+export const needsRelease = { skip: RELEASES.every(inHistory) ? (false as const) : "The git history lacks a release" };
+
+const building = new Map<Commit, Promise<void>>();
 
 /** Builds the release on first use. `command` can be assigned to the activator's. */
-export async function release() {
-  if (!existsSync(root)) {
-    building ??= build();
-    await building;
-  }
+export async function release(commit: Commit = RELEASE) {
+  const root = join(ROOT, ".sandbox", `release-${commit}`);
+  if (!existsSync(root)) await (building.get(commit) ?? building.set(commit, build(commit, root)).get(commit));
   const { start } = JSON.parse(readFileSync(join(root, "package.json"), "utf8")).scripts;
   const args: string[] = start.replace(/^exec node /, "").split(" ");
   return { root, cli: join(root, "dist/main.js"), command: { file: process.execPath, args, cwd: root } };
 }
 
 /** The folder gets its name only once it is complete, so another process never sees half a build. */
-async function build() {
+async function build(commit: Commit, root: string) {
   mkdirSync(dirname(root), { recursive: true });
   const draft = mkdtempSync(`${root}-`);
   // Without the variables through which `npm test` would point npm back at this checkout.
@@ -36,7 +38,7 @@ async function build() {
   );
   try {
     const archive = join(draft, "source.tar");
-    await mustRun("git", ["archive", "--output", archive, RELEASE], { cwd: ROOT });
+    await mustRun("git", ["archive", "--output", archive, commit], { cwd: ROOT });
     await mustRun("tar", ["-xf", archive], { cwd: draft });
     rmSync(archive);
     await mustRun("npm", ["ci", "--include=dev", "--prefer-offline", "--no-audit"], { cwd: draft, env });

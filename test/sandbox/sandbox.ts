@@ -9,6 +9,7 @@ import { type Block, reserveBlock } from "./network.ts";
 import { type DeploymentOptions, deployment, prefixed, split } from "./objects.ts";
 import { mustRun, run, temporaryFolder } from "./processes.ts";
 import { program, ROOT } from "./programs.ts";
+import { RELEASE } from "./release.ts";
 import { ActivatorStandIn } from "./stand-ins/activator.ts";
 import { knativeCrds } from "./stand-ins/knative-crds.ts";
 import { startKubeProxy } from "./stand-ins/kube-proxy.ts";
@@ -86,7 +87,7 @@ export class Sandbox {
   }
 
   #installFlags(cli: string) {
-    const functionUrl = cli === CLI ? ["--function-url", this.functionUrl] : [];
+    const functionUrl = cli.includes(RELEASE) ? [] : ["--function-url", this.functionUrl];
     const map = cli === CLI && INLINE ? ["--no-host-table"] : [];
     return ["--base-domain", "example.com", "--allow-loopback-upstreams", ...functionUrl, ...map];
   }
