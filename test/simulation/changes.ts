@@ -11,6 +11,7 @@ import {
   createPod,
   createPolicy,
   deleteDeployment,
+  editPolicy,
   nextPort,
   POLICY_NAMESPACE,
   PORT,
@@ -32,9 +33,13 @@ export function populate(cluster: FakeCluster) {
     createPod(cluster, createDeployment(cluster, key), `127.0.2.${index + 1}`);
 }
 
+/** `flapping`: one Pod goes ready and unready. `policies`: they change more often than a proxy has room for. */
+export type Theme = "flapping" | "policies";
+
 /** Picks the kind of history, and returns a function that makes its next change. */
-export function tenants(cluster: FakeCluster, random: Random, flapping = false): () => unknown {
-  if (flapping) return () => flap(cluster, KEYS[0]);
+export function tenants(cluster: FakeCluster, random: Random, theme?: Theme): () => unknown {
+  if (theme === "flapping") return () => flap(cluster, KEYS[0]);
+  if (theme === "policies") return () => editPolicies(cluster, random);
   const keys = KEYS.slice(0, 2 + random.below(KEYS.length - 1));
   const anything = () => changeSomething(cluster, random.pick(keys), random);
   return random.pick([
@@ -62,6 +67,14 @@ function comeOrGo(cluster: FakeCluster, key: string, random: Random) {
   return addPod(cluster, made);
 }
 
+async function editPolicies(cluster: FakeCluster, random: Random) {
+  for (const key of ["one/a", "one/b", "brief/c", "two/d", "two/e"]) {
+    const deployment = cluster.get("Deployment", key);
+    if (deployment) editPolicy(cluster, policiesOf(cluster, deployment)[0]);
+    else await comeOrGo(cluster, key, random);
+  }
+}
+
 function changeSomething(cluster: FakeCluster, key: string, random: Random) {
   if (random.chance(0.5)) collectGarbage(cluster);
   const deployment = cluster.get("Deployment", key);
@@ -78,6 +91,7 @@ function changeSomething(cluster: FakeCluster, key: string, random: Random) {
     ...range(3).map(() => () => (pod ? toggleReady(cluster, pod) : addPod(cluster, deployment))),
     ...range(3).map(() => () => (pod ? cluster.delete(pod) : addPod(cluster, deployment))),
     () => (policy ? cluster.delete(policy) : addPolicy(cluster, deployment, random)),
+    () => (policy ? editPolicy(cluster, policy) : addPolicy(cluster, deployment, random)),
     () => remove(cluster, deployment, random),
     ...range(4).map(() => edit(() => {})),
     edit(({ spec }) => Object.assign(spec, { replicas: random.pick([0, 1, 1, 1, 2]) })),

@@ -1,6 +1,6 @@
 // The Kubernetes API of a fake cluster. It answers at once; watch.ts has the watches.
 import { parseSelector, selects } from "../../functions/plan/selector.ts";
-import { type FakeCluster, resourceVersionOf, versionIn } from "./fake-cluster.ts";
+import { type FakeCluster, versionIn } from "./fake-cluster.ts";
 import { json } from "./response.ts";
 
 export const KINDS = {
@@ -34,7 +34,7 @@ export function answer(cluster: FakeCluster, { method, path, body = undefined })
   if (method === "POST") return json(201, {});
   const { kind, namespace = "", name, includes } = targetOf(path);
   if (!name) {
-    const metadata = { resourceVersion: resourceVersionOf(cluster.version) };
+    const metadata = { resourceVersion: cluster.resourceVersionOf(cluster.version) };
     return json(200, { items: cluster.all(kind).filter(includes), metadata });
   }
   const object = cluster.get(kind, `${namespace}/${name}`);

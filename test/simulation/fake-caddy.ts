@@ -1,67 +1,55 @@
-import { createHash } from "node:crypto";
-import { response } from "./response.ts";
-import { ALLOWED_RANGE } from "./workloads.ts";
+import { CaddyProcess } from "./caddy-process.ts";
+import { type CaddyState, stateOf } from "./caddy-state.ts";
 
-const SERVER = "/config/apps/http/servers/srv0";
+export const CADDY_KINDS = ["inline", "table"] as const;
+export type CaddyKind = (typeof CADDY_KINDS)[number];
+export type ProcessName = "proxy" | "table";
 
 export const OPERATOR_ROUTES = [
   { match: [{ host: ["status.example.com"] }], handle: [{ handler: "static_response", body: "status" }] },
   { handle: [{ handler: "static_response", status_code: 404 }] },
 ];
 
-/** What a visitor to one host gets. */
-export interface Served {
-  id: string;
-  host: string;
-  address: string;
-  port: number;
-  /** Only a policy's range of addresses is admitted. */
-  guarded: boolean;
-}
+/** The site that leads to both Admin APIs, and tells the function that there is a table. */
+const ADMIN_SITE = { routes: [{ handle: [{ handler: "vars", caddy_router_table: "unix//run/lookup.sock" }] }] };
+const EMPTY_TABLE = { routes: [{ handle: [{ handler: "static_response", status_code: 503 }] }] };
 
-/** Caddy's Admin API in memory. As in Caddy, an ETag is a hash of the content. */
+export const processAt = (path: string): ProcessName => (path.startsWith("/table/") ? "table" : "proxy");
+
+/** One Caddy replica in memory: a proxy, and perhaps its host table. */
 export class FakeCaddy {
-  server;
-  served: Served[];
-  #text: string;
-  #etag: string;
+  /** A new object after each write and each restart. */
+  state: CaddyState;
+  readonly #processes: { proxy: CaddyProcess; table?: CaddyProcess };
 
-  constructor() {
-    this.reload();
+  constructor(kind: CaddyKind = "inline") {
+    const srv0 = { routes: OPERATOR_ROUTES };
+    this.#processes =
+      kind === "table"
+        ? { proxy: new CaddyProcess({ srv0, admin: ADMIN_SITE }), table: new CaddyProcess({ table: EMPTY_TABLE }) }
+        : { proxy: new CaddyProcess({ srv0 }) };
+    this.#noteState();
   }
 
-  /** Goes back to the Caddyfile, which lacks our route. */
-  reload() {
-    this.#load({ routes: OPERATOR_ROUTES });
+  /** The process goes back to its Caddyfile, which lacks our routes. */
+  restart(name: ProcessName) {
+    this.#processes[name].restart();
+    this.#noteState();
   }
 
-  answer({ method, path, headers, body = undefined }) {
-    if (path.startsWith("/id/")) {
-      const revision = /"revision":("[^"]*")/.exec(this.#text)?.[1];
-      return response(revision ? 200 : 404, revision);
-    }
-    const text = path === SERVER ? this.#text : `{"apps":{"http":{"servers":{"srv0":${this.#text}}}}}`;
-    if (method === "GET") return response(200, text, { etag: this.#etag });
-    if (headers["if-match"] && headers["if-match"] !== this.#etag) return response(412);
-    this.#load(path === SERVER ? JSON.parse(body) : { routes: this.server.routes.with(0, JSON.parse(body)) });
-    return response(200);
+  answer(request) {
+    const process = this.#processes[processAt(request.path)];
+    const { config } = process;
+    const answer = process.answer({ ...request, path: request.path.replace(/^\/table/, "") });
+    if (process.config !== config) this.#noteState();
+    return answer;
   }
 
-  #load(server) {
-    this.server = server;
-    this.served = servedBy(server.routes.find((route) => route["@id"] === "caddy-router")?.handle ?? []);
-    this.#text = JSON.stringify(server);
-    this.#etag = `"${SERVER} ${createHash("md5").update(this.#text).digest("hex")}"`;
+  #noteState() {
+    const { proxy, table } = this.#processes;
+    this.state = stateOf(
+      proxy.config.apps.http.servers.srv0.routes,
+      table?.config.apps.http.servers.table.routes ?? [],
+    );
   }
-}
-
-function servedBy(handlers): Served[] {
-  const steps = handlers.flatMap(({ routes }) => routes ?? []);
-  return handlers
-    .flatMap(({ mappings }) => mappings ?? [])
-    .map(({ "@id": id, input: host, outputs: [upstream, config] }) => {
-      const [address, port] = upstream.split(":");
-      const own = steps.filter(({ match }) => match?.[0].vars?.caddy_router_chain?.includes(config));
-      return { id, host, address, port: Number(port), guarded: JSON.stringify(own).includes(ALLOWED_RANGE) };
-    });
 }

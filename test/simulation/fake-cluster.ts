@@ -1,9 +1,6 @@
 export const keyOf = ({ metadata: { namespace = "", name } }) => `${namespace}/${name}`;
 
-/** As on GKE, they have 19 digits, so neighbours are equal as JavaScript numbers. */
-const FIRST_VERSION = 1758568538175839001n;
-export const resourceVersionOf = (version: number) => String(FIRST_VERSION + BigInt(version));
-export const versionIn = (resourceVersion: string) => Number(BigInt(resourceVersion) - FIRST_VERSION);
+export const versionIn = (resourceVersion: string) => Number(resourceVersion.slice(-6));
 
 /** The objects of a Kubernetes cluster, and every state that each has had. A stored object is never changed. */
 export class FakeCluster {
@@ -12,6 +9,16 @@ export class FakeCluster {
   /** Each is called with every change. */
   readonly listeners = new Set<(change) => void>();
   readonly #objects = new Map();
+  readonly #digits: number;
+
+  /** As on GKE, resourceVersions have 19 digits, so neighbours are equal as JavaScript numbers. */
+  constructor(digits = 19) {
+    this.#digits = digits;
+  }
+
+  resourceVersionOf(version: number) {
+    return `1${String(version).padStart(this.#digits - 1, "0")}`;
+  }
 
   get version() {
     return this.history.length;
@@ -42,7 +49,7 @@ export class FakeCluster {
 
   #store(type: string, state) {
     const version = this.version + 1;
-    const object = { ...state, metadata: { ...state.metadata, resourceVersion: resourceVersionOf(version) } };
+    const object = { ...state, metadata: { ...state.metadata, resourceVersion: this.resourceVersionOf(version) } };
     if (type === "DELETED") this.#objects.delete(`${object.kind} ${keyOf(object)}`);
     else this.#objects.set(`${object.kind} ${keyOf(object)}`, object);
     const change = { type, object, version, time: performance.now() };

@@ -15,24 +15,29 @@ export interface Instance {
 
 export type StartInstance = (environment: Record<string, string>, kubernetes: Send, caddy: Send) => Instance;
 
-const log = createLog("silent");
+const CURRENT = { Controller, subjectOf, KubeClient, createLog, createMetrics, parseSettings };
 
-export const createController = (environment: Record<string, string>, kubernetes: Send, caddy: Send) =>
-  new Controller({
-    settings: parseSettings([environment]),
-    kube: new KubeClient(kubernetes),
-    log,
-    metrics: createMetrics(),
+export const createController = (environment: Record<string, string>, kubernetes: Send, caddy: Send, code = CURRENT) =>
+  new code.Controller({
+    settings: code.parseSettings([environment]),
+    kube: new code.KubeClient(kubernetes),
+    log: code.createLog("silent"),
+    metrics: code.createMetrics(),
     connect: () => caddy,
   });
 
-export const startInstance: StartInstance = (environment, kubernetes, caddy) => {
-  const controller = createController(environment, kubernetes, caddy);
-  return {
-    async handle(event) {
-      const subject = event ? subjectOf(event as never, controller.settings) : ({ type: "fill" } as const);
-      return subject.type === "ignored" || (await controller.handle(subject)).failures.length === 0;
-    },
-    close: () => controller.close(),
+/** For any version whose modules have today's shape. */
+export const starterOf =
+  (code: typeof CURRENT): StartInstance =>
+  (environment, kubernetes, caddy) => {
+    const controller = createController(environment, kubernetes, caddy, code);
+    return {
+      async handle(event) {
+        const subject = event ? code.subjectOf(event as never, controller.settings) : ({ type: "fill" } as const);
+        return subject.type === "ignored" || (await controller.handle(subject)).failures.length === 0;
+      },
+      close: () => controller.close(),
+    };
   };
-};
+
+export const startInstance = starterOf(CURRENT);

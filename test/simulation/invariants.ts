@@ -1,7 +1,8 @@
 // Each check returns what is wrong, or nothing. They see only the cluster's history and what Caddy serves.
 import { isDeepStrictEqual } from "node:util";
+import type { Served } from "./caddy-state.ts";
 import { BYSTANDERS } from "./changes.ts";
-import { type FakeCaddy, OPERATOR_ROUTES, type Served } from "./fake-caddy.ts";
+import { OPERATOR_ROUTES } from "./fake-caddy.ts";
 import { type FakeCluster, keyOf } from "./fake-cluster.ts";
 import { expectedRoutes, idOf } from "./oracle.ts";
 import { appliesTo, isPodOf, isReady, PORT } from "./workloads.ts";
@@ -55,8 +56,8 @@ export function lostBystander(before: Served[], after: Served[]) {
   return lost && `a write took away a route that nothing had happened to: ${textOf(lost)}`;
 }
 
-export function changedOperatorRoutes({ server }: FakeCaddy) {
-  const others = server.routes.filter((route) => !route["@id"]);
+export function changedOperatorRoutes(routes) {
+  const others = routes.filter((route) => !route["@id"]);
   return isDeepStrictEqual(others, OPERATOR_ROUTES) ? undefined : "the operator's routes changed";
 }
 

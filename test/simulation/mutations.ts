@@ -1,13 +1,15 @@
 // Shows that the simulation can fail: takes one safeguard at a time out of a copy of the source.
+// An argument picks the mutations whose names contain it.
 import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { run, temporaryFolder } from "../sandbox/processes.ts";
 import { ROOT } from "../sandbox/programs.ts";
-import type { SCENARIOS } from "./scenarios.ts";
+import { RELEASES, release } from "../sandbox/release.ts";
+import type { ScenarioName } from "./scenarios.ts";
 
 interface Mutation {
   edit: [file: string, from: RegExp, to: string];
-  scenario: keyof typeof SCENARIOS;
+  scenario: ScenarioName | { withRelease: string };
   /** What the simulation must complain of. */
   symptom: RegExp;
 }
@@ -17,51 +19,86 @@ const MAX_SEEDS = 200;
 const MUTATIONS: Record<string, Mutation> = {
   "no If-Match": {
     edit: ["caddy/admin/api.ts", /"if-match": etag,/, ""],
-    scenario: "one instance converges with no ping despite late writes",
+    scenario: "inline: one instance converges with no ping despite late writes",
     symptom: /restored an older state|Caddy differs/,
   },
   "no fresh revision": {
     edit: ["controller/replica.ts", /\+\+this\.#writes\}@\$\{Date\.now\(\)/, "0"],
-    scenario: "late writes do not come back when a Pod flaps",
+    scenario: "inline: late writes do not come back when a Pod flaps",
     symptom: /Caddy differs/,
   },
   "no write after an unknown outcome": {
     edit: ["controller/replica.ts", / && !this\.#unconfirmed/, ""],
-    scenario: "late writes do not come back when a Pod flaps",
+    scenario: "inline: late writes do not come back when a Pod flaps",
     symptom: /Caddy differs/,
   },
   "a cache overwrites a newer one": {
     edit: ["controller/replica.ts", /!this\.#mayReplace\(.*?\)/, "false"],
-    scenario: "two instances converge with no ping despite unsteady watches",
+    scenario: "inline: two instances converge with no ping despite unsteady watches",
     symptom: /restored an older state/,
   },
   "an old instance takes Caddy back": {
     edit: ["controller/controller.ts", /sync\.empty \|\| overdue\.includes\(sync\.name\)/, "true"],
-    scenario: "an instance that renders differently falls silent after a redeploy",
+    scenario: "inline: an instance that renders differently falls silent after a redeploy",
     symptom: /the old instance wrote/,
   },
   "no catching up before the reply": {
     edit: ["controller/controller.ts", /this\.#cache\.catchUp\(.*?\)/, "false"],
-    scenario: "one instance answers no event ahead of its unsteady watches",
+    scenario: "inline: one instance answers no event ahead of its unsteady watches",
     symptom: /answered too soon|with every event answered/,
   },
   "no fresh read of policies": {
     edit: ["kube/cache.ts", /RoutePolicy\.list\(/, "Promise.resolve("],
-    scenario: "one instance answers no event ahead of its unsteady watches",
+    scenario: "inline: one instance answers no event ahead of its unsteady watches",
     symptom: /reachable without its policy/,
   },
   "a failed read deletes routes": {
     edit: ["plan/fit.ts", /unreadableRoutes\(state, held\)/, "[]"],
-    scenario: "one instance converges with no ping despite every fault",
+    scenario: "inline: one instance converges with no ping despite every fault",
     symptom: /took away a route/,
+  },
+  "no If-Match on the table": {
+    edit: ["caddy/admin/table.ts", /base\.fallback\], base\.etag/, 'base.fallback], ""'],
+    scenario: "table: one instance converges with no ping despite late writes",
+    symptom: /restored an older state|Caddy differs/,
+  },
+  "the proxy does not refuse an unknown config id": {
+    edit: ["caddy/render/handlers.ts", /when\(noneOf\(varIs\(VARS\.config, \.\.\.stages.*/, ""],
+    scenario: "table: config ids come and go",
+    symptom: /unknown config id was served/,
+  },
+  "the table is written before the proxy has the ids": {
+    edit: ["caddy/admin/caddy.ts", /\[toProxy, toTable\]/, "[toTable, toProxy]"],
+    scenario: "table: config ids come and go",
+    symptom: /config id that the proxy lacks/,
+  },
+  "an empty proxy is pointed at the table before that is written": {
+    edit: ["caddy/admin/caddy.ts", /proxy\.lookup \? \[/, "proxy.lookup || !proxy.revision ? ["],
+    scenario: "table: a restarted proxy is filled with no ping",
+    symptom: /table that had not been written/,
+  },
+  "an inline proxy is pointed at the table before that is written": {
+    edit: ["caddy/admin/caddy.ts", /proxy\.lookup \? \[/, "proxy.revision ? ["],
+    scenario: { withRelease: "table: a rollback and a second upgrade serve no stale row" },
+    symptom: /restored an older state|proxy lacks|table that had not been written/,
+  },
+  "no look at the proxy after a table write": {
+    edit: ["controller/replica.ts", / && \(held\.intact \|\| !held\.table\)/, ""],
+    scenario: { withRelease: "table: beside the first release, events converge with no ping despite every fault" },
+    symptom: /answered too soon|Caddy differs/,
+  },
+  "every change reloads the proxy": {
+    edit: ["caddy/admin/caddy.ts", /!write\.reload/, "false"],
+    scenario: "table: late writes do not come back when a Pod flaps",
+    symptom: /reloaded needlessly/,
   },
 };
 
 function mutatedCopy([file, from, to]: Mutation["edit"]) {
   const copy = temporaryFolder();
-  for (const entry of ["functions", "test", "package.json"])
+  for (const entry of ["functions", "eventing", "test", "package.json"])
     cpSync(join(ROOT, entry), join(copy, entry), { recursive: true });
-  symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"));
+  for (const entry of ["node_modules", ".sandbox", ".git"]) symlinkSync(join(ROOT, entry), join(copy, entry));
   const path = join(copy, "functions", file);
   const source = readFileSync(path, "utf8");
   if (!from.test(source)) throw new Error(`${file} no longer has ${from}`);
@@ -70,10 +107,12 @@ function mutatedCopy([file, from, to]: Mutation["edit"]) {
 }
 
 /** The first seed at which a scenario fails in this folder, and why. */
-async function firstFailure(cwd: string, scenario: string, seeds: Record<string, string>) {
-  const options = ["--import", "tsx", "--test-reporter=tap", `--test-name-pattern=^${scenario}$`];
+async function firstFailure(cwd: string, scenario: Mutation["scenario"], seeds: Record<string, string>) {
+  const [name, file] =
+    typeof scenario === "string" ? [scenario, "convergence"] : [scenario.withRelease, "mixed-versions-simulation"];
+  const options = ["--import", "tsx", "--test-reporter=tap", `--test-name-pattern=^${name}$`];
   const env = { ...process.env, SEED: "", ...seeds };
-  const { stdout } = await run(process.execPath, [...options, "test/slow/convergence.test.ts"], { cwd, env });
+  const { stdout } = await run(process.execPath, [...options, `test/slow/${file}.test.ts`], { cwd, env });
   const [, seed, complaint] = /seed (\d+): (.*?)['"]?$/m.exec(stdout) ?? [];
   return seed ? { seed, complaint } : undefined;
 }
@@ -87,7 +126,11 @@ async function check({ edit, scenario, symptom }: Mutation) {
   return `caught at seed ${seed}: ${complaint}`;
 }
 
+// The copies share these builds.
+for (const commit of RELEASES) await release(commit);
+
 for (const [name, mutation] of Object.entries(MUTATIONS)) {
+  if (!name.includes(process.argv[2] ?? "")) continue;
   const result = await check(mutation);
   console.log(`${name}: ${result}`);
   if (!result.startsWith("caught")) process.exitCode = 1;

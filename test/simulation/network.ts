@@ -83,7 +83,7 @@ export class Network {
 
   toCaddy<Answer>(caddy: (request) => Answer) {
     return async (request) => {
-      const isWrite = request.method !== "GET";
+      const isWrite = request.method === "PATCH";
       const hangs = performance.now() < this.#caddyHangsUntil;
       if (isWrite && (hangs || this.#strikes("lateWrites", 0.2))) {
         const late = sleep(this.#random.next() * 20_000).then(() => caddy(request));

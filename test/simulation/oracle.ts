@@ -1,4 +1,4 @@
-import type { Served } from "./fake-caddy.ts";
+import type { Served } from "./caddy-state.ts";
 import { type FakeCluster, keyOf } from "./fake-cluster.ts";
 import { appliesTo, isReady, PORT, podsOf } from "./workloads.ts";
 

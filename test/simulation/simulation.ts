@@ -1,37 +1,39 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { range } from "../sandbox/waiting.ts";
-import { NAMESPACES, populate, tenants } from "./changes.ts";
-import { FakeCaddy, type Served } from "./fake-caddy.ts";
+import { NAMESPACES, populate, type Theme, tenants } from "./changes.ts";
+import { type CaddyKind, FakeCaddy, type ProcessName } from "./fake-caddy.ts";
 import { FakeCluster } from "./fake-cluster.ts";
-import { type Instance, type StartInstance, startInstance } from "./instance.ts";
-import {
-  changedOperatorRoutes,
-  differenceFromOracle,
-  lostBystander,
-  missingPolicy,
-  olderState,
-  routeBehind,
-} from "./invariants.ts";
+import { type StartInstance, startInstance } from "./instance.ts";
+import { differenceFromOracle, routeBehind } from "./invariants.ts";
 import { type Faults, Network } from "./network.ts";
 import { type Random, seeded } from "./random.ts";
+import { Referee, type Sender, type Situation } from "./referee.ts";
+import { RunningInstance } from "./running-instance.ts";
 import { inVirtualTime } from "./virtual-time.ts";
 import { collectGarbage, POLICY_NAMESPACE } from "./workloads.ts";
 
 export interface Scenario extends Faults {
   instances: 1 | 2;
-  /** All that happens is that one Pod goes ready and unready. */
-  flapping?: boolean;
-  /** Caddy loses our route now and then, and asks to be filled. */
-  reloads?: boolean;
+  caddy: CaddyKind;
+  /** Without one, anything can happen in the cluster. */
+  theme?: Theme;
+  /** The odds after each change that a process of Caddy restarts, and so loses our routes. */
+  restarts?: Partial<Record<ProcessName, number>>;
+  /** Now and then an instance dies between its two writes, and a new one starts. */
+  crashes?: boolean;
   /** Events are always repeated and reordered. With this, some never arrive. */
   lostEvents?: boolean;
   /** One ping follows each round. */
   ping?: boolean;
   /** The second instance renders differently, and gets all the events of the later rounds. */
   redeploy?: boolean;
-  /** Starts the first instance, if that is the released version. */
+  /** Starts a released version. It is the first instance, unless there is a rollback. */
   released?: StartInstance;
+  /** Traffic moves to the released version and later to a new instance of this one, each time amid changes. */
+  rollback?: boolean;
+  /** Each of these must come about in some history. */
+  reaches?: Situation[];
 }
 
 /** A later reconcile may repair by luck what an earlier one broke, so the instances come to rest after each round. */
@@ -40,44 +42,52 @@ const ROUNDS = 6;
 const REST_MS = 115_000;
 /** In the last seconds of a rest, a few lists may follow silent watches, and no more. */
 const [QUIET_MS, MOST_CALLS_AT_REST] = [10_000, 500];
+/** The version that a rollback and a second upgrade bring, by round. */
+const ROLLOUTS: Record<number, Sender["version"]> = { 2: "released", 4: "current" };
+const PROBE_INTERVAL_MS = 2_000;
 const PING = { type: "dev.knative.sources.ping" };
 const VERBS = { ADDED: "add", MODIFIED: "update", DELETED: "delete" };
 
 /** Runs real instances through one random history for each seed, and throws if a guarantee breaks. */
 export async function simulate(scenario: Scenario, defaultSeeds: number) {
   const { SEED, SEEDS = defaultSeeds } = process.env;
+  const unreached = new Set(SEED ? [] : scenario.reaches);
   for (const seed of SEED ? [Number(SEED)] : range(Number(SEEDS)).map((index) => index + 1)) {
-    await inVirtualTime(seed, () => new History(seeded(seed), scenario).run()).catch((error) => {
+    await inVirtualTime(seed, async () => {
+      for (const situation of await new History(seeded(seed), scenario).run()) unreached.delete(situation);
+    }).catch((error) => {
       throw new Error(`seed ${seed}: ${error.message}`, { cause: error });
     });
   }
+  assert(unreached.size === 0, `no history had ${[...unreached].join(", or ")}`);
 }
 
 class History {
   readonly #random: Random;
   readonly #scenario: Scenario;
   readonly #network: Network;
-  readonly #cluster = new FakeCluster();
-  readonly #caddy = new FakeCaddy();
+  readonly #cluster: FakeCluster;
+  readonly #caddy: FakeCaddy;
+  readonly #referee: Referee;
   readonly #hostLabel: string | undefined;
-  readonly #instances: Instance[];
+  readonly #environment: Record<string, string>;
+  readonly #instances: RunningInstance[] = [];
   /** The instances that events go to. */
-  #serving: Instance[];
-  #retired: Instance | undefined;
+  #serving: RunningInstance[];
   readonly #deliveries = new Set<Promise<unknown>>();
-  /** All that Caddy has served, in order. */
-  readonly #served: Served[][] = [[]];
-  readonly #highestPorts = new Map<string, number>();
-  #violation: string | undefined;
 
   constructor(random: Random, scenario: Scenario) {
     this.#random = random;
     this.#scenario = scenario;
     this.#network = new Network(random, scenario);
+    // The second release compares resourceVersions as JavaScript numbers.
+    this.#cluster = new FakeCluster(scenario.rollback ? 9 : undefined);
+    this.#caddy = new FakeCaddy(scenario.caddy);
+    this.#referee = new Referee(this.#cluster, this.#caddy);
     this.#hostLabel = random.pick(["host", undefined]);
     // A long list is watched across the cluster, as `*` is, but fails by namespace.
     const many = [...NAMESPACES, ...range(20).map((index) => `empty-${index}`)];
-    const environment = {
+    this.#environment = {
       BASE_DOMAIN: "example.com",
       NAMESPACES: random
         .pick([["*"], ["*"], ["*"], NAMESPACES, NAMESPACES, NAMESPACES, scenario.released ? NAMESPACES : many])
@@ -86,44 +96,63 @@ class History {
       ALLOW_LOOPBACK_UPSTREAMS: "true",
       ...(this.#hostLabel && { HOST_LABEL: this.#hostLabel }),
     };
-    this.#instances = range(scenario.instances).map((index) => {
-      const isReleased = index === 0 && Boolean(scenario.released);
-      const instance = (isReleased ? scenario.released : startInstance)(
-        { ...environment, ...(index === 1 && scenario.redeploy && { STREAM_CLOSE_DELAY: "7h" }) },
-        this.#network.toKubernetes(this.#cluster),
-        this.#network.toCaddy((request) => this.#atCaddy(request, instance, isReleased)),
-      );
-      return instance;
-    });
-    this.#serving = this.#instances;
+    this.#serving = range(scenario.instances).map((index) =>
+      this.#start(
+        index === 0 && scenario.released && !scenario.rollback ? "released" : "current",
+        index === 1 && scenario.redeploy ? { STREAM_CLOSE_DELAY: "7h" } : {},
+      ),
+    );
   }
 
+  /** Resolves to the situations that came about. */
   async run() {
+    const { theme, redeploy, rollback } = this.#scenario;
     populate(this.#cluster);
     this.#cluster.listeners.add((change) => this.#emit(change));
     await this.#deliver();
-    const change = tenants(this.#cluster, this.#random, this.#scenario.flapping);
+    const change = tenants(this.#cluster, this.#random, theme);
     for (let round = 0; round < ROUNDS; round++) {
-      if (this.#scenario.redeploy && round === ROUNDS / 2) await this.#moveTraffic();
+      if (redeploy && round === ROUNDS / 2) await this.#redeploy();
+      const rollout = rollback && ROLLOUTS[round];
       this.#network.faulty = true;
       for (let count = 1 + this.#random.below(8); count > 0; count--) {
         this.#network.disturb();
         await change();
-        if (this.#scenario.reloads && !this.#retired && this.#random.chance(0.04)) this.#reload();
+        if (rollout && count === 1) this.#rollOut(rollout);
+        this.#perhapsRestart();
         await sleep(this.#random.pick([0, 30, 300, 600, 3_000]) * this.#random.next());
       }
       collectGarbage(this.#cluster);
       await this.#comeToRest();
+      if (rollout) await this.#finishRollout(rollout);
     }
     await Promise.all(this.#instances.map((instance) => instance.close()));
+    return this.#referee.situations;
+  }
+
+  #start(version: Sender["version"], settings = {}) {
+    const instance = new RunningInstance(version, version === "released" ? this.#scenario.released : startInstance, {
+      environment: { ...this.#environment, ...settings },
+      kubernetes: this.#network.toKubernetes(this.#cluster),
+      network: this.#network,
+      referee: this.#referee,
+      crashesBefore: (process) => {
+        if (!this.#scenario.crashes || !this.#network.faulty || this.#random.chance(0.5)) return false;
+        this.#referee.situations.add(`a crash before the ${process}'s write`);
+        this.#serving = this.#serving.map((one) => (one === instance ? this.#start(version, settings) : one));
+        return true;
+      },
+    });
+    this.#instances.push(instance);
+    return instance;
   }
 
   async #comeToRest() {
     const { instances, lostEvents, failingReads, ping } = this.#scenario;
     const checkRoutes = (when: string) => {
-      const difference = differenceFromOracle(this.#cluster, this.#caddy.served, this.#hostLabel);
-      this.#report(difference && `${when}, ${difference}`);
-      if (this.#violation) assert.fail(this.#violation);
+      const difference = differenceFromOracle(this.#cluster, this.#caddy.state.served, this.#hostLabel);
+      this.#referee.report(difference && `${when}, ${difference}`);
+      if (this.#referee.violation) assert.fail(this.#referee.violation);
     };
     await Promise.race([this.#drain(), sleep(15_000)]);
     this.#network.heal();
@@ -134,9 +163,11 @@ class History {
     await sleep(REST_MS - QUIET_MS);
     const { calls } = this.#network;
     await sleep(QUIET_MS);
-    if (this.#network.calls - calls > MOST_CALLS_AT_REST) this.#report("an instance keeps calling Kubernetes at rest");
+    if (this.#network.calls - calls > MOST_CALLS_AT_REST)
+      this.#referee.report("an instance keeps calling Kubernetes at rest");
     await this.#drain();
     checkRoutes("at rest");
+    this.#referee.noteRest();
   }
 
   async #drain() {
@@ -145,18 +176,44 @@ class History {
   }
 
   /** The old instance keeps running, and its watches with it. */
-  async #moveTraffic() {
-    this.#serving = this.#instances.slice(1);
+  async #redeploy() {
+    const [old, ...others] = this.#serving;
+    this.#serving = others;
     await this.#deliver(PING);
-    assert.match(JSON.stringify(this.#caddy.server), /"stream_close_delay":"7h"/, "the new instance did not take over");
-    this.#retired = this.#instances[0];
+    assert.equal(this.#caddy.state.streamCloseDelay, "7h", "the new instance did not take over");
+    old.retired = true;
   }
 
-  #reload() {
-    this.#caddy.reload();
-    this.#served.push([]);
-    this.#highestPorts.clear();
-    void this.#deliver();
+  /** The old instance goes on with the events that it has. */
+  #rollOut(version: Sender["version"]) {
+    this.#serving = [this.#start(version)];
+    void this.#deliver(PING);
+  }
+
+  /** While both ran, either may have had the last word. */
+  async #finishRollout(version: Sender["version"]) {
+    await Promise.all(this.#instances.filter((one) => !this.#serving.includes(one)).map((one) => one.close()));
+    await this.#deliver(PING);
+    assert.equal(this.#caddy.state.usesTable, version === "current", `the ${version} version did not take over`);
+  }
+
+  #perhapsRestart() {
+    const { restarts = {}, caddy } = this.#scenario;
+    // Any instance fills an empty Caddy, a retired one too.
+    if (this.#instances.some(({ retired }) => retired)) return;
+    for (const name of caddy === "table" ? (["proxy", "table"] as const) : (["proxy"] as const)) {
+      if (!this.#random.chance(restarts[name] ?? 0)) continue;
+      this.#referee.restart(name);
+      void this.#probe();
+    }
+  }
+
+  /** A readiness probe that meets an empty process makes it ask to be filled. */
+  async #probe() {
+    while (!this.#caddy.state.ready) {
+      await this.#deliver();
+      await sleep(PROBE_INTERVAL_MS);
+    }
   }
 
   #emit(change) {
@@ -173,34 +230,16 @@ class History {
   #deliver(event = undefined, change = undefined) {
     const attempt = async (): Promise<void> => {
       await this.#network.latency();
-      const first = this.#served.length - 1;
+      const first = this.#referee.served.length - 1;
       if (!(await this.#random.pick(this.#serving).handle(event))) return sleep(500).then(attempt);
       // Another instance may write between the last look at Caddy and the answer, so any moment of the request counts.
-      const behind = this.#served.slice(first).map((served) => change && routeBehind(this.#cluster, served, change));
-      if (behind.every(Boolean)) this.#report(behind.at(-1));
+      const behind = this.#referee.served
+        .slice(first)
+        .map((served) => change && routeBehind(this.#cluster, served, change));
+      if (behind.every(Boolean)) this.#referee.report(behind.at(-1));
     };
     const delivery = attempt().finally(() => this.#deliveries.delete(delivery));
     this.#deliveries.add(delivery);
     return delivery;
-  }
-
-  #atCaddy(request, sender: Instance, isReleased: boolean) {
-    const before = this.#caddy.served;
-    const answer = this.#caddy.answer(request);
-    const after = this.#caddy.served;
-    if (after === before) return answer;
-    this.#served.push(after);
-    this.#report(sender === this.#retired ? "the old instance wrote after the new one had taken over" : undefined);
-    this.#report(olderState(after, this.#highestPorts));
-    this.#report(lostBystander(before, after));
-    this.#report(changedOperatorRoutes(this.#caddy));
-    // The released version can publish a Pod without its policy while their namespace terminates.
-    if (!isReleased) this.#report(missingPolicy(this.#cluster, before, after));
-    return answer;
-  }
-
-  /** Keeps the first violation. Thrown from here, it would be an error for an instance to handle. */
-  #report(violation: string | undefined) {
-    this.#violation ??= violation;
   }
 }

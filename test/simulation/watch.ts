@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Target } from "./fake-api.ts";
-import { type FakeCluster, resourceVersionOf } from "./fake-cluster.ts";
+import type { FakeCluster } from "./fake-cluster.ts";
 
 const BOOKMARK_INTERVAL_MS = 60_000;
 
@@ -17,7 +17,7 @@ export async function* watch(cluster: FakeCluster, target: Target, { signal, tim
     const change = await nextChange(cluster, target, version, signal);
     if (!change) {
       version = cluster.version;
-      yield line("BOOKMARK", { metadata: { resourceVersion: resourceVersionOf(version) } });
+      yield line("BOOKMARK", { metadata: { resourceVersion: cluster.resourceVersionOf(version) } });
       continue;
     }
     const fate = nextFate();

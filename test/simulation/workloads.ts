@@ -3,7 +3,7 @@ import { type FakeCluster, keyOf } from "./fake-cluster.ts";
 
 export const PORT = "gitspace.caddy.default.port";
 export const POLICY_NAMESPACE = "policies";
-/** Every policy admits only this range. */
+/** Every policy admits this range. */
 export const ALLOWED_RANGE = "192.0.2.0/24";
 
 /** A later state of a Deployment never has a lower port, so a route tells which state it was made from. */
@@ -60,7 +60,17 @@ export function toggleReady(cluster: FakeCluster, pod) {
   cluster.edit(pod, ({ status }) => Object.assign(status.conditions[0], { status: isReady(pod) ? "False" : "True" }));
 }
 
+/** No two are equal, so each state of a policy has a config id of its own. */
+const nextRanges = ({ version }: FakeCluster) => [ALLOWED_RANGE, `10.${version >> 8}.${version & 255}.0/24`];
+
+export function editPolicy(cluster: FakeCluster, edited) {
+  cluster.edit(edited, ({ metadata, spec }) => {
+    metadata.generation++;
+    spec.allowCIDRs = nextRanges(cluster);
+  });
+}
+
 export function createPolicy(cluster: FakeCluster, namespace: string, target: string) {
-  const spec = { targetRefs: [{ name: target }], allowCIDRs: [ALLOWED_RANGE] };
+  const spec = { targetRefs: [{ name: target }], allowCIDRs: nextRanges(cluster) };
   cluster.create({ apiVersion: "gitspace.caddy/v1alpha1", ...policy(`p-${cluster.version}`, spec, namespace) });
 }

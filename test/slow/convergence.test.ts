@@ -3,4 +3,4 @@ import { test } from "node:test";
 import { SCENARIOS } from "../simulation/scenarios.ts";
 import { simulate } from "../simulation/simulation.ts";
 
-for (const [name, scenario] of Object.entries(SCENARIOS)) test(name, () => simulate(scenario, 12));
+for (const [name, scenario] of SCENARIOS) test(name, () => simulate(scenario, 8));

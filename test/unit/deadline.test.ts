@@ -42,14 +42,14 @@ function setUp(faults: { kubernetes?(request); caddy?(request, caddy) } = {}) {
     faults,
     deploy: (name: string) =>
       createPod(cluster, createDeployment(cluster, `default/${name}`), `10.0.0.${cluster.version}`),
-    hosts: () => caddy.served.map(({ host }) => host),
+    hosts: () => caddy.state.served.map(({ host }) => host),
   };
 }
 
 const endless = {
   "Kubernetes throttles without end": { kubernetes: () => response(429, "", { "retry-after": "2" }) },
   "every write meets a conflict": {
-    caddy: (request, caddy) => caddy.answer({ ...request, headers: { "if-match": "stale" } }),
+    caddy: (request, caddy) => caddy.answer({ ...request, headers: { "if-match": '"/config/ stale"' } }),
   },
 };
 

@@ -1,0 +1,130 @@
+// Runs one request through rendered routes, as Caddy would. It knows the handlers and matchers that the simulation's
+// requests meet, and throws at any other, so that it never guesses.
+
+export interface Visitor {
+  host: string;
+  /** The range that the visitor's address is in. */
+  range: string;
+}
+
+export interface Answer {
+  status: number;
+  headers?: Record<string, string>;
+  /** Present if the request reached a Pod. */
+  upstream?: string;
+}
+
+/** `tableRoutes` answer a lookup. */
+export const visit = (routes, visitor: Visitor, tableRoutes = []): Answer =>
+  new Visit(visitor, tableRoutes).through(routes) ?? { status: 200 };
+
+class Visit {
+  readonly #visitor: Visitor;
+  readonly #tableRoutes;
+  /** By placeholder. They are functions because a map is evaluated at each use. */
+  readonly #values = new Map<string, () => string>();
+
+  constructor(visitor: Visitor, tableRoutes) {
+    this.#visitor = visitor;
+    this.#tableRoutes = tableRoutes;
+    for (const name of ["host", "hostport"]) this.#set(`http.request.${name}`, visitor.host);
+    for (const [index, label] of visitor.host.split(".").reverse().entries())
+      this.#set(`http.request.host.labels.${index}`, label);
+  }
+
+  /** Returns nothing if no route answers. */
+  through(routes): Answer | undefined {
+    for (const { match = [], handle = [] } of routes) {
+      if (match.length > 0 && !this.#matchesAny(match)) continue;
+      for (const handler of handle) {
+        const answer = this.#run(handler);
+        if (answer) return answer;
+      }
+    }
+  }
+
+  #run({ handler, ...fields }): Answer | undefined {
+    switch (handler) {
+      case "subroute":
+        return this.through(fields.routes);
+      case "vars":
+        for (const [name, value] of Object.entries(fields)) this.#set(`http.vars.${name}`, this.#expand(value));
+        return undefined;
+      case "map":
+        return void this.#defineMap(fields);
+      case "headers":
+        return undefined;
+      case "error":
+      case "static_response": {
+        const headers = Object.entries(fields.headers ?? {}).map(([name, value]) => [name, this.#expand(value)]);
+        return { status: Number(this.#expand(fields.status_code ?? 200)), headers: Object.fromEntries(headers) };
+      }
+      case "reverse_proxy":
+        if (fields.upstreams[0].dial.startsWith("unix/")) return this.#lookUp(fields.handle_response);
+        return { status: 200, upstream: this.#expand(fields.upstreams[0].dial) };
+      default:
+        throw new Error(`The simulation does not know the handler ${handler}`);
+    }
+  }
+
+  #defineMap(map) {
+    const { source = "", destinations, mappings = [], defaults = [] } = map;
+    for (const [index, destination] of destinations.entries()) {
+      this.#values.set(destination, () => {
+        const wanted = this.#expand(source);
+        return this.#expand((mappings.find(({ input }) => input === wanted)?.outputs ?? defaults)[index] ?? "");
+      });
+    }
+  }
+
+  #lookUp(responseHandlers) {
+    const { headers = {} } = visit(this.#tableRoutes, this.#visitor);
+    for (const [name, value] of Object.entries(headers)) this.#set(`http.reverse_proxy.header.${name}`, value);
+    const applies = ({ match }) => Object.keys(match?.headers ?? {}).every((name) => name in headers);
+    return this.through(responseHandlers.find(applies).routes);
+  }
+
+  #matchesAny(matchers): boolean {
+    return matchers.some((matcher) => Object.entries(matcher).every(([kind, rule]) => this.#matches(kind, rule)));
+  }
+
+  #matches(kind: string, rule): boolean {
+    const { host, range } = this.#visitor;
+    switch (kind) {
+      case "not":
+        return !this.#matchesAny(rule);
+      case "host":
+        return rule.includes(host);
+      case "header":
+        return Object.keys(rule).every((name) => name === "Host" && rule.Host.includes(host));
+      case "header_regexp":
+        return new RegExp(rule.Host.pattern).test(host);
+      case "client_ip":
+        return rule.ranges.includes(range);
+      case "vars":
+        return Object.keys(rule).some((name) => rule[name].some((one) => this.#expand(one) === this.#variable(name)));
+      case "vars_regexp":
+        return Object.keys(rule).some((name) => this.#captures(this.#variable(name), rule[name]));
+      default:
+        throw new Error(`The simulation does not know the matcher ${kind}`);
+    }
+  }
+
+  #captures(text: string, { name, pattern }) {
+    const groups = new RegExp(pattern).exec(text) ?? [];
+    for (const [index, group] of groups.entries()) this.#set(`http.regexp.${name}.${index}`, group);
+    return groups.length > 0;
+  }
+
+  #variable(name: string) {
+    return this.#expand(name.startsWith("{") ? name : `{http.vars.${name}}`);
+  }
+
+  #expand(text: unknown): string {
+    return String(text).replace(/\{[\w.]+\}/g, (placeholder) => this.#values.get(placeholder)?.() ?? "");
+  }
+
+  #set(name: string, value: string) {
+    this.#values.set(`{${name}}`, () => value);
+  }
+}
