@@ -22,7 +22,11 @@ export const SHARED = {
     "srv0",
     "The HTTP server in Caddy's config",
   ),
-  streamCloseDelay: withDefault(is.duration, "24h", "How long a WebSocket outlives a reload of Caddy"),
+  streamCloseDelay: withDefault(
+    is.duration,
+    "24h",
+    "How long a WebSocket lasts: from its start, or without a host table from the next reload",
+  ),
   routerNamespace: optional(is.dnsLabel, "The function's own namespace, where a Lease records the last full resync"),
   functionUrl: optional(is.functionUrl, "Where Caddy reaches the function; manifests fills it in"),
   sleep: withDefault(is.boolean, "false", "Lets policies scale idle Deployments to zero; manifests grants that right"),

@@ -2,6 +2,7 @@ import { styleText } from "node:util";
 import { preflight } from "../sandbox/preflight.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
+import { onAdminPort } from "../support/host-table.ts";
 import { applyPolicy, as, deployLogin, SIGN_IN } from "../support/login.ts";
 import { keepPinging, needsMarks, sleepChecks } from "../support/sleep.ts";
 
@@ -31,6 +32,7 @@ async function showAnnotation(name: string) {
 }
 
 step("Create the Deployment vscode");
+const { loads } = sandbox.caddy;
 await sandbox.deploy("vscode");
 const first = await sandbox.pod("vscode");
 await visit("vscode.example.com", 200, { body: first.name });
@@ -39,9 +41,8 @@ await showAnnotation("url");
 step("Replace its Pod");
 await first.delete();
 await visit("vscode.example.com", 200, { body: (await sandbox.pod("vscode", first)).name });
-say(
-  `GET /id/k8s-default-vscode -> ${JSON.stringify((await sandbox.caddy.rows.admin("GET", "/id/k8s-default-vscode")).json)}`,
-);
+say(`GET /id/k8s-default-vscode -> ${JSON.stringify((await onAdminPort(sandbox, "/id/k8s-default-vscode")).json)}`);
+say(`The host table took both changes, and the proxy reloaded ${sandbox.caddy.loads - loads} times`);
 
 step("Make it private to its owner, with a RoutePolicy and a stand-in for oauth2-proxy");
 await deployLogin(sandbox, "default");

@@ -185,10 +185,13 @@ test("generated annotations crash nothing, and put no placeholder or wildcard in
       });
     }
     assert.deepEqual(await sandbox.relay.ping(), [204]);
-    const { match, handle } = (await sandbox.caddy.admin("GET", "/id/caddy-router")).json;
-    const mappings = handle.flatMap(({ mappings = [] }) => mappings);
-    for (const text of [...match[0].host, ...mappings.flatMap(Object.values).flat()])
-      assert.match(text, /^[a-z0-9._:-]+$/);
+    const texts = [];
+    JSON.stringify((await sandbox.caddy.rows.admin("GET", "/config/")).json, (key, value) => {
+      if (key === "host" || value?.["@id"]?.startsWith("k8s-")) texts.push(...Object.values(value).flat());
+      return value;
+    });
+    assert(texts.length > 0);
+    for (const text of texts) assert.match(text, /^[a-z0-9._:-]+$/);
   }
   assert.equal(sandbox.activator.starts, starts);
   await serves("ide");

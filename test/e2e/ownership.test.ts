@@ -264,6 +264,12 @@ test("the identity may come in other headers", async () => {
 });
 
 test("many owners share one handler list, and many policies each keep their own", async () => {
+  const sharedHandlers = async () => {
+    const ours = JSON.stringify((await sandbox.caddy.admin("GET", "/id/caddy-router/handle")).json);
+    return [ours.match(/"uri":"\/oauth2\/auth\?"/g).length, ours.match(/"error":"caddy-router: notYours"/g).length];
+  };
+  await sandbox.quiet();
+  const before = await sharedHandlers();
   const names = range(25).map((index) => `many-${index}`);
   await inParallel(names, 8, async (name) => {
     await sandbox.deploy(name, { annotations: { owner: name } });
@@ -277,11 +283,7 @@ test("many owners share one handler list, and many policies each keep their own"
     assert.equal((await echo(name, as(name))).headers["x-policy"], name);
     assert.equal(await statusAt(name, as(names.at(index - 1))), 403);
   }
-  const ours = JSON.stringify((await sandbox.caddy.admin("GET", "/id/caddy-router/handle")).json);
-  assert.deepEqual(
-    [ours.match(/"uri":"\/oauth2\/auth\?"/g).length, ours.match(/"error":"caddy-router: notYours"/g).length],
-    [1, 1],
-  );
+  assert.deepEqual(await sharedHandlers(), before);
 });
 
 test("while policies cannot be read, a new instance keeps the check, and still follows a change of owner", async () => {

@@ -197,7 +197,7 @@ test("under a policy that already exists, no request reaches a new Pod without a
   assert.equal((await visit("user-2", signedIn("user-1", { "x-workspace-name": "user-1" }))).status, 403);
 
   const ours = JSON.stringify((await sandbox.caddy.admin("GET", "/id/caddy-router/handle")).json);
-  assert.deepEqual([ours.match(/"uri":"\/owner\?"/g).length, ours.match(/"handler":"map"/g).length], [1, 1]);
+  assert.equal(ours.match(/"uri":"\/owner\?"/g).length, 1);
 });
 
 test("a narrower policy can neither lift enforced auth, nor forge or strip what it sets", async () => {

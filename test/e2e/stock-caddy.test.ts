@@ -7,11 +7,13 @@ import { join } from "node:path";
 import { test } from "node:test";
 import tls from "node:tls";
 import { call } from "../sandbox/http.ts";
-import { HOME } from "../sandbox/sandbox.ts";
+import { HOME, INLINE } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
+import { needsTable } from "../support/host-table.ts";
+import { applyPolicy } from "../support/login.ts";
 
-const { sandbox, serves, answers, hasStatus } = useSandbox((sandbox) =>
+const { sandbox, visit, serves, answers, hasStatus } = useSandbox((sandbox) =>
   sandbox.install({ flags: ["--tls", "internal", "--allowed-domains", "default=example.org"] }),
 );
 
@@ -33,13 +35,15 @@ test("HTTPS works under one wildcard certificate; jane.doe gets jane-doe, and a 
 
 test("a host outside the wildcard gets its own certificate, from the internal issuer too", async () => {
   const { policies } = (await sandbox.caddy.admin("GET", "/config/apps/tls/automation")).json;
-  assert.deepEqual(policies, [{ issuers: [{ module: "internal" }] }]);
+  for (const { issuers } of policies) assert.deepEqual(issuers, [{ module: "internal" }]);
+  await assert.rejects(visit("ide.example.org", trusting()), /alert/);
   await sandbox.annotate("vscode", { hosts: "ide.example.org" });
   await serves("ide.example.org", "vscode", trusting());
+  await assert.rejects(visit("unknown.example.org", trusting()), /alert/);
 });
 
-/** Connects, has the route removed, and only then shakes hands. Resolves to the status that this connection gets. */
-async function statusAcrossReload(name: string) {
+/** Connects, has Caddy reload for this change, and only then shakes hands. Resolves to what this connection gets. */
+async function statusAcrossReload(name: string, change: () => Promise<unknown>) {
   await sandbox.deploy(name);
   await serves(name, name, trusting());
   await sandbox.quiet();
@@ -48,8 +52,7 @@ async function statusAcrossReload(name: string) {
   await once(socket, "connect");
   // Caddy accepts in order, so this answer shows that it has accepted the socket.
   await serves(name, name, trusting());
-  await sandbox.annotate(name, { enabled: "false" });
-  await answers(name, 404, trusting());
+  await change();
 
   const host = `${name}.example.com`;
   const secure = tls.connect({ socket, servername: host, ALPNProtocols: ["h2", "http/1.1"], ...trusting() });
@@ -66,11 +69,17 @@ async function statusAcrossReload(name: string) {
   }
 }
 
+const removal = (name: string) => async () => {
+  await sandbox.annotate(name, { enabled: "false" });
+  await answers(name, 404, trusting());
+  await sandbox.cli("sync", "--reload");
+};
+
 const http2Check = async () =>
   JSON.parse((await sandbox.cli("doctor", "-o", "json")).stdout).checks.find(({ check }) => check === "http2");
 
 test("a connection that was opened before a reload does not reach a route that the reload removed", async () => {
-  assert.notEqual(await statusAcrossReload("lingering"), 200);
+  assert.notEqual(await statusAcrossReload("lingering", removal("lingering")), 200);
   assert.equal((await http2Check()).result, "ok");
 });
 
@@ -102,7 +111,7 @@ test("the admin port admits the token alone, and an empty token admits nobody", 
   await serves("after-rotation", "after-rotation", trusting());
 });
 
-test("--http2 serves HTTP/2, and doctor warns about it", async () => {
+test("--http2 serves HTTP/2, and doctor warns about it only without a host table", async () => {
   await sandbox.apply(["--namespaces", "default", "--tls", "internal", "--http2"]);
   const { headers } = await until(async () => {
     const session = http2.connect(sandbox.caddy.url, { servername: "vscode.example.com", ...trusting() });
@@ -112,6 +121,21 @@ test("--http2 serves HTTP/2, and doctor warns about it", async () => {
   });
   assert.equal(headers["x-deployment"], "default/vscode");
   const { result, detail } = await http2Check();
-  assert.equal(result, "warn");
-  assert.match(detail, /old upstreams and old auth/);
+  assert.equal(result, INLINE ? "warn" : "ok");
+  assert.match(detail, INLINE ? /old upstreams and old auth/ : /the host table makes safe/);
 });
+
+test(
+  "an HTTP/2 connection on an old config follows the table, and is refused under a newer policy",
+  needsTable,
+  async () => {
+    await until(() => sandbox.kubelet.caddies.length === 1);
+    assert.equal(await statusAcrossReload("removed", removal("removed")), 404);
+    const guard = async () => {
+      await applyPolicy(sandbox, "default", "guard", { targetRefs: [{ name: "guarded" }], allowCIDRs: ["192.0.2.1"] });
+      await answers("guarded", 403, trusting());
+    };
+    // Today's config would say 403, so this also shows that the connection is on the old one.
+    assert.equal(await statusAcrossReload("guarded", guard), 503);
+  },
+);

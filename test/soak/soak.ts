@@ -4,10 +4,12 @@ import { preflightWithStockCaddy } from "../sandbox/preflight.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { inParallel, range, until } from "../sandbox/waiting.ts";
 import { seeded } from "../simulation/random.ts";
-import { applyPolicy, requireOwners } from "../support/login.ts";
+import { usesTable } from "../support/host-table.ts";
+import { applyPolicy, as, requireOwners } from "../support/login.ts";
 import { audit } from "./audit.ts";
 import { Churn } from "./churn.ts";
-import { deployOwned, openTerminal, StaleProbe, StrangerProbe } from "./probes.ts";
+import { EdgeWatch } from "./edge.ts";
+import { deployOwned, hostOf, openTerminal, ownerOf, StaleProbe, StrangerProbe } from "./probes.ts";
 import { SleeperProbe } from "./sleepers.ts";
 
 const { values: flags } = parseArgs({
@@ -62,6 +64,10 @@ const SLEEP = { sleep: { after: "5s" } };
 await applyPolicy(sandbox, namespaces[0], "sleep", { targetRefs: [{ name: anchor.split("/")[1] }], ...SLEEP });
 await applyPolicy(sandbox, "sleepers", "sleep", SLEEP);
 await inParallel(sleepers, 8, (key) => deployOwned(sandbox, key));
+// Each policy has had its first use by then.
+for (const caddy of caddies)
+  await until(async () => (await caddy.request(hostOf(sleepers[0]), as(ownerOf(sleepers[0])))).status === 200);
+await sandbox.quiet();
 const terminals = [];
 const openTerminals = async () => {
   for (const caddy of [steady, reloaded])
@@ -71,13 +77,21 @@ const openTerminals = async () => {
 const peak = { function: 0, caddy: 0 };
 const noteMemory = () => {
   peak.function = Math.max(peak.function, ...instances.map(({ process }) => process.peakRssMb()));
-  peak.caddy = Math.max(peak.caddy, ...caddies.map(({ process }) => process.peakRssMb()));
+  peak.caddy = Math.max(
+    peak.caddy,
+    ...caddies.map(({ processes }) => processes.reduce((sum, one) => sum + one.peakRssMb(), 0)),
+  );
 };
+
+const edge = new EdgeWatch(caddies);
+const disturb = (caddy, fault: () => Promise<unknown>) =>
+  edge.excusing(caddy, () => fault().then(() => until(() => usesTable(caddy), { timeoutMs: 120_000 })));
 
 let outageMs = 0;
 const killFunction = () => random.pick(instances).scaleToZero("SIGKILL");
-const killCaddy = () => killed.stop().then(() => killed.start());
-const reloadCaddy = () => until(() => reloaded.reload());
+const killCaddy = () => disturb(killed, () => killed.stop().then(() => killed.start()));
+const killTable = () => killed.table.stop().then(() => killed.table.start());
+const reloadCaddy = () => disturb(reloaded, () => until(() => reloaded.reload()));
 const restartApiServer = async () => {
   const started = Date.now();
   await sandbox.plane.restartApiServer();
@@ -90,7 +104,7 @@ const faults = [
   killFunction,
   restartApiServer,
   killFunction,
-  killCaddy,
+  killTable,
   reloadCaddy,
   killFunction,
 ];
@@ -166,17 +180,28 @@ console.log(`
 ${churn.made} changes to ${deployments} Deployments in ${minutes.toFixed(1)} min; ${events.lost} of ${events.sent} events lost
 After one last ping: ${wrong} wrong, ${missing} missing and ${orphaned} orphaned routes; ${right} right
 WebSockets closed on a Caddy that stayed up: ${closed} of ${terminals.length}
+Requests reset: ${edge.resets} of ${edge.requests}; reloads of a proxy: ${edge.reloads}
 Strangers admitted: ${strangers.admitted} of ${strangers.sent}; ${strangers.refused} got 401 or 403
 Sleepers: ${naps.served} of ${naps.sent} requests served, ${naps.woken} after a wake; ${naps.wrong} by a wrong Pod, ${naps.repeated} twice; ${stranded} stranded
 Longest stale window: ${seconds(probe.longestStaleMs)}
 Wrong-pod answers: ${probe.wrongAnswers} in ${probe.requests} probes, for at most ${seconds(probe.longestWrongMs)}
 Documented window: ${seconds(WINDOW_MS)}, plus ${seconds(outageMs)} without the API server
-Peak RSS: function ${Math.round(peak.function)} MB, Caddy ${Math.round(peak.caddy)} MB`);
+Peak RSS: function ${Math.round(peak.function)} MB, Caddy with its table ${Math.round(peak.caddy)} MB`);
 
 await sandbox.stop();
 process.exit(
   pinged === 204 &&
-    wrong + missing + orphaned + closed + strangers.admitted + naps.wrong + naps.repeated + stranded === 0 &&
+    wrong +
+      missing +
+      orphaned +
+      closed +
+      strangers.admitted +
+      naps.wrong +
+      naps.repeated +
+      stranded +
+      edge.resets +
+      edge.reloads ===
+      0 &&
     naps.woken > 0 &&
     strangers.refused > 0 &&
     probe.longestWrongMs <= WINDOW_MS + outageMs

@@ -79,7 +79,9 @@ test("with no programs and no installer, the sandbox says in two lines what to i
   const folder = temporaryFolder();
   writeFileSync(
     join(folder, "programs.mts"),
-    readFileSync(join(ROOT, "test/sandbox/programs.ts"), "utf8").replace('"../.."', '"."'),
+    readFileSync(join(ROOT, "test/sandbox/programs.ts"), "utf8")
+      .replace('"../.."', '"."')
+      .replace('"../../', `"${ROOT}`),
   );
   const script = `import(${JSON.stringify(join(folder, "programs.mts"))}).then((m) => m.program("etcd")).catch((e) => console.log(e.message))`;
   const { stdout } = await run(process.execPath, ["--import", "tsx", "-e", script], {

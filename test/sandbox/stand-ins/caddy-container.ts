@@ -67,13 +67,19 @@ async function probe(spec, address: string, signal: AbortSignal, report: (passed
 }
 
 /** Starts the sidecar, if there is one, and then the proxy. A sidecar that fails its liveness probe is started again. */
-export async function startCaddy({ spec }, caddy: CaddyProcess, address: string, signal: AbortSignal) {
+export async function startCaddy(
+  { spec },
+  caddy: CaddyProcess,
+  address: string,
+  signal: AbortSignal,
+  mayRestart: () => boolean,
+) {
   const [sidecar] = spec.initContainers ?? [];
   if (sidecar) {
     await caddy.table.start();
     await until(() => passes(sidecar.startupProbe, address));
     void probe(sidecar.livenessProbe, address, signal, async (passed) => {
-      if (!passed) await caddy.table.stop().then(() => signal.aborted || caddy.table.start());
+      if (!passed && mayRestart()) await caddy.table.stop().then(() => signal.aborted || caddy.table.start());
     }).catch(() => {});
   }
   return caddy.start();

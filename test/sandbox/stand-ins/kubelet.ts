@@ -30,6 +30,8 @@ export class KubeletStandIn extends EventEmitter {
   drainMs = 1_000;
   /** Stops a deleted Caddy as a kubelet would, which takes seconds, instead of killing it after `drainMs`. */
   stopsCaddyGently = false;
+  /** Without it, a host table that is dead or hung stays so. */
+  restartsSidecars = true;
   /** Gives the last freed address to the next Pod. */
   reuseAddresses = false;
   readonly running = new Map<string, Running>();
@@ -116,7 +118,7 @@ export class KubeletStandIn extends EventEmitter {
     running.container = { stop: () => Promise.all([caddy.stop(), caddy.table?.stop()]) };
     // A Pod has its address before its program listens.
     await this.#report(running, false);
-    running.caddy = await startCaddy(pod, caddy, address, gone.signal);
+    running.caddy = await startCaddy(pod, caddy, address, gone.signal, () => this.restartsSidecars);
     void probeReadiness(pod, address, gone.signal, (ready) => this.setReady(running, ready));
   }
 
