@@ -1,13 +1,13 @@
 import { cpus, totalmem } from "node:os";
 import { preflightWithStockCaddy } from "../sandbox/preflight.ts";
 import { versionOf } from "../sandbox/programs.ts";
+import { backlog } from "./backlog.ts";
 import { burst } from "./burst.ts";
 import { calls } from "./calls.ts";
 import { Cluster } from "./cluster.ts";
 import { coldStart } from "./cold-start.ts";
 import { idleCheck } from "./idle-check.ts";
 import { latency } from "./latency.ts";
-import { load } from "./load.ts";
 import { timed } from "./measure.ts";
 import { memory } from "./memory.ts";
 import { readOptions } from "./options.ts";
@@ -15,23 +15,30 @@ import { policies } from "./policies.ts";
 import { heading, row } from "./report.ts";
 import { resync } from "./resync.ts";
 import { retained } from "./retained.ts";
-import { throughput } from "./throughput.ts";
+import type { Section } from "./section.ts";
+import { sockets } from "./sockets.ts";
+import { swaps } from "./swaps.ts";
+import { privateThroughput, throughput } from "./throughput.ts";
 import { wake } from "./wake.ts";
 
 const SECTIONS = [
   burst,
   calls,
   policies,
+  retained,
   idleCheck,
   latency,
   resync,
   throughput,
-  load,
-  retained,
+  backlog,
   // One instance lives through the sections above. A section that restarts the function belongs below.
   memory,
   coldStart,
   wake,
+  // The cluster stays private until it next grows, so these come last.
+  privateThroughput,
+  sockets,
+  swaps,
 ];
 
 const options = readOptions(SECTIONS.map(({ name }) => name));
@@ -47,15 +54,20 @@ for (const { alone } of sections) await alone?.(options);
 
 let cluster: Cluster | undefined;
 for (const size of options.sizes) {
-  const steps = sections.flatMap(
-    ({ atEachSize, atMainSize }) => atEachSize ?? (size === options.mainSize ? (atMainSize ?? []) : []),
-  );
-  if (steps.length === 0) continue;
+  const stepOf = ({ atEachSize, atMainSize }: Section) => atEachSize ?? (size === options.mainSize && atMainSize);
+  const due = sections.filter(stepOf);
+  if (due.length === 0) continue;
   heading(`${size} Deployments`);
   cluster ??= await Cluster.start();
   const setUpMs = await timed(() => cluster.grow(size));
   row("Set up", `${Math.round(setUpMs / 1000)} s; a Pod is ${await cluster.podBytes()} bytes of JSON`);
-  for (const step of steps) await step(cluster, options);
+  for (const section of due) {
+    if (section.private && !cluster.isPrivate) {
+      heading(`${size} Deployments, with owners and sleep`);
+      await cluster.makePrivate();
+    }
+    await stepOf(section)(cluster, options);
+  }
 }
 
 await cluster?.sandbox.stop();

@@ -12,9 +12,9 @@ export const burst: Section = {
     for (const serial of range(bursts).flatMap(() => [false, true])) {
       heading(`${mainSize} new Deployments at once, ${serial ? "serial" : "concurrent"} delivery`);
       const sandbox = await (await new Sandbox().boot({ controllerQps: 100 })).install();
-      const { lagMs, reloads } = await measureBurst(sandbox, mainSize, serial);
+      const { lagMs, reloads, writes } = await measureBurst(sandbox, mainSize, serial);
       row("Last route after the last Pod", ms(lagMs));
-      row("Reloads of Caddy", String(reloads));
+      row("Reloads", `${reloads} of the proxy, ${writes} of the table`);
       row("Function's peak RSS", mb(sandbox.activator.process.peakRssMb()));
       await sandbox.stop();
     }
@@ -25,7 +25,7 @@ export const burst: Section = {
 async function measureBurst(sandbox: Sandbox, size: number, serial: boolean) {
   const { relay, caddy, activator } = sandbox;
   relay.serial = serial;
-  const loads = caddy.loads;
+  const [proxyLoads, tableLoads] = [caddy.loads, caddy.table.loads];
   const routed: string[] = [];
   const lastRoute = until(
     () => {
@@ -44,5 +44,5 @@ async function measureBurst(sandbox: Sandbox, size: number, serial: boolean) {
   for (const name of range(size).map(nameAt)) {
     assert.equal((await sandbox.request(`${name}.example.com`)).headers["x-deployment"], `default/${name}`);
   }
-  return { lagMs, reloads: caddy.loads - loads };
+  return { lagMs, reloads: caddy.loads - proxyLoads, writes: caddy.table.loads - tableLoads };
 }

@@ -1,11 +1,23 @@
-import { split } from "../sandbox/objects.ts";
+import { policy, split } from "../sandbox/objects.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
-import { range } from "../sandbox/waiting.ts";
+import { range, until } from "../sandbox/waiting.ts";
 import { baseline, type Contender, traefik, us } from "./contenders.ts";
-import { nameAt } from "./measure.ts";
-import { catchUp, populate, replacePod, routedStatus, withoutEvents } from "./steps.ts";
+import { LOGIN, ownerOf, PLATFORM, startLogin } from "./login.ts";
+import { hostOf, nameAt } from "./measure.ts";
+import { catchUp, populate, replacePod, routedStatus, syncFully, withoutEvents } from "./steps.ts";
+import { bareServer } from "./traffic.ts";
 
 const PER_NAMESPACE = 1_000;
+
+/**
+ * One more Deployment, whose Pod is a bare server. Its name sorts last, so it has the last row of the table's last part.
+ * It is also the shortest, and Traefik tries long rules first.
+ */
+export const LAST = "zz";
+/** Only Traefik has this name, for the same Pod. */
+export const FIRST_IN_TRAEFIK = "the-longest-name-of-all";
+
+const FOREIGN = { origin: "https://example.org" };
 
 /**
  * Kubernetes' controllers scan a namespace for each of its Deployments, so past 1,000 there are more namespaces.
@@ -22,6 +34,7 @@ export class Cluster {
   /** Its Deployments are `nameAt(0)` to `nameAt(size - 1)`. */
   size = 1;
   namespaces = ["default"];
+  isPrivate = false;
 
   readonly #firstStatus: string;
   #contenders: Record<"us" | "baseline" | "traefik", Contender> | undefined;
@@ -33,9 +46,17 @@ export class Cluster {
   }
 
   static async start() {
-    const sandbox = await new Sandbox().install();
+    const sandbox = await new Sandbox().install({ others: [PLATFORM] });
     sandbox.activator.idleMs = 3_600_000;
-    await populate(sandbox, [nameAt(0)]);
+    await startLogin(sandbox);
+    // Owners count only once a policy checks them, and giving thousands of Deployments one later would take minutes.
+    await populate(sandbox, [nameAt(0)], (name) => ({ owner: ownerOf(name) }));
+    await sandbox.deploy(LAST, {
+      annotations: { owner: ownerOf(LAST) },
+      podAnnotations: { "sandbox/listen": "false" },
+    });
+    const backend = await bareServer((await sandbox.pod(LAST)).address, 8089);
+    sandbox.own({ stop: () => backend.close() });
     await sandbox.quiet();
     return new Cluster(sandbox, await routedStatus(sandbox, nameAt(0)));
   }
@@ -43,10 +64,12 @@ export class Cluster {
   /** Adds Deployments while no function runs, then starts a new instance, which routes them. */
   async grow(size: number) {
     const { sandbox } = this;
+    if (this.isPrivate) await this.#makePublic();
     // Each Deployment is born with the status that it would get, which saves that write and the controllers' answers.
-    const statusOf = (key: string) => {
+    const annotationsOf = (key: string) => {
       const [namespace, name] = split(key);
-      return JSON.parse(this.#firstStatus.replaceAll(nameAt(0), name).replace("default", namespace.replace("-", "_")));
+      const status = this.#firstStatus.replaceAll(nameAt(0), name).replace("default", namespace.replace("-", "_"));
+      return { ...JSON.parse(status), owner: ownerOf(name) };
     };
     const keys = range(size).map((index) => keyAt(index, size));
     const namespaces = [...new Set(keys.map((key) => split(key)[0]))];
@@ -55,7 +78,7 @@ export class Cluster {
     await withoutEvents(sandbox, async () => {
       await sandbox.quiet();
       await sandbox.activator.scaleToZero();
-      await populate(sandbox, keys.slice(this.size), statusOf);
+      await populate(sandbox, keys.slice(this.size), annotationsOf);
       // The controllers work through their queue in order, so one rollout shows that their backlog is gone.
       await replacePod(sandbox, nameAt(0));
       await catchUp(sandbox);
@@ -74,6 +97,37 @@ export class Cluster {
     await sandbox.quiet();
   }
 
+  /**
+   * Turns forward auth, ownership and sleep on for every host, until the cluster next grows. The function then has to
+   * write each Deployment's status. That changes no route and takes minutes at 10,000, so this does not wait for it.
+   */
+  async makePrivate() {
+    const { sandbox } = this;
+    const spec = { auth: { forward: { ...LOGIN, ownership: {} } }, sleep: { after: "12h" } };
+    await withoutEvents(sandbox, async () => {
+      await sandbox.quiet();
+      await sandbox.activator.scaleToZero();
+      await sandbox.apply(["--namespaces", this.namespaces.join(), "--policy-namespace", PLATFORM, "--sleep"]);
+      await sandbox.kube.create(policy("owners", spec, PLATFORM));
+      await catchUp(sandbox);
+      // Only the ownership check refuses another origin, so this shows that the policy is in force.
+      await until(
+        async () => (await sandbox.request(hostOf(LAST), { method: "POST", headers: FOREIGN })).status === 403,
+      );
+    });
+    this.isPrivate = true;
+  }
+
+  async #makePublic() {
+    const { sandbox } = this;
+    await withoutEvents(sandbox, async () => {
+      await sandbox.activator.scaleToZero();
+      await sandbox.kube.delete("RoutePolicy", PLATFORM, "owners");
+      await syncFully(sandbox);
+    });
+    this.isPrivate = false;
+  }
+
   /** Starts and fills the others only when a section asks, since Traefik needs two more objects per Deployment. */
   async contenders() {
     const { sandbox, size } = this;
@@ -82,7 +136,9 @@ export class Cluster {
     const addresses = new Map(
       [...sandbox.kubelet.running.values()].map(({ pod, address }) => [pod.metadata.labels.app, address]),
     );
-    const backends = range(size).map((index): [string, string] => [nameAt(index), addresses.get(nameAt(index))]);
+    addresses.set(FIRST_IN_TRAEFIK, addresses.get(LAST));
+    const names = [FIRST_IN_TRAEFIK, LAST, ...range(size).map(nameAt)];
+    const backends = names.map((name): [string, string] => [name, addresses.get(name)]);
     for (const { fill } of Object.values(this.#contenders)) await fill?.(backends);
     this.#contendersSize = size;
     return this.#contenders;

@@ -49,7 +49,7 @@ async function sample(sandbox: Sandbox, command: Sandbox["activator"]["command"]
 
   const pod = await replacePod(sandbox, NAME);
   const event = viaBroker(eventFor("update", await kube.get("Pod", "default", pod.name)));
-  await idle([caddy.process]);
+  await idle(caddy.processes);
   assert.notEqual(await podBehind(caddy.url, NAME), pod.name, "Caddy had the new Pod while no function ran");
   return timed(async () => {
     await until(async () => (await activator.send(event)).status === 204, { everyMs: 5, timeoutMs: 300_000 });

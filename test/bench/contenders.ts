@@ -9,6 +9,7 @@ import type { Subscriber } from "../sandbox/stand-ins/broker.ts";
 import { inParallel, until } from "../sandbox/waiting.ts";
 import { rightAnswer } from "./measure.ts";
 import { catchUp } from "./steps.ts";
+import { emptyCaddy } from "./twins.ts";
 
 type Pod = Awaited<ReturnType<Sandbox["pod"]>>;
 
@@ -43,7 +44,7 @@ export const us = (sandbox: Sandbox): Contender => ({
 });
 
 export async function baseline(sandbox: Sandbox): Promise<Contender> {
-  const caddy = await sandbox.ownCaddy((port) => `:${port} {\nrespond 404\n}`);
+  const caddy = await emptyCaddy(sandbox);
   const port = await sandbox.block.freePort();
   const script = join(ROOT, "test/bench/baseline-server.ts");
   const running = sandbox.own(start(process.execPath, ["--import", "tsx", script, caddy.adminUrl, String(port)]));

@@ -5,7 +5,7 @@ import { inParallel, range, until } from "../sandbox/waiting.ts";
 import { median, nameAt } from "./measure.ts";
 import { heading, mb, ms, row } from "./report.ts";
 import type { Section } from "./section.ts";
-import { catchUp, PATIENT } from "./steps.ts";
+import { catchUp, syncFully } from "./steps.ts";
 import { deployWorkspace } from "./workspace.ts";
 
 /** What a workspace leaves in Caddy's hour of memory when it is busy half of the time, and sleeps after 30 minutes. */
@@ -27,7 +27,7 @@ export const idleCheck: Section = {
     // `sync` makes no idle check, and waits until each clock has started.
     const setAfter = async (after: string) => {
       await kube.patch("RoutePolicy", "default", "sleep", { spec: { sleep: { after } } });
-      await until(async () => (await sandbox.cli("sync")).code === 0, PATIENT);
+      await syncFully(sandbox);
     };
 
     for (const [index, size] of sizes.entries()) {

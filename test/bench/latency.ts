@@ -88,7 +88,7 @@ async function takeTurns(sandbox: Sandbox, contenders: Contender[], size: number
   return results;
 }
 
-const atRest = ({ controller, caddy }: Contender) => idle(caddy ? [controller(), caddy.process] : [controller()]);
+const atRest = ({ controller, caddy }: Contender) => idle([controller(), ...(caddy?.processes ?? [])]);
 
 /** A Caddy keeps running, to pass its readiness probe, but has finished its work by then. */
 async function pause(contender: Contender) {

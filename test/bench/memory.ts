@@ -1,3 +1,4 @@
+import { sum } from "./measure.ts";
 import { mb, row } from "./report.ts";
 import type { Section } from "./section.ts";
 
@@ -7,5 +8,6 @@ export const memory: Section = {
   async atEachSize(cluster) {
     const { us, traefik } = await cluster.contenders();
     for (const { name, controller } of [us, traefik]) row(`Peak RSS: ${name}`, mb(controller().peakRssMb()));
+    row("Peak RSS: the proxy and its table", mb(sum(us.caddy.processes.map((one) => one.peakRssMb()))));
   },
 };

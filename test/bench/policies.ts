@@ -1,16 +1,18 @@
-import { policy, service } from "../sandbox/objects.ts";
+import { policy } from "../sandbox/objects.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { inParallel, range } from "../sandbox/waiting.ts";
+import { LOGIN, ownerOf, PLATFORM, startLogin } from "./login.ts";
 import { nameAt } from "./measure.ts";
 import { heading, percent, row } from "./report.ts";
 import type { Section } from "./section.ts";
 import { catchUp, withoutEvents } from "./steps.ts";
 import { bareServer, compareRates, requestsPerSecond } from "./traffic.ts";
+import { tableTwin } from "./twins.ts";
 
 const PER_NAMESPACE = 100;
-const [BACKEND_PORT, AUTH_PORT] = [8090, 4180];
+const BACKEND_PORT = 8090;
 
-/** What policies cost each request. A second Caddy keeps a copy of the route from before, and the two take turns. */
+/** What policies cost each request. A twin keeps the routes from before, and takes turns with the stock Caddy. */
 export const policies: Section = {
   name: "policies",
   async alone({ mainSize: size, roundsAt }) {
@@ -23,11 +25,11 @@ export const policies: Section = {
     const host = `${last.name}.example.com`;
     const sandbox = await new Sandbox().install({
       namespaces: [...new Set(workspaces.map(({ namespace }) => namespace))],
-      others: ["platform"],
-      flags: ["--policy-namespace", "platform", "--default-port", String(BACKEND_PORT)],
+      others: [PLATFORM],
+      flags: ["--policy-namespace", PLATFORM, "--default-port", String(BACKEND_PORT)],
     });
     const { kube } = sandbox;
-    const before = await sandbox.ownCaddy((port) => `:${port} {\nrespond 404\n}`);
+    let before: Awaited<ReturnType<typeof tableTwin>>;
 
     const change = async (work: () => Promise<unknown>) => {
       await withoutEvents(sandbox, async () => {
@@ -39,8 +41,8 @@ export const policies: Section = {
       });
     };
     const keepCopy = async () => {
-      const { json: route } = await sandbox.caddy.admin("GET", "/id/caddy-router");
-      await before.admin("PATCH", "/config/apps/http/servers/srv0/routes", [route]);
+      await before?.stop();
+      before = await tableTwin(sandbox);
     };
     const compare = (to = host) =>
       compareRates(
@@ -52,7 +54,7 @@ export const policies: Section = {
     const ends = [workspaces.at(-2), last];
     await change(async () => {
       await inParallel(workspaces, 16, ({ namespace, name }) =>
-        sandbox.deploy(`${namespace}/${name}`, { annotations: { owner: `${name}@example.com` } }),
+        sandbox.deploy(`${namespace}/${name}`, { annotations: { owner: ownerOf(name) } }),
       );
       await inParallel(workspaces, 1, ({ namespace, name }) => sandbox.pod(`${namespace}/${name}`));
     });
@@ -77,21 +79,14 @@ export const policies: Section = {
       row(`Beside ${others.length} policies, a host with ${what}`, `${(1 / share).toFixed(2)}x the cost without`);
     }
 
-    // The kube-proxy stand-in leaves this Service's address to a bare server.
-    const login = service("login", { ports: [{ port: AUTH_PORT }] }, "platform");
-    const { spec } = await kube.create({
-      ...login,
-      metadata: { ...login.metadata, annotations: { "sandbox/proxy": "false" } },
-    });
-    const identity = `HTTP/1.1 202 Accepted\r\nX-Auth-Request-Email: ${last.name}@example.com\r\nContent-Length: 0\r\n\r\n`;
-    servers.push(await bareServer(spec.clusterIP, AUTH_PORT, identity));
+    await startLogin(sandbox);
     await change(async () => {
       await inParallel(others, 16, ({ namespace, name }) => kube.delete("RoutePolicy", namespace, name));
-      await kube.create(policy("owners", { auth: { forward: { service: "login", port: AUTH_PORT } } }, "platform"));
+      await kube.create(policy("owners", { auth: { forward: LOGIN } }, PLATFORM));
     });
     await keepCopy();
     await change(() =>
-      kube.patch("RoutePolicy", "platform", "owners", { spec: { auth: { forward: { ownership: {} } } } }),
+      kube.patch("RoutePolicy", PLATFORM, "owners", { spec: { auth: { forward: { ownership: {} } } } }),
     );
     const { perSecond, share } = await compare();
     row(

@@ -5,6 +5,7 @@ export const row = (what: string, result: string) => console.log(`  ${what.padEn
 
 export const ms = (value: number) => `${Math.round(value)} ms`;
 export const mb = (value: number) => `${Math.round(value)} MB`;
+export const fineMb = (value: number) => `${value.toFixed(2)} MB`;
 export const percent = (share: number) => `${Math.round(100 * share)}%`;
 export const spread = (values: number[]) => `${ms(median(values))} (p90 ${ms(quantile(values, 0.9))})`;
 

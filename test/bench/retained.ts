@@ -1,42 +1,76 @@
-import { once } from "node:events";
-import { WebSocket } from "ws";
-import { range, until } from "../sandbox/waiting.ts";
-import { nameAt } from "./measure.ts";
-import { mb, row } from "./report.ts";
+import assert from "node:assert/strict";
+import type { CaddyProcess } from "../sandbox/caddy.ts";
+import { policy } from "../sandbox/objects.ts";
+import { needsRelease, release } from "../sandbox/release.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
+import { inParallel, range } from "../sandbox/waiting.ts";
+import { Cluster } from "./cluster.ts";
+import { growthPerSocket } from "./growth.ts";
+import { hostOf, nameAt } from "./measure.ts";
+import { fineMb, heading, percent, row } from "./report.ts";
 import type { Section } from "./section.ts";
+import { restartProxy, syncFully, withoutEvents } from "./steps.ts";
+import { inlineTwin } from "./twins.ts";
 
-/** Each config stays in Caddy's memory for as long as a WebSocket that it opened lives. */
+/** The last release whose proxy holds the hosts. */
+const INLINE_RELEASE = "1a7dc8d";
+
+/** Caddy is told only how finely to note activity, so many of these render alike. A header makes each one differ. */
+const sleepAt = (index: number) => ({ sleep: { after: `${10 + index}m` } });
+const headerAt = (index: number) => ({ requestHeaders: { set: { "X-Policy": String(index) } } });
+
+/** A new policy still reloads the proxy, and the old config then stays for as long as one of its WebSockets lives. */
 export const retained: Section = {
   name: "retained",
-  async atMainSize({ sandbox }, { tiny }) {
-    const { json: route } = await sandbox.caddy.admin("GET", "/id/caddy-router");
-    const caddy = await sandbox.ownCaddy((port) => `:${port} {\nrespond 404\n}`);
-    const reload = (index: number) =>
-      until(
-        async () =>
-          (await caddy.admin("PATCH", "/config/apps/http/servers/srv0/routes", [route, { "@id": `n${index}` }]))
-            .status === 200,
+  async alone({ tiny }) {
+    const count = tiny ? 10 : 100;
+    heading(`A proxy config that a socket retains, with owners and ${count} distinct policies`);
+    const cluster = await Cluster.start();
+    const { sandbox } = cluster;
+    await cluster.grow(count);
+    await cluster.makePrivate();
+
+    const forEach = (work: (index: number) => Promise<unknown>) => inParallel(range(count), 16, work);
+    await withoutEvents(sandbox, async () => {
+      await sandbox.activator.scaleToZero();
+      await forEach((index) =>
+        sandbox.kube.create(policy(nameAt(index), { targetRefs: [{ name: nameAt(index) }], ...sleepAt(index) })),
       );
-    const count = tiny ? 3 : 200;
-    for (const index of range(count / 10)) await reload(-1 - index);
-    const alone = caddy.process.peakRssMb();
-    for (const index of range(count)) {
-      await reload(index);
-      await until(() =>
-        once(
-          new WebSocket(caddy.url.replace("http", "ws"), { headers: { host: `${nameAt(1)}.example.com` } }).on(
-            "error",
-            () => {},
-          ),
-          "open",
-        ),
-      );
-    }
-    const peak = caddy.process.peakRssMb();
-    row(
-      "Caddy's peak RSS",
-      `${mb(alone)}, and ${mb(peak)} with ${count} retained configs: ${((peak - alone) / count).toFixed(2)} MB each`,
-    );
-    await caddy.stop();
+      await compare(sandbox, "Each with its own sleep", tiny);
+      await forEach((index) => sandbox.kube.patch("RoutePolicy", "default", nameAt(index), { spec: headerAt(index) }));
+      await compare(sandbox, "Also with its own header", tiny);
+    });
+    await sandbox.stop();
   },
 };
+
+async function compare(sandbox: Sandbox, what: string, tiny: boolean) {
+  await restartProxy(sandbox);
+  await sandbox.activator.scaleToZero();
+  await syncFully(sandbox);
+  for (const { status } of await sandbox.kube.list("RoutePolicy", "default"))
+    assert.equal(status.conditions[0].status, "True", status.conditions[0].message);
+
+  const ours = await costOfConfig(sandbox.caddy, tiny);
+  row(`${what}: this checkout`, `${fineMb(ours.rss)} of RSS, ${fineMb(ours.live)} live`);
+  if (needsRelease.skip) return row(`${what}: ${INLINE_RELEASE}`, needsRelease.skip);
+
+  const released = await inlineTwin(sandbox, (await release(INLINE_RELEASE)).cli);
+  const { rss, live } = await costOfConfig(released, tiny);
+  await released.stop();
+  row(
+    `${what}: ${INLINE_RELEASE}`,
+    `${fineMb(rss)} of RSS, ${fineMb(live)} live; ours is ${percent(ours.rss / rss)} and ${percent(ours.live / live)} of that`,
+  );
+}
+
+/** Naming an object reloads the proxy and changes nothing else, so every retained config is the same size. */
+const costOfConfig = (caddy: CaddyProcess, tiny: boolean) =>
+  growthPerSocket(caddy, {
+    host: hostOf(nameAt(0)),
+    warmUp: tiny ? 1 : 5,
+    sockets: tiny ? 3 : 30,
+    async change(round) {
+      assert.equal((await caddy.admin("POST", "/config/apps/http/@id", `reload-${round}`)).status, 200);
+    },
+  });

@@ -41,6 +41,16 @@ export async function withoutEvents<T>({ relay }: Sandbox, work: () => Promise<T
 export const catchUp = ({ relay }: Sandbox) =>
   until(async () => (await relay.ping()).at(-1) === 204, { timeoutMs: 600_000 });
 
+/** Resolves once every status is written too, which the function does in its own time. */
+export const syncFully = (sandbox: Sandbox) => until(async () => (await sandbox.cli("sync")).code === 0, PATIENT);
+
+/** A new process has no spare heap in which growth could hide, and no policies that are no longer used. */
+export async function restartProxy(sandbox: Sandbox) {
+  await sandbox.caddy.stop();
+  await sandbox.caddy.start();
+  await catchUp(sandbox);
+}
+
 /** The function's status annotations, without the `gitspace.caddy.` prefix, once they have a URL. */
 export const routedStatus = ({ kube }: Sandbox, key: string) =>
   until(

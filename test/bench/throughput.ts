@@ -1,31 +1,59 @@
+import type { Sandbox } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
-import { nameAt } from "./measure.ts";
+import { FIRST_IN_TRAEFIK, LAST } from "./cluster.ts";
+import { idle } from "./idle.ts";
+import { hostOf } from "./measure.ts";
 import { percent, row } from "./report.ts";
 import type { Section } from "./section.ts";
-import { bareServer, compareRates, requestsPerSecond } from "./traffic.ts";
+import { withoutEvents } from "./steps.ts";
+import { compareRates, requestsPerSecond } from "./traffic.ts";
+import { inlineTwin } from "./twins.ts";
 
-const NAME = nameAt(99_999);
-const HOST = `${NAME}.example.com`;
+const HOST = hostOf(LAST);
 
-/** Through our Caddy to the host that sorts last, which ends its map, in turns with a Caddy that has that one route. */
+/** Through our Caddy to the table's last row, in turns with each other proxy. */
 export const throughput: Section = {
   name: "throughput",
-  async atEachSize({ sandbox, size }, options) {
-    await sandbox.deploy(NAME, { annotations: { "default.port": "8090" } });
-    const { address } = await sandbox.pod(NAME);
-    const backend = await bareServer(address, 8090);
-    const single = await sandbox.ownCaddy((port) => `http://${HOST}:${port} {\nreverse_proxy ${address}:8090\n}`);
-    await until(async () => (await sandbox.request(HOST)).status === 204);
-    await sandbox.quiet();
+  async atEachSize(cluster, { roundsAt }) {
+    const { sandbox, size } = cluster;
+    const { traefik } = await cluster.contenders();
+    const { address } = await sandbox.pod(LAST);
+    const single = await sandbox.ownCaddy((port) => `http://${HOST}:${port} {\nreverse_proxy ${address}:8089\n}`);
+    const inline = await inlineTwin(sandbox);
+    await idle([sandbox.activator.process, traefik.controller(), inline.process, ...sandbox.caddy.processes]);
 
-    const { perSecond, share } = await compareRates(
-      options.roundsAt(size),
-      () => requestsPerSecond(single.url, HOST),
-      () => requestsPerSecond(sandbox.caddy.url, HOST),
-    );
-    row("Requests/s to the last host", `${Math.round(perSecond)}, ${percent(share)} of a single route's`);
-    backend.close();
-    await Promise.all([single.stop(), sandbox.remove(NAME)]);
-    await sandbox.quiet();
+    const against = async (whose: string, url: string, host = HOST) =>
+      row("Requests/s to a public host", await compare(sandbox, roundsAt(size), { whose, url, host }));
+    await against("a single route's", single.url);
+    await against("the inline map's", inline.url);
+    await against("Traefik's to the host that it tries last", traefik.url);
+    await against("Traefik's to the host that it tries first", traefik.url, hostOf(FIRST_IN_TRAEFIK));
+    await Promise.all([single.stop(), inline.stop()]);
   },
 };
+
+export const privateThroughput: Section = {
+  name: "private-throughput",
+  private: true,
+  async atEachSize({ sandbox, size }, { roundsAt }) {
+    await withoutEvents(sandbox, async () => {
+      // Its status writes would take CPU from the proxies.
+      await sandbox.activator.scaleToZero();
+      const inline = await inlineTwin(sandbox);
+      await sandbox.quiet();
+      await idle([inline.process, ...sandbox.caddy.processes]);
+      const other = { whose: "the inline map's", url: inline.url, host: HOST };
+      row("Requests/s to a private host", await compare(sandbox, roundsAt(size), other));
+      await inline.stop();
+    });
+  },
+};
+
+async function compare({ caddy }: Sandbox, rounds: number, other: { whose: string; url: string; host: string }) {
+  const theirs = () => requestsPerSecond(other.url, other.host);
+  const ours = () => requestsPerSecond(caddy.url, HOST);
+  // This also warms both up, and fills their pools.
+  for (const rate of [theirs, ours]) await until(async () => (await rate()) > 0);
+  const { perSecond, share } = await compareRates(2 * rounds, theirs, ours);
+  return `${Math.round(perSecond)}, ${percent(share)} of ${other.whose}`;
+}

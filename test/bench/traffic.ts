@@ -7,10 +7,16 @@ import { median } from "./measure.ts";
 
 const CONNECTIONS = 16;
 const LOAD_MS = 400;
+const NO_CONTENT = "HTTP/1.1 204 No Content\r\n\r\n";
 
-export const bareServer = (address: string, port: number, answer = "HTTP/1.1 204 No Content\r\n\r\n") =>
+export const bareServer = (address: string, port: number, answer = (_request: string) => NO_CONTENT) =>
   listen(
-    createServer((socket) => socket.on("error", () => {}).on("data", () => socket.write(answer))),
+    createServer((socket) =>
+      socket
+        .setEncoding("latin1")
+        .on("error", () => {})
+        .on("data", (request: string) => socket.write(answer(request))),
+    ),
     address,
     port,
   );

@@ -58,7 +58,7 @@ async function measureThroughput(sandbox: Sandbox, rounds: number) {
 
 async function rest(sandbox: Sandbox) {
   await sandbox.quiet();
-  await idle([sandbox.activator.process, sandbox.caddy.process]);
+  await idle([sandbox.activator.process, ...sandbox.caddy.processes]);
 }
 
 /** Each write is timed until a watch shows it. The first round warms up, and does not count. */
@@ -105,6 +105,8 @@ async function measureSingles(sandbox: Sandbox, names: string[]) {
     );
   }
   watching.abort();
+  // Other sections roll this Deployment out too, and expect its Pods to become Ready.
+  await sandbox.rollOut(nameAt(0), { "sandbox/ready": null });
   const [write, scaleUp, answer, change] = Object.values(times).map((samples) => samples.slice(1));
   row(
     "A request to the scale-up",
@@ -129,6 +131,6 @@ async function measureCrowd(sandbox: Sandbox, names: string[]) {
   const failures = outcomes.filter((outcome) => outcome !== "served");
   row(
     `${names.length} woken at once, ${REQUESTS_EACH} requests each`,
-    `${failures.length} failed${[...new Set(failures)].map((one) => ` (${one})`).join("")}; ${sandbox.caddy.loads - loads} reloads; ${(took / 1000).toFixed(1)} s`,
+    `${failures.length} failed${[...new Set(failures)].map((one) => ` (${one})`).join("")}; ${sandbox.caddy.loads - loads} reloads of the proxy; ${(took / 1000).toFixed(1)} s`,
   );
 }
