@@ -55,8 +55,8 @@ export const VARS = {
   config: "caddy_router_config",
   /** Set until the host table has answered with a row. */
   lookingUp: "caddy_router_looking_up",
-  /** The part of the row that says who may enter: as it was last looked up, and as it admitted the request. */
-  guard: "caddy_router_guard",
+  row: "caddy_router_row",
+  /** The part of the row that says who may enter, as it was when it admitted the request. */
   admittedBy: "caddy_router_admitted_by",
   /** From the auth service's answer. */
   user: "caddy_router_user",

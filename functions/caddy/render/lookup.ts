@@ -44,18 +44,19 @@ const GUARD = [config, namespace, name, owner, users, groups, audience, origins]
 export const ROW = { header: "Caddy_router_row", value: `[${[...STATE, ...GUARD].join("\t")}]` } as const;
 
 const cells = (columns: readonly string[]): string => columns.map(() => "([^\\t]*)").join("\\t");
-const captured = (group: number): string => `{http.regexp.row.${group}}`;
-const GUARD_GROUP = STATE.length + 1;
-const ROW_PATTERN = `^\\[${cells(STATE)}\\t(${cells(GUARD)})\\]$`;
+const GUARD_CELLS = "{caddy_router_guard}";
 
-/** Gives the row's cells the names that they have in the inline map. */
+/** Gives the row's cells the names that they have in the inline map. A map works them out only when they are used. */
 const NAME_CELLS: Handler = {
   "@id": LOOKUP_ID,
   handler: "map",
-  destinations: [...STATE, ...GUARD],
-  defaults: [
-    ...STATE.map((_, index) => captured(1 + index)),
-    ...GUARD.map((_, index) => captured(GUARD_GROUP + 1 + index)),
+  source: variable(VARS.row),
+  destinations: [...STATE, GUARD_CELLS, ...GUARD],
+  mappings: [
+    {
+      input_regexp: `^\\[${cells(STATE)}\\t(${cells(GUARD)})\\]$`,
+      outputs: [...STATE, GUARD_CELLS, ...GUARD].map((_, index) => `$${index + 1}`),
+    },
   ],
 };
 
@@ -63,15 +64,14 @@ const POOLED = { protocol: "http", keep_alive: { max_idle_conns_per_host: 256, i
 
 /** A lookup has no body and no effect, so it is tried again through the table's reloads. Any error is a 503. */
 function lookUp(tableAddress: string, pooled: boolean): Handler[] {
-  const isRow = {
-    vars_regexp: { [`{http.reverse_proxy.header.${ROW.header}}`]: { name: "row", pattern: ROW_PATTERN } },
-  };
-  const keepRow = setVars({
-    [VARS.upstream]: upstream,
-    [VARS.config]: config,
-    [VARS.guard]: captured(GUARD_GROUP),
-    [VARS.lookingUp]: "",
-  });
+  const answered = (status: number): object => ({ status_code: [status], headers: { [ROW.header]: [] } });
+  const found = [
+    always(
+      setVars({ [VARS.row]: `{http.reverse_proxy.header.${ROW.header}}` }),
+      setVars({ [VARS.upstream]: upstream, [VARS.config]: config, [VARS.lookingUp]: "" }),
+    ),
+    when(varIs(VARS.config, ""), page("unavailable")),
+  ];
   const call = {
     handler: "reverse_proxy",
     upstreams: [{ dial: tableAddress }],
@@ -81,10 +81,8 @@ function lookUp(tableAddress: string, pooled: boolean): Handler[] {
     rewrite: { method: "GET", uri: "/caddy-router-row?" },
     headers: { request: { delete: ["*"], set: { Host: ["{http.request.host}"], "User-Agent": [""] } } },
     handle_response: [
-      {
-        match: { headers: { [ROW.header]: [] } },
-        routes: [when(isRow, keepRow), when(varIs(VARS.lookingUp, "true"), page("unavailable"))],
-      },
+      { match: answered(204), routes: found },
+      { match: answered(404), routes: [always(setVars({ [VARS.row]: "", [VARS.lookingUp]: "" }))] },
       // Falling off the end of these would let the request through.
       { routes: [always(page("unavailable"))] },
     ],
@@ -96,9 +94,9 @@ function lookUp(tableAddress: string, pooled: boolean): Handler[] {
 const lookUpAgain = (handlers: Handler[]): CaddyRoute =>
   when(
     varMatches("{http.request.duration_ms}", "^\\d{4}"),
-    setVars({ [VARS.admittedBy]: variable(VARS.guard) }),
+    setVars({ [VARS.admittedBy]: GUARD_CELLS }),
     ...handlers,
-    subroute(when(noneOf(varIs(VARS.guard, variable(VARS.admittedBy))), page("unavailable"))),
+    subroute(when(noneOf(varIs(GUARD_CELLS, variable(VARS.admittedBy))), page("unavailable"))),
   );
 
 /** No reload starts the delay after which a socket closes, so it runs from the socket's start. */

@@ -33,7 +33,7 @@ const LOWER_CASE: CaddyRoute = when(varMatches(HOST, "[A-Z]"), {
   },
 });
 
-/** On-demand TLS goes by the status alone. */
+/** For a host without a row. The header still shows that the table is filled. */
 const STATUS: Handler = {
   handler: "map",
   source: variable(VARS.index),
