@@ -18,6 +18,14 @@ export interface Answer {
 export const visit = (routes, visitor: Visitor, tableRoutes = []): Answer =>
   new Visit(visitor, tableRoutes).through(routes) ?? { status: 200 };
 
+function outputsFor(text: string, mappings): string[] | undefined {
+  for (const { input, input_regexp, outputs } of mappings) {
+    if (input === text) return outputs;
+    const groups = input_regexp && new RegExp(input_regexp).exec(text);
+    if (groups) return outputs.map((output) => output.replace(/\$(\d+)/g, (_, group) => groups[group]));
+  }
+}
+
 class Visit {
   readonly #visitor: Visitor;
   readonly #tableRoutes;
@@ -70,17 +78,18 @@ class Visit {
   #defineMap(map) {
     const { source = "", destinations, mappings = [], defaults = [] } = map;
     for (const [index, destination] of destinations.entries()) {
-      this.#values.set(destination, () => {
-        const wanted = this.#expand(source);
-        return this.#expand((mappings.find(({ input }) => input === wanted)?.outputs ?? defaults)[index] ?? "");
-      });
+      this.#values.set(destination, () =>
+        this.#expand((outputsFor(this.#expand(source), mappings) ?? defaults)[index] ?? ""),
+      );
     }
   }
 
   #lookUp(responseHandlers) {
-    const { headers = {} } = visit(this.#tableRoutes, this.#visitor);
+    const { status, headers = {} } = visit(this.#tableRoutes, this.#visitor);
     for (const [name, value] of Object.entries(headers)) this.#set(`http.reverse_proxy.header.${name}`, value);
-    const applies = ({ match }) => Object.keys(match?.headers ?? {}).every((name) => name in headers);
+    const applies = ({ match }) =>
+      (match?.status_code?.includes(status) ?? true) &&
+      Object.keys(match?.headers ?? {}).every((name) => name in headers);
     return this.through(responseHandlers.find(applies).routes);
   }
 
@@ -104,16 +113,10 @@ class Visit {
       case "vars":
         return Object.keys(rule).some((name) => rule[name].some((one) => this.#expand(one) === this.#variable(name)));
       case "vars_regexp":
-        return Object.keys(rule).some((name) => this.#captures(this.#variable(name), rule[name]));
+        return Object.keys(rule).some((name) => new RegExp(rule[name].pattern).test(this.#variable(name)));
       default:
         throw new Error(`The simulation does not know the matcher ${kind}`);
     }
-  }
-
-  #captures(text: string, { name, pattern }) {
-    const groups = new RegExp(pattern).exec(text) ?? [];
-    for (const [index, group] of groups.entries()) this.#set(`http.regexp.${name}.${index}`, group);
-    return groups.length > 0;
   }
 
   #variable(name: string) {
