@@ -51,7 +51,7 @@ const VERBS = { ADDED: "add", MODIFIED: "update", DELETED: "delete" };
 /** Runs real instances through one random history for each seed, and throws if a guarantee breaks. */
 export async function simulate(scenario: Scenario, defaultSeeds: number) {
   const { SEED, SEEDS = defaultSeeds } = process.env;
-  const unreached = new Set(SEED ? [] : scenario.reaches);
+  const unreached = new Set(SEED || Number(SEEDS) < defaultSeeds ? [] : scenario.reaches);
   for (const seed of SEED ? [Number(SEED)] : range(Number(SEEDS)).map((index) => index + 1)) {
     await inVirtualTime(seed, async () => {
       for (const situation of await new History(seeded(seed), scenario).run()) unreached.delete(situation);
