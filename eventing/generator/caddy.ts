@@ -4,7 +4,7 @@ import { TABLE } from "../../functions/caddy/render/table.ts";
 import { NAME } from "../../functions/kube/resources.ts";
 import { caddyfile, redirectsInPlace, SHUTDOWN_DELAY_S, tlsMount } from "./caddyfile.ts";
 import { MOUNTS } from "./caddyfile-parts.ts";
-import { tableCaddyfile } from "./host-table.ts";
+import { TABLE_ENV, tableCaddyfile } from "./host-table.ts";
 import { CADDY, CADDY_LABELS, type Manifest, manifest, PORTS, SERVING_LABEL, TABLE_PORTS } from "./names.ts";
 import type { Installation } from "./options.ts";
 
@@ -86,6 +86,7 @@ function podSpec(installation: Installation): object {
     name: "caddy",
     image: caddyImage,
     command: ["caddy", "run", "--config", `${MOUNTS.caddyfile}/Caddyfile`],
+    ...(hostTable && { env: [TABLE_ENV] }),
     ports: Object.entries(PORTS).map(([name, containerPort]) => ({ name, containerPort })),
     // The probe is also what has an empty Caddy ask to be filled, so without it there is one that never acts.
     ...(readinessProbe

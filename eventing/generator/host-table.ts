@@ -7,6 +7,9 @@ import { TABLE_PORTS } from "./names.ts";
 
 const [LOOKUPS, ADMIN] = [`unix/${MOUNTS.sockets}/lookup.sock`, `unix/${MOUNTS.sockets}/admin.sock`];
 
+/** The Pod says that it has a table, and not the ConfigMap, which an older Pod also reads if it restarts. */
+export const TABLE_ENV = { name: "CADDY_ROUTER_TABLE", value: LOOKUPS };
+
 /** Until the function has filled it, it has no row for any host, and the proxy takes that for a fault. */
 export const tableCaddyfile = (functionUrl: string): string =>
   textOf([
@@ -51,7 +54,7 @@ const ifTableIsInUse = (then: readonly string[], otherwise: readonly string[]): 
 export function adminOfBoth(toProxy: readonly string[]): string[] {
   const toTable = call(ADMIN, ["header_up Host localhost", "header_up -Authorization"]);
   return [
-    `vars ${TABLE_VARIABLE} ${LOOKUPS}`,
+    `vars ${TABLE_VARIABLE} "{$${TABLE_ENV.name}}"`,
     ...block(`handle_path ${TABLE.adminPath}/*`, toTable),
     ...block("handle /id/k8s-*", ifTableIsInUse(toTable, toProxy)),
     ...block("handle", toProxy),

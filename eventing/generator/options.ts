@@ -78,8 +78,8 @@ export const INSTALL = {
   ),
   caddyReplicas: withDefault(whole(1, 99), "1", "How many"),
   caddyCpuRequest: withDefault(quantity, "100m", "The CPU that each of their containers requests"),
-  caddyMemoryRequest: withDefault(memory, "256Mi", "The memory that each requests"),
-  caddyMemoryLimit: withDefault(memory, "2Gi", "The memory at which each is killed"),
+  caddyMemoryRequest: withDefault(memory, "256Mi", "The memory that each container requests"),
+  caddyMemoryLimit: withDefault(memory, "2Gi", "The memory at which a container is killed"),
   caddyDrainSeconds: withDefault(whole(1, 3600), "5", "How long a stopping Caddy takes new connections"),
   caddyUser: withDefault(
     (text) => (text.toLowerCase() === "none" ? undefined : whole(1, 2 ** 31 - 1)(text)),

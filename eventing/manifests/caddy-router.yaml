@@ -704,7 +704,7 @@ data:
     		not vars {file./etc/caddy-token/CADDY_ADMIN_TOKEN} ""
     	}
     	handle @admitted {
-    		vars caddy_router_table unix//run/caddy-table/lookup.sock
+    		vars caddy_router_table "{$CADDY_ROUTER_TABLE}"
     		handle_path /table/* {
     			reverse_proxy unix//run/caddy-table/admin.sock {
     				header_up Host localhost
@@ -855,7 +855,7 @@ spec:
       labels:
         app.kubernetes.io/name: caddy-router-proxy
       annotations:
-        gitspace.caddy/caddyfile: b7f80d6dcaad9a43
+        gitspace.caddy/caddyfile: 8ab7905b59f7f25b
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 40
@@ -929,6 +929,9 @@ spec:
             - run
             - --config
             - /etc/caddy/Caddyfile
+          env:
+            - name: CADDY_ROUTER_TABLE
+              value: unix//run/caddy-table/lookup.sock
           ports:
             - name: http
               containerPort: 8080

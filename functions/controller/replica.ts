@@ -45,7 +45,7 @@ interface Observed {
 const RELOAD_AFTER_MS = 22 * 3_600_000;
 const MAX_WRITES = 20;
 const MAX_UNCONFIRMED_WRITES = 5;
-/** With one more for each RoutePolicy, so that no edit of annotations can cycle through more than the proxy keeps. */
+/** With one more for each RoutePolicy, so that a Deployment which goes back to an earlier policy seldom causes a reload. */
 const SPARE_POLICIES = 32;
 
 /** A revision ends in the time of its write. */

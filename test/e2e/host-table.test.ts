@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import http from "node:http";
 import { describe, test } from "node:test";
 import { range, until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
@@ -9,6 +10,7 @@ import { stuckIn } from "../support/trouble.ts";
 
 describe("the host table", needsTable, () => {
   const DEV = as("dev");
+  const seen = [];
   const OWNED = { annotations: { owner: "dev" } };
   const { sandbox, visit, serves, answers, hasStatus, openSocket, unheard } = useSandbox(async (sandbox) => {
     const flags = ["--sleep", "--policy-namespace", "platform", "--allowed-domains", "default=example.org"];
@@ -16,6 +18,7 @@ describe("the host table", needsTable, () => {
     await requireOwners(sandbox, {}, { sleep: { after: "5s" } });
     await sandbox.deploy("terminal", OWNED);
     await serves("terminal", "terminal", DEV);
+    sandbox.kubelet.on("request", (request) => seen.push(request));
   });
 
   /** Resolves to how often the proxy reloaded meanwhile. */
@@ -102,6 +105,21 @@ describe("the host table", needsTable, () => {
     for (const method of ["POST", "GET"]) {
       const { text } = await visit("terminal", { method, path: "/echo", headers, body: Buffer.alloc(3e6) });
       assert.deepEqual([JSON.parse(text).deployment, JSON.parse(text).bytes], ["default/terminal", 3e6]);
+    }
+  });
+
+  test("a visitor cannot keep the lookup waiting, with a body that never ends", async () => {
+    const { path } = /"uri":"(?<path>\/row[^"]*)"/.exec(
+      JSON.stringify(await sandbox.caddy.admin("GET", "/id/caddy-router")),
+    ).groups;
+    for (const guess of [path, path.split("?")[0]]) {
+      const reached = until(() => seen.some(({ url }) => url.startsWith("/row")));
+      const headers = { host: "terminal.example.com", "transfer-encoding": "chunked", ...DEV.headers };
+      const request = http.request(sandbox.caddy.url + guess, { headers }).on("error", () => {});
+      request.write("x");
+      await reached;
+      request.destroy();
+      seen.length = 0;
     }
   });
 

@@ -61,7 +61,7 @@ describe("waking", needsMarks, () => {
     assert.deepEqual([JSON.parse(answer.text).bytes, timesSeen("/echo?secret=1")], [3e6, 1]);
 
     const [{ method, path, headers: sent }] = wakeCalls();
-    assert.deepEqual([method, path, sent["x-wake-upstream"]], ["GET", "/wake", ""]);
+    assert.deepEqual([method, path.replace(/\?[\da-f-]{36}$/, ""), sent["x-wake-upstream"]], ["GET", "/wake", ""]);
     const others = Object.keys(sent).filter((name) => !name.startsWith("x-wake-"));
     assert.deepEqual(others.sort(), ["accept-encoding", "connection", "user-agent"]);
     assert(!JSON.stringify((await sandbox.caddy.admin("GET", "/id/caddy-router")).json).includes(sandbox.token));

@@ -41,7 +41,7 @@ export class Sandbox {
 
   readonly #stopped = new AbortController();
   readonly #extras: Array<{ stop(): unknown }> = [];
-  #volumes: Volumes;
+  volumes: Volumes;
 
   /** A cluster that has Knative's API, and nothing of ours. */
   async boot({ controllerQps = 1_000 } = {}) {
@@ -51,9 +51,9 @@ export class Sandbox {
     this.plane = await startControlPlane(this.folder, this.block, controllerQps);
     this.kube = this.plane.kube;
     await this.kubectl(["create", "-f", "-"], knativeCrds());
-    this.#volumes = await mountVolumes(this.kube, this.folder, signal);
+    this.volumes = await mountVolumes(this.kube, this.folder, signal);
     this.functionUrl = `http://127.0.0.1:${await this.block.freePort()}`;
-    this.kubelet = new KubeletStandIn(this.kube, this.block, this.#volumes, this.functionUrl);
+    this.kubelet = new KubeletStandIn(this.kube, this.block, this.volumes, this.functionUrl);
     await this.kubelet.start(signal);
     await startKubeProxy(this.kube, this.kubelet, signal);
     this.relay = new RelayStandIn(this.kube, (request) => this.activator?.send(request) ?? Promise.reject(), signal);
@@ -117,7 +117,7 @@ export class Sandbox {
   /** Stands in for `func deploy`, after which Knative starts one instance. Calling it again adds an instance. */
   async deployFunction(command?: ActivatorStandIn["command"]) {
     const url = this.activator ? undefined : this.functionUrl;
-    const activator = this.own(await new ActivatorStandIn().deploy(this.plane, this.block, this.#volumes, HOME, url));
+    const activator = this.own(await new ActivatorStandIn().deploy(this.plane, this.block, this.volumes, HOME, url));
     if (command) activator.command = command;
     this.activator ??= activator;
     await Promise.all([activator.wake(), markFunctionReady(this.kube, HOME)]);

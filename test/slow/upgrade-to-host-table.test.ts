@@ -4,6 +4,7 @@ import { describe, test } from "node:test";
 import { needsRelease, release } from "../sandbox/release.ts";
 import { HOME } from "../sandbox/sandbox.ts";
 import { ActivatorStandIn } from "../sandbox/stand-ins/activator.ts";
+import { caddyFor } from "../sandbox/stand-ins/caddy-container.ts";
 import { until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
 import { becomesReady, onAdminPort, usesTable } from "../support/host-table.ts";
@@ -120,6 +121,16 @@ describe("between commit 1a7dc8d and the host table", needsRelease, () => {
     await expectRouting(newPod);
     assert.equal((await visit("ready.caddy-router.invalid", { ...DEV, servername: "" }, newPod)).status, 200);
     assert.match((await sandbox.cli("doctor")).stdout, /host-table +warn .*does not use its host table/);
+  });
+
+  test("an old Pod that restarts with the new ConfigMap's Caddyfile gets the inline route", async () => {
+    const { pod, address } = [...sandbox.kubelet.running.values()].find(({ caddy }) => caddy === oldPod);
+    await oldPod.stop();
+    const adminPort = Number(new URL(oldPod.adminUrl).port);
+    oldPod = sandbox.own(await caddyFor(pod, address, adminPort, sandbox.volumes, sandbox.functionUrl));
+    await oldPod.start();
+    assert.match(JSON.stringify(await oldPod.admin("GET", "/config/")), /"caddy_router_table":""/);
+    await expectRouting(oldPod);
   });
 
   test("a second upgrade uses the table again", async () => {

@@ -3,6 +3,7 @@ import {
   type CaddyRoute,
   COLUMNS,
   type Handler,
+  isOver,
   literal,
   type Matcher,
   noneOf,
@@ -12,7 +13,6 @@ import {
   VARS,
   varIs,
   variable,
-  varMatches,
   when,
 } from "./json.ts";
 
@@ -76,7 +76,7 @@ const answered = (header: string): string => `{http.reverse_proxy.header.${canon
 const TIMEOUTS = { read_timeout: "10s", write_timeout: "10s", response_header_timeout: "10s" };
 
 /** Each timeout starts again with every byte, so a service that trickles can outlast them. Its answer is then void. */
-const TOO_LATE: CaddyRoute = when(varMatches("{http.reverse_proxy.upstream.latency_ms}", "^\\d{5}"), {
+const TOO_LATE: CaddyRoute = when(isOver(10, "{http.reverse_proxy.upstream.latency_ms}"), {
   handler: "error",
   status_code: 504,
   error: "the auth service took over 10 s",

@@ -3,6 +3,7 @@ import type { ForwardAuth, Sleep } from "../../plan/policy.ts";
 import { PREFLIGHT } from "./auth.ts";
 import {
   always,
+  bareGet,
   type CaddyRoute,
   COLUMNS,
   catching,
@@ -135,7 +136,7 @@ export function askFunction(functionUrl: string, holdFor: number): Handler {
     // The call may be repeated, so the hold outlives an instance of the function.
     load_balancing: { retries: 3, retry_match: [noneOf(noneOf(hasTimeLeft))] },
     transport: { ...UNPOOLED, dial_timeout: "10s", response_header_timeout: `${holdFor + 1}s` },
-    rewrite: { method: "GET", uri: `${WAKE.path}?` },
+    rewrite: bareGet(WAKE.path),
     headers: {
       request: {
         delete: ["*"],

@@ -111,6 +111,10 @@ export const RETHROW: Handler = {
 /** `name` is a variable's, or a placeholder. */
 export const varMatches = (name: string, pattern: string): Matcher => ({ vars_regexp: { [name]: { pattern } } });
 
+/** For a placeholder in milliseconds, and a number of seconds that is a power of ten. From a million, Go writes `1e+06`. */
+export const isOver = (seconds: 1 | 10, placeholder: string): Matcher =>
+  varMatches(placeholder, `^\\d{${String(seconds * 1000).length}}|e\\+`);
+
 export const errorIs = (pattern: string): Matcher => varMatches("{http.error.message}", pattern);
 
 export const always = (...handle: Handler[]): CaddyRoute => ({ handle });
@@ -126,6 +130,9 @@ export const setVars = (values: Record<string, string>): Handler => ({ handler: 
 
 /** `name` is a variable's, or a placeholder. */
 export const varIs = (name: string, ...values: string[]): Matcher => ({ vars: { [name]: values } });
+
+/** A GET without the visitor's body. Caddy drops that only if the rewrite changes something, so no visitor may guess it. */
+export const bareGet = (path: string): object => ({ method: "GET", uri: `${path}?{http.request.uuid}` });
 
 /**
  * The transport of every proxy that runs before the Pod's. With a pool, a dial can finish after another connection

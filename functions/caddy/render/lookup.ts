@@ -6,9 +6,11 @@ import { PROTOCOLS } from "../../plan/protocol.ts";
 import { type HandlerOptions, stagesOf } from "./handlers.ts";
 import {
   always,
+  bareGet,
   type CaddyRoute,
   COLUMNS,
   type Handler,
+  isOver,
   noneOf,
   ROUTE_ID,
   setVars,
@@ -17,7 +19,6 @@ import {
   VARS,
   varIs,
   variable,
-  varMatches,
   when,
 } from "./json.ts";
 import { anyHostBut } from "./matchers.ts";
@@ -25,7 +26,7 @@ import type { Lookup } from "./metadata.ts";
 import { page } from "./pages.ts";
 import { type RenderOptions, renderBody } from "./route.ts";
 
-/** A stock Caddyfile that has a table sets this variable to the table's address. */
+/** In a stock Pod that has a table, the Caddyfile sets this variable to the table's address. */
 export const TABLE_VARIABLE = "caddy_router_table";
 
 /** The proxy has an object with this `@id` only while it uses the table. */
@@ -77,8 +78,7 @@ function lookUp(tableAddress: string, pooled: boolean): Handler[] {
     upstreams: [{ dial: tableAddress }],
     load_balancing: { try_duration: "2s", try_interval: "10ms" },
     transport: { ...(pooled ? POOLED : UNPOOLED), compression: false, response_header_timeout: "2s" },
-    // Caddy leaves the body out only if this changes the request, so no visitor may have a use for this path.
-    rewrite: { method: "GET", uri: "/caddy-router-row?" },
+    rewrite: bareGet("/row"),
     headers: { request: { delete: ["*"], set: { Host: ["{http.request.host}"], "User-Agent": [""] } } },
     handle_response: [
       { match: answered(204), routes: found },
@@ -93,7 +93,7 @@ function lookUp(tableAddress: string, pooled: boolean): Handler[] {
 /** While a request waits for its auth service, its Pod's address may pass to a stranger, and its rights may end. */
 const lookUpAgain = (handlers: Handler[]): CaddyRoute =>
   when(
-    varMatches("{http.request.duration_ms}", "^\\d{4}"),
+    isOver(1, "{http.request.duration_ms}"),
     setVars({ [VARS.admittedBy]: GUARD_CELLS }),
     ...handlers,
     subroute(when(noneOf(varIs(GUARD_CELLS, variable(VARS.admittedBy))), page("unavailable"))),

@@ -37,7 +37,7 @@ export async function caddyFor(pod, address: string, adminPort: number, volumes:
       .replace("{\n", `{\n\tdefault_bind ${address}\n`);
     const [, socket] = /admin unix\/(\S+)/.exec(caddyfile) ?? [];
     const url = caddyfile.includes("https_port") ? `https://${address}:8443` : `http://${address}:8080`;
-    const variables = Object.fromEntries(env.map(({ name, value }) => [name, value]));
+    const variables = Object.fromEntries(env.map(({ name, value }) => [name, relocate(value)]));
     const caddy = new CaddyProcess(caddyfile, socket ?? `http://127.0.0.1:${adminPort}`, url, variables);
     const [, version = STOCK_CADDY] = /^caddy:(.+)/.exec(image) ?? [];
     if (version !== STOCK_CADDY) caddy.program = caddyRelease(version);
