@@ -101,7 +101,7 @@ describe("the host table", needsTable, () => {
   });
 
   test("a visitor's own row does nothing, and a body arrives whole, also that of a GET", async () => {
-    const headers = { ...DEV.headers, caddy_router_row: "[]", "content-length": 3e6 };
+    const headers = { ...DEV.headers, caddy_router_upstream: "127.0.0.1:1", "content-length": 3e6 };
     for (const method of ["POST", "GET"]) {
       const { text } = await visit("terminal", { method, path: "/echo", headers, body: Buffer.alloc(3e6) });
       assert.deepEqual([JSON.parse(text).deployment, JSON.parse(text).bytes], ["default/terminal", 3e6]);

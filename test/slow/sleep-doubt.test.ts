@@ -4,6 +4,7 @@ import { until } from "../sandbox/waiting.ts";
 import { direct, ping } from "../support/events.ts";
 import { useSandbox } from "../support/expect.ts";
 import { faultProxy, interceptKubernetes } from "../support/fault-proxy.ts";
+import { adminPortOf } from "../support/host-table.ts";
 import { applyPolicy } from "../support/login.ts";
 import { needsMarks, sleepChecks } from "../support/sleep.ts";
 
@@ -69,7 +70,7 @@ describe("sleep, in doubt and in races", needsMarks, () => {
   });
 
   test("it stays awake on a Caddy that shows no marks or has a wrong clock, and doctor says so", async () => {
-    const admin = await faultProxy(sandbox, sandbox.caddy.adminUrl);
+    const admin = await faultProxy(sandbox, adminPortOf(sandbox.caddy));
     const viaProxy = ["--caddy-admin-url", admin.url];
     await isDue();
     await sandbox.activator.scaleToZero();

@@ -3,18 +3,7 @@ import type { Policy } from "../../plan/policy.ts";
 import { basicAuth, forwardAuth } from "./auth.ts";
 import { dispatch } from "./dispatch.ts";
 import { askFunction, holding, ignoring, sleepingProxy, watching } from "./hold.ts";
-import {
-  always,
-  type CaddyRoute,
-  COLUMNS,
-  type Handler,
-  noneOf,
-  subroute,
-  VARS,
-  varIs,
-  variable,
-  when,
-} from "./json.ts";
+import { always, type CaddyRoute, type Handler, noneOf, subroute, VARS, varIs, variable, when } from "./json.ts";
 import type { Lookup } from "./metadata.ts";
 import { CHECK_OWNERSHIP } from "./ownership.ts";
 import { page, waitingPage } from "./pages.ts";
@@ -52,8 +41,8 @@ export function stagesOf(policy: Policy, options: HandlerOptions) {
 }
 
 const WITHOUT_POD: CaddyRoute = when(
-  varIs(COLUMNS.answer, "blocked", "starting"),
-  subroute(when(varIs(COLUMNS.answer, "blocked"), page("closed")), always(waitingPage("starting"))),
+  varIs(VARS.answer, "blocked", "starting"),
+  subroute(when(varIs(VARS.answer, "blocked"), page("closed")), always(waitingPage("starting"))),
 );
 
 /** Answers every request that reaches it. `onceAdmitted` runs before anything is told of the Pod, or sent to it. */

@@ -78,7 +78,7 @@ export function holding(ignore: CaddyRoute[], ask: CaddyRoute[]): CaddyRoute {
     { match: STREAMS, handle: [setKind("stream")] },
     when(SOCKET, setKind("socket")),
     ...ignore,
-    when(varIs(COLUMNS.answer, "hold"), HOLD),
+    when(varIs(VARS.answer, "hold"), HOLD),
   ];
   const secondTry = [
     // A Caddy that cannot dial a mark fails with the second message, and then serves without that shortcut.

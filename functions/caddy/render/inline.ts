@@ -2,11 +2,11 @@
 import { PROTOCOLS } from "../../plan/protocol.ts";
 import type { Route, Routes } from "../../plan/route.ts";
 import { split } from "./dispatch.ts";
-import { always, type CaddyRoute, COLUMNS, type Handler, ROUTE_ID, setVars, VARS, when } from "./json.ts";
+import { always, type CaddyRoute, type Handler, ROUTE_ID, setVars, when } from "./json.ts";
 import { dottedHost, HAD_NO_DOT, hostsOf, ourHosts, READY } from "./matchers.ts";
 import { page } from "./pages.ts";
 import { type RenderOptions, renderBody } from "./route.ts";
-import { configMap, KEEP_INDEX, rowsOf } from "./rows.ts";
+import { ALWAYS_NEEDED, configMap, KEEP_INDEX, rowsOf } from "./rows.ts";
 
 /** Caddy scans a map from the top on each request, so a long one is split, at the cost of a slower reload. */
 const SPLIT_ABOVE = 1_250;
@@ -26,7 +26,7 @@ export function renderInlineRoute(byId: Routes, revision: string, options: Rende
   // Rows and handlers are written together, so a config's index serves as its id.
   const policies = configs.map((config, index) => [String(index), config] as const);
   const ids = policies.map(([id]) => id);
-  const keepRow = setVars({ [VARS.upstream]: COLUMNS.upstream, [VARS.config]: COLUMNS.config });
+  const keepRow = setVars(ALWAYS_NEEDED);
   const body = renderBody(
     {
       findRow: [

@@ -53,9 +53,12 @@ export const VARS = {
   index: "caddy_router_index",
   /** The id of the handlers that the request runs. Empty for a host that is not ours. */
   config: "caddy_router_config",
+  answer: "caddy_router_answer",
+  protocol: "caddy_router_protocol",
   /** Set until the host table has answered with a row. */
   lookingUp: "caddy_router_looking_up",
-  row: "caddy_router_row",
+  /** The rest of that row. */
+  cells: "caddy_router_cells",
   /** The part of the row that says who may enter, as it was when it admitted the request. */
   admittedBy: "caddy_router_admitted_by",
   /** From the auth service's answer. */

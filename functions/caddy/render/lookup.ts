@@ -25,6 +25,7 @@ import { anyHostBut } from "./matchers.ts";
 import type { Lookup } from "./metadata.ts";
 import { page } from "./pages.ts";
 import { type RenderOptions, renderBody } from "./route.ts";
+import { ALWAYS_NEEDED } from "./rows.ts";
 
 /** In a stock Pod that has a table, the Caddyfile sets this variable to the table's address. */
 export const TABLE_VARIABLE = "caddy_router_table";
@@ -36,26 +37,36 @@ export interface LookupOptions extends RenderOptions {
   tableAddress: string;
 }
 
-const { upstream, answer, protocol, trouble, cause, wakeToken } = COLUMNS;
-const { config, namespace, name, owner, users, groups, audience, origins } = COLUMNS;
-const STATE = [upstream, answer, protocol, trouble, cause, wakeToken];
+const { trouble, cause, wakeToken, config, namespace, name, owner, users, groups, audience, origins } = COLUMNS;
+const STATE = [trouble, cause, wakeToken];
 const GUARD = [config, namespace, name, owner, users, groups, audience, origins];
-
-/** The table's answer. No policy can name a header with `_`, and the brackets keep empty ends from being trimmed. */
-export const ROW = { header: "Caddy_router_row", value: `[${[...STATE, ...GUARD].join("\t")}]` } as const;
-
-const cells = (columns: readonly string[]): string => columns.map(() => "([^\\t]*)").join("\\t");
 const GUARD_CELLS = "{caddy_router_guard}";
 
-/** Gives the row's cells the names that they have in the inline map. A map works them out only when they are used. */
+/**
+ * The table answers with one header for each of these variables. What every request needs comes by itself, and the rest
+ * is split only when it is used. The brackets keep empty ends from being trimmed.
+ */
+const ROW = {
+  ...ALWAYS_NEEDED,
+  [VARS.cells]: `[${[...STATE, ...GUARD].join("\t")}\t]`,
+};
+
+/** In Go's spelling. No policy can name a header with `_`. */
+const headerFor = (variable: string): string => variable.replace("c", "C");
+
+export const ROW_HEADERS = Object.fromEntries(Object.entries(ROW).map(([name, value]) => [headerFor(name), [value]]));
+
+const cells = (columns: readonly string[]): string => columns.map(() => "([^\\t]*)").join("\\t");
+
+/** Gives the cells the names that they have in the inline map. */
 const NAME_CELLS: Handler = {
   "@id": LOOKUP_ID,
   handler: "map",
-  source: variable(VARS.row),
+  source: variable(VARS.cells),
   destinations: [...STATE, GUARD_CELLS, ...GUARD],
   mappings: [
     {
-      input_regexp: `^\\[${cells(STATE)}\\t(${cells(GUARD)})\\]$`,
+      input_regexp: `^\\[${cells(STATE)}\\t(${cells(GUARD)})\\t\\]$`,
       outputs: [...STATE, GUARD_CELLS, ...GUARD].map((_, index) => `$${index + 1}`),
     },
   ],
@@ -65,13 +76,11 @@ const POOLED = { protocol: "http", keep_alive: { max_idle_conns_per_host: 256, i
 
 /** A lookup has no body and no effect, so it is tried again through the table's reloads. Any error is a 503. */
 function lookUp(tableAddress: string, pooled: boolean): Handler[] {
-  const answered = (status: number): object => ({ status_code: [status], headers: { [ROW.header]: [] } });
+  const answered = (status: number): object => ({ status_code: [status], headers: { [headerFor(VARS.cells)]: [] } });
+  const row = Object.keys(ROW).map((name) => [name, `{http.reverse_proxy.header.${headerFor(name)}}`]);
   const found = [
-    always(
-      setVars({ [VARS.row]: `{http.reverse_proxy.header.${ROW.header}}` }),
-      setVars({ [VARS.upstream]: upstream, [VARS.config]: config, [VARS.lookingUp]: "" }),
-    ),
-    when(varIs(VARS.config, ""), page("unavailable")),
+    always(setVars({ ...Object.fromEntries(row), [VARS.lookingUp]: "" })),
+    { match: [varIs(VARS.config, ""), varIs(GUARD_CELLS, "")], handle: [page("unavailable")] },
   ];
   const call = {
     handler: "reverse_proxy",
@@ -82,7 +91,7 @@ function lookUp(tableAddress: string, pooled: boolean): Handler[] {
     headers: { request: { delete: ["*"], set: { Host: ["{http.request.host}"], "User-Agent": [""] } } },
     handle_response: [
       { match: answered(204), routes: found },
-      { match: answered(404), routes: [always(setVars({ [VARS.row]: "", [VARS.lookingUp]: "" }))] },
+      { match: answered(404), routes: [always(setVars({ [VARS.cells]: "", [VARS.lookingUp]: "" }))] },
       // Falling off the end of these would let the request through.
       { routes: [always(page("unavailable"))] },
     ],

@@ -1,7 +1,7 @@
 import type { HeaderEdits, Policy } from "../../plan/policy.ts";
 import type { Protocol } from "../../plan/protocol.ts";
 import { copiedHeaders, unbelievedHeaders, withoutCookies } from "./auth.ts";
-import { always, COLUMNS, type Handler, literal, subroute, varIs, when } from "./json.ts";
+import { always, type Handler, literal, subroute, VARS, varIs, when } from "./json.ts";
 
 export interface PodProxyOptions {
   streamCloseDelay: string;
@@ -35,7 +35,7 @@ export function podProxy(policy: Policy, options: PodProxyOptions, fields: objec
     headers: { request: requestEdits(policy, protocol), response: edits(policy.responseHeaders) },
     ...fields,
   });
-  const others = protocols.map((protocol) => when(varIs(COLUMNS.protocol, protocol), speaking(protocol)));
+  const others = protocols.map((protocol) => when(varIs(VARS.protocol, protocol), speaking(protocol)));
   return others.length > 0 ? subroute(...others, always(speaking())) : speaking();
 }
 

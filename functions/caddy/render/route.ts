@@ -16,7 +16,7 @@ export interface RouteSettings {
 export type RenderOptions = RouteSettings & ServerNeeds;
 
 export interface Body {
-  /** Defines the row's placeholders, and sets the variables for its upstream and its config id. */
+  /** Defines the row's placeholders, and sets the variables that every request needs. */
   findRow: CaddyRoute[];
   onceAdmitted?: CaddyRoute[];
   /** What they do not answer goes on to the operator's routes. */

@@ -46,6 +46,14 @@ export function rowsOf(byId: Routes, accessLog: boolean): Rows {
   };
 }
 
+/** The columns that every request needs, by the variable that keeps each. */
+export const ALWAYS_NEEDED = {
+  [VARS.upstream]: COLUMNS.upstream,
+  [VARS.config]: COLUMNS.config,
+  [VARS.answer]: COLUMNS.answer,
+  [VARS.protocol]: COLUMNS.protocol,
+};
+
 /** Follows a map of hosts, so that what depends on the index does not scan that map again. */
 export const KEEP_INDEX: Handler = setVars({ [VARS.index]: COLUMNS.index });
 

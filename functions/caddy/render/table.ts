@@ -8,12 +8,13 @@ import {
   type Handler,
   type Matcher,
   ROUTE_ID,
+  setVars,
   VARS,
   variable,
   varMatches,
   when,
 } from "./json.ts";
-import { configIdOf, type LookupOptions, ROW } from "./lookup.ts";
+import { configIdOf, type LookupOptions, ROW_HEADERS } from "./lookup.ts";
 import { renderMetadata } from "./metadata.ts";
 import { configMap, KEEP_INDEX, rowsOf } from "./rows.ts";
 
@@ -21,9 +22,11 @@ import { configMap, KEEP_INDEX, rowsOf } from "./rows.ts";
 export const TABLE = { container: "host-table", server: "table", adminPath: "/table" } as const;
 
 /** Each column of a row costs a scan of one part, and each part before it a match. */
-const PART_SIZE = 250;
+const PART_SIZE = 500;
 
 const HOST = "{http.request.hostport}";
+/** Caddy finds a variable much sooner than a placeholder. */
+const HOST_VARIABLE = "host";
 
 /** Caddy lower-cases only single labels, and a host may have any number of those. */
 const LOWER_CASE: CaddyRoute = when(varMatches(HOST, "[A-Z]"), {
@@ -33,7 +36,7 @@ const LOWER_CASE: CaddyRoute = when(varMatches(HOST, "[A-Z]"), {
   },
 });
 
-/** For a host without a row. The header still shows that the table is filled. */
+/** For a host without a row. The headers still show that the table is filled. */
 const STATUS: Handler = {
   handler: "map",
   source: variable(VARS.index),
@@ -45,7 +48,7 @@ const STATUS: Handler = {
 const ANSWER: Handler = {
   handler: "static_response",
   status_code: "{caddy_router_status}",
-  headers: { [ROW.header]: [ROW.value] },
+  headers: ROW_HEADERS,
 };
 
 /** Matches the hosts that sort before this one. A CEL expression would say it better, but is slow to load. */
@@ -54,7 +57,7 @@ function hostBefore(bound: string): Matcher {
     const lower = `[\\x00-\\x${(letter.charCodeAt(0) - 1).toString(16)}]`;
     return `(?:$|${lower}${rest && `|[${letter}]${rest}`})`;
   }, "");
-  return varMatches(HOST, `^${pattern}`);
+  return varMatches(HOST_VARIABLE, `^${pattern}`);
 }
 
 const policyOf = ({ answer: _, protocol: __, trouble: ___, ...policy }: RouteConfig): Policy => policy;
@@ -74,7 +77,7 @@ export function renderTable(byId: Routes, revision: string, options: LookupOptio
     // First, so that its place never changes: a write is guarded by the revision's own ETag, which names that place.
     renderMetadata({ revision, configs }),
     LOWER_CASE,
-    always(configMap(configs, ids), STATUS),
+    always(setVars({ [HOST_VARIABLE]: HOST }), configMap(configs, ids), STATUS),
     ...parts.map((part, index): CaddyRoute => {
       const next = parts[index + 1]?.[0];
       return { match: next ? [hostBefore(next.host)] : [], handle: [mapOf(part, HOST), KEEP_INDEX, ANSWER] };
