@@ -11,6 +11,8 @@ import type { Installation } from "./options.ts";
 const SELECTOR = { matchLabels: CADDY_LABELS };
 /** For the requests that are under way when Caddy stops listening. */
 const FINISH_S = 30;
+/** Go would start each goroutine with a stack of average size, and a WebSocket has three that need next to none. */
+const SMALL_STACKS = { name: "GODEBUG", value: "adaptivestackstart=0" };
 const TABLE_FILE = "table.caddyfile";
 
 export function stockCaddy(installation: Installation): Manifest[] {
@@ -86,7 +88,7 @@ function podSpec(installation: Installation): object {
     name: "caddy",
     image: caddyImage,
     command: ["caddy", "run", "--config", `${MOUNTS.caddyfile}/Caddyfile`],
-    ...(hostTable && { env: [TABLE_ENV] }),
+    ...(hostTable && { env: [TABLE_ENV, SMALL_STACKS] }),
     ports: Object.entries(PORTS).map(([name, containerPort]) => ({ name, containerPort })),
     // The probe is also what has an empty Caddy ask to be filled, so without it there is one that never acts.
     ...(readinessProbe

@@ -932,6 +932,8 @@ spec:
           env:
             - name: CADDY_ROUTER_TABLE
               value: unix//run/caddy-table/lookup.sock
+            - name: GODEBUG
+              value: adaptivestackstart=0
           ports:
             - name: http
               containerPort: 8080

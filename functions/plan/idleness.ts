@@ -6,17 +6,13 @@ import { hasClock, keptAwakeUntil } from "./sleep.ts";
 export interface Traffic {
   requestAt: number;
   streamBeganAt: number;
-  socketClosedAt: number;
-  hasSocket: boolean;
-  /** Any other request that is under way. Caddy leaves no mark when one of those ends. */
+  /** A WebSocket or any other request is under way. Caddy leaves no mark when one ends. */
   hasStream: boolean;
 }
 
 export const NO_TRAFFIC: Traffic = {
   requestAt: 0,
   streamBeganAt: 0,
-  socketClosedAt: 0,
-  hasSocket: false,
   hasStream: false,
 };
 
@@ -67,8 +63,6 @@ function trafficAt(addresses: readonly string[], activity: Activity): Traffic {
   return {
     requestAt: Math.max(...all.map(({ requestAt }) => requestAt)),
     streamBeganAt: Math.max(...all.map(({ streamBeganAt }) => streamBeganAt)),
-    socketClosedAt: Math.max(...all.map(({ socketClosedAt }) => socketClosedAt)),
-    hasSocket: all.some(({ hasSocket }) => hasSocket),
     hasStream: all.some(({ hasStream }) => hasStream),
   };
 }
@@ -87,18 +81,16 @@ export function idlenessOf(result: Result, activity: Activity, last: Coverage | 
   const streamHasEnded = !traffic.hasStream && (stored.streaming || traffic.streamBeganAt > (last?.checkedAt ?? 0));
   const seen: ActivityRecord = {
     requestAt: Math.max(stored.requestAt, traffic.requestAt),
-    streamAt: Math.max(stored.streamAt, traffic.socketClosedAt, streamHasEnded ? now : 0),
+    streamAt: streamHasEnded ? now : stored.streamAt,
     streaming: traffic.hasStream,
     via: running.via,
   };
-  const isFading = (field: "requestAt" | "streamAt"): boolean =>
-    seen[field] > stored[field] && seen[field] < now - COPY_AFTER_MS;
-  const mustRecord =
-    streamHasEnded || seen.streaming !== stored.streaming || isFading("requestAt") || isFading("streamAt");
+  const isFading = seen.requestAt > stored.requestAt && seen.requestAt < now - COPY_AFTER_MS;
+  const mustRecord = streamHasEnded || seen.streaming !== stored.streaming || isFading;
 
   const { since, lostAt } = extendCoverage(last, activity);
   const requestAt = Math.max(seen.requestAt, running.readyAt);
-  const streamAt = traffic.hasSocket || traffic.hasStream ? now : seen.streamAt;
+  const streamAt = traffic.hasStream ? now : seen.streamAt;
   const quietFrom = Math.max(requestAt, since, lostAt);
   const { after, maxAwake = Number.POSITIVE_INFINITY } = sleep;
   return {

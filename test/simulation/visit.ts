@@ -106,6 +106,8 @@ class Visit {
         return rule.includes(host);
       case "header":
         return Object.keys(rule).every((name) => name === "Host" && rule.Host.includes(host));
+      case "method":
+        return rule.includes("GET");
       case "header_regexp":
         return new RegExp(rule.Host.pattern).test(host);
       case "client_ip":

@@ -83,6 +83,7 @@ describe("between commit 1a7dc8d and the host table", needsRelease, () => {
     for (const { text } of await Promise.all(held)) assert.equal(JSON.parse(text).bytes, 4);
 
     sandbox.relay.subscriber = (request) => sandbox.activator.send(request);
+    await sandbox.quiet();
     await next.stop();
     await runFunction("new");
     await expectRouting(oldPod, newPod);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { extendCoverage, idlenessOf, NO_TRAFFIC } from "../../functions/plan/idleness.ts";
+import { extendCoverage, idlenessOf } from "../../functions/plan/idleness.ts";
 import { range } from "../sandbox/waiting.ts";
 import { seeded } from "../simulation/random.ts";
 
@@ -33,10 +33,9 @@ test("over days of requests, sockets and missed pings, nothing sleeps early, nor
       const since = Math.max(0, now - 60 * MINUTE);
       const latest = (times: number[]) => Math.max(0, ...times.filter((at) => at >= since && at <= now));
       const traffic = {
-        ...NO_TRAFFIC,
         requestAt: latest([...requests, ...sockets.map(({ from }) => from)]),
-        socketClosedAt: latest(sockets.map(({ to }) => to)),
-        hasSocket: sockets.some(({ from, to }) => from <= now && now < to),
+        streamBeganAt: latest(sockets.map(({ from }) => from)),
+        hasStream: sockets.some(({ from, to }) => from <= now && now < to),
       };
       const activity = { readAt: now, replicas: ["a"], since, traffic: new Map([["pod", traffic]]) };
       const { sleepsAt, record } = idlenessOf(result as never, activity, coverage);
@@ -46,6 +45,6 @@ test("over days of requests, sockets and missed pings, nothing sleeps early, nor
     }
     const idleFor = sleptAt - lastActivity(sleptAt);
     assert(idleFor >= after, `seed ${seed + 1} slept early`);
-    assert(outage[1] > 0 || idleFor <= after + 5 * MINUTE, `seed ${seed + 1} slept late`);
+    assert(outage[1] > 0 || idleFor <= after + (sockets.length > 0 ? 10 : 5) * MINUTE, `seed ${seed + 1} slept late`);
   }
 });

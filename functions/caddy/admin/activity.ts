@@ -4,7 +4,7 @@ import type { AdminApi } from "./api.ts";
 
 const MAX_SKEW_MS = 30_000;
 
-/** Any of `10.0.0.1:80`, `10.0.0.1:80{request_100_5}`, `10.0.0.1:closed_100_5` and `[::ffff:10.0.0.1%socket_id]:80`. */
+/** Any of `10.0.0.1:80`, `10.0.0.1:80{request_100_5}`, `10.0.0.1:stream_100_5` and `[::ffff:10.0.0.1%stream_id]:80`. */
 const UPSTREAM = /^\[?(?:::ffff:)?([\da-f.:]+?)(?:%([a-z]+)[^\]]*)?\]?:\d*\{?(?:([a-z]+)_(\d+)_(\d+))?\}?$/;
 
 /** Reads the marks of all replicas. Rejects, with the cause, when the silence of any one cannot be trusted. */
@@ -35,20 +35,16 @@ async function addMarks(admin: AdminApi, traffic: Map<string, Traffic>): Promise
     if (!address) continue;
     const known = traffic.get(address) ?? { ...NO_TRAFFIC };
     traffic.set(address, known);
-    if (underWay > 0 && zone !== "ignored") known[zone === "socket" ? "hasSocket" : "hasStream"] = true;
+    if (underWay > 0 && zone !== "ignored") known.hasStream = true;
     if (!mark) continue;
     const at = (Number(start) + Number(size)) * 1000;
     oldest = Math.min(oldest, at);
-    noteMark(known, mark, at);
+    known.requestAt = Math.max(known.requestAt, at);
+    // An older function's route also leaves `socket` and `closed`.
+    if (mark !== "request") known.streamBeganAt = Math.max(known.streamBeganAt, at);
   }
   if (Number.isFinite(oldest)) return oldest;
   throw new Error(
     `Caddy at ${admin.url} shows no trace of any request. It must be 2.11.2 or later, with our readiness probe`,
   );
-}
-
-function noteMark(known: Traffic, mark: string, at: number): void {
-  const field = mark === "closed" ? "socketClosedAt" : "requestAt";
-  known[field] = Math.max(known[field], at);
-  if (mark === "stream") known.streamBeganAt = Math.max(known.streamBeganAt, at);
 }

@@ -48,7 +48,7 @@ export const isBefore211 = async (admin: AdminApi): Promise<boolean> =>
 
 /**
  * Before 2.11.5, a connection in the lookup's pool can end up at a Pod, which could then answer with any row
- * (caddyserver/caddy#7859). This option came with the cure.
+ * (caddyserver/caddy#7859). This option came with that version.
  */
-export const poolsSafely = async (admin: AdminApi): Promise<boolean> =>
+export const isRecent = async (admin: AdminApi): Promise<boolean> =>
   (await admin.adapt("{\n  servers {\n    timeouts {\n      read_body_idle 1m\n    }\n  }\n}\n")).status === 200;

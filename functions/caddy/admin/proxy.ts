@@ -9,7 +9,7 @@ import type { Lookup } from "../render/metadata.ts";
 import { parseRoutes } from "../render/parse.ts";
 import type { RenderOptions, RouteSettings } from "../render/route.ts";
 import type { AdminApi, WriteResult } from "./api.ts";
-import { poolsSafely } from "./inspect.ts";
+import { isRecent } from "./inspect.ts";
 import { operatorHostsOf } from "./operator-hosts.ts";
 import { type Placement, placementIn } from "./placement.ts";
 import {
@@ -92,7 +92,7 @@ export class ProxyProcess {
     revision: string,
     options: LookupOptions,
   ): Promise<WriteResult> {
-    return this.#put(base, renderLookupRoute({ policies, pooled: await poolsSafely(this.#admin) }, revision, options));
+    return this.#put(base, renderLookupRoute({ policies, isRecent: await isRecent(this.#admin) }, revision, options));
   }
 
   remove(base: ProxyState): Promise<WriteResult> {

@@ -45,21 +45,30 @@ const WITHOUT_POD: CaddyRoute = when(
   subroute(when(varIs(VARS.answer, "blocked"), page("closed")), always(waitingPage("starting"))),
 );
 
-/** Answers every request that reaches it. `onceAdmitted` runs before anything is told of the Pod, or sent to it. */
-export function serve(policies: Lookup["policies"], options: HandlerOptions, onceAdmitted: CaddyRoute[]): Handler {
+export interface Serving {
+  /** Lets through only the requests that their host's policy admits. */
+  admit: CaddyRoute[];
+  /** Answers every request that reaches it. */
+  answer: CaddyRoute[];
+}
+
+export function serve(policies: Lookup["policies"], options: HandlerOptions): Serving {
   const stages = policies.map(([id, policy]) => ({ id, handlers: stagesOf(policy, options) }));
   const stage = (name: keyof ReturnType<typeof stagesOf>): CaddyRoute[] =>
     dispatch(stages.map(({ id, handlers }) => [id, handlers[name]]));
-  return subroute(
-    // It would match no stage, and so pass every guard.
-    when(noneOf(varIs(VARS.config, ...stages.map(({ id }) => id))), page("unavailable")),
-    ...stage("admit"),
-    ...stage("checkOwnership"),
-    ...onceAdmitted,
-    WITHOUT_POD,
-    ...stage("limitBody"),
-    ...stage("watch"),
-    holding(stage("ignore"), stage("ask")),
-    ...stage("proxy"),
-  );
+  return {
+    admit: [
+      // It would match no stage, and so pass every guard.
+      when(noneOf(varIs(VARS.config, ...stages.map(({ id }) => id))), page("unavailable")),
+      ...stage("admit"),
+      ...stage("checkOwnership"),
+    ],
+    answer: [
+      WITHOUT_POD,
+      ...stage("limitBody"),
+      ...stage("watch"),
+      holding(stage("ignore"), stage("ask")),
+      ...stage("proxy"),
+    ],
+  };
 }

@@ -22,6 +22,7 @@ import {
   when,
 } from "./json.ts";
 import { listedAs, MARKING, mark, prepareMarks } from "./marks.ts";
+import { SOCKETS } from "./matchers.ts";
 import { page, waitingPage } from "./pages.ts";
 
 /** The call by which Caddy has the function wake a workspace. These headers are all that it sends. */
@@ -36,13 +37,11 @@ export const WAKE = {
   waited: "X-Wake-Waited",
 } as const;
 
-const SOCKET: Matcher = { header_regexp: { Upgrade: { pattern: "(?i)^websocket$" } } };
-/** What may last long. Of these, only a WebSocket over HTTP/1.1 leaves a mark when it ends. */
+/** What may last long. */
 const STREAMS: Matcher[] = [
-  { header: { Upgrade: [] } },
+  ...SOCKETS,
   { header: { Accept: ["*text/event-stream*"] } },
   { header: { "Content-Type": ["application/grpc*"] } },
-  { method: ["CONNECT"] },
 ];
 const PAGE_LOAD: Matcher = {
   method: ["GET"],
@@ -50,8 +49,8 @@ const PAGE_LOAD: Matcher = {
   ...varIs("{http.request.header.Sec-Fetch-Mode}", "", "navigate"),
 };
 
-/** A `brief` request is marked by the Pod's own proxy. The next three get a mark first, and are listed while they last. */
-type Kind = "brief" | "request" | "stream" | "socket" | "ignored";
+/** A `brief` request is marked by the Pod's own proxy. The next two get a mark first, and are listed while they last. */
+type Kind = "brief" | "request" | "stream" | "ignored";
 
 const kindIs = (...kinds: Kind[]): Matcher => varIs(VARS.kind, ...kinds);
 const setKind = (kind: Kind): Handler => setVars({ [VARS.kind]: kind });
@@ -74,12 +73,7 @@ export function ignoring({ ignorePaths }: Sleep, auth: ForwardAuth | undefined):
  * the function names an upstream. A subroute's error routes go on to what follows it, which is how that runs again.
  */
 export function holding(ignore: CaddyRoute[], ask: CaddyRoute[]): CaddyRoute {
-  const firstTry = [
-    { match: STREAMS, handle: [setKind("stream")] },
-    when(SOCKET, setKind("socket")),
-    ...ignore,
-    when(varIs(VARS.answer, "hold"), HOLD),
-  ];
+  const firstTry = [{ match: STREAMS, handle: [setKind("stream")] }, ...ignore, when(varIs(VARS.answer, "hold"), HOLD)];
   const secondTry = [
     // A Caddy that cannot dial a mark fails with the second message, and then serves without that shortcut.
     { match: [noneOf(errorIs("^(dial |making dial info)")), kindIs("ignored")], handle: [RETHROW] },
@@ -98,21 +92,15 @@ export function holding(ignore: CaddyRoute[], ask: CaddyRoute[]): CaddyRoute {
   return when(
     noneOf(varIs(VARS.kind, "")),
     catching(firstTry, secondTry),
-    subroute(when(varIs(VARS.holding, "request"), hold), ...TRACK),
+    subroute(when(varIs(VARS.holding, "request"), hold), TRACK),
   );
 }
 
-const TRACK: CaddyRoute[] = [
-  when(kindIs("socket"), {
-    handler: "intercept",
-    handle_response: [{ match: { status_code: [101] }, routes: [always(mark("closed"))] }],
-  }),
-  when(
-    kindIs("request", "stream", "socket"),
-    setVars({ [VARS.zone]: `${variable(VARS.kind)}_{http.request.uuid}` }),
-    mark(variable(VARS.kind)),
-  ),
-];
+const TRACK: CaddyRoute = when(
+  kindIs("request", "stream"),
+  setVars({ [VARS.zone]: `${variable(VARS.kind)}_{http.request.uuid}` }),
+  mark(variable(VARS.kind)),
+);
 
 /** `proxyTo` makes the Pod's proxy with these further fields. */
 export function sleepingProxy(proxyTo: (fields: object) => Handler): Handler {

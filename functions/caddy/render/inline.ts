@@ -29,10 +29,8 @@ export function renderInlineRoute(byId: Routes, revision: string, options: Rende
   const keepRow = setVars(ALWAYS_NEEDED);
   const body = renderBody(
     {
-      findRow: [
-        ...parts.map((part) => when(hostsOf(part), byLabels(part))),
-        always(KEEP_INDEX, configMap(configs, ids), keepRow),
-      ],
+      rows: parts.map((part) => when(hostsOf(part), byLabels(part))),
+      findRow: [always(KEEP_INDEX, configMap(configs, ids), keepRow)],
       withoutRow: [when(HAD_NO_DOT, page("nothingHere"))],
       policies,
       metadata: { revision, configs },

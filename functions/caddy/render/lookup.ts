@@ -116,14 +116,18 @@ const handlerOptionsOf = <T extends RenderOptions>(options: T): T & HandlerOptio
 });
 
 export function renderLookupRoute(lookup: Lookup, revision: string, options: LookupOptions): CaddyRoute {
-  const handlers = lookUp(options.tableAddress, lookup.pooled);
+  const handlers = lookUp(options.tableAddress, lookup.isRecent);
   const body = {
     findRow: [always(NAME_CELLS, ...handlers)],
     onceAdmitted: [lookUpAgain(handlers)],
     policies: lookup.policies,
     metadata: { revision, configs: [], lookup },
   };
-  return { "@id": ROUTE_ID, match: anyHostBut(options), handle: [renderBody(body, handlerOptionsOf(options))] };
+  return {
+    "@id": ROUTE_ID,
+    match: anyHostBut(options),
+    handle: [renderBody(body, { ...handlerOptionsOf(options), ...(lookup.isRecent && { streamBufferSize: 4_096 }) })],
+  };
 }
 
 const hashOf = (value: unknown): string =>
@@ -136,6 +140,6 @@ const memoized = memoizer<string>();
  * config that is old either does what the current one would, or lacks the id and refuses.
  */
 export function configIdOf(policy: Policy, options: LookupOptions): string {
-  const shared = memoized(options, [], () => hashOf(renderLookupRoute({ policies: [], pooled: false }, "", options)));
+  const shared = memoized(options, [], () => hashOf(renderLookupRoute({ policies: [], isRecent: false }, "", options)));
   return memoized(policy, [options], () => hashOf([shared, stagesOf(policy, handlerOptionsOf(options))]));
 }

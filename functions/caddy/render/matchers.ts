@@ -18,6 +18,9 @@ import {
 export const READY_HOST = "ready.caddy-router.invalid";
 export const READY: Matcher = { header: { Host: [READY_HOST] } };
 
+/** Over HTTP/2, a WebSocket is a CONNECT. */
+export const SOCKETS: Matcher[] = [{ header: { Upgrade: [] } }, { method: ["CONNECT"] }];
+
 /** What the server around our route asks of it. */
 export interface ServerNeeds {
   /** The server is plain HTTP, and stays so only if automatic HTTPS finds no host in it. */

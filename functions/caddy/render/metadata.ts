@@ -9,8 +9,8 @@ export const METADATA_ID = "caddy-router:memo";
 export interface Lookup {
   /** By config id, the most recently used first. */
   policies: ReadonlyArray<readonly [id: string, policy: Policy]>;
-  /** Whether connections to the table are kept. */
-  pooled: boolean;
+  /** Caddy has proved to be 2.11.5 or later, so connections to the table are kept. */
+  isRecent: boolean;
 }
 
 /** What we need to know of our own config that its handlers do not tell. */

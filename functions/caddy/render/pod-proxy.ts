@@ -7,6 +7,8 @@ export interface PodProxyOptions {
   streamCloseDelay: string;
   /** How long a WebSocket lasts from its start. */
   streamTimeout?: string;
+  /** Of each of a WebSocket's two buffers, which otherwise have 32 KiB. Caddy 2.11.2 refuses it. */
+  streamBufferSize?: number;
   /** Those that a row may name. Each costs a proxy of its own. */
   protocols: readonly Protocol[];
 }
@@ -25,12 +27,13 @@ const TRANSPORTS = { https: { tls: { insecure_skip_verify: true } }, h2c: { vers
 
 /** The proxy to the Pod, whose upstream is in `fields`. No health checks: one dead Pod would fail every host that shares it. */
 export function podProxy(policy: Policy, options: PodProxyOptions, fields: object): Handler {
-  const { streamCloseDelay, streamTimeout, protocols } = options;
+  const { streamCloseDelay, streamTimeout, streamBufferSize, protocols } = options;
   const speaking = (protocol?: Protocol): Handler => ({
     handler: "reverse_proxy",
     transport: { ...POOLED, ...(protocol && TRANSPORTS[protocol]) },
     stream_close_delay: streamCloseDelay,
     ...(streamTimeout && { stream_timeout: streamTimeout }),
+    ...(streamBufferSize && { stream_buffer_size: streamBufferSize }),
     // Set here, headers come after auth has run and after a client's Connection header has removed what it names.
     headers: { request: requestEdits(policy, protocol), response: edits(policy.responseHeaders) },
     ...fields,

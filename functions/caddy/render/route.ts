@@ -1,8 +1,21 @@
 /** The body of our one route in the proxy. Only the place where it finds a host's row differs. */
 import { type HandlerOptions, serve } from "./handlers.ts";
-import { type CaddyRoute, COLUMNS, catching, type Handler, noneOf, VARS, varIs, when } from "./json.ts";
+import {
+  always,
+  type CaddyRoute,
+  COLUMNS,
+  catching,
+  errorIs,
+  type Handler,
+  noneOf,
+  RETHROW,
+  subroute,
+  VARS,
+  varIs,
+  when,
+} from "./json.ts";
 import { MARK_ALIVE } from "./marks.ts";
-import { afterDroppedDot, DROP_DOT, HAD_NO_DOT, READY, RESTORE_DOT, type ServerNeeds } from "./matchers.ts";
+import { afterDroppedDot, DROP_DOT, HAD_NO_DOT, READY, RESTORE_DOT, type ServerNeeds, SOCKETS } from "./matchers.ts";
 import { type Lookup, type Metadata, renderMetadata } from "./metadata.ts";
 import { pageRoutes } from "./pages.ts";
 
@@ -16,6 +29,8 @@ export interface RouteSettings {
 export type RenderOptions = RouteSettings & ServerNeeds;
 
 export interface Body {
+  /** The parts of an inline map, at the depth where released versions look for them. */
+  rows?: CaddyRoute[];
   /** Defines the row's placeholders, and sets the variables that every request needs. */
   findRow: CaddyRoute[];
   onceAdmitted?: CaddyRoute[];
@@ -26,22 +41,37 @@ export interface Body {
 }
 
 export function renderBody(body: Body, options: RenderOptions & HandlerOptions): Handler {
-  const { findRow, onceAdmitted = [], withoutRow = [], policies, metadata } = body;
+  const { rows = [], findRow, onceAdmitted = [], withoutRow = [], policies, metadata } = body;
   const log = options.accessLog ? LOG_DEPLOYMENT : [];
+  const { admit, answer } = serve(policies, options);
+  const admission: CaddyRoute[] = [
+    ...findRow,
+    when(READY, IS_READY),
+    ...afterDroppedDot(options),
+    when(IS_OURS, ...log, subroute(...admit, ...onceAdmitted, UNWIND_SOCKET)),
+  ];
   const steps: CaddyRoute[] = [
     when(READY, ...(options.sleep ? MARK_ALIVE : []), SKIP_LOG),
     DRAIN,
     DROP_DOT,
-    ...findRow,
-    when(READY, IS_READY),
-    ...afterDroppedDot(options),
-    when(noneOf(varIs(VARS.config, "")), ...log, serve(policies, options, onceAdmitted)),
+    ...rows,
+    always(catching(admission, [when(noneOf(errorIs(`^${UNWOUND}$`)), RETHROW)])),
+    when(IS_OURS, subroute(...answer)),
     ...withoutRow,
     when(noneOf(HAD_NO_DOT), RESTORE_DOT),
     renderMetadata(metadata),
   ];
   return catching(steps, pageRoutes(Boolean(options.handlesErrors)));
 }
+
+const IS_OURS = noneOf(varIs(VARS.config, ""));
+
+/**
+ * What follows a lookup or an auth call runs inside it, and a WebSocket would keep that stack for hours. An error leaves
+ * it behind, and the request then goes on after the subroute that caught it.
+ */
+const UNWOUND = "caddy-router: admitted";
+const UNWIND_SOCKET: CaddyRoute = { match: SOCKETS, handle: [{ handler: "error", error: UNWOUND }] };
 
 const IS_READY: Handler = { handler: "static_response", status_code: 200, body: "ready\n" };
 

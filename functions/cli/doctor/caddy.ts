@@ -66,7 +66,7 @@ function checkTable(name: string, snapshot: Snapshot | undefined): Finding[] {
   if (!snapshot) return [];
   const { lookup, options } = snapshot.proxy;
   if (!lookup && "tableAddress" in options) return [warning("host-table", `${name}: ${TABLE_UNUSED}`)];
-  const inUse = lookup?.pooled ? "In use" : "In use, with a connection for each lookup. Caddy 2.11.5 needs none";
+  const inUse = lookup?.isRecent ? "In use" : "In use, with a connection for each lookup. Caddy 2.11.5 needs none";
   return findings("host-table", [], `${name}: ${lookup ? inUse : "None, so each change reloads Caddy"}`);
 }
 
