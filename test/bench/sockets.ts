@@ -12,7 +12,7 @@ const [VISITED, EDITED] = [nameAt(0), nameAt(5)];
 export const sockets: Section = {
   name: "sockets",
   private: true,
-  async atEachSize({ sandbox, size }, { tiny }) {
+  async atEachSize({ sandbox }, { tiny }) {
     const { caddy } = sandbox;
     /** Gives a workspace away, or back, and waits until its first owner notices. */
     async function change(round: number) {
@@ -20,8 +20,7 @@ export const sockets: Section = {
       await sandbox.annotate(EDITED, { owner: ownerOf(owner) });
       await until(async () => (await caddy.requestOnce(hostOf(EDITED))).status === status, PATIENT);
     }
-    const usual = size > 1_000 ? 100 : 200;
-    const series = { host: hostOf(VISITED), warmUp: tiny ? 2 : 20, sockets: tiny ? 4 : usual, change };
+    const series = { host: hostOf(VISITED), warmUp: tiny ? 2 : 20, sockets: tiny ? 4 : 300, change };
 
     // The function's own watches show it each edit. Its status writes would bury those under thousands of events.
     await withoutEvents(sandbox, async () => {

@@ -6,6 +6,9 @@ import { seeded } from "../simulation/random.ts";
 
 const MINUTE = 60_000;
 
+/** A socket counts until the ping that finds it closed. */
+const pingsLate = (sockets: unknown[]) => (sockets.length > 0 ? 2 : 1);
+
 /** Idle times of hours, which no test on real Caddy can wait for, against a Caddy that forgets after one. */
 test("over days of requests, sockets and missed pings, nothing sleeps early, nor late unless in doubt (seeds 1 to 200)", () => {
   for (const seed of range(200)) {
@@ -45,6 +48,6 @@ test("over days of requests, sockets and missed pings, nothing sleeps early, nor
     }
     const idleFor = sleptAt - lastActivity(sleptAt);
     assert(idleFor >= after, `seed ${seed + 1} slept early`);
-    assert(outage[1] > 0 || idleFor <= after + (sockets.length > 0 ? 10 : 5) * MINUTE, `seed ${seed + 1} slept late`);
+    assert(outage[1] > 0 || idleFor <= after + pingsLate(sockets) * 5 * MINUTE, `seed ${seed + 1} slept late`);
   }
 });
