@@ -58,7 +58,9 @@ export class CaddyProcess {
 
   /** `caddy reload`, which wipes our route. */
   reload() {
-    return mustRun(this.program, ["reload", "--force", "--config", this.#file], { env: { HOME: this.folder } });
+    return mustRun(this.program, ["reload", "--force", "--config", this.#file], {
+      env: { ...this.#env, HOME: this.folder },
+    });
   }
 
   async admin(method: string, path: string, value?: unknown) {

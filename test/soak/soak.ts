@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { preflightWithStockCaddy } from "../sandbox/preflight.ts";
@@ -117,6 +118,7 @@ relay.drop = ({ attributes }) => {
   return lost;
 };
 const done = new AbortController();
+setMaxListeners(0, done.signal);
 const probe = new StaleProbe(sandbox, caddies);
 const strangers = new StrangerProbe(sandbox);
 const naps = new SleeperProbe(sandbox);
