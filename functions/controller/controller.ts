@@ -3,7 +3,7 @@ import { ClusterCache } from "../kube/cache.ts";
 import { CaddyPods, NoReplicas } from "../kube/caddy-pods.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { recordResync } from "../kube/lease.ts";
-import { namespaceOf } from "../plan/model.ts";
+import { type Named, namespaceOf } from "../plan/model.ts";
 import { liveRoute, refusalsOf } from "../plan/result.ts";
 import type { Change } from "../plan/route.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -12,7 +12,7 @@ import { EVENT_DEADLINE_MS } from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
 import { sharedCall } from "../runtime/shared-call.ts";
-import { now, within } from "../runtime/time.ts";
+import { now, sleep, within } from "../runtime/time.ts";
 import type { Settings } from "../settings/definitions.ts";
 import { ChangeLog } from "./change-log.ts";
 import { checkIdleness } from "./idle-check.ts";
@@ -53,6 +53,7 @@ interface Reconciled {
 
 /** How long a direct caller's answer waits for status annotations. */
 const STATUS_WAIT_MS = 2_000;
+const [STRANGER_ROUNDS, STRANGER_WAIT_MS] = [2, 200];
 
 /** Keeps every Caddy replica equal to the plan, from the first request until it is closed. */
 export class Controller {
@@ -97,7 +98,7 @@ export class Controller {
       onReload: (plan) => this.#pacer.noteReload(plan),
     });
     this.#scaler = new Scaler({ kube, log, metrics });
-    this.#waker = new Waker({ scaler: this.#scaler, log, metrics, signal });
+    this.#waker = new Waker({ scaler: this.#scaler, log, metrics, signal, confirm: (pod) => this.#confirmPod(pod) });
     this.#status = new StatusWriter({ kube, log, scaler: this.#scaler, signal });
     this.#changes = new ChangeLog(log);
     this.#requeue = new Requeue(
@@ -179,9 +180,11 @@ export class Controller {
   async #reconcileAndTakeOver(options: ReconcileOptions, replicas?: readonly string[]): Promise<Reconciled> {
     const deadline = now() + EVENT_DEADLINE_MS;
     let reconciled = await this.#reconcile(options);
-    for (let awaited = missingIn(reconciled.syncs, replicas); awaited.length > 0; ) {
+    for (let awaited = missingIn(reconciled.syncs, replicas), round = 0; awaited.length > 0; round++) {
       if (now() > deadline) throw new Error("Another instance keeps writing to Caddy");
-      await (replicas ? this.#observeAndList(replicas) : this.#listAll());
+      if (replicas) await this.#observeAndList(replicas);
+      // The other instance watches too, and has mostly made the change sooner than we could list.
+      else await (round < STRANGER_ROUNDS ? sleep(STRANGER_WAIT_MS) : this.#listAll());
       reconciled = await this.#reconcile({ ...options, planned: false });
       const missing = new Set(missingIn(reconciled.syncs, replicas));
       awaited = awaited.filter((change) => missing.has(change));
@@ -234,6 +237,11 @@ export class Controller {
   async hold(request: HeldRequest): Promise<Hold> {
     if (!this.#waker.hasPlan) await this.fill();
     return this.#waker.hold(request);
+  }
+
+  async #confirmPod({ namespace, name }: Named): Promise<void> {
+    await this.#cache.catchUp("Pod", { namespace, name });
+    this.#waker.notePlan(await this.#planner.next());
   }
 
   /** In doubt nothing sleeps, and the ping has still done its work. */

@@ -1,4 +1,6 @@
 import { timingSafeEqual } from "node:crypto";
+import { addressOf } from "../plan/addresses.ts";
+import type { Named } from "../plan/model.ts";
 import type { Plan } from "../plan/plan.ts";
 import type { HostResult, Result } from "../plan/result.ts";
 import type { Route } from "../plan/route.ts";
@@ -29,6 +31,8 @@ export interface WakerDependencies {
   log: Log;
   metrics: Metrics;
   signal: AbortSignal;
+  /** Reads this Pod afresh, and then notes a plan that has it as it is now. */
+  confirm(pod: Named): Promise<void>;
 }
 
 /** How long Kubernetes gets to report that a Pod which refuses connections is no longer Ready. */
@@ -101,17 +105,42 @@ export class Waker {
       );
 
     if (refusedBy) await until((upstream) => upstream !== refusedBy, REFUSAL_GRACE_MS);
-    while (waits && !(await until((upstream) => upstream !== "", RETRY_MS)) && left() > 0) {
+    let confirmed = await this.#confirmedUpstream(id);
+    while (waits && !confirmed && left() > 0 && !signal.aborted && this.#mayGetPod(id)) {
+      await until((upstream) => upstream !== "", RETRY_MS);
       if (this.#find(id)?.claim.deployment.sleep === "asleep") await this.#wake(id);
+      confirmed = await this.#confirmedUpstream(id);
     }
     if (signal.aborted) return { refusal: "closed" };
     const { route, readyAt = 0 } = this.#find(id) ?? {};
     // Without a readiness probe, a Pod is Ready before its app listens. The waiting page then goes on waiting.
     const isStarting = !waits && route?.upstream === refusedBy && Date.now() < readyAt + holdForMs;
-    return isSigned(route, token) && route.upstream && !isStarting
-      ? { upstream: route.upstream }
-      : { refusal: "not-ready" };
+    return isSigned(route, token) && confirmed && !isStarting ? { upstream: confirmed } : { refusal: "not-ready" };
   }
+
+  #mayGetPod(id: string): boolean {
+    const { route, withheld } = this.#find(id) ?? {};
+    return Boolean(route ?? withheld);
+  }
+
+  /**
+   * Caddy has no Pod for this request, so it may know more than our plan does. Another instance may have put the
+   * Deployment to sleep, and its old Pod's address may be a stranger's by now.
+   */
+  async #confirmedUpstream(id: string): Promise<string | undefined> {
+    const upstream = this.#find(id)?.route?.upstream;
+    if (!upstream) return undefined;
+    const isRead = await this.#confirm(id).then(
+      () => true,
+      () => false,
+    );
+    return isRead && this.#find(id)?.route?.upstream === upstream ? upstream : undefined;
+  }
+
+  readonly #confirm = sharedCalls(async (id) => {
+    const pod = this.#plan?.state.podAt.get(addressOf(this.#find(id)?.route?.upstream ?? ""));
+    if (pod) await this.#dependencies.confirm(pod);
+  });
 
   readonly #wake = sharedCalls(async (id) => {
     const { scaler, log } = this.#dependencies;
