@@ -187,7 +187,8 @@ test("generated annotations crash nothing, and put no placeholder or wildcard in
     assert.deepEqual(await sandbox.relay.ping(), [204]);
     const texts = [];
     JSON.stringify((await sandbox.caddy.rows.admin("GET", "/config/")).json, (key, value) => {
-      if (key === "host" || value?.["@id"]?.startsWith("k8s-")) texts.push(...Object.values(value).flat());
+      if ((key === "host" && Array.isArray(value)) || value?.["@id"]?.startsWith("k8s-"))
+        texts.push(...Object.values(value).flat());
       return value;
     });
     assert(texts.length > 0);

@@ -60,8 +60,10 @@ export class Caddy {
 
   /** Returns the same snapshot while nothing changes. `briefly` goes by revisions, and misses an edit by hand. */
   async read({ briefly = false } = {}): Promise<Snapshot> {
-    const proxy = await this.#proxy.read(briefly);
+    let proxy = await this.#proxy.read(briefly);
     const table = await this.#tableOf(proxy, briefly);
+    // Someone may have written both processes between these two reads.
+    if (table && proxy.lookup && !hasIds(proxy, table.ids)) proxy = await this.#proxy.read(briefly);
     if (this.#unconfirmed.proxy !== proxy.etag) this.#unconfirmed.proxy = undefined;
     if (this.#unconfirmed.table !== (table && contentOf(table))) this.#unconfirmed.table = undefined;
     if (this.#last?.proxy !== proxy || this.#last.table !== table) this.#last = snapshotOf(proxy, table);
