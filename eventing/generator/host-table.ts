@@ -52,7 +52,8 @@ const ifTableIsInUse = (then: readonly string[], otherwise: readonly string[]): 
 
 /** For the site that checks the token. `toProxy` passes a request to the proxy's own Admin API. */
 export function adminOfBoth(toProxy: readonly string[]): string[] {
-  const toTable = call(ADMIN, ["header_up Host localhost", "header_up -Authorization"]);
+  // Each of the table's reloads can drop a connection. Caddy repeats only a GET, or a call that it could not dial.
+  const toTable = call(ADMIN, ["header_up Host localhost", "header_up -Authorization", "lb_retries 3"]);
   return [
     `vars ${TABLE_VARIABLE} "{$${TABLE_ENV.name}}"`,
     ...block(`handle_path ${TABLE.adminPath}/*`, toTable),

@@ -709,6 +709,7 @@ data:
     			reverse_proxy unix//run/caddy-table/admin.sock {
     				header_up Host localhost
     				header_up -Authorization
+    				lb_retries 3
     				transport http {
     					keepalive off
     					compression off
@@ -728,6 +729,7 @@ data:
     					reverse_proxy unix//run/caddy-table/admin.sock {
     						header_up Host localhost
     						header_up -Authorization
+    						lb_retries 3
     						transport http {
     							keepalive off
     							compression off
@@ -855,7 +857,7 @@ spec:
       labels:
         app.kubernetes.io/name: caddy-router-proxy
       annotations:
-        gitspace.caddy/caddyfile: 8ab7905b59f7f25b
+        gitspace.caddy/caddyfile: a0cdc23eb0c89c72
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 40
