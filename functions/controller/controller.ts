@@ -11,6 +11,7 @@ import type { Send } from "../runtime/http.ts";
 import { EVENT_DEADLINE_MS } from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
+import { Retries } from "../runtime/retries.ts";
 import { sharedCall } from "../runtime/shared-call.ts";
 import { now, sleep, within } from "../runtime/time.ts";
 import type { Settings } from "../settings/definitions.ts";
@@ -22,7 +23,6 @@ import { type DatedPlan, Planner } from "./planner.ts";
 import type { Check } from "./replica.ts";
 import { type ReplicaSync, Replicas } from "./replicas.ts";
 import type { Outcome, Request } from "./request.ts";
-import { Requeue } from "./requeue.ts";
 import { Scaler } from "./scaler.ts";
 import { StatusWriter } from "./status.ts";
 import { type HeldRequest, type Hold, Waker } from "./waker.ts";
@@ -69,8 +69,10 @@ export class Controller {
   readonly #scaler: Scaler;
   readonly #waker: Waker;
   readonly #changes: ChangeLog;
-  readonly #requeue: Requeue;
+  readonly #retries = new Retries(250, 5_000, this.#closed.signal);
   readonly #underWay = new Set<Promise<unknown>>();
+  /** A request was answered while a replica was down, so the retries do its work. */
+  #owesRequest = false;
   #firstList: Promise<boolean> | undefined;
   /** Changes in the cache start a reconcile only while this is `active`. */
   #phase: "starting" | "active" | "closing" = "starting";
@@ -101,11 +103,6 @@ export class Controller {
     this.#waker = new Waker({ scaler: this.#scaler, log, metrics, signal, confirm: (pod) => this.#confirmPod(pod) });
     this.#status = new StatusWriter({ kube, log, scaler: this.#scaler, signal });
     this.#changes = new ChangeLog(log);
-    this.#requeue = new Requeue(
-      () => this.#phase === "active" && !this.#replicas.allUp,
-      (forRequest) => this.#reconcileUnasked(() => true, forRequest ? this.#replicas.down : []),
-      signal,
-    );
   }
 
   /** Resolves once the cache has caught up with the request and Caddy holds the plan, or at the deadline. */
@@ -116,7 +113,7 @@ export class Controller {
       .catch((error) =>
         error instanceof NoReplicas && request.type === "caddy-pod" ? failed() : failed(messageOf(error)),
       )
-      .finally(() => this.#requeue.ifFailing(true));
+      .finally(() => this.#retryIfFailing(true));
     const outcome = await within(EVENT_DEADLINE_MS, this.#track(work));
     const late = `The work was not done within ${EVENT_DEADLINE_MS / 1000} s, and goes on`;
     return { ...(outcome ?? failed(late)), changes: changesMeanwhile() };
@@ -206,7 +203,16 @@ export class Controller {
       if (names.length > 0) await this.#reconcileAndTakeOver({ check: "revision" }, names);
     };
     await this.#track(work()).catch((error) => this.#dependencies.log.debug(messageOf(error)));
-    this.#requeue.ifFailing(false);
+    this.#retryIfFailing(false);
+  }
+
+  #retryIfFailing(forRequest: boolean): void {
+    const isFailing = (): boolean => this.#phase === "active" && !this.#replicas.allUp;
+    this.#owesRequest = isFailing() && (this.#owesRequest || forRequest);
+    const retry = (): unknown =>
+      isFailing() && this.#reconcileUnasked(() => true, this.#owesRequest ? this.#replicas.down : []);
+    if (isFailing()) this.#retries.schedule("replicas", retry);
+    else this.#retries.forget("replicas");
   }
 
   /**

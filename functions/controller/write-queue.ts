@@ -2,7 +2,8 @@ import { hasStatus } from "../kube/client.ts";
 import { keyOf, type Named } from "../plan/model.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
-import { backoff, Condition, sleep } from "../runtime/time.ts";
+import { Retries } from "../runtime/retries.ts";
+import { Condition, sleep } from "../runtime/time.ts";
 
 const WORKERS = 4;
 
@@ -10,7 +11,6 @@ export interface Job {
   object: Named;
   write(): Promise<unknown>;
   delayMs?: number;
-  attempt?: number;
 }
 
 /** Writes to Kubernetes in the background. Of the jobs with one key, one runs at a time and only the latest is retried. */
@@ -21,20 +21,19 @@ export class WriteQueue {
   readonly #latest = new Map<string, Job>();
   readonly #due = new Set<string>();
   readonly #running = new Set<string>();
+  readonly #retries: Retries;
   readonly #progress = new Condition();
 
   constructor(log: Log, signal: AbortSignal) {
     this.#log = log;
     this.#signal = signal;
+    this.#retries = new Retries(500, 10_000, signal);
   }
 
   /** Without a job, it drops the one that waits. */
   set(key: string, job: Job | undefined): void {
     if (!job) return void this.#latest.delete(key);
-    const enqueue = (): void => {
-      if (this.#latest.get(key) === job) this.#due.add(key);
-      this.#startNext();
-    };
+    const enqueue = (): unknown => this.#latest.get(key) === job && this.#enqueue(key);
     this.#latest.set(key, job);
     if (job.delayMs) sleep(job.delayMs, this.#signal).then(enqueue, () => {});
     else enqueue();
@@ -45,6 +44,11 @@ export class WriteQueue {
     for (const key of this.#latest.keys()) this.#due.add(key);
     this.#startNext();
     await this.#progress.wait(() => this.#due.size + this.#running.size === 0, timeoutMs);
+  }
+
+  #enqueue(key: string): void {
+    this.#due.add(key);
+    this.#startNext();
   }
 
   #startNext(): void {
@@ -67,12 +71,11 @@ export class WriteQueue {
     if (this.#signal.aborted) return;
     this.#running.delete(key);
     if (error && !hasStatus(error, 404, 409)) this.#log.warn({ object: keyOf(job.object) }, messageOf(error));
-    if (this.#latest.get(key) === job) {
-      const { attempt = 0 } = job;
-      // The object is gone, or a webhook or a size limit refuses the write for good.
-      const isOver = !error || hasStatus(error, 400, 403, 404, 409, 413, 422);
-      this.set(key, isOver ? undefined : { ...job, attempt: attempt + 1, delayMs: backoff(attempt, 500, 10_000) });
-    }
+    // The object is gone, or a webhook or a size limit refuses the write for good.
+    const isOver = !error || hasStatus(error, 400, 403, 404, 409, 413, 422);
+    if (isOver && this.#latest.get(key) === job) this.#latest.delete(key);
+    if (isOver) this.#retries.forget(key);
+    else this.#retries.schedule(key, () => this.#enqueue(key));
     this.#startNext();
   }
 }

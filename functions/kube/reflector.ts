@@ -3,6 +3,7 @@ import { ALL, type Named, type Stored } from "../plan/model.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { CALLS_PER_KIND } from "../runtime/limits.ts";
 import { mapParallel } from "../runtime/parallel.ts";
+import { Retries } from "../runtime/retries.ts";
 import { sharedCalls } from "../runtime/shared-call.ts";
 import { backoff, Condition, now, sleep } from "../runtime/time.ts";
 import { hasStatus, type KubeClient, type ReadOptions } from "./client.ts";
@@ -41,6 +42,8 @@ export interface ObjectVersion extends Named {
 }
 
 const CATCH_UP_MS = 2_000;
+/** An API server that has just started answers 403 until it has read its Roles, so for this long that is no verdict. */
+const STARTING_MS = 30_000;
 
 /**
  * Keeps the objects of one kind, by list and watch. It knows up to which resourceVersion it has each namespace, so
@@ -55,14 +58,17 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
   readonly #objects = new Map<string, Map<string, T>>();
   readonly #versions = new Map<string, bigint>();
   readonly #watches = new Map<string, AbortController>();
-  readonly #retries = new Map<string, { attempt: number; pending: boolean }>();
+  readonly #retries: Retries;
   readonly #progress = new Condition();
   /** What is listed and watched as one: `ALL`, or each namespace by itself. */
   #scopes: readonly string[];
+  /** When a watch last ended, or a call last failed with anything but a 403. */
+  #interruptedAt = Number.NEGATIVE_INFINITY;
 
   constructor(options: ReflectorOptions<Raw, T>, dependencies: ReflectorDependencies<T>) {
     this.#options = options;
     this.#dependencies = dependencies;
+    this.#retries = new Retries(250, 5_000, dependencies.signal);
     this.#scopes = options.namespaces.length > MANY_NAMESPACES ? [ALL] : options.namespaces;
     dependencies.signal?.addEventListener("abort", () => {
       for (const watch of this.#watches.values()) watch.abort();
@@ -137,7 +143,7 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
       if (list.resourceVersion < known) this.#forgetVersions();
       this.#replace(scope, list.items, list.resourceVersion);
       this.#clearFailures(scope, startedAt);
-      if (!this.#scopes.includes(scope)) this.#retries.delete(scope);
+      if (!this.#scopes.includes(scope)) this.#retries.forget(scope);
       else if (!this.#watches.has(scope)) void this.#watch(scope);
     } catch (error) {
       const forbidden = hasStatus(error, 403);
@@ -145,7 +151,7 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
       const isNew = this.failures.get(scope)?.forbidden !== forbidden;
       this.failures.set(scope, { forbidden, message: messageOf(error), startedAt });
       if (isNew) this.#dependencies.onChange();
-      if (!forbidden) this.#retry(scope);
+      if (!this.#isDenied(error)) this.#retry(scope);
     } finally {
       this.#progress.notify();
     }
@@ -191,6 +197,7 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
           watch.signal.throwIfAborted();
           this.#apply(scope, event.type, event.object);
         }
+        this.#interruptedAt = now();
         await sleep(backoff(0, 200, 200), watch.signal);
       }
     } catch (error) {
@@ -198,7 +205,7 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
       this.#stopWatch(scope);
       // Without the right to watch, each event lists its namespace instead.
       const hasNoKind = hasStatus(error, 404) && this.#objects.size === 0;
-      if (!hasStatus(error, 403) && !hasNoKind) this.#retry(scope);
+      if (!hasNoKind && !this.#isDenied(error)) this.#retry(scope);
     }
   }
 
@@ -208,8 +215,7 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
       this.#put({ namespace, name }, type === "DELETED" ? undefined : this.#options.shrink(raw));
     }
     this.#advance(scope, versionOf(raw));
-    const retry = this.#retries.get(scope);
-    if (retry && !retry.pending) this.#retries.delete(scope);
+    this.#retries.forget(scope);
     this.#progress.notify();
   }
 
@@ -224,16 +230,14 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
     return after;
   }
 
+  /** Whether the error is a 403 that trying again will not cure. */
+  #isDenied(error: unknown): boolean {
+    if (!hasStatus(error, 403)) this.#interruptedAt = now();
+    return now() - this.#interruptedAt > STARTING_MS;
+  }
+
   #retry(scope: string): void {
-    const { signal } = this.#dependencies;
-    const { attempt = 0, pending } = this.#retries.get(scope) ?? {};
-    if (!signal || pending) return;
-    this.#retries.set(scope, { attempt, pending: true });
-    const list = (): Promise<void> => {
-      this.#retries.set(scope, { attempt: attempt + 1, pending: false });
-      return this.#list(scope);
-    };
-    sleep(backoff(attempt, 250, 5_000), signal).then(list, () => {});
+    this.#retries.schedule(scope, () => this.#list(scope));
   }
 
   #stopWatch(scope: string): void {

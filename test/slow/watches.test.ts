@@ -202,6 +202,19 @@ test("a namespace that starts terminating between the read of its Pods and of it
   assert.deepEqual(reached, []);
 });
 
+test("a 403 from an API server that is still starting does not end the watches", async () => {
+  const pod = await routed("restarting");
+  await sandbox.quiet();
+  sandbox.relay.drop = () => true;
+  const refused = [];
+  kubernetes.fault = ({ path }) => refused.push(path) && { status: 403 };
+  kubernetes.endWatches();
+  await until(() => refused.some((path) => path.includes("/default/pods?")));
+  kubernetes.heal();
+  await pod.setReady(false);
+  await answers("restarting", 404);
+});
+
 test("after the API server has restarted, the watches go on without any event", async () => {
   const old = await sandbox.pod("vscode");
   await sandbox.relay.ping();

@@ -33,6 +33,9 @@ export async function faultProxy(sandbox: Sandbox, target: string, tls?: { cert:
       stalled = pattern;
       for (const [stream, { path }] of watches) if (pattern.test(path)) stream.pause();
     },
+    endWatches() {
+      for (const stream of watches.keys()) stream.destroy();
+    },
     heal() {
       proxy.fault = () => undefined;
       stalled = undefined;
