@@ -1,4 +1,4 @@
-import type { Caddy, Snapshot } from "../caddy/admin/caddy.ts";
+import type { Caddy, CaddyState } from "../caddy/admin/caddy.ts";
 import { toDeployment } from "../kube/objects.ts";
 import { pathOf, RESOURCES } from "../kube/resources.ts";
 import { forgetSleep, wake } from "../kube/sleep.ts";
@@ -23,7 +23,7 @@ export async function cleanup(context: Context, keepRoute: boolean): Promise<Pri
   const { deployments, woken }: Released = { deployments: [], woken: [] };
   const noting = (work: Promise<unknown>): Promise<unknown> => work.catch((error) => errors.push(messageOf(error)));
 
-  for (const { name, caddy } of looks.filter(({ snapshot }) => snapshot && hasRoutes(snapshot))) {
+  for (const { name, caddy } of looks.filter(({ caddyState }) => caddyState && hasRoutes(caddyState))) {
     await noting(removeRoute(caddy).then(() => replicas.push(name)));
   }
   for (const namespace of context.settings.namespaces)
@@ -41,14 +41,14 @@ export async function cleanup(context: Context, keepRoute: boolean): Promise<Pri
   };
 }
 
-const hasRoutes = ({ proxy, table }: Snapshot): boolean => Boolean(proxy.placement.ours ?? table?.revision);
+const hasRoutes = ({ proxy, table }: CaddyState): boolean => Boolean(proxy.placement.ours ?? table?.revision);
 
 async function removeRoute(caddy: Caddy): Promise<void> {
   let cause = "its config keeps changing";
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-    const snapshot = await caddy.read();
-    if (!hasRoutes(snapshot)) return;
-    const result = await caddy.remove(snapshot);
+    const caddyState = await caddy.read();
+    if (!hasRoutes(caddyState)) return;
+    const result = await caddy.remove(caddyState);
     if ("message" in result) cause = result.message;
   }
   throw new Error(`Caddy at ${caddy.admin.url} kept our route: ${cause}`);

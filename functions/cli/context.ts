@@ -1,6 +1,6 @@
 import { DEFAULT_NAMESPACE } from "../../eventing/generator/options.ts";
 import { AdminApi, Unreachable } from "../caddy/admin/api.ts";
-import { Caddy, type Snapshot } from "../caddy/admin/caddy.ts";
+import { Caddy, type CaddyState } from "../caddy/admin/caddy.ts";
 import { CaddyPods, type Endpoint } from "../kube/caddy-pods.ts";
 import { hasStatus, type KubeClient } from "../kube/client.ts";
 import { connectToCluster } from "../kube/connect.ts";
@@ -55,7 +55,7 @@ async function readData(kube: KubeClient, plural: string, home: string): Promise
 /** One replica, with either what it holds or why that could not be read. */
 export interface Look extends Endpoint {
   caddy: Caddy;
-  snapshot?: Snapshot;
+  caddyState?: CaddyState;
   error?: string;
   cause?: unknown;
 }
@@ -67,7 +67,7 @@ export async function lookAtCaddy({ kube, settings }: Context): Promise<{ looks:
     endpoints.map(async (endpoint): Promise<Look> => {
       const caddy = new Caddy(new AdminApi(endpoint.url, { token: settings.caddyAdminToken }), settings);
       return caddy.read().then(
-        (snapshot) => ({ ...endpoint, caddy, snapshot }),
+        (caddyState) => ({ ...endpoint, caddy, caddyState }),
         (cause) => ({
           ...endpoint,
           caddy,

@@ -7,13 +7,6 @@ const COLOURS = { good: "green", doubtful: "yellow", bad: "red" } as const;
 export const paint = (tone: keyof typeof COLOURS, text: string): string =>
   process.stdout.isTTY && !process.env.NO_COLOR ? styleText(COLOURS[tone], text) : text;
 
-/** How one check came out. What could not be checked is never `ok`. */
-export type CheckResult = "ok" | "warn" | "fail" | "not-checked";
-
-const TONES = { ok: "good", warn: "doubtful", "not-checked": "doubtful", fail: "bad" } as const;
-
-export const paintResult = (result: CheckResult): string => paint(TONES[result], result.replace("-", " "));
-
 export function table(rows: ReadonlyArray<readonly string[]>): string {
   const width = (cell = ""): number => stripVTControlCharacters(cell).length;
   const widths = (rows[0] ?? []).map((_, column) => rows.reduce((most, row) => Math.max(most, width(row[column])), 0));

@@ -1,12 +1,12 @@
-import type { Access } from "../plan/access.ts";
-import type { EffectivePolicy, Origin } from "../plan/merge.ts";
 import { nameOf, namespaceOf } from "../plan/model.ts";
+import type { Access } from "../plan/policy/access.ts";
+import type { EffectivePolicy, Origin } from "../plan/policy/merge.ts";
 import { REASONS, type Refusal } from "../plan/reasons.ts";
 import { type Result, refusalsOf } from "../plan/result.ts";
 import type { Route } from "../plan/route.ts";
+import type { Check } from "./check.ts";
 import type { SleepReport } from "./sleep-report.ts";
-import type { Survey } from "./survey.ts";
-import type { Step } from "./walk/step.ts";
+import type { Snapshot } from "./snapshot.ts";
 
 /** A route on one replica. `Absent` is right: it should not be there, and is not. */
 export type Presence = "InSync" | "Absent" | "Missing" | "Stale" | "Unreachable";
@@ -30,20 +30,20 @@ export interface DeploymentReport {
   problems: Array<Refusal & { fix: string }>;
   sleep?: SleepReport;
   /** For one Deployment, a visitor's way to the host that was asked about. In a list, only what is amiss. */
-  steps?: Step[];
+  steps?: Check[];
 }
 
 type PresenceOf = (id: string) => HostReport["replicas"];
 
 /** Every Deployment, and every route that has outlived its Deployment. */
 export function reportsOf(
-  { replicas, results }: Survey,
+  { replicas, results }: Snapshot,
   sleepOf: (result: Result) => SleepReport | undefined,
 ): DeploymentReport[] {
-  const states = replicas.map(({ name, snapshot, changes }) => {
-    const presence = new Map<string, Presence>([...(snapshot?.routes.keys() ?? [])].map((id) => [id, "InSync"]));
+  const states = replicas.map(({ name, caddyState, changes }) => {
+    const presence = new Map<string, Presence>([...(caddyState?.routes.keys() ?? [])].map((id) => [id, "InSync"]));
     for (const { action, route } of changes) presence.set(route.id, action === "create" ? "Missing" : "Stale");
-    return (id: string): [string, Presence] => [name, snapshot ? (presence.get(id) ?? "Absent") : "Unreachable"];
+    return (id: string): [string, Presence] => [name, caddyState ? (presence.get(id) ?? "Absent") : "Unreachable"];
   });
   const presenceOf: PresenceOf = (id) => Object.fromEntries(states.map((state) => state(id)));
 

@@ -1,5 +1,6 @@
 import { keyOf } from "../plan/model.ts";
-import { paint, paintResult, table } from "./output.ts";
+import { checksTable } from "./check.ts";
+import { paint, table } from "./output.ts";
 import type { DeploymentReport, HostReport, Presence } from "./status-report.ts";
 
 const paintState = (state: string): string => paint(state === "Routed" ? "good" : "doubtful", state);
@@ -26,7 +27,7 @@ export function overview(deployments: readonly DeploymentReport[], replicas: rea
   return [hosts, warnings(deployments).join("\n")].filter(Boolean).join("\n\n");
 }
 
-/** What the table cannot show. Deployments with the same trouble share a line. */
+/** What the table cannot show. Deployments with the same warning share a line. */
 function warnings(deployments: readonly DeploymentReport[]): string[] {
   const affected = new Map<string, Set<string>>();
   for (const deployment of deployments) {
@@ -63,9 +64,7 @@ export function detail(deployment: DeploymentReport): string {
     ...hosts.flatMap(hostRows),
     ...(sleep ? [["Sleep:", sleep.detail]] : []),
   ];
-  const way = steps.map(({ step, result, detail }) => [step, paintResult(result), detail]);
-  const sections = [facts, way.length > 0 ? [["STEP", "RESULT", "DETAIL"], ...way] : [], changesFor(deployment)];
-  return sections.map(table).filter(Boolean).join("\n\n");
+  return [table(facts), checksTable("STEP", steps), table(changesFor(deployment))].filter(Boolean).join("\n\n");
 }
 
 /** What breaks the way comes last. */

@@ -2,25 +2,25 @@ import { compare, isListed, keyOf, namespaceOf } from "../plan/model.ts";
 import { tidyHost } from "../plan/names.ts";
 import type { Result } from "../plan/result.ts";
 import { formatSelector } from "../plan/selector.ts";
+import type { Check } from "./check.ts";
+import { Checker } from "./checks/checks.ts";
 import type { Context } from "./context.ts";
 import type { Printout } from "./output.ts";
 import { sleepReporter } from "./sleep-report.ts";
+import { takeSnapshot } from "./snapshot.ts";
 import { type DeploymentReport, reportsOf } from "./status-report.ts";
 import { detail, overview } from "./status-text.ts";
-import { survey } from "./survey.ts";
-import type { Step } from "./walk/step.ts";
-import { Walker } from "./walk/walk.ts";
 
 export async function status(context: Context, wanted: string | undefined): Promise<Printout> {
-  const found = await survey(context);
+  const found = await takeSnapshot(context);
   const all = reportsOf(found, await sleepReporter(context, found.replicas)).sort((a, b) =>
     compare(keyOf(a), keyOf(b)),
   );
-  const walker = new Walker(context, found);
+  const checker = new Checker(context, found);
   const results = new Map(found.results.map((result) => [keyOf(result.deployment), result]));
   const withSteps = (
     reports: DeploymentReport[],
-    stepsOf: (result: Result) => Promise<Step[]>,
+    stepsOf: (result: Result) => Promise<Check[]>,
   ): Promise<DeploymentReport[]> =>
     Promise.all(
       reports.map(async (report) => {
@@ -33,7 +33,7 @@ export async function status(context: Context, wanted: string | undefined): Prom
     const selected = all.filter(
       ({ problems }) => !["NotSelected", "Infrastructure"].includes(problems[0]?.reason ?? ""),
     );
-    const deployments = await withSteps(selected, (result) => walker.glance(result));
+    const deployments = await withSteps(selected, (result) => checker.summary(result));
     const replicas = found.replicas.map(({ name }) => name);
     // Routes that have outlived their Deployments are listed too.
     const isNone = selected.every(({ hosts }) => hosts[0]?.state === "Orphaned");
@@ -42,17 +42,23 @@ export async function status(context: Context, wanted: string | undefined): Prom
       isNone && whyNone(all, context, found.errors),
     ];
     const text = parts.filter(Boolean).join("\n\n");
-    return { json: { deployments, errors: found.errors }, text, errors: found.errors };
+    return { json: { deployments: deployments.map(toJson), errors: found.errors }, text, errors: found.errors };
   }
 
   const name = tidyHost(wanted.replace(/^(\s*https?:\/\/[^/:]+).*/i, "$1"));
   const named = all.filter((one) => [one.name, keyOf(one), ...one.hosts.map(({ host }) => host)].includes(name));
   const deployments = await withSteps(named, (result) =>
-    walker.walk(result, result.hosts.find(({ claim }) => claim.host === name) ?? result.hosts[0]),
+    checker.checksFor(result, result.hosts.find(({ claim }) => claim.host === name) ?? result.hosts[0]),
   );
   const errors = [...found.errors, ...shortcoming(name, deployments, context)];
-  return { json: { deployments, errors }, text: deployments.map(detail).join("\n\n"), errors };
+  return { json: { deployments: deployments.map(toJson), errors }, text: deployments.map(detail).join("\n\n"), errors };
 }
+
+/** The JSON calls each check a step. */
+const toJson = (report: DeploymentReport): object => ({
+  ...report,
+  steps: report.steps?.map(({ check, ...outcome }) => ({ step: check, ...outcome })),
+});
 
 function whyNone(all: readonly DeploymentReport[], { settings }: Context, errors: readonly string[]): string {
   const { labelSelector, namespaceSelector, namespaces } = settings;
@@ -77,7 +83,7 @@ function shortcoming(name: string, deployments: readonly DeploymentReport[], { s
   );
   if (routed.length === 0) return [`${name} has no route`];
   const broken = routed.flatMap(({ steps = [] }) => steps).find(({ result }) => result === "fail");
-  if (broken?.step === "caddy")
+  if (broken?.check === "caddy")
     return ["Caddy is behind Kubernetes. Run caddy-router sync, and caddy-router doctor to see why"];
-  return broken ? [`${name} has a route, but the step "${broken.step}" fails`] : [];
+  return broken ? [`${name} has a route, but the step "${broken.check}" fails`] : [];
 }

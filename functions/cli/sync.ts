@@ -4,7 +4,7 @@ import { createLog } from "../runtime/log.ts";
 import { createMetrics } from "../runtime/metrics.ts";
 import { type Context, lookAtCaddy } from "./context.ts";
 import { type Printout, table } from "./output.ts";
-import { survey } from "./survey.ts";
+import { takeSnapshot } from "./snapshot.ts";
 
 const STATUS_WAIT_MS = 10 * 60_000;
 
@@ -23,9 +23,9 @@ export async function sync(context: Context, reload: boolean): Promise<Printout>
 }
 
 export async function dryRun(context: Context): Promise<Printout> {
-  const { replicas, errors } = await survey(context);
-  const changes = replicas.flatMap(({ name: replica, changes, snapshot }) => [
-    ...(snapshot && !snapshot.intact
+  const { replicas, errors } = await takeSnapshot(context);
+  const changes = replicas.flatMap(({ name: replica, changes, caddyState }) => [
+    ...(caddyState && !caddyState.intact
       ? [{ replica, action: "restore", id: "caddy-router", host: "", upstream: "" }]
       : []),
     ...changes.map(({ action, route: { id, host, upstream } }) => ({

@@ -13,14 +13,14 @@ import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
 import { Retries } from "../runtime/retries.ts";
 import { sharedCall } from "../runtime/shared-call.ts";
-import { now, sleep, within } from "../runtime/time.ts";
+import { delay, now, within } from "../runtime/time.ts";
 import type { Settings } from "../settings/definitions.ts";
 import { ChangeLog } from "./change-log.ts";
 import { checkIdleness } from "./idle-check.ts";
-import { checkFor, dependsOn, failuresOf, missingIn, resultsAbout, resultsOf } from "./outcome.ts";
+import { dependsOn, depthFor, failuresOf, missingIn, resultsAbout, resultsOf } from "./outcome.ts";
 import { Pacer } from "./pacer.ts";
 import { type DatedPlan, Planner } from "./planner.ts";
-import type { Check } from "./replica.ts";
+import type { Depth } from "./replica.ts";
 import { type ReplicaSync, Replicas } from "./replicas.ts";
 import type { Outcome, Request } from "./request.ts";
 import { Scaler } from "./scaler.ts";
@@ -39,7 +39,7 @@ export interface Dependencies {
 }
 
 interface ReconcileOptions {
-  check: Check;
+  depth: Depth;
   /** The plan that is made or being made has all that the caller needs. */
   planned?: boolean;
   /** Which replicas to try even though they are down. */
@@ -81,7 +81,7 @@ export class Controller {
     const { settings, log, metrics, once } = dependencies;
     const { signal } = this.#closed;
     const kube = dependencies.kube.until(signal);
-    const onChange = (): void => void this.#reconcileUnasked();
+    const onChange = (): void => void this.#reconcileFromWatch();
     const watching = { kube, signal: once ? undefined : signal, onChange };
     this.settings = settings;
     this.#dependencies = { ...dependencies, kube };
@@ -123,7 +123,7 @@ export class Controller {
     const planned = await this.#catchUp(request);
     if (this.#phase === "starting") this.#phase = "active";
     const alsoDown = (replica: string): boolean => dependsOn(request, replica);
-    const { plan, syncs } = await this.#reconcileAndTakeOver({ check: checkFor(request), planned, alsoDown });
+    const { plan, syncs } = await this.#reconcileAndTakeOver({ depth: depthFor(request), planned, alsoDown });
 
     const failures = failuresOf(request, plan, syncs);
     if (request.type === "ping" && failures.length === 0) await this.#recordResync(request.sentAt);
@@ -161,11 +161,11 @@ export class Controller {
   }
 
   /** The reconcile: make one plan from the cache, sync each replica to it, and write status. */
-  async #reconcile({ check, planned, alsoDown = () => false }: ReconcileOptions): Promise<Reconciled> {
+  async #reconcile({ depth, planned, alsoDown = () => false }: ReconcileOptions): Promise<Reconciled> {
     await this.#replicas.find();
     const plan = await ((planned && this.#planner.current) || this.#planner.next());
     this.#waker.notePlan(plan);
-    const syncs = await this.#replicas.sync(plan, check, alsoDown);
+    const syncs = await this.#replicas.sync(plan, depth, alsoDown);
     this.#status.report(syncs);
     return { plan, syncs };
   }
@@ -181,7 +181,7 @@ export class Controller {
       if (now() > deadline) throw new Error("Another instance keeps writing to Caddy");
       if (replicas) await this.#observeAndList(replicas);
       // The other instance watches too, and has mostly made the change sooner than we could list.
-      else await (round < STRANGER_ROUNDS ? sleep(STRANGER_WAIT_MS) : this.#listAll());
+      else await (round < STRANGER_ROUNDS ? delay(STRANGER_WAIT_MS) : this.#listAll());
       reconciled = await this.#reconcile({ ...options, planned: false });
       const missing = new Set(missingIn(reconciled.syncs, replicas));
       awaited = awaited.filter((change) => missing.has(change));
@@ -193,14 +193,14 @@ export class Controller {
    * Without a request, the only replicas taken over are empty ones, and `overdue` ones that were down when a request
    * was answered. So after a redeploy the old instance falls silent.
    */
-  async #reconcileUnasked(alsoDown?: () => boolean, overdue: readonly string[] = []): Promise<void> {
+  async #reconcileFromWatch(alsoDown?: () => boolean, overdue: readonly string[] = []): Promise<void> {
     if (this.#phase !== "active") return;
     const work = async (): Promise<void> => {
-      const { syncs } = await this.#reconcile({ check: "none", alsoDown });
+      const { syncs } = await this.#reconcile({ depth: "none", alsoDown });
       const names = syncs.flatMap((sync) =>
         sync.state === "foreign" && (sync.empty || overdue.includes(sync.name)) ? [sync.name] : [],
       );
-      if (names.length > 0) await this.#reconcileAndTakeOver({ check: "revision" }, names);
+      if (names.length > 0) await this.#reconcileAndTakeOver({ depth: "revision" }, names);
     };
     await this.#track(work()).catch((error) => this.#dependencies.log.debug(messageOf(error)));
     this.#retryIfFailing(false);
@@ -210,7 +210,7 @@ export class Controller {
     const isFailing = (): boolean => this.#phase === "active" && !this.#replicas.allUp;
     this.#owesRequest = isFailing() && (this.#owesRequest || forRequest);
     const retry = (): unknown =>
-      isFailing() && this.#reconcileUnasked(() => true, this.#owesRequest ? this.#replicas.down : []);
+      isFailing() && this.#reconcileFromWatch(() => true, this.#owesRequest ? this.#replicas.down : []);
     if (isFailing()) this.#retries.schedule("replicas", retry);
     else this.#retries.forget("replicas");
   }
@@ -230,7 +230,7 @@ export class Controller {
 
   readonly #afterWrite = (replica: string, changes: readonly Change[]): void => {
     this.#changes.record(replica, changes);
-    // Without a watch, nothing else would tell us that our list was overtaken while we wrote.
+    // Without a watch, nothing else would tell us that our list was superseded while we wrote.
     const namespaces = new Set(changes.map(({ route }) => namespaceOf(route.deployment)));
     const unwatched = [...namespaces].filter((namespace) => !this.#cache.isWatching(namespace));
     if (unwatched.length > 0 && !this.#dependencies.once) void this.#cache.list(unwatched);
@@ -254,7 +254,7 @@ export class Controller {
   readonly #checkIdleness = sharedCall(async () => {
     const { kube, log, metrics, settings } = this.#dependencies;
     const look = async () => {
-      const { syncs } = await this.#reconcile({ check: "revision", alsoDown: () => true });
+      const { syncs } = await this.#reconcile({ depth: "revision", alsoDown: () => true });
       const behind = syncs.find(({ state }) => state !== "synced");
       if (behind) throw new Error(`Caddy ${behind.name} does not hold the plan`);
       return { results: resultsOf(syncs), activity: await readActivity(this.#replicas.all) };

@@ -1,7 +1,7 @@
 import { ALL, keyOf } from "../plan/model.ts";
 import type { Plan } from "../plan/plan.ts";
 import type { Result } from "../plan/result.ts";
-import type { Check } from "./replica.ts";
+import type { Depth } from "./replica.ts";
 import type { ReplicaSync } from "./replicas.ts";
 import type { Request } from "./request.ts";
 
@@ -43,8 +43,8 @@ export function dependsOn(request: Request, replica: string): boolean {
   return request.type === "caddy-pod" ? request.object.name === replica : request.type !== "object";
 }
 
-/** Most events carry a version and come in floods, so for those a glance at Caddy's revision must do. */
-export function checkFor(request: Request): Check {
+/** Most events carry a version and come in floods, so for those a look at Caddy's revision must do. */
+export function depthFor(request: Request): Depth {
   if (request.type === "ping" && request.reload) return "reload";
   return request.type === "object" && request.object.resourceVersion && !request.direct ? "revision" : "config";
 }

@@ -1,4 +1,4 @@
-import { Condition, now, sleep } from "../runtime/time.ts";
+import { Condition, delay, now } from "../runtime/time.ts";
 
 const RELOADS_AT_ONCE = 8;
 const RELOAD_INTERVAL_MS = 500;
@@ -21,7 +21,7 @@ export class Pacer {
   async turn(): Promise<void> {
     const dueAt = this.#paidUpAt - RELOADS_AT_ONCE * RELOAD_INTERVAL_MS;
     if (dueAt > now()) {
-      await sleep(Math.max(0, Math.min(dueAt, this.#lastReloadAt + HURRIED_INTERVAL_MS) - now()));
+      await delay(Math.max(0, Math.min(dueAt, this.#lastReloadAt + HURRIED_INTERVAL_MS) - now()));
       await this.#hurry.wait(() => this.#hurried, Math.max(0, dueAt - now()));
     }
     this.#hurried = false;

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { AdminApi, WriteResult } from "../caddy/admin/api.ts";
-import type { Caddy, Revisions, Snapshot } from "../caddy/admin/caddy.ts";
+import type { Caddy, CaddyState, Revisions } from "../caddy/admin/caddy.ts";
 import type { ProxyState } from "../caddy/admin/proxy.ts";
 import { type FittedPlan, fit } from "../plan/fit.ts";
 import type { Result } from "../plan/result.ts";
@@ -9,7 +9,7 @@ import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
 import { sharedCall } from "../runtime/shared-call.ts";
-import { backoff, now, sleep } from "../runtime/time.ts";
+import { backoff, delay, now } from "../runtime/time.ts";
 import type { DatedPlan } from "./planner.ts";
 import { Quarantine } from "./quarantine.ts";
 
@@ -18,7 +18,7 @@ import { Quarantine } from "./quarantine.ts";
  * `revision` notices a lost route and a stranger's write, and `config` also an edit by hand. `reload` reloads
  * the proxy even if nothing differs.
  */
-export type Check = "none" | "revision" | "config" | "reload";
+export type Depth = "none" | "revision" | "config" | "reload";
 
 export type Sync =
   /** Syncs merge, so `plan` may be later than the one that was asked for. */
@@ -65,10 +65,10 @@ export class Replica {
   readonly #writer = randomUUID();
   #writes = 0;
   #plan!: DatedPlan;
-  readonly #checks = new Set<Check>();
-  #held: Snapshot | undefined;
+  readonly #depths = new Set<Depth>();
+  #current: CaddyState | undefined;
   /** The last sync that ended well, which stands for as long as its plan and Caddy do. */
-  #settled: { plan: DatedPlan; held: Snapshot; sync: Sync } | undefined;
+  #settled: { plan: DatedPlan; current: CaddyState; sync: Sync } | undefined;
   /** What `observe` found in each process, for as long as it holds that. An empty one has lost what it was told. */
   #observed: Array<Observed | undefined> = [];
   /** The last write of unknown outcome, for as long as it can still land. */
@@ -85,13 +85,13 @@ export class Replica {
   }
 
   get routes(): Routes {
-    return this.#held?.routes ?? new Map();
+    return this.#current?.routes ?? new Map();
   }
 
   /** Notes Caddy's revisions, so that a list which begins after this may replace them. Resolves to whether it has them. */
   async observe(): Promise<boolean> {
     try {
-      const revisions = this.#held ? await this.#caddy.revisions() : (await this.#read()).revisions;
+      const revisions = this.#current ? await this.#caddy.revisions() : (await this.#read()).revisions;
       this.#observed = this.#stillObserved(revisions).map(
         (one, index) => one ?? { revision: revisions[index], at: now() },
       );
@@ -103,9 +103,9 @@ export class Replica {
   }
 
   /** Syncs that are asked for during another merge into one, with the last plan. It never rejects. */
-  sync(plan: DatedPlan, check: Check): Promise<Sync> {
+  sync(plan: DatedPlan, depth: Depth): Promise<Sync> {
     this.#plan = plan;
-    this.#checks.add(check);
+    this.#depths.add(depth);
     return this.#syncNext();
   }
 
@@ -122,55 +122,55 @@ export class Replica {
 
   async #sync(plan: DatedPlan): Promise<Sync> {
     const [reload, wholly, briefly] = (["reload", "config", "revision"] as const).map((one) =>
-      this.#checks.delete(one),
+      this.#depths.delete(one),
     );
-    const last = reload || wholly || this.error ? undefined : this.#held;
+    const last = reload || wholly || this.error ? undefined : this.#current;
     const writes = this.#writes;
-    const held = last ?? (await this.#read());
-    if (held.proxy.obstacle) throw new Error(held.proxy.obstacle);
-    const mustReload = Boolean(reload || (wholly && isReloadDue(held.proxy)));
-    const sync = (!mustReload && this.#settledFor(plan, held)) || (await this.#converge(plan, held, mustReload));
+    const current = last ?? (await this.#read());
+    if (current.proxy.obstacle) throw new Error(current.proxy.obstacle);
+    const mustReload = Boolean(reload || (wholly && isReloadDue(current.proxy)));
+    const sync = (!mustReload && this.#settledFor(plan, current)) || (await this.#converge(plan, current, mustReload));
     // A write is followed by a read. Without one, what we last saw may be out of date, also an empty Caddy
     // that another instance has filled since.
-    const doubts = briefly || (sync.state === "foreign" && sync.empty);
-    if (!last || !doubts || writes !== this.#writes) return sync;
-    const current = await this.#read({ briefly: true });
-    return current === last ? sync : this.#converge(plan, current);
+    const mayBeStale = briefly || (sync.state === "foreign" && sync.empty);
+    if (!last || !mayBeStale || writes !== this.#writes) return sync;
+    const latest = await this.#read({ briefly: true });
+    return latest === last ? sync : this.#converge(plan, latest);
   }
 
-  async #converge(plan: DatedPlan, seen: Snapshot, reload = false): Promise<Sync> {
-    let held = seen;
+  async #converge(plan: DatedPlan, seen: CaddyState, reload = false): Promise<Sync> {
+    let current = seen;
     for (let writes = 0; writes < MAX_WRITES; writes++) {
-      const wanted = fit(plan, held, this.#quarantine.rejectionOf);
-      const changes = diff(held.routes, wanted.routes);
-      const [empty, intact] = [held.empty, held.intact && !reload];
+      const wanted = fit(plan, current, this.#quarantine.rejectionOf);
+      const changes = diff(current.routes, wanted.routes);
+      const [empty, intact] = [current.empty, current.intact && !reload];
       // An empty route would make Caddy ready with nothing to serve.
       const blind = empty && wanted.routes.size === 0 && plan.incomplete;
-      if (changes.length === 0 && (intact || blind) && !this.#unconfirmed) return this.#settle(plan, held, wanted);
-      if (!this.#mayReplace(held, plan)) return { state: "foreign", missing: changes, empty, intact };
+      if (changes.length === 0 && (intact || blind) && !this.#unconfirmed) return this.#settle(plan, current, wanted);
+      if (!this.#mayReplace(current, plan)) return { state: "foreign", missing: changes, empty, intact };
 
-      const landedWhole = await this.#write(held, plan, { routes: wanted.routes, changes, reload });
-      held = await this.#read({ briefly: landedWhole });
+      const landedWhole = await this.#write(current, plan, { routes: wanted.routes, changes, reload });
+      current = await this.#read({ briefly: landedWhole });
       // Rows reach visitors only if the proxy still uses the table, and still has their handlers.
-      if (landedWhole && (held.intact || !held.table))
-        return this.#settle(plan, held, wanted, held.routes === wanted.routes);
+      if (landedWhole && (current.intact || !current.table))
+        return this.#settle(plan, current, wanted, current.routes === wanted.routes);
     }
     throw new Error(`Caddy at ${this.#caddy.admin.url} keeps changing under us`);
   }
 
   /** `stands`: nobody has written since, so the same plan needs no second look at this snapshot. */
-  #settle(plan: DatedPlan, held: Snapshot, { results }: FittedPlan, stands = true): Sync {
+  #settle(plan: DatedPlan, current: CaddyState, { results }: FittedPlan, stands = true): Sync {
     const sync = { state: "synced", plan, results } as const;
-    this.#settled = stands ? { plan, held, sync } : undefined;
+    this.#settled = stands ? { plan, current, sync } : undefined;
     return sync;
   }
 
-  #settledFor(plan: DatedPlan, held: Snapshot): Sync | undefined {
-    return this.#settled?.plan === plan && this.#settled.held === held ? this.#settled.sync : undefined;
+  #settledFor(plan: DatedPlan, current: CaddyState): Sync | undefined {
+    return this.#settled?.plan === plan && this.#settled.current === current ? this.#settled.sync : undefined;
   }
 
   /** A cache never overwrites a newer one. */
-  #mayReplace({ revisions }: Snapshot, { listedAt }: DatedPlan): boolean {
+  #mayReplace({ revisions }: CaddyState, { listedAt }: DatedPlan): boolean {
     return this.#stillObserved(revisions).every(
       (observed, index) => revisions[index]?.startsWith(this.#writer) || (observed && listedAt >= observed.at),
     );
@@ -182,16 +182,16 @@ export class Replica {
     );
   }
 
-  async #read(options?: { briefly: boolean }): Promise<Snapshot> {
-    const held = await this.#caddy.read(options);
-    this.#held = held;
-    this.#observed = this.#stillObserved(held.revisions);
+  async #read(options?: { briefly: boolean }): Promise<CaddyState> {
+    const current = await this.#caddy.read(options);
+    this.#current = current;
+    this.#observed = this.#stillObserved(current.revisions);
     if (this.#unconfirmed && !this.#caddy.hasUnconfirmedWrite) {
       const { revision, changes } = this.#unconfirmed;
-      if (held.intact && held.revisions.at(-1) === revision) this.#dependencies.onChanges(this.name, changes);
+      if (current.intact && current.revisions.at(-1) === revision) this.#dependencies.onChanges(this.name, changes);
       this.#unconfirmed = undefined;
     }
-    return held;
+    return current;
   }
 
   #setError(error: string | undefined): void {
@@ -204,7 +204,7 @@ export class Replica {
 
   /** One write with all the changes, guarded by the ETags of what we saw. Resolves to whether all of it landed. */
   async #write(
-    base: Snapshot,
+    base: CaddyState,
     plan: DatedPlan,
     { routes: wanted, changes, reload }: { routes: Routes; changes: Change[]; reload: boolean },
   ): Promise<boolean> {
@@ -236,7 +236,7 @@ export class Replica {
     ) {
       throw new Error(`Caddy at ${this.#caddy.admin.url} did not take a write: ${result.message}`);
     }
-    await sleep(backoff(0, 20, 20), signal);
+    await delay(backoff(0, 20, 20), signal);
     return false;
   }
 }

@@ -4,7 +4,7 @@ import type { CaddyOptions } from "../caddy/admin/proxy.ts";
 import type { CaddyPods, Endpoint } from "../kube/caddy-pods.ts";
 import type { Send } from "../runtime/http.ts";
 import type { DatedPlan } from "./planner.ts";
-import { type Check, Replica, type ReplicaDependencies, type Sync } from "./replica.ts";
+import { type Depth, Replica, type ReplicaDependencies, type Sync } from "./replica.ts";
 
 export interface ReplicasDependencies extends ReplicaDependencies {
   settings: CaddyOptions & { caddyAdminToken: string | undefined };
@@ -59,11 +59,11 @@ export class Replicas {
   }
 
   /** Syncs the replicas that are up, and those that are down if `alsoDown` says so or none is up. */
-  sync(plan: DatedPlan, check: Check, alsoDown: (name: string) => boolean): Promise<ReplicaSync[]> {
+  sync(plan: DatedPlan, depth: Depth, alsoDown: (name: string) => boolean): Promise<ReplicaSync[]> {
     const asked = this.#members.filter(({ replica }) => !replica.error || alsoDown(replica.name));
     return Promise.all(
       (asked.length > 0 ? asked : this.#members).map(async ({ replica, ...endpoint }) => ({
-        ...(await replica.sync(plan, check)),
+        ...(await replica.sync(plan, depth)),
         ...endpoint,
       })),
     );

@@ -10,9 +10,10 @@ import {
   writePolicyStatus,
   writeStatus,
 } from "../kube/status.ts";
+import { WriteQueue } from "../kube/write-queue.ts";
 import { WRITTEN } from "../plan/annotations.ts";
 import { type Deployment, keyOf, type Stored } from "../plan/model.ts";
-import type { PolicyStatus } from "../plan/policy-status.ts";
+import type { PolicyStatus } from "../plan/policy/status.ts";
 import { REASONS } from "../plan/reasons.ts";
 import type { Result } from "../plan/result.ts";
 import { choreFor } from "../plan/sleep.ts";
@@ -20,7 +21,6 @@ import type { Log } from "../runtime/log.ts";
 import { resultsOf } from "./outcome.ts";
 import type { ReplicaSync } from "./replicas.ts";
 import type { Scaler } from "./scaler.ts";
-import { WriteQueue } from "./write-queue.ts";
 
 /** A new Deployment's Pod is often Ready so soon that NoReadyPod need not be written. */
 const NO_READY_POD_DELAY_MS = 2_000;
@@ -83,7 +83,7 @@ export class StatusWriter {
     this.#queue.set(`${deployment.uid} sleep`, doChore && { object: deployment, write: doChore });
 
     const status = statusOf(result);
-    if (status.refusal) this.#warnOfStrays(result);
+    if (status.refusal) this.#warnOfUnknownAnnotations(result);
     if (last && isDeepStrictEqual(statusOf(last), status)) return;
     const isNew = status.refusal?.reason === "NoReadyPod" && !deployment.annotations[WRITTEN.url];
     const write = (): Promise<void> => this.#writeDeployment(deployment, status);
@@ -92,7 +92,7 @@ export class StatusWriter {
   }
 
   /** The annotation has room for one reason, and another may hide these for good. */
-  #warnOfStrays({ deployment, refusals }: Result): void {
+  #warnOfUnknownAnnotations({ deployment, refusals }: Result): void {
     for (const refusal of refusals.filter(({ reason }) => reason === "UnknownAnnotation")) {
       const key = `${deployment.uid} ${refusal.message}`;
       const write = (): Promise<void> => recordEvent(this.#dependencies.kube, deployment, warningFor(refusal));

@@ -2,7 +2,7 @@ import { ALL, type Deployment, type Key, keyOf, type Pod, type Rules, type Store
 import type { ClusterState, ReadFailure } from "../plan/state.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { sharedCall } from "../runtime/shared-call.ts";
-import { now, sleep } from "../runtime/time.ts";
+import { delay, now } from "../runtime/time.ts";
 import type { KubeClient } from "./client.ts";
 import { perhapsDeleted, terminatingAmong } from "./deletions.ts";
 import { podsByAddress, podsByDeployment } from "./pods.ts";
@@ -197,7 +197,7 @@ export class ClusterCache {
   #unconfirmed(namespaces: readonly string[], message: string): ReadFailure[] {
     const { signal } = this.#dependencies;
     if (signal)
-      sleep(RELIST_INTERVAL_MS, signal).then(
+      delay(RELIST_INTERVAL_MS, signal).then(
         () => this.#noteChange(),
         () => {},
       );
@@ -260,6 +260,6 @@ export class ClusterCache {
       for (const reflector of Object.values(this.#reflectors)) reflector.reconnect(namespaces);
       this.#overdueListedAt = now();
     },
-    () => sleep(Math.max(0, this.#overdueListedAt + RELIST_INTERVAL_MS - now()), this.#dependencies.signal),
+    () => delay(Math.max(0, this.#overdueListedAt + RELIST_INTERVAL_MS - now()), this.#dependencies.signal),
   );
 }

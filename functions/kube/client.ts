@@ -4,7 +4,7 @@ import { Readable } from "node:stream";
 import { messageOf } from "../runtime/errors.ts";
 import { causeIn, type HttpRequest, type HttpResponse, type Send, TimeoutError } from "../runtime/http.ts";
 import { KUBERNETES_TIMEOUT_MS } from "../runtime/limits.ts";
-import { backoff, sleep } from "../runtime/time.ts";
+import { backoff, delay } from "../runtime/time.ts";
 import { type HasMetadata, versionOf } from "./objects.ts";
 import { NAME } from "./resources.ts";
 
@@ -167,7 +167,7 @@ export class KubeClient {
         if (attempt >= attemptsFor(error))
           throw error instanceof KubeError ? error : failure(call, 0, messageOf(error));
       }
-      await sleep(pause, this.#signal);
+      await delay(pause, this.#signal);
     }
   }
 }

@@ -2,9 +2,9 @@ import type { V1Deployment, V1ObjectMeta, V1Pod, V1PodSpec, V1Service } from "@k
 import { ANNOTATION_PREFIX } from "../plan/annotations.ts";
 import type { Deployment, Labels, Owner, Pod, Ports, Rules, Service, Stored } from "../plan/model.ts";
 import { formatLabels } from "../plan/selector.ts";
-import { straysIn } from "../plan/stray-annotations.ts";
+import { unknownAnnotationsIn } from "../plan/unknown-annotations.ts";
 import { sleepStateOf } from "./sleep-conditions.ts";
-import { troubleOfDeployment, troubleOfPod } from "./trouble.ts";
+import { waitingReasonOfDeployment, waitingReasonOfPod } from "./waiting-reasons.ts";
 
 export interface HasMetadata {
   metadata?: V1ObjectMeta;
@@ -55,13 +55,13 @@ export function toDeployment(raw: V1Deployment, { hostLabel, labelSelector }: Ru
   return Object.assign(toStored(raw), sleepStateOf(raw), {
     labels: only(metadata.labels, isRead),
     annotations: only(metadata.annotations, (key) => key.startsWith(ANNOTATION_PREFIX)),
-    strays: straysIn({
+    unknownAnnotations: unknownAnnotationsIn({
       "metadata.annotations": metadata.annotations,
       "metadata.labels": only(metadata.labels, (label) => !isRead(label)),
       "spec.template.metadata.annotations": spec?.template.metadata?.annotations,
       "spec.template.metadata.labels": only(spec?.template.metadata?.labels, (label) => !isRead(label)),
     }),
-    trouble: troubleOfDeployment(raw),
+    waitingReason: waitingReasonOfDeployment(raw),
     deleting: Boolean(metadata.deletionTimestamp),
     infrastructure: isInfrastructure(metadata),
     replicas: spec?.replicas ?? 1,
@@ -90,7 +90,7 @@ export function toPod(raw: V1Pod): Pod {
     address,
     terminating,
     ready,
-    trouble: ready ? undefined : troubleOfPod(raw),
+    waitingReason: ready ? undefined : waitingReasonOfPod(raw),
     // Kubernetes rounds it down to a second.
     readyAt: ready ? new Date(condition.lastTransitionTime ?? 0).getTime() + 1_000 : 0,
     hostNetwork: Boolean(raw.spec?.hostNetwork),

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { isCidr } from "../plan/addresses.ts";
 import { parsePort } from "../plan/names.ts";
-import type { PolicyCondition, PolicySpec, RoutePolicy } from "../plan/policy.ts";
+import type { PolicyCondition, PolicySpec, RoutePolicy } from "../plan/policy/policy.ts";
 import { type HasMetadata, toStored } from "./objects.ts";
 import {
   DEFAULT_IDENTITY_HEADERS,

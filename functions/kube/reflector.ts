@@ -5,7 +5,7 @@ import { CALLS_PER_KIND } from "../runtime/limits.ts";
 import { mapParallel } from "../runtime/parallel.ts";
 import { Retries } from "../runtime/retries.ts";
 import { sharedCalls } from "../runtime/shared-call.ts";
-import { backoff, Condition, now, sleep } from "../runtime/time.ts";
+import { backoff, Condition, delay, now } from "../runtime/time.ts";
 import { hasStatus, type KubeClient, type ReadOptions } from "./client.ts";
 import { type HasMetadata, versionOf } from "./objects.ts";
 import { MANY_NAMESPACES, pathOf, type Resource } from "./resources.ts";
@@ -198,7 +198,7 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
           this.#apply(scope, event.type, event.object);
         }
         this.#interruptedAt = now();
-        await sleep(backoff(0, 200, 200), watch.signal);
+        await delay(backoff(0, 200, 200), watch.signal);
       }
     } catch (error) {
       if (watch.signal.aborted) return;

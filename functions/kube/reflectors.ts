@@ -1,6 +1,6 @@
 import type { V1Deployment, V1Pod, V1Service } from "@kubernetes/client-node";
 import { ALL, type Deployment, isListed, type Pod, type Rules, type Service, type Stored } from "../plan/model.ts";
-import type { RoutePolicy } from "../plan/policy.ts";
+import type { RoutePolicy } from "../plan/policy/policy.ts";
 import { selects } from "../plan/selector.ts";
 import {
   type HasMetadata,

@@ -17,7 +17,7 @@ const SLEEP_RECORD = json({
   replicas: v.pipe(v.number(), v.integer(), v.minValue(1)),
   generation: v.number(),
 });
-const ACTIVITY_RECORD = json({
+const STORED_ACTIVITY = json({
   requestAt: v.number(),
   streamAt: v.number(),
   streaming: v.boolean(),
@@ -57,8 +57,8 @@ export function sleepStateOf(raw: V1Deployment): Pick<Deployment, "sleep" | "bac
   const record = sleepRecordIn(raw);
   const { status, lastTransitionTime = 0 } = conditionOf(raw, SLEEPING) ?? {};
   return {
-    sleep: record && (isAsleep(raw, record) ? "asleep" : "overtaken"),
+    sleep: record && (isAsleep(raw, record) ? "asleep" : "superseded"),
     backOffUntil: status === "False" ? new Date(lastTransitionTime).getTime() + BACK_OFF_HOURS * 3_600_000 : undefined,
-    activity: messageOf(raw, ACTIVITY, ACTIVITY_RECORD),
+    activity: messageOf(raw, ACTIVITY, STORED_ACTIVITY),
   };
 }

@@ -1,6 +1,6 @@
 /** The writes that put a Deployment to sleep and wake it. Each reads it afresh, and is void if it changes meanwhile. */
 import type { V1Deployment } from "@kubernetes/client-node";
-import { type ActivityRecord, ALL, type Stored } from "../plan/model.ts";
+import { ALL, type Stored, type StoredActivity } from "../plan/model.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
 import { MANY_NAMESPACES, pathOf, RESOURCES } from "./resources.ts";
 import { ACTIVITY, isAsleep, managersOfReplicas, SLEEPING, sleepRecordFor, sleepRecordIn } from "./sleep-conditions.ts";
@@ -53,7 +53,7 @@ function setCondition(
 }
 
 /** Without a record, it removes the one that is there. */
-export const recordActivity = (kube: KubeClient, deployment: Stored, record?: ActivityRecord): Promise<bigint> =>
+export const recordActivity = (kube: KubeClient, deployment: Stored, record?: StoredActivity): Promise<bigint> =>
   setCondition(
     kube,
     deployment,

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { WRITTEN } from "../plan/annotations.ts";
 import type { Deployment, Stored } from "../plan/model.ts";
-import type { PolicyStatus } from "../plan/policy-status.ts";
+import type { PolicyStatus } from "../plan/policy/status.ts";
 import { REASONS, type Refusal } from "../plan/reasons.ts";
 import { liveRoute, type Result, refusalsOf } from "../plan/result.ts";
 import { hasStatus, type KubeClient } from "./client.ts";

@@ -1,19 +1,19 @@
-import { type Access, accessTo, type Sharing, sharingOf } from "./access.ts";
 import { joinAddress } from "./addresses.ts";
 import { annotation, READ } from "./annotations.ts";
 import { type Backend, backendOf, containerPort, type Workload } from "./backend.ts";
-import { abstention, type Claim, claimsOf } from "./claims.ts";
-import type { Target } from "./login.ts";
-import { type EffectivePolicy, mergePolicies, type PoliciesInReach } from "./merge.ts";
+import { type Claim, claimsOf, optOut } from "./claims.ts";
 import { keyOf, type Pod, type Rules } from "./model.ts";
 import type { PortRef } from "./names.ts";
+import { type Access, accessTo, type Sharing, sharingOf } from "./policy/access.ts";
+import type { Target } from "./policy/login.ts";
+import { type EffectivePolicy, mergePolicies, type PoliciesInReach } from "./policy/merge.ts";
 import { type Protocol, protocolsOf } from "./protocol.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import type { HostResult, Result } from "./result.ts";
 import type { Route, RouteConfig } from "./route.ts";
 import { keepAwakeOf, wakeTokenOf } from "./sleep.ts";
-import { strayRefusal } from "./stray-annotations.ts";
-import { TROUBLES, type Trouble, troubleOf } from "./trouble.ts";
+import { unknownAnnotationRefusal } from "./unknown-annotations.ts";
+import { WAITING_REASONS, type WaitingReason, waitingReasonOf } from "./waiting-reasons.ts";
 
 const NO_READY_POD = refuse("NoReadyPod", "The Deployment has no Ready Pod.");
 const OWNER_NOT_CHECKED = refuse("OwnerNotChecked", `The Deployment has ${READ.owner}, but no RoutePolicy checks it.`);
@@ -30,14 +30,17 @@ export interface CandidateInputs extends Workload {
 export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
   const { deployment, policies, loginHosts } = inputs;
   const { claims, refusals: unclaimed } = claimsOf(deployment, rules, loginHosts);
-  const refusals = [...unclaimed, ...(deployment.infrastructure ? [] : deployment.strays.map(strayRefusal))];
+  const refusals = [
+    ...unclaimed,
+    ...(deployment.infrastructure ? [] : deployment.unknownAnnotations.map(unknownAnnotationRefusal)),
+  ];
   if (claims.length === 0) return { deployment, hosts: [], refusals };
   const refuseAll = (refusal: Refusal): Result => ({
     deployment,
     hosts: claims.map((claim) => ({ claim, refusal })),
     refusals,
   });
-  const backend = abstention(deployment) ?? backendOf(inputs, rules);
+  const backend = optOut(deployment) ?? backendOf(inputs, rules);
   if (isRefusal(backend)) return refuseAll(backend);
   const protocols = protocolsOf(deployment, backend);
   if (isRefusal(protocols)) return refuseAll(protocols);
@@ -45,7 +48,7 @@ export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
     backend,
     protocols,
     policies,
-    trouble: backend.address ? undefined : troubleOf(deployment, inputs.pods),
+    waitingReason: backend.address ? undefined : waitingReasonOf(deployment, inputs.pods),
     sharing: sharingOf(deployment, claims, backend),
   };
   const hosts = claims.map((claim) => withWakeToken(hostCandidate(claim, shared), rules));
@@ -71,9 +74,11 @@ function withWakeToken(host: HostResult, rules: Rules): HostResult {
   return { ...host, route: { ...route, wakeToken: wakeTokenOf(route, claim.deployment, rules) } };
 }
 
-function whyNoPod({ deployment }: Claim, trouble: Trouble | undefined): Refusal {
+function whyNoPod({ deployment }: Claim, waitingReason: WaitingReason | undefined): Refusal {
   if (deployment.sleep === "asleep") return SLEEPING;
-  return trouble ? refuse("NoReadyPod", `The Pod cannot start: ${TROUBLES[trouble]} (${trouble}).`) : NO_READY_POD;
+  return waitingReason
+    ? refuse("NoReadyPod", `The Pod cannot start: ${WAITING_REASONS[waitingReason]} (${waitingReason}).`)
+    : NO_READY_POD;
 }
 
 /** What all the hosts of a Deployment have in common. */
@@ -81,11 +86,11 @@ interface Shared {
   backend: Backend;
   protocols: ReadonlyMap<PortRef, Protocol | undefined>;
   sharing: Sharing | Refusal;
-  trouble: Trouble | undefined;
+  waitingReason: WaitingReason | undefined;
   policies: PoliciesInReach | undefined;
 }
 
-function hostCandidate(claim: Claim, { backend, protocols, sharing, policies, trouble }: Shared): HostResult {
+function hostCandidate(claim: Claim, { backend, protocols, sharing, policies, waitingReason }: Shared): HostResult {
   const ref = claim.port ?? backend.mainPort;
   const port = backend.resolve(ref);
   if (port === undefined) {
@@ -98,12 +103,16 @@ function hostCandidate(claim: Claim, { backend, protocols, sharing, policies, tr
     const access = isRefusal(sharing)
       ? undefined
       : (allowPublic: boolean) => accessTo(port.reaches, sharing, allowPublic).access;
-    return { claim, withheld: { upstream, access }, refusal: upstream ? POLICY_UNREADABLE : whyNoPod(claim, trouble) };
+    return {
+      claim,
+      withheld: { upstream, access },
+      refusal: upstream ? POLICY_UNREADABLE : whyNoPod(claim, waitingReason),
+    };
   }
 
   const effective = mergePolicies(targetOf(claim, backend, port.reaches), policies);
   if (isRefusal(effective)) return blocked(claim, effective);
-  const destination = { upstream, protocol: protocols.get(port.reaches), trouble };
+  const destination = { upstream, protocol: protocols.get(port.reaches), waitingReason };
   const ownership = effective.policy.auth?.forward?.ownership;
   if (!ownership) {
     const isMisleading = claim.main && annotation(claim.deployment, "owner") !== undefined;
@@ -117,19 +126,24 @@ function hostCandidate(claim: Claim, { backend, protocols, sharing, policies, tr
 interface Destination {
   upstream: string;
   protocol: Protocol | undefined;
-  trouble: Trouble | undefined;
+  waitingReason: WaitingReason | undefined;
 }
 
 function routed(
   claim: Claim,
-  { upstream, protocol, trouble }: Destination,
+  { upstream, protocol, waitingReason }: Destination,
   effective: EffectivePolicy,
   access?: Access,
 ): HostResult {
   const { startingPage, ...policy } = effective.policy;
   const withoutPod = policy.sleep ? "hold" : "starting";
   const route = {
-    ...routeFor(claim, upstream, { answer: upstream ? "proxy" : withoutPod, ...policy, protocol, trouble }),
+    ...routeFor(claim, upstream, {
+      answer: upstream ? "proxy" : withoutPod,
+      ...policy,
+      protocol,
+      trouble: waitingReason,
+    }),
     access,
   };
   if (upstream) return { claim, effective, route };
@@ -137,7 +151,7 @@ function routed(
     claim,
     effective,
     route: policy.sleep || startingPage ? route : undefined,
-    refusal: whyNoPod(claim, trouble),
+    refusal: whyNoPod(claim, waitingReason),
   };
 }
 

@@ -34,11 +34,11 @@ export const strongerFirst = (a: Claim, b: Claim): number =>
 /** `loginHosts` are those at which the policies of POLICY_NAMESPACE have visitors sign in with this Deployment. */
 export function claimsOf(deployment: Deployment, rules: Rules, loginHosts: readonly string[] = []): Claims {
   const host = exclusion(deployment, rules) ?? templatedHost(deployment, "", rules);
-  const abstains = abstention(deployment);
-  if (isRefusal(host)) return { claims: [], refusals: [host.reason === "InvalidHost" ? (abstains ?? host) : host] };
+  const optsOut = optOut(deployment);
+  if (isRefusal(host)) return { claims: [], refusals: [host.reason === "InvalidHost" ? (optsOut ?? host) : host] };
 
   const result: Claims = { claims: [{ id: routeId(deployment), host, deployment, main: true }], refusals: [] };
-  for (const further of abstains ? [] : furtherClaims(deployment, rules)) {
+  for (const further of optsOut ? [] : furtherClaims(deployment, rules)) {
     if (isRefusal(further)) result.refusals.push(further);
     else if (!result.claims.some((claim) => claim.host === further.host)) result.claims.push(further);
   }
@@ -61,7 +61,7 @@ function exclusion(deployment: Deployment, rules: Rules): Refusal | undefined {
  * Why a Deployment wants no route. It still claims its main host: otherwise it could wait until a younger one
  * had the host, and then take it by changing its mind.
  */
-export function abstention(deployment: Deployment): Refusal | undefined {
+export function optOut(deployment: Deployment): Refusal | undefined {
   if (deployment.infrastructure) return refuse("Infrastructure", "The Deployment belongs to Knative or to Caddy.");
   if (parseBoolean(annotation(deployment, "enabled") ?? "") === false) {
     return refuse("Disabled", `The Deployment opts out with ${READ.enabled}.`);

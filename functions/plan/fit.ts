@@ -10,7 +10,7 @@ import type { Route, Routes } from "./route.ts";
 import { type ClusterState, unreadable } from "./state.ts";
 
 /** What one Caddy replica holds now. */
-export interface Held {
+export interface Served {
   routes: Routes;
   operatorHosts: OperatorHosts;
 }
@@ -27,36 +27,36 @@ export interface FittedPlan {
  */
 export function fit(
   { state, results: planned }: Plan,
-  held: Held,
+  served: Served,
   rejectionOf: (route: Route) => Refusal | undefined = () => undefined,
 ): FittedPlan {
-  const kept = new Map(unreadableRoutes(state, held).map((route) => [route.host, route]));
+  const kept = new Map(unreadableRoutes(state, served).map((route) => [route.host, route]));
   const holderMayBeHidden = state.failures.some(({ part, forbidden }) => part === "workloads" && !forbidden);
 
   const obstacleTo = ({ claim, route }: HostResult): Refusal | undefined =>
-    operatorRefusal(claim.host, held.operatorHosts) ??
-    heldBy(kept.get(claim.host)) ??
-    (holderMayBeHidden && !held.routes.has(claim.id) ? lostBefore(claim) : undefined) ??
+    operatorRefusal(claim.host, served.operatorHosts) ??
+    takenBy(kept.get(claim.host)) ??
+    (holderMayBeHidden && !served.routes.has(claim.id) ? lostBefore(claim) : undefined) ??
     (route && rejectionOf(route));
 
-  const results = planned.map((result) => withHeldAuth(refuseHosts(result, obstacleTo), held.routes));
+  const results = planned.map((result) => withServedAuth(refuseHosts(result, obstacleTo), served.routes));
   const routes = routesOf(results);
   for (const route of kept.values()) routes.set(route.id, route);
   return { routes, results };
 }
 
 /** An unreadable namespace keeps its routes, except one whose address now belongs to another namespace's Pod. */
-function unreadableRoutes(state: ClusterState, held: Held): Route[] {
+function unreadableRoutes(state: ClusterState, served: Served): Route[] {
   if (state.failures.length === 0) return [];
   const isUnreadable = unreadable(state, "workloads");
-  return [...held.routes.values()].filter(({ deployment, host, upstream }) => {
+  return [...served.routes.values()].filter(({ deployment, host, upstream }) => {
     const namespace = namespaceOf(deployment);
     const tenant = state.podAt.get(addressOf(upstream))?.namespace ?? namespace;
-    return isUnreadable(namespace) && tenant === namespace && !operatorRefusal(host, held.operatorHosts);
+    return isUnreadable(namespace) && tenant === namespace && !operatorRefusal(host, served.operatorHosts);
   });
 }
 
-const heldBy = (route: Route | undefined): Refusal | undefined =>
+const takenBy = (route: Route | undefined): Refusal | undefined =>
   route && refuse("HostConflict", `${route.host} belongs to Deployment ${route.deployment}.`);
 
 /** The holder of a host may be in the namespace that cannot be read. The loser's status still tells of it. */
@@ -66,11 +66,11 @@ const lostBefore = ({ host, deployment: { annotations } }: Claim): Refusal | und
     : undefined;
 
 /** While policies cannot be read, a route keeps its config for as long as its address is right. Its owner may change. */
-function withHeldAuth(result: Result, held: Routes): Result {
+function withServedAuth(result: Result, served: Routes): Result {
   if (!result.hosts.some(({ withheld }) => withheld)) return result;
   const hosts = result.hosts.map((host): HostResult => {
     const { claim, withheld } = host;
-    const old = held.get(claim.id);
+    const old = served.get(claim.id);
     if (!withheld || old?.host !== claim.host || (old.access && !withheld.access)) return host;
     const ownership = old.config.auth?.forward?.ownership;
     const route = ownership ? { ...old, access: withheld.access?.(ownership.allowPublic) } : old;

@@ -1,4 +1,4 @@
-import type { ActivityRecord } from "./model.ts";
+import type { StoredActivity } from "./model.ts";
 import { type Result, sleepOf } from "./result.ts";
 import { hasClock, keptAwakeUntil } from "./sleep.ts";
 
@@ -6,7 +6,7 @@ import { hasClock, keptAwakeUntil } from "./sleep.ts";
 export interface Traffic {
   requestAt: number;
   streamBeganAt: number;
-  /** A WebSocket or any other request is under way. Caddy leaves no mark when one ends. */
+  /** A WebSocket or any other request is under way. Caddy leaves no record when one ends. */
   hasStream: boolean;
 }
 
@@ -55,7 +55,7 @@ export interface Idleness {
   /** Infinite when it is kept awake for good. */
   sleepsAt: number;
   /** What must be written to its status for a later check to come to the same result. */
-  record?: ActivityRecord;
+  record?: StoredActivity;
 }
 
 function trafficAt(addresses: readonly string[], activity: Activity): Traffic {
@@ -79,7 +79,7 @@ export function idlenessOf(result: Result, activity: Activity, last: Coverage | 
 
   // A stream counts until the check that finds it gone.
   const streamHasEnded = !traffic.hasStream && (stored.streaming || traffic.streamBeganAt > (last?.checkedAt ?? 0));
-  const seen: ActivityRecord = {
+  const seen: StoredActivity = {
     requestAt: Math.max(stored.requestAt, traffic.requestAt),
     streamAt: streamHasEnded ? now : stored.streamAt,
     streaming: traffic.hasStream,

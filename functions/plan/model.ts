@@ -1,5 +1,5 @@
 import type { Selector } from "./selector.ts";
-import type { Trouble } from "./trouble.ts";
+import type { WaitingReason } from "./waiting-reasons.ts";
 
 /** Stands for every namespace. */
 export const ALL = "*";
@@ -38,23 +38,23 @@ export interface Deployment extends Stored {
   labels: Labels;
   /** Only ours. */
   annotations: Labels;
-  strays: readonly Stray[];
-  trouble?: Trouble;
+  unknownAnnotations: readonly UnknownAnnotation[];
+  waitingReason?: WaitingReason;
   deleting: boolean;
   /** It belongs to Knative, or is our Caddy. */
   infrastructure: boolean;
   replicas: number;
   template: { labels: Labels; hostNetwork: boolean; ports: Ports };
-  /** `asleep`: we have scaled it to zero, or are about to. `overtaken`: it has been scaled or edited since. */
-  sleep?: "asleep" | "overtaken";
+  /** `asleep`: we have scaled it to zero, or are about to. `superseded`: it has been scaled or edited since. */
+  sleep?: "asleep" | "superseded";
   /** Another controller has undone its last sleep, so we leave it awake until then. */
   backOffUntil?: number;
   /** Present from the moment that Caddy began to note its activity. */
-  activity?: ActivityRecord;
+  activity?: StoredActivity;
 }
 
 /** Activity that Caddy will forget, or could not tell of later. */
-export interface ActivityRecord {
+export interface StoredActivity {
   requestAt: number;
   /** The end of a WebSocket or a stream. */
   streamAt: number;
@@ -65,7 +65,7 @@ export interface ActivityRecord {
 }
 
 /** A key that seems to be one of our annotations, but is misspelt or in the wrong place. */
-export interface Stray {
+export interface UnknownAnnotation {
   key: string;
   place: `${"spec.template." | ""}metadata.${"annotations" | "labels"}`;
 }
@@ -86,7 +86,7 @@ export interface Pod extends Stored {
   /** When it last turned Ready, or 0 while it is not. */
   readyAt: number;
   terminating: boolean;
-  trouble?: Trouble;
+  waitingReason?: WaitingReason;
   hostNetwork: boolean;
   ports: Ports;
   replicaSet: Owner | undefined;

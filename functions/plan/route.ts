@@ -1,17 +1,17 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Access } from "./access.ts";
 import { type Key, keyOf, type Named } from "./model.ts";
-import type { Policy } from "./policy.ts";
+import type { Access } from "./policy/access.ts";
+import type { Policy } from "./policy/policy.ts";
 import type { Protocol } from "./protocol.ts";
-import type { Trouble } from "./trouble.ts";
+import type { WaitingReason } from "./waiting-reasons.ts";
 
 /** What Caddy does with a request. Routes with equal configs share one list of handlers. */
 export interface RouteConfig extends Policy {
   /** `hold`: there is no Pod to go to, so Caddy asks the function for one. */
   answer: "proxy" | "hold" | "starting" | "blocked";
   protocol?: Protocol;
-  /** Why there is no Pod, if waiting will not help. */
-  trouble?: Trouble;
+  /** The waiting reason, under the name that it is stored by. */
+  trouble?: WaitingReason;
 }
 
 export interface Route {

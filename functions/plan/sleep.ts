@@ -64,7 +64,7 @@ export function choreFor(result: Result, now: number): Chore | undefined {
   const isUnknown = hosts.some(({ withheld, route }) => withheld ?? route?.config.answer === "blocked");
   const isUnwanted = !sleeps && !isUnknown;
   if (deployment.deleting) return undefined;
-  if (deployment.sleep === "overtaken") return "settle";
+  if (deployment.sleep === "superseded") return "settle";
   if (deployment.sleep === "asleep") return isUnwanted || keptAwakeUntil(deployment) > now ? "wake" : undefined;
   if (deployment.activity && isUnwanted) return "stop-clock";
   return sleeps && !hasClock(result) ? "start-clock" : undefined;

@@ -1,5 +1,5 @@
 import { ALL, type Deployment, type Key, type Pod, type Service } from "./model.ts";
-import type { RoutePolicy } from "./policy.ts";
+import type { RoutePolicy } from "./policy/policy.ts";
 
 export interface ReadFailure {
   /** The namespace whose routes are affected, or `ALL`. */

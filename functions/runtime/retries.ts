@@ -1,4 +1,4 @@
-import { backoff, sleep } from "./time.ts";
+import { backoff, delay } from "./time.ts";
 
 /** Tries failed work again, later each time, until it is forgotten or the signal aborts. */
 export class Retries {
@@ -21,7 +21,7 @@ export class Retries {
     const failures = this.#failures.get(key) ?? 0;
     this.#failures.set(key, failures + 1);
     this.#pending.add(key);
-    sleep(backoff(failures, this.#baseMs, this.#maxMs), this.#signal).then(
+    delay(backoff(failures, this.#baseMs, this.#maxMs), this.#signal).then(
       () => this.#pending.delete(key) && retry(),
       () => {},
     );

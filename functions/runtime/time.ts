@@ -4,7 +4,7 @@ import { setTimeout } from "node:timers/promises";
 export const now = (): number => performance.now();
 
 /** Rejects when the signal aborts. */
-export const sleep = (ms: number, signal?: AbortSignal): Promise<void> => setTimeout(ms, undefined, { signal });
+export const delay = (ms: number, signal?: AbortSignal): Promise<void> => setTimeout(ms, undefined, { signal });
 
 /** Exponential backoff with jitter, so that two instances do not retry in step. `attempt` starts at 0. */
 export const backoff = (attempt: number, baseMs: number, maxMs: number): number =>

@@ -4,7 +4,7 @@ import { Sandbox } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
 import { onAdminPort } from "../support/host-table.ts";
 import { applyPolicy, as, deployLogin, SIGN_IN } from "../support/login.ts";
-import { keepPinging, needsMarks, sleepChecks } from "../support/sleep.ts";
+import { keepPinging, needsActivityRecords, sleepChecks } from "../support/sleep.ts";
 
 const step = (text: string) => console.log(`\n${process.stdout.isTTY ? styleText("bold", text) : text}`);
 const say = (text: string) => console.log(`  ${text}`);
@@ -53,7 +53,7 @@ await visit("vscode.example.com", 200, { by: " as dev@example.com", ...as("dev@e
 await visit("vscode.example.com", 403, { by: " as qa@example.com", ...as("qa@example.com") });
 
 step("Let it sleep after 5 idle seconds, and wake it with a request");
-if (needsMarks.skip) say(`Left out: ${needsMarks.skip}`);
+if (needsActivityRecords.skip) say(`Left out: ${needsActivityRecords.skip}`);
 else {
   await applyPolicy(sandbox, "default", "sleep", { sleep: { after: "5s" } });
   const pings = keepPinging(sandbox);

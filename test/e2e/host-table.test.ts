@@ -6,7 +6,7 @@ import { useSandbox } from "../support/expect.ts";
 import { needsTable, onAdminPort, usesTable } from "../support/host-table.ts";
 import { applyPolicy, as, requireOwners } from "../support/login.ts";
 import { keepPinging, sleepChecks } from "../support/sleep.ts";
-import { stuckIn } from "../support/trouble.ts";
+import { stuckIn } from "../support/waiting-reasons.ts";
 
 describe("the host table", needsTable, () => {
   const DEV = as("dev");

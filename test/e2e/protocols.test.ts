@@ -13,7 +13,7 @@ import { until } from "../sandbox/waiting.ts";
 import { certificateFor } from "../support/certificates.ts";
 import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
 import { applyPolicy } from "../support/login.ts";
-import { needsMarks } from "../support/sleep.ts";
+import { needsActivityRecords } from "../support/sleep.ts";
 
 let address: string;
 
@@ -94,7 +94,7 @@ test("both work under a sleep policy, and doctor says whether this Caddy can sle
   const { checks } = JSON.parse((await sandbox.cli("doctor", "-o", "json")).stdout);
   assert.match(
     checks.find(({ check }) => check === "sleep").detail,
-    needsMarks.skip ? /must be 2.11.2/ : /shows its activity/,
+    needsActivityRecords.skip ? /must be 2.11.2/ : /shows its activity/,
   );
   assert.equal(checks.find(({ check }) => check === "version")?.result, isOldCaddy() ? "warn" : undefined);
   await sandbox.kube.delete("RoutePolicy", "default", "sleep");

@@ -4,9 +4,9 @@ import { policy, service } from "../sandbox/objects.ts";
 import { until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
 import { applyPolicy, deployLogin, SIGN_IN } from "../support/login.ts";
-import { keepPinging, needsMarks, openStream, sleepChecks } from "../support/sleep.ts";
+import { keepPinging, needsActivityRecords, openStream, sleepChecks } from "../support/sleep.ts";
 
-describe("sleep", needsMarks, () => {
+describe("sleep", needsActivityRecords, () => {
   const { sandbox, serves, answers, routed, hasStatus, warnings, openSocket, metric } = useSandbox(async (sandbox) => {
     await sandbox.install({ namespaces: ["default", "team-a"], flags: ["--sleep", "--caddy-replicas", "2"] });
     await applyPolicy(sandbox, "default", "sleep", {

@@ -6,7 +6,7 @@ import { issueSecret } from "../support/certificates.ts";
 import { runLines } from "../support/docs.ts";
 import { useSandbox } from "../support/expect.ts";
 import { applyPolicy, deployLogin, SIGN_IN } from "../support/login.ts";
-import { stuckIn } from "../support/trouble.ts";
+import { stuckIn } from "../support/waiting-reasons.ts";
 
 let trusting;
 const { sandbox, serves, answers, hasStatus, warnings } = useSandbox(async (sandbox) => {
@@ -76,16 +76,16 @@ describe("status NAME", { concurrency: 3 }, () => {
     assert.match(why, /auth Service default\/login has no Ready Pod/);
   });
 
-  for (const [trouble, why, change] of [
+  for (const [waitingReason, why, change] of [
     ["CrashLoopBackOff", /exited with code 137 \(OOMKilled\)/, /logs pod\/.* --previous/],
     ["ImagePullBackOff", /failed to pull/, /describe pod/],
     ["CreateContainerConfigError", /secret "git" not found/, /describe pod/],
     ["Unschedulable", /Insufficient memory/, /describe pod/],
   ] as const) {
-    test(`${trouble} is named, with what Kubernetes says`, async () => {
-      await deploy(trouble.toLowerCase(), { podAnnotations: stuckIn(trouble) }, "NoReadyPod");
-      const found = await diagnose(trouble.toLowerCase());
-      assert.deepEqual([found.code, found.last, found.why.split(":")[0]], [1, "pod fail", trouble]);
+    test(`${waitingReason} is named, with what Kubernetes says`, async () => {
+      await deploy(waitingReason.toLowerCase(), { podAnnotations: stuckIn(waitingReason) }, "NoReadyPod");
+      const found = await diagnose(waitingReason.toLowerCase());
+      assert.deepEqual([found.code, found.last, found.why.split(":")[0]], [1, "pod fail", waitingReason]);
       assert.match(found.why, why);
       assert.match(found.change, change);
       assert.doesNotMatch(found.stdout, /Wait for the Pod/);

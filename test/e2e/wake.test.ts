@@ -4,9 +4,9 @@ import { range, until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
 import { faultProxy, interceptKubernetes } from "../support/fault-proxy.ts";
 import { applyPolicy, as, requireOwners } from "../support/login.ts";
-import { keepPinging, needsMarks, sleepChecks } from "../support/sleep.ts";
+import { keepPinging, needsActivityRecords, sleepChecks } from "../support/sleep.ts";
 
-describe("waking", needsMarks, () => {
+describe("waking", needsActivityRecords, () => {
   const NAMES = ["post", "page", "socket", "guarded", "slow", "brief", "other", "retried", "restart", "last"];
   let calls: Awaited<ReturnType<typeof faultProxy>>;
   const seen = [];

@@ -53,7 +53,7 @@ const MUTATIONS: Record<string, Mutation> = {
     symptom: /reachable without its policy/,
   },
   "a failed read deletes routes": {
-    edit: ["plan/fit.ts", /unreadableRoutes\(state, held\)/, "[]"],
+    edit: ["plan/fit.ts", /unreadableRoutes\(state, served\)/, "[]"],
     scenario: "inline: one instance converges with no ping despite every fault",
     symptom: /took away a route/,
   },
@@ -83,7 +83,7 @@ const MUTATIONS: Record<string, Mutation> = {
     symptom: /restored an older state|proxy lacks|table that had not been written/,
   },
   "no look at the proxy after a table write": {
-    edit: ["controller/replica.ts", / && \(held\.intact \|\| !held\.table\)/, ""],
+    edit: ["controller/replica.ts", / && \(current\.intact \|\| !current\.table\)/, ""],
     scenario: { withRelease: "table: beside the first release, events converge with no ping despite every fault" },
     symptom: /answered too soon|Caddy differs/,
   },

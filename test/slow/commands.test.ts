@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { mustRun, start } from "../sandbox/processes.ts";
 import { onPath, ROOT } from "../sandbox/programs.ts";
 import { until } from "../sandbox/waiting.ts";
-import { needsMarks } from "../support/sleep.ts";
+import { needsActivityRecords } from "../support/sleep.ts";
 
 // Not through npm, which would rebuild dist/ under the other tests.
 const launch = (script: string, ...args: string[]) =>
@@ -63,7 +63,7 @@ test("the sandbox explains its flags, and refuses a wrong one without a stack tr
 
 test(
   "in the private sandbox the printed lines refuse a stranger, admit the owner, and wake what sleeps",
-  needsMarks,
+  needsActivityRecords,
   async (t) => {
     const sandbox = launch("test/demo/sandbox.ts", "--private");
     t.after(() => sandbox.stop("SIGINT"));

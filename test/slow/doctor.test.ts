@@ -10,7 +10,7 @@ import { fixture, needsFixtures } from "../support/events.ts";
 import { useSandbox } from "../support/expect.ts";
 import { faultProxy } from "../support/fault-proxy.ts";
 import { deployLogin, SIGN_IN } from "../support/login.ts";
-import { stuckIn } from "../support/trouble.ts";
+import { stuckIn } from "../support/waiting-reasons.ts";
 
 const { sandbox, routed, answers, unheard } = useSandbox(async (sandbox) => {
   await sandbox.install({

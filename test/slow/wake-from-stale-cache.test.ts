@@ -5,13 +5,13 @@ import { direct, ping } from "../support/events.ts";
 import { useSandbox } from "../support/expect.ts";
 import { interceptKubernetes } from "../support/fault-proxy.ts";
 import { applyPolicy } from "../support/login.ts";
-import { keepPinging, needsMarks, sleepChecks } from "../support/sleep.ts";
+import { keepPinging, needsActivityRecords, sleepChecks } from "../support/sleep.ts";
 
 const { sandbox, visit, routed } = useSandbox((sandbox) => sandbox.install({ flags: ["--sleep"] }));
 
 test(
   "an instance that has not heard of a sleep does not send a held request to the old address",
-  needsMarks,
+  needsActivityRecords,
   async () => {
     await applyPolicy(sandbox, "default", "sleep", { targetRefs: [{ name: "nap" }], sleep: { after: "5s" } });
     const old = await routed("nap");

@@ -10,12 +10,12 @@ import { launchBrowser, NO_CHROMIUM, openTerminal, runInTerminal, signIn } from 
 import { certificateFor } from "../support/certificates.ts";
 import { blockIn, runLines } from "../support/docs.ts";
 import { useSandbox } from "../support/expect.ts";
-import { keepPinging, needsMarks, sleepChecks } from "../support/sleep.ts";
+import { keepPinging, needsActivityRecords, sleepChecks } from "../support/sleep.ts";
 
 const IDE = "https://vscode.example.com/";
 
 describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
-  skip: NO_CHROMIUM || needsMarks.skip,
+  skip: NO_CHROMIUM || needsActivityRecords.skip,
 }, () => {
   const { sandbox } = useSandbox((sandbox) => {
     for (const name of ["oauth2-proxy", "code-server"] as const) program(name);

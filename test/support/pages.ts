@@ -1,7 +1,7 @@
 import { policy } from "../sandbox/objects.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { applyPolicy, requireOwners } from "./login.ts";
-import { stuckIn } from "./trouble.ts";
+import { stuckIn } from "./waiting-reasons.ts";
 
 /** The host at which the visitor `dev` meets each page, its status, and its title. */
 export const PAGES = [

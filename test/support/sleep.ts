@@ -9,7 +9,7 @@ import type { Sandbox } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
 
 /** The options of tests in which something has to fall asleep. */
-export const needsMarks = { skip: isOldCaddy() && "Caddy shows its activity from 2.11.2 on" };
+export const needsActivityRecords = { skip: isOldCaddy() && "Caddy shows its activity from 2.11.2 on" };
 
 /** Pings, one at a time, until it or the sandbox is stopped. */
 export function keepPinging(sandbox: Sandbox, everyMs = 500): { stop(): Promise<void> } {

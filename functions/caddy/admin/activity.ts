@@ -7,13 +7,13 @@ const MAX_SKEW_MS = 30_000;
 /** Any of `10.0.0.1:80`, `10.0.0.1:80{request_100_5}`, `10.0.0.1:stream_100_5` and `[::ffff:10.0.0.1%stream_id]:80`. */
 const UPSTREAM = /^\[?(?:::ffff:)?([\da-f.:]+?)(?:%([a-z]+)[^\]]*)?\]?:\d*\{?(?:([a-z]+)_(\d+)_(\d+))?\}?$/;
 
-/** Reads the marks of all replicas. Rejects, with the cause, when the silence of any one cannot be trusted. */
+/** Reads the activity records of all replicas. Rejects, with the cause, when the silence of any one cannot be trusted. */
 export async function readActivity(replicas: ReadonlyArray<{ name: string; admin: AdminApi }>): Promise<Activity> {
   const readAt = Date.now();
   const traffic = new Map<string, Traffic>();
   let since = 0;
   // One at a time, since each answer can be megabytes.
-  for (const { admin } of replicas) since = Math.max(since, await addMarks(admin, traffic));
+  for (const { admin } of replicas) since = Math.max(since, await addRecords(admin, traffic));
   return { readAt, replicas: replicas.map(({ name }) => name), since, traffic };
 }
 
@@ -27,21 +27,21 @@ async function upstreamsOf(admin: AdminApi): Promise<Array<{ address: string; nu
   return JSON.parse(text);
 }
 
-/** Resolves to the time of the oldest mark, since which this Caddy has not restarted. */
-async function addMarks(admin: AdminApi, traffic: Map<string, Traffic>): Promise<number> {
+/** Resolves to the time of the oldest record, since which this Caddy has not restarted. */
+async function addRecords(admin: AdminApi, traffic: Map<string, Traffic>): Promise<number> {
   let oldest = Number.POSITIVE_INFINITY;
   for (const { address: name, num_requests: underWay } of await upstreamsOf(admin)) {
-    const [, address, zone, mark, start, size] = UPSTREAM.exec(name) ?? [];
+    const [, address, zone, record, start, size] = UPSTREAM.exec(name) ?? [];
     if (!address) continue;
     const known = traffic.get(address) ?? { ...NO_TRAFFIC };
     traffic.set(address, known);
     if (underWay > 0 && zone !== "ignored") known.hasStream = true;
-    if (!mark) continue;
+    if (!record) continue;
     const at = (Number(start) + Number(size)) * 1000;
     oldest = Math.min(oldest, at);
     known.requestAt = Math.max(known.requestAt, at);
     // An older function's route also leaves `socket` and `closed`.
-    if (mark !== "request") known.streamBeganAt = Math.max(known.streamBeganAt, at);
+    if (record !== "request") known.streamBeganAt = Math.max(known.streamBeganAt, at);
   }
   if (Number.isFinite(oldest)) return oldest;
   throw new Error(

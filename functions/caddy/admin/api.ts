@@ -2,7 +2,7 @@ import { Agent } from "undici";
 import { messageOf } from "../../runtime/errors.ts";
 import { causeIn, type Send, sendVia, TimeoutError, withoutSecret } from "../../runtime/http.ts";
 import { CADDY_READ_TIMEOUT_MS, CADDY_WRITE_TIMEOUT_MS } from "../../runtime/limits.ts";
-import { backoff, sleep } from "../../runtime/time.ts";
+import { backoff, delay } from "../../runtime/time.ts";
 import { METADATA_ID } from "../render/metadata.ts";
 
 export type WriteResult =
@@ -67,7 +67,7 @@ export class AdminApi {
         const cause = answer instanceof Error ? messageOf(answer) : causeIn(answer.status, answer.text);
         throw new Unreachable(`Caddy at ${this.url} is unreachable: ${cause}`);
       }
-      await sleep(backoff(attempt, 10, 100), this.#signal);
+      await delay(backoff(attempt, 10, 100), this.#signal);
     }
   }
 

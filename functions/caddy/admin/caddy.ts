@@ -1,5 +1,5 @@
-import type { Held } from "../../plan/fit.ts";
-import type { Policy } from "../../plan/policy.ts";
+import type { Served } from "../../plan/fit.ts";
+import type { Policy } from "../../plan/policy/policy.ts";
 import type { Routes } from "../../plan/route.ts";
 import { configIdOf } from "../render/lookup.ts";
 import type { Lookup } from "../render/metadata.ts";
@@ -12,7 +12,7 @@ import { TableProcess, type TableState } from "./table.ts";
 export type Revisions = ReadonlyArray<string | undefined>;
 
 /** One replica at one moment. Its routes are those that visitors get. */
-export interface Snapshot extends Held {
+export interface CaddyState extends Served {
   proxy: ProxyState;
   table: TableState | undefined;
   revisions: Revisions;
@@ -41,7 +41,7 @@ export class Caddy {
   readonly admin: AdminApi;
   readonly #proxy: ProxyProcess;
   readonly #table: TableProcess;
-  #last: Snapshot | undefined;
+  #last: CaddyState | undefined;
   /** What each process held under a write of unknown outcome, which can land for as long as it still holds that. */
   readonly #unconfirmed: { proxy?: string; table?: string } = {};
   /** The revision of the last write whose first step has landed. */
@@ -59,7 +59,7 @@ export class Caddy {
   }
 
   /** Returns the same snapshot while nothing changes. `briefly` goes by revisions, and misses an edit by hand. */
-  async read({ briefly = false } = {}): Promise<Snapshot> {
+  async read({ briefly = false } = {}): Promise<CaddyState> {
     let proxy = await this.#proxy.read(briefly);
     const table = await this.#tableOf(proxy, briefly);
     // Someone may have written both processes between these two reads.
@@ -80,7 +80,7 @@ export class Caddy {
    * the table gets its handlers before the rows that need them, and any other is pointed at the table only once that
    * has been written.
    */
-  async write(base: Snapshot, write: Write): Promise<WriteResult> {
+  async write(base: CaddyState, write: Write): Promise<WriteResult> {
     const { routes, revision, onReload } = write;
     // A write that Caddy rejected is tried again with fewer routes, perhaps after its first step has landed.
     const { proxy, table, revisions } = this.#begun === revision ? await this.read() : base;
@@ -110,7 +110,7 @@ export class Caddy {
   }
 
   /** Takes one step towards a replica without our routes. The proxy's go first, so that no visitor meets an empty table. */
-  remove({ proxy, table }: Snapshot): Promise<WriteResult> {
+  remove({ proxy, table }: CaddyState): Promise<WriteResult> {
     return table && !proxy.placement.ours ? this.#table.clear(table) : this.#proxy.remove(proxy);
   }
 
@@ -136,7 +136,7 @@ function hasIds({ lookup }: ProxyState, ids: Iterable<string>): boolean {
   return lookup !== undefined && [...ids].every((id) => known.has(id));
 }
 
-function snapshotOf(proxy: ProxyState, table: TableState | undefined): Snapshot {
+function snapshotOf(proxy: ProxyState, table: TableState | undefined): CaddyState {
   const inUse = (proxy.lookup && table) || proxy;
   return {
     proxy,

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Held } from "../../plan/fit.ts";
+import type { Served } from "../../plan/fit.ts";
 import type { Routes } from "../../plan/route.ts";
 import { causeIn } from "../../runtime/http.ts";
 import { renderInlineRoute } from "../render/inline.ts";
@@ -29,7 +29,7 @@ export interface CaddyOptions extends RouteSettings {
 }
 
 /** The proxy's server at one moment. Its routes are those that it holds inline. */
-export interface ProxyState extends Held {
+export interface ProxyState extends Served {
   etag: string;
   /** Absent when Caddy has lost our route. */
   revision: string | undefined;

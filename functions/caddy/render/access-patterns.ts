@@ -1,4 +1,4 @@
-import { casesOf } from "../../plan/identity.ts";
+import { casesOf } from "../../plan/policy/identity.ts";
 
 /** It has no brace, so Caddy finds no placeholder in it. */
 function patternFor(character: string): string {

@@ -1,4 +1,4 @@
-import type { BasicAuth, ForwardAuth, ResolvedForwardAuth } from "../../plan/policy.ts";
+import type { BasicAuth, ForwardAuth, ResolvedForwardAuth } from "../../plan/policy/policy.ts";
 import {
   type CaddyRoute,
   COLUMNS,

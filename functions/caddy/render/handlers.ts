@@ -1,5 +1,5 @@
 /** What a request meets once its host has a row. The inline map and the host table share all of it. */
-import type { Policy } from "../../plan/policy.ts";
+import type { Policy } from "../../plan/policy/policy.ts";
 import { basicAuth, forwardAuth } from "./auth.ts";
 import { dispatch } from "./dispatch.ts";
 import { askFunction, holding, ignoring, sleepingProxy, watching } from "./hold.ts";

@@ -1,5 +1,6 @@
 /** What a host that can sleep adds: it notes each request as activity, and holds one that has no Pod to go to. */
-import type { ForwardAuth, Sleep } from "../../plan/policy.ts";
+import type { ForwardAuth, Sleep } from "../../plan/policy/policy.ts";
+import { listedAs, prepareRecords, RECORDING, record } from "./activity-records.ts";
 import { PREFLIGHT } from "./auth.ts";
 import {
   always,
@@ -21,7 +22,6 @@ import {
   variable,
   when,
 } from "./json.ts";
-import { listedAs, MARKING, mark, prepareMarks } from "./marks.ts";
 import { SOCKETS } from "./matchers.ts";
 import { page, waitingPage } from "./pages.ts";
 
@@ -49,14 +49,14 @@ const PAGE_LOAD: Matcher = {
   ...varIs("{http.request.header.Sec-Fetch-Mode}", "", "navigate"),
 };
 
-/** A `brief` request is marked by the Pod's own proxy. The next two get a mark first, and are listed while they last. */
+/** A `brief` request is recorded by the Pod's own proxy. The next two get a record first, and are listed while they last. */
 type Kind = "brief" | "request" | "stream" | "ignored";
 
 const kindIs = (...kinds: Kind[]): Matcher => varIs(VARS.kind, ...kinds);
 const setKind = (kind: Kind): Handler => setVars({ [VARS.kind]: kind });
 const HOLD: Handler = setVars({ [VARS.holding]: "request" });
 
-export const watching = (after: number): Handler[] => [setKind("brief"), ...prepareMarks(after)];
+export const watching = (after: number): Handler[] => [setKind("brief"), ...prepareRecords(after)];
 
 /** Picks out the requests that neither wake a workspace nor keep it awake. */
 export function ignoring({ ignorePaths }: Sleep, auth: ForwardAuth | undefined): Handler | undefined {
@@ -75,7 +75,7 @@ export function ignoring({ ignorePaths }: Sleep, auth: ForwardAuth | undefined):
 export function holding(ignore: CaddyRoute[], ask: CaddyRoute[]): CaddyRoute {
   const firstTry = [{ match: STREAMS, handle: [setKind("stream")] }, ...ignore, when(varIs(VARS.answer, "hold"), HOLD)];
   const secondTry = [
-    // A Caddy that cannot dial a mark fails with the second message, and then serves without that shortcut.
+    // A Caddy that cannot dial a record fails with the second message, and then serves without that shortcut.
     { match: [noneOf(errorIs("^(dial |making dial info)")), kindIs("ignored")], handle: [RETHROW] },
     when(errorIs("^dial "), HOLD),
     when(kindIs("brief"), setKind("request")),
@@ -99,7 +99,7 @@ export function holding(ignore: CaddyRoute[], ask: CaddyRoute[]): CaddyRoute {
 const TRACK: CaddyRoute = when(
   kindIs("request", "stream"),
   setVars({ [VARS.zone]: `${variable(VARS.kind)}_{http.request.uuid}` }),
-  mark(variable(VARS.kind)),
+  record(variable(VARS.kind)),
 );
 
 /** `proxyTo` makes the Pod's proxy with these further fields. */
@@ -107,7 +107,7 @@ export function sleepingProxy(proxyTo: (fields: object) => Handler): Handler {
   // Only with retries does Caddy keep the body after a failed dial. Nothing that was sent is ever sent again.
   const load_balancing = { retries: 1, retry_match: [NEVER] };
   return subroute(
-    when(kindIs("brief"), proxyTo({ load_balancing, ...MARKING })),
+    when(kindIs("brief"), proxyTo({ load_balancing, ...RECORDING })),
     always(proxyTo({ load_balancing, ...listedAs(variable(VARS.zone)) })),
   );
 }

@@ -93,7 +93,7 @@ export const COLUMNS = {
   config: "{caddy_router_config}",
   answer: "{caddy_router_answer}",
   protocol: "{caddy_router_protocol}",
-  trouble: "{caddy_router_trouble}",
+  waitingReason: "{caddy_router_trouble}",
   cause: "{caddy_router_cause}",
 } as const;
 

@@ -1,7 +1,7 @@
 /** Our route for a Caddy with a host table. It holds handlers by config id, and asks the table for each request's row. */
 import { createHash } from "node:crypto";
 import { memoizer } from "../../plan/memoize.ts";
-import type { Policy } from "../../plan/policy.ts";
+import type { Policy } from "../../plan/policy/policy.ts";
 import { PROTOCOLS } from "../../plan/protocol.ts";
 import { type HandlerOptions, stagesOf } from "./handlers.ts";
 import {
@@ -37,8 +37,8 @@ export interface LookupOptions extends RenderOptions {
   tableAddress: string;
 }
 
-const { trouble, cause, wakeToken, config, namespace, name, owner, users, groups, audience, origins } = COLUMNS;
-const STATE = [trouble, cause, wakeToken];
+const { waitingReason, cause, wakeToken, config, namespace, name, owner, users, groups, audience, origins } = COLUMNS;
+const STATE = [waitingReason, cause, wakeToken];
 const GUARD = [config, namespace, name, owner, users, groups, audience, origins];
 const GUARD_CELLS = "{caddy_router_guard}";
 

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { Policy } from "../../plan/policy.ts";
+import type { Policy } from "../../plan/policy/policy.ts";
 import type { RouteConfig } from "../../plan/route.ts";
 import { type CaddyRoute, type Handler, NEVER, when } from "./json.ts";
 

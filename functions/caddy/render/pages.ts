@@ -135,7 +135,7 @@ const field = (name: string): string => `caddy_router_page_${name}`;
 /** For a host without a Pod. */
 export const waitingPage = (usual: "starting" | "waking"): Handler =>
   subroute(
-    when(varIs(COLUMNS.trouble, ""), page(usual)),
+    when(varIs(COLUMNS.waitingReason, ""), page(usual)),
     when(noneOf(varIs(VARS.exempt, "true")), setVars({ [field("cause")]: COLUMNS.cause })),
     always(page("cannotStart")),
   );

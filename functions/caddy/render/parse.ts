@@ -1,7 +1,8 @@
 /** Reads back what we have rendered. */
-import type { Access } from "../../plan/access.ts";
+
 import { isUpstream } from "../../plan/addresses.ts";
 import { isHost } from "../../plan/names.ts";
+import type { Access } from "../../plan/policy/access.ts";
 import { deploymentOf, type Route, type RouteConfig, type Routes } from "../../plan/route.ts";
 import { namesIn } from "./access-patterns.ts";
 import { type CaddyRoute, COLUMNS, type Handler } from "./json.ts";

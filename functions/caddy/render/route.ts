@@ -1,4 +1,6 @@
 /** The body of our one route in the proxy. Only the place where it finds a host's row differs. */
+
+import { RECORD_ALIVE } from "./activity-records.ts";
 import { type HandlerOptions, serve } from "./handlers.ts";
 import {
   always,
@@ -14,7 +16,6 @@ import {
   varIs,
   when,
 } from "./json.ts";
-import { MARK_ALIVE } from "./marks.ts";
 import { afterDroppedDot, DROP_DOT, HAD_NO_DOT, READY, RESTORE_DOT, type ServerNeeds, SOCKETS } from "./matchers.ts";
 import { type Lookup, type Metadata, renderMetadata } from "./metadata.ts";
 import { pageRoutes } from "./pages.ts";
@@ -51,7 +52,7 @@ export function renderBody(body: Body, options: RenderOptions & HandlerOptions):
     when(IS_OURS, ...log, subroute(...admit, ...onceAdmitted, UNWIND_SOCKET)),
   ];
   const steps: CaddyRoute[] = [
-    when(READY, ...(options.sleep ? MARK_ALIVE : []), SKIP_LOG),
+    when(READY, ...(options.sleep ? RECORD_ALIVE : []), SKIP_LOG),
     DRAIN,
     DROP_DOT,
     ...rows,

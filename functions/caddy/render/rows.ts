@@ -1,8 +1,9 @@
 /** One row for each host, with all that a Deployment or its Pod can change. Rows are the mappings of Caddy's `map`. */
-import type { Access } from "../../plan/access.ts";
+
 import { compare, type Key, nameOf, namespaceOf } from "../../plan/model.ts";
+import type { Access } from "../../plan/policy/access.ts";
 import { type Route, type RouteConfig, type Routes, textOf } from "../../plan/route.ts";
-import { TROUBLES } from "../../plan/trouble.ts";
+import { WAITING_REASONS } from "../../plan/waiting-reasons.ts";
 import { patternOf } from "./access-patterns.ts";
 import { COLUMNS, type Handler, literal, setVars, VARS, variable } from "./json.ts";
 
@@ -61,10 +62,10 @@ export const KEEP_INDEX: Handler = setVars({ [VARS.index]: COLUMNS.index });
 export const configMap = (configs: readonly RouteConfig[], ids: readonly string[]): Handler => ({
   handler: "map",
   source: variable(VARS.index),
-  destinations: [COLUMNS.config, COLUMNS.answer, COLUMNS.protocol, COLUMNS.trouble, COLUMNS.cause],
+  destinations: [COLUMNS.config, COLUMNS.answer, COLUMNS.protocol, COLUMNS.waitingReason, COLUMNS.cause],
   mappings: configs.map(({ answer, protocol = "", trouble, auth }, index) => {
     // Why a Pod cannot start is only for a visitor who has passed auth.
-    const cause = trouble && (auth?.basic || auth?.forward) ? `${trouble}: ${TROUBLES[trouble]}.` : "";
+    const cause = trouble && (auth?.basic || auth?.forward) ? `${trouble}: ${WAITING_REASONS[trouble]}.` : "";
     return { input: String(index), outputs: [ids[index], answer, protocol, trouble ?? "", cause] };
   }),
 });

@@ -1,5 +1,5 @@
 /** The routes of the host table, a second Caddy that answers the proxy's lookups. */
-import type { Policy } from "../../plan/policy.ts";
+import type { Policy } from "../../plan/policy/policy.ts";
 import type { RouteConfig, Routes } from "../../plan/route.ts";
 import { split } from "./dispatch.ts";
 import {

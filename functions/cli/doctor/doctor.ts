@@ -1,18 +1,18 @@
 import { hasStatus } from "../../kube/client.ts";
 import { messageOf } from "../../runtime/errors.ts";
+import { type Check, checksTable, failEach, named, notChecked } from "../check.ts";
 import type { Context } from "../context.ts";
-import { type Printout, paintResult, table } from "../output.ts";
-import { type Survey, survey } from "../survey.ts";
+import type { Printout } from "../output.ts";
+import { type Snapshot, takeSnapshot } from "../snapshot.ts";
 import { checkCaddy } from "./caddy.ts";
 import { checkCaddyPods } from "./caddy-pods.ts";
 import { checkResync, checkSources, checkTriggers } from "./eventing.ts";
-import { type Finding, findings, notChecked } from "./finding.ts";
 import { checkFunction } from "./function.ts";
 import { checkRbac } from "./rbac.ts";
 import { checkPolicies, checkRoutes, checkWay } from "./routes.ts";
 import { checkSleep } from "./sleep.ts";
 
-const CHECKS: Record<string, (context: Context, survey: Survey) => Promise<Finding[]> | Finding[]> = {
+const CHECKS: Record<string, (context: Context, snapshot: Snapshot) => Promise<Check[]> | Check[]> = {
   rbac: checkRbac,
   "admin-api": checkCaddy,
   "caddy-pods": checkCaddyPods,
@@ -27,25 +27,22 @@ const CHECKS: Record<string, (context: Context, survey: Survey) => Promise<Findi
 };
 
 export async function doctor(context: Context): Promise<Printout> {
-  const found = await survey(context);
+  const found = await takeSnapshot(context);
   let forbidden = 0;
   const runs = Object.entries(CHECKS).map(async ([name, run]) => {
     try {
       return await run(context, found);
     } catch (error) {
-      if (!hasStatus(error, 403)) return findings(name, [messageOf(error)], "");
+      if (!hasStatus(error, 403)) return failEach(name, [messageOf(error)], "");
       forbidden++;
-      return [notChecked(name, messageOf(error))];
+      return [named(name, notChecked(messageOf(error)))];
     }
   });
   const checks = (await Promise.all(runs)).flat();
-  const rows = checks.flatMap(({ check, result, detail }) =>
-    detail.split("\n").map((line, index) => (index === 0 ? [check, paintResult(result), line] : ["", "", line])),
-  );
   const failures = checks.filter(({ result }) => result === "fail").length;
   return {
     json: { checks },
-    text: table([["CHECK", "RESULT", "DETAIL"], ...rows]),
+    text: checksTable("CHECK", checks),
     errors: [
       ...new Set(found.plan.state.failures.map(({ message }) => message)),
       ...(failures > 0 ? [`${failures} of ${checks.length} checks failed`] : []),

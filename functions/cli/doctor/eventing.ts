@@ -8,8 +8,8 @@ import { PART_OF_SELECTOR } from "../../kube/objects.ts";
 import { NAME, pathOf, SOURCE_LABEL } from "../../kube/resources.ts";
 import { ALL } from "../../plan/model.ts";
 import { selects } from "../../plan/selector.ts";
+import { type Check, failEach, named, notChecked } from "../check.ts";
 import type { Context } from "../context.ts";
-import { type Finding, findings, notChecked } from "./finding.ts";
 import { type Filter, type KnativeObject, notReady } from "./knative.ts";
 import { ownPods } from "./pods.ts";
 
@@ -22,7 +22,7 @@ async function listOurs({ kube, home }: Context, group: string, plural: string):
   }
 }
 
-export async function checkSources(context: Context): Promise<Finding[]> {
+export async function checkSources(context: Context): Promise<Check[]> {
   const sources = await listOurs(context, "sources", "apiserversources");
   const pings = await listOurs(context, "sources", "pingsources");
   const isWatched = (kind: string, namespace: string): boolean =>
@@ -50,14 +50,14 @@ export async function checkSources(context: Context): Promise<Finding[]> {
       : [];
   const faults = [
     ...[...sources, ...pings].flatMap(notReady),
-    ...adapters.filter(({ trouble }) => trouble).map(({ complaint }) => complaint),
+    ...adapters.filter(({ waitingReason }) => waitingReason).map(({ complaint }) => complaint),
     ...gaps,
     ...(pings.length > 0 ? [] : ["There is no PingSource"]),
   ];
-  return findings("sources", faults, "Ready, and watching every listed namespace");
+  return failEach("sources", faults, "Ready, and watching every listed namespace");
 }
 
-export async function checkTriggers(context: Context): Promise<Finding[]> {
+export async function checkTriggers(context: Context): Promise<Check[]> {
   const triggers = await listOurs(context, "eventing", "triggers");
   const exactOf = (filters: Filter[] = []): Record<string, string> =>
     Object.assign({}, ...filters.map(({ exact }) => exact));
@@ -74,24 +74,24 @@ export async function checkTriggers(context: Context): Promise<Finding[]> {
     ...gaps.map((namespace) => `No Trigger passes the events of namespace ${namespace}`),
     ...(filters.some(({ type }) => type === PING_TYPE) ? [] : ["No Trigger passes the ping"]),
   ];
-  return findings("triggers", faults, "Ready, and passing every listed namespace and the ping");
+  return failEach("triggers", faults, "Ready, and passing every listed namespace and the ping");
 }
 
 const OVERDUE_MINUTES = 60;
 
-export async function checkResync(context: Context): Promise<Finding[]> {
+export async function checkResync(context: Context): Promise<Check[]> {
   const last = await lastResync(context.kube, context.home);
   if (!last) {
     const [ping] = await listOurs(context, "sources", "pingsources");
     const isOverdue = Date.now() - Date.parse(ping?.metadata.creationTimestamp ?? "") > OVERDUE_MINUTES * 60_000;
     const detail = `Lease ${NAME} records no full resync yet`;
     return isOverdue
-      ? findings("resync", [`${detail}. See the function's log for why pings fail`], "")
-      : [notChecked("resync", `${detail}; the first ping makes one`)];
+      ? failEach("resync", [`${detail}. See the function's log for why pings fail`], "")
+      : [named("resync", notChecked(`${detail}; the first ping makes one`))];
   }
   const minutes = Math.max(0, Math.round((Date.now() - last.getTime()) / 60_000));
   const detail = `The last successful full resync was at ${last.toISOString()}, ${minutes} min ago`;
-  return findings(
+  return failEach(
     "resync",
     minutes > OVERDUE_MINUTES ? [`${detail}. See the function's log for why pings fail`] : [],
     detail,

@@ -1,7 +1,7 @@
 import { SERVING_LABEL } from "../../../eventing/generator/names.ts";
 import { NAME, pathOf } from "../../kube/resources.ts";
+import { type Check, failEach, named, notChecked } from "../check.ts";
 import type { Context } from "../context.ts";
-import { type Finding, findings, notChecked } from "./finding.ts";
 import { conditionOf, type KnativeObject, notReady } from "./knative.ts";
 import { ownPods } from "./pods.ts";
 
@@ -12,10 +12,10 @@ const serving = (plural: string) => ({ group: "serving.knative.dev", version: "v
 const isOld = (time: number): boolean => Date.now() - time > START_SECONDS * 1000;
 
 /** When its Pod cannot start, the Service and the Revision both stay Ready. Only `Active` and the Pod tell. */
-export async function checkFunction({ kube, home }: Context): Promise<Finding[]> {
+export async function checkFunction({ kube, home }: Context): Promise<Check[]> {
   const service = await kube.get<KnativeObject>(pathOf(serving("services"), home, NAME));
   if (!service) {
-    return findings(
+    return failEach(
       "function",
       [`There is no Knative Service ${NAME} in namespace ${home}. Run func deploy --namespace ${home}`],
       "",
@@ -27,11 +27,13 @@ export async function checkFunction({ kube, home }: Context): Promise<Finding[]>
   const faults = [
     ...notReady(service),
     ...(revision ? [...notReady(revision), ...stuck(revision)] : [`Service ${NAME} has no Revision`]),
-    ...unready.filter(({ trouble, createdAt }) => trouble ?? isOld(createdAt)).map(({ complaint }) => complaint),
+    ...unready
+      .filter(({ waitingReason, createdAt }) => waitingReason ?? isOld(createdAt))
+      .map(({ complaint }) => complaint),
   ];
   if (faults.length === 0 && unready.length > 0)
-    return [notChecked("function", "Its Pod is starting. Ask again in a moment")];
-  return findings("function", faults, `Revision ${name} is Ready`);
+    return [named("function", notChecked("Its Pod is starting. Ask again in a moment"))];
+  return failEach("function", faults, `Revision ${name} is Ready`);
 }
 
 function stuck(revision: KnativeObject): string[] {

@@ -2,7 +2,7 @@ import type { V1Pod } from "@kubernetes/client-node";
 import type { KubeClient } from "../../kube/client.ts";
 import { toPod } from "../../kube/objects.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
-import { detailsOf } from "../../kube/trouble.ts";
+import { detailsOf } from "../../kube/waiting-reasons.ts";
 import type { Pod } from "../../plan/model.ts";
 
 export interface OwnPod extends Pod {
@@ -14,8 +14,8 @@ export interface OwnPod extends Pod {
 export async function ownPods(kube: KubeClient, namespace: string, labelSelector: string): Promise<OwnPod[]> {
   const shrink = (raw: V1Pod): OwnPod => {
     const pod = toPod(raw);
-    const state = pod.trouble
-      ? [pod.trouble, detailsOf(raw)].filter(Boolean).join(": ")
+    const state = pod.waitingReason
+      ? [pod.waitingReason, detailsOf(raw)].filter(Boolean).join(": ")
       : (raw.status?.phase ?? "Pending");
     return {
       ...pod,

@@ -1,10 +1,10 @@
 import { type Grant, grantsFor, resourceOf } from "../../../eventing/generator/rbac.ts";
 import { ALL } from "../../plan/model.ts";
+import { type Check, failEach } from "../check.ts";
 import type { Context } from "../context.ts";
-import { type Finding, findings } from "./finding.ts";
 
 /** Asks the API server about each right that the manifests grant. */
-export async function checkRbac(context: Context): Promise<Finding[]> {
+export async function checkRbac(context: Context): Promise<Check[]> {
   const faults = new Map<string, string[]>();
   for (const grant of grantsFor(context.settings, context.home)) {
     const allowed = await Promise.all(grant.verbs.map((verb) => isAllowed(context, grant, verb)));
@@ -15,7 +15,7 @@ export async function checkRbac(context: Context): Promise<Finding[]> {
   const details = [...faults].map(
     ([who, rights]) => `ServiceAccount ${who} cannot ${rights.join(", ")}. Apply the manifests again`,
   );
-  return findings("rbac", details, "The function and its sources have the rights they need");
+  return failEach("rbac", details, "The function and its sources have the rights they need");
 }
 
 async function isAllowed({ kube, home }: Context, grant: Grant, verb: string): Promise<boolean> {

@@ -1,11 +1,10 @@
 import { keyOf } from "../../plan/model.ts";
-import { sleep } from "../../runtime/time.ts";
+import { delay } from "../../runtime/time.ts";
+import { type Check, failEach, named, notChecked, type Outcome, ok, warn } from "../check.ts";
+import { mountedCertificates } from "../checks/certificate.ts";
+import { Checker } from "../checks/checks.ts";
 import type { Context } from "../context.ts";
-import { type Survey, survey } from "../survey.ts";
-import { mountedCertificates } from "../walk/certificate.ts";
-import type { Step } from "../walk/step.ts";
-import { Walker } from "../walk/walk.ts";
-import { type Finding, findings, notChecked, warning } from "./finding.ts";
+import { type Snapshot, takeSnapshot } from "../snapshot.ts";
 
 /** A change that is only on its way has landed by then, unless the function has to start first. */
 const SECOND_LOOK_MS = 3_000;
@@ -17,82 +16,80 @@ const some = (items: readonly string[]): string =>
   );
 
 /** For each replica, what a sync would change. */
-const differences = ({ replicas }: Survey): Map<string, string[]> =>
+const differences = ({ replicas }: Snapshot): Map<string, string[]> =>
   new Map(
-    replicas.map(({ name, snapshot, changes }) => [
+    replicas.map(({ name, caddyState, changes }) => [
       name,
-      [...(snapshot?.intact === false ? ["the route as a whole"] : []), ...changes.map(({ route }) => route.host)],
+      [...(caddyState?.intact === false ? ["the route as a whole"] : []), ...changes.map(({ route }) => route.host)],
     ]),
   );
 
-export async function checkRoutes(context: Context, first: Survey): Promise<Finding[]> {
-  const readable = first.replicas.filter(({ snapshot }) => snapshot && !snapshot.proxy.obstacle);
+export async function checkRoutes(context: Context, first: Snapshot): Promise<Check[]> {
+  const readable = first.replicas.filter(({ caddyState }) => caddyState && !caddyState.proxy.obstacle);
   const [failure] = first.plan.state.failures;
-  if (failure) return [notChecked("routes", failure.message)];
-  if (readable.length === 0) return [notChecked("routes", "No Caddy can be compared with the plan")];
+  if (failure) return [named("routes", notChecked(failure.message))];
+  if (readable.length === 0) return [named("routes", notChecked("No Caddy can be compared with the plan"))];
 
   const before = differences(first);
   const differs = readable.some(({ name }) => before.get(name)?.length);
-  const second = differs ? await sleep(SECOND_LOOK_MS).then(() => survey(context)) : first;
+  const second = differs ? await delay(SECOND_LOOK_MS).then(() => takeSnapshot(context)) : first;
   const after = differences(second);
-  const faults = second.replicas.flatMap(({ name, snapshot }) => {
+  const faults = second.replicas.flatMap(({ name, caddyState }) => {
     const lasting = after.get(name)?.filter((what) => before.get(name)?.includes(what)) ?? [];
     if (lasting.length === 0) return [];
-    const what = snapshot?.proxy.lookup ? "has an empty host table" : "is empty";
-    const fault = snapshot?.empty ? `${what}, so it serves no workspace` : `differs from the plan in ${some(lasting)}`;
+    const what = caddyState?.proxy.lookup ? "has an empty host table" : "is empty";
+    const fault = caddyState?.empty
+      ? `${what}, so it serves no workspace`
+      : `differs from the plan in ${some(lasting)}`;
     return [`${name} ${fault}. Run caddy-router sync, and see the function's log for why it did not do that`];
   });
   const unread = first.replicas.filter((replica) => !readable.includes(replica));
   return [
-    ...findings("routes", faults, `As planned on ${some(readable.map(({ name }) => name))}`),
-    ...unread.map(({ name }) => notChecked("routes", `${name} cannot be compared with the plan`)),
+    ...failEach("routes", faults, `As planned on ${some(readable.map(({ name }) => name))}`),
+    ...unread.map(({ name }) => named("routes", notChecked(`${name} cannot be compared with the plan`))),
   ];
 }
 
 /** A tenant's mistake is no fault of the installation. One in POLICY_NAMESPACE closes everyone's hosts. */
-export function checkPolicies({ settings }: Context, { plan }: Survey): Finding[] {
+export function checkPolicies({ settings }: Context, { plan }: Snapshot): Check[] {
   const unread = plan.state.failures.find(({ part }) => part === "policies");
-  if (unread) return [notChecked("policies", unread.message)];
-  const refused = plan.policies.flatMap(({ source, conditions: [accepted] }): Finding[] => {
+  if (unread) return [named("policies", notChecked(unread.message))];
+  const refused = plan.policies.flatMap(({ source, conditions: [accepted] }): Check[] => {
     const result = source.namespace === settings.policyNamespace ? "fail" : "warn";
     const detail = `RoutePolicy ${keyOf(source)} is not accepted, so its targets answer 503: ${accepted?.message}`;
     return accepted?.status === "True" ? [] : [{ check: "policies", result, detail }];
   });
-  return refused.length > 0 ? refused : findings("policies", [], "Every RoutePolicy is accepted");
+  return refused.length > 0 ? refused : failEach("policies", [], "Every RoutePolicy is accepted");
 }
 
 /** The steps of a visitor's way that many hosts share. `status` has the rest. */
-export async function checkWay(context: Context, found: Survey): Promise<Finding[]> {
-  const walker = new Walker(context, found);
-  const steps = (await Promise.all(found.results.map((result) => walker.glance(result)))).flat();
-  const at = (wanted: Step["step"], result: Step["result"]): string[] => [
+export async function checkWay(context: Context, found: Snapshot): Promise<Check[]> {
+  const checker = new Checker(context, found);
+  const steps = (await Promise.all(found.results.map((result) => checker.summary(result)))).flat();
+  const at = (wanted: string, result: Check["result"]): string[] => [
     ...new Set(
       steps
-        .filter((one) => one.step === wanted && one.result === result)
+        .filter((one) => one.check === wanted && one.result === result)
         .map(({ detail, fix }) => (fix ? `${detail}. ${fix}` : detail)),
     ),
   ];
   const uncovered = at("certificate", "warn");
   const more = uncovered.length > MAX_SHOWN ? [`The same holds for ${uncovered.length - MAX_SHOWN} more hosts`] : [];
-  const unknown = at("auth-service", "not-checked").map((detail) => notChecked("auth-services", detail));
+  const unknown = at("auth-service", "not-checked").map((detail) => named("auth-services", notChecked(detail)));
   const dead = at("auth-service", "fail");
   return [
     ...(dead.length === 0 && unknown.length > 0
       ? unknown
-      : findings("auth-services", dead, "Each that is in use answers")),
+      : failEach("auth-services", dead, "Each that is in use answers")),
     ...(uncovered.length > 0
-      ? [...uncovered.slice(0, MAX_SHOWN), ...more].map((detail) => warning("certificates", detail))
-      : [await otherwiseOfCertificates(context, found)]),
+      ? [...uncovered.slice(0, MAX_SHOWN), ...more].map((detail) => named("certificates", warn(detail)))
+      : [named("certificates", await otherwiseOfCertificates(context, found))]),
   ];
 }
 
-async function otherwiseOfCertificates(context: Context, { replicas }: Survey): Promise<Finding> {
-  const ok = (detail: string): Finding => ({ check: "certificates", result: "ok", detail });
+async function otherwiseOfCertificates(context: Context, { replicas }: Snapshot): Promise<Outcome> {
   if ((await mountedCertificates(context)).length > 0) return ok("The TLS Secrets cover every host");
-  return replicas.some(({ snapshot }) => snapshot?.proxy.tls === false)
+  return replicas.some(({ caddyState }) => caddyState?.proxy.tls === false)
     ? ok("Caddy serves plain HTTP")
-    : notChecked(
-        "certificates",
-        "There is no TLS Secret to read. caddy-router status NAME asks Caddy for one host's certificate",
-      );
+    : notChecked("There is no TLS Secret to read. caddy-router status NAME asks Caddy for one host's certificate");
 }

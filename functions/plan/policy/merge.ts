@@ -1,5 +1,6 @@
+import { type Key, keyOf } from "../model.ts";
+import { type Refusal, refuse } from "../reasons.ts";
 import { isAuthBackend, isBehindAuthService, isLoginHost, type Target } from "./login.ts";
-import { type Key, keyOf } from "./model.ts";
 import {
   authServiceKeyOf,
   forwardAuthOf,
@@ -8,7 +9,6 @@ import {
   type Policy,
   type TargetRef,
 } from "./policy.ts";
-import { type Refusal, refuse } from "./reasons.ts";
 
 const FIELDS = [
   "auth",

@@ -1,7 +1,7 @@
-import type { Deployment } from "./model.ts";
-import { type PortRef, tidyHost } from "./names.ts";
+import type { Deployment } from "../model.ts";
+import { type PortRef, tidyHost } from "../names.ts";
+import { selectsPodsOf } from "../services.ts";
 import type { JudgedPolicy } from "./policy.ts";
-import { selectsPodsOf } from "./services.ts";
 
 /** One host of a Deployment, as policies see it. */
 export interface Target {

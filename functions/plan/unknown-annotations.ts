@@ -1,12 +1,12 @@
 import { closest, distance } from "fastest-levenshtein";
 import { ANNOTATION_PREFIX, READ, WRITTEN } from "./annotations.ts";
-import type { Labels, Stray } from "./model.ts";
+import type { Labels, UnknownAnnotation } from "./model.ts";
 import { quote, type Refusal, refuse } from "./reasons.ts";
 
 const KNOWN: readonly string[] = Object.values(READ);
 const WRITTEN_KEYS: readonly string[] = Object.values(WRITTEN);
 const MAX_TYPOS = 2;
-const MAX_STRAYS = 5;
+const MAX_REPORTED = 5;
 
 const tidy = (key: string): string => key.toLowerCase().replace(/[/_]/g, ".");
 
@@ -16,17 +16,19 @@ function seemsOurs(key: string): boolean {
 }
 
 /** The keys that seem meant for us, and have no effect where or as they are written. */
-export const straysIn = (places: Record<Stray["place"], Labels | undefined>): Stray[] =>
+export const unknownAnnotationsIn = (
+  places: Record<UnknownAnnotation["place"], Labels | undefined>,
+): UnknownAnnotation[] =>
   Object.entries(places)
-    .flatMap(([place, keys]) => Object.keys(keys ?? {}).map((key) => ({ key, place }) as Stray))
+    .flatMap(([place, keys]) => Object.keys(keys ?? {}).map((key) => ({ key, place }) as UnknownAnnotation))
     .filter(({ key, place }) => seemsOurs(key) && !(place === "metadata.annotations" && KNOWN.includes(key)))
-    .slice(0, MAX_STRAYS);
+    .slice(0, MAX_REPORTED);
 
 /** `gitspace.caddy.port` is fewer letters from `.ports`, but far more often means the main port. */
 const meantBy = (key: string): string =>
   tidy(key) === `${ANNOTATION_PREFIX}port` ? READ.port : closest(tidy(key), KNOWN);
 
-export const strayRefusal = ({ key, place }: Stray): Refusal =>
+export const unknownAnnotationRefusal = ({ key, place }: UnknownAnnotation): Refusal =>
   refuse(
     "UnknownAnnotation",
     `${quote(key)} in ${place} has no effect. Did you mean ${meantBy(key)} in the Deployment's own metadata.annotations?`,

@@ -6,7 +6,7 @@ import type { Result } from "../plan/result.ts";
 import { type Change, diff } from "../plan/route.ts";
 import { type Context, type Look, lookAtCaddy } from "./context.ts";
 
-export interface Survey {
+export interface Snapshot {
   plan: Plan;
   /** Each replica, with what a sync would change there. */
   replicas: Array<Look & { changes: Change[] }>;
@@ -16,12 +16,12 @@ export interface Survey {
 }
 
 /** Plans everything as the function would, and writes nothing. */
-export async function survey(context: Context): Promise<Survey> {
+export async function takeSnapshot(context: Context): Promise<Snapshot> {
   const { looks, errors } = await lookAtCaddy(context);
   const cache = new ClusterCache(context.settings, context);
   await cache.listAll();
   const planned = plan(cache.state(), context.settings);
-  const held = looks.find(({ snapshot }) => snapshot)?.snapshot ?? {
+  const served = looks.find(({ caddyState }) => caddyState)?.caddyState ?? {
     routes: new Map(),
     operatorHosts: NO_OPERATOR_HOSTS,
   };
@@ -29,12 +29,12 @@ export async function survey(context: Context): Promise<Survey> {
     plan: planned,
     replicas: looks.map((look) => ({
       ...look,
-      changes: look.snapshot ? diff(look.snapshot.routes, fit(planned, look.snapshot).routes) : [],
+      changes: look.caddyState ? diff(look.caddyState.routes, fit(planned, look.caddyState).routes) : [],
     })),
-    results: fit(planned, held).results,
+    results: fit(planned, served).results,
     errors: [
       ...errors,
-      ...looks.flatMap(({ snapshot }) => snapshot?.proxy.obstacle ?? []),
+      ...looks.flatMap(({ caddyState }) => caddyState?.proxy.obstacle ?? []),
       ...new Set(planned.state.failures.map(({ message }) => message)),
     ],
   };

@@ -45,4 +45,6 @@ const STATUSES = {
 };
 
 /** The annotations with which the kubelet stand-in leaves a Pod in this state. */
-export const stuckIn = (trouble: keyof typeof STATUSES) => ({ "sandbox/status": JSON.stringify(STATUSES[trouble]) });
+export const stuckIn = (waitingReason: keyof typeof STATUSES) => ({
+  "sandbox/status": JSON.stringify(STATUSES[waitingReason]),
+});

@@ -4,9 +4,9 @@ import { connect } from "node:tls";
 import type { V1Deployment, V1Secret } from "@kubernetes/client-node";
 import { CADDY } from "../../../eventing/generator/names.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
+import { notChecked, type Outcome, ok, warn } from "../check.ts";
 import type { Context, Look } from "../context.ts";
 import { CONNECT_TIMEOUT_MS, portOf } from "./port.ts";
-import { notChecked, type Outcome, ok, warn } from "./step.ts";
 
 const SECRETS = { group: "", version: "v1", plural: "secrets" };
 
@@ -39,10 +39,10 @@ export function judgeCertificates(host: string, certificates: readonly X509Certi
 }
 
 /** Shakes hands with Caddy as a visitor to this host would. Who issued the certificate is not judged. */
-export async function checkServedCertificate(host: string, { url, snapshot }: Look): Promise<Outcome> {
+export async function checkServedCertificate(host: string, { url, caddyState }: Look): Promise<Outcome> {
   const [address, port] = [
     new URL(url).hostname.replace(/^\[|\]$/g, ""),
-    portOf(snapshot?.proxy.server.listen?.[0] ?? ""),
+    portOf(caddyState?.proxy.server.listen?.[0] ?? ""),
   ];
   const socket = connect({ host: address, port, servername: host, rejectUnauthorized: false });
   try {

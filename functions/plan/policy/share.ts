@@ -1,7 +1,7 @@
-import { READ } from "./annotations.ts";
+import { READ } from "../annotations.ts";
+import { type PortRef, parsePort } from "../names.ts";
+import { isRefusal, quote, type Refusal, refuse } from "../reasons.ts";
 import { foldCase, isIdentity, MAX_NAME_LENGTH } from "./identity.ts";
-import { type PortRef, parsePort } from "./names.ts";
-import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 
 /** One entry of the share annotation. */
 export interface Share {

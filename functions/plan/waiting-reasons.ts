@@ -1,7 +1,7 @@
 import type { Deployment, Pod } from "./model.ts";
 
 /** Why a Pod cannot start, in the words of Kubernetes and in plain ones. Only these ever reach a page. */
-export const TROUBLES = {
+export const WAITING_REASONS = {
   CrashLoopBackOff: "its container keeps exiting",
   ImagePullBackOff: "its image cannot be pulled",
   InvalidImageName: "its image has no valid name",
@@ -11,13 +11,13 @@ export const TROUBLES = {
   FailedCreate: "Kubernetes refuses to create it, as over a quota",
 } as const;
 
-export type Trouble = keyof typeof TROUBLES;
+export type WaitingReason = keyof typeof WAITING_REASONS;
 
 export const newestFirst = (pods: readonly Pod[]): Pod[] =>
   pods.filter(({ terminating }) => !terminating).sort((a, b) => b.createdAt - a.createdAt);
 
 /** The newest Pod tells, since an older one may be on its way out. */
-export function troubleOf(deployment: Deployment, pods: readonly Pod[]): Trouble | undefined {
+export function waitingReasonOf(deployment: Deployment, pods: readonly Pod[]): WaitingReason | undefined {
   const [newest] = newestFirst(pods);
-  return newest ? newest.trouble : deployment.trouble;
+  return newest ? newest.waitingReason : deployment.waitingReason;
 }

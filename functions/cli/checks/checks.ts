@@ -6,18 +6,21 @@ import { type Deployment, keyOf } from "../../plan/model.ts";
 import { REASONS, type Reason, type Refusal } from "../../plan/reasons.ts";
 import { type HostResult, type Result, refusalsOf } from "../../plan/result.ts";
 import type { Route } from "../../plan/route.ts";
-import { troubleOf } from "../../plan/trouble.ts";
+import { waitingReasonOf } from "../../plan/waiting-reasons.ts";
+import { type Check, fail, named, notChecked, type Outcome, ok } from "../check.ts";
 import type { Context } from "../context.ts";
+import type { Snapshot } from "../snapshot.ts";
 import { whoMayEnter } from "../status-report.ts";
-import type { Survey } from "../survey.ts";
 import { checkAuthService } from "./auth-service.ts";
 import { checkServedCertificate, judgeCertificates, mountedCertificates } from "./certificate.ts";
 import { checkPod } from "./pod.ts";
-import { type Connection, checkConnection, checkPort, endOf, portOf, tryConnecting } from "./port.ts";
-import { annotateCommand, fail, notChecked, type Outcome, ok, type Step } from "./step.ts";
+import { annotateCommand, type Connection, checkConnection, checkPort, endOf, portOf, tryConnecting } from "./port.ts";
+
+/** The steps on a visitor's way to a Pod. */
+type Step = "selected" | "pod" | "port" | "policy" | "auth-service" | "caddy" | "certificate" | "connection";
 
 /** The step at which each reason stops a visitor, if not the first. Of the first two, `checkPod` knows more. */
-const STEP_OF: Partial<Record<Reason, Step["step"] | "none">> = {
+const STEP_OF: Partial<Record<Reason, Step | "none">> = {
   NoReadyPod: "none",
   Sleeping: "none",
   ScaledToZero: "pod",
@@ -39,66 +42,69 @@ function fixFor({ reason }: Refusal, deployment: Deployment): string {
   return reason === "NoOwner" ? annotateCommand(deployment, READ.owner, "OWNERS_EMAIL") : REASONS[reason].fix;
 }
 
-function checkReplica({ name, snapshot, changes, cause }: Survey["replicas"][number], id: string | undefined): Outcome {
+function checkReplica(
+  { name, caddyState, changes, cause }: Snapshot["replicas"][number],
+  id: string | undefined,
+): Outcome {
   if (cause instanceof TableDown) return fail(cause.message, "caddy-router doctor");
-  if (!snapshot) return notChecked(`${name} cannot be read from here`);
-  if (snapshot.proxy.obstacle) return fail(snapshot.proxy.obstacle, "Correct CADDY_SERVER_NAME");
+  if (!caddyState) return notChecked(`${name} cannot be read from here`);
+  if (caddyState.proxy.obstacle) return fail(caddyState.proxy.obstacle, "Correct CADDY_SERVER_NAME");
   const action = changes.find(({ route }) => route.id === id)?.action;
-  if (!action && snapshot.intact) return ok(`${name} has the route${snapshot.table ? " in its host table" : ""}`);
+  if (!action && caddyState.intact) return ok(`${name} has the route${caddyState.table ? " in its host table" : ""}`);
   const fault = action === "create" ? "lacks the route" : "has an old or an edited route";
   return fail(`${name} ${fault}`, "caddy-router sync, and caddy-router doctor to see why it fell behind");
 }
 
-type Check = [Step["step"], () => Outcome | Promise<Outcome>];
+type Pending = [Step, () => Outcome | Promise<Outcome>];
 
 /** Follows a visitor's way to a Pod, as far as it can be seen from where the CLI runs. */
-export class Walker {
+export class Checker {
   readonly #context: Context;
-  readonly #survey: Survey;
+  readonly #snapshot: Snapshot;
   readonly #authServices = new Map<string, Promise<Outcome>>();
   #certificates: Promise<X509Certificate[]> | undefined;
 
-  constructor(context: Context, survey: Survey) {
+  constructor(context: Context, snapshot: Snapshot) {
     this.#context = context;
-    this.#survey = survey;
+    this.#snapshot = snapshot;
   }
 
   /** The steps to one host, up to the first that is broken. */
-  async walk(result: Result, host: HostResult | undefined): Promise<Step[]> {
+  async checksFor(result: Result, host: HostResult | undefined): Promise<Check[]> {
     const { deployment } = result;
     const refusal = host ? host.refusal : refusalsOf(result)[0];
     const refusedAt = refusal && (STEP_OF[refusal.reason] ?? "selected");
-    const steps: Step[] = [];
+    const steps: Check[] = [];
     for (const [step, check] of await this.#checks(deployment, host)) {
       const isRefused = refusal && step === refusedAt;
       const outcome = isRefused
         ? fail(`${refusal.reason}: ${refusal.message}`, fixFor(refusal, deployment))
         : await check();
-      steps.push({ step, ...outcome });
+      steps.push(named(step, outcome));
       if (outcome.result === "fail") break;
     }
     return steps;
   }
 
   /** What is wrong or doubtful about a Deployment, of all that can be told for thousands at little cost. */
-  async glance({ deployment, hosts }: Result): Promise<Step[]> {
-    const { state } = this.#survey.plan;
+  async summary({ deployment, hosts }: Result): Promise<Check[]> {
+    const { state } = this.#snapshot.plan;
     const [main] = hosts;
-    const steps: Step[] = [];
-    if (main?.refusal?.reason === "NoReadyPod" && troubleOf(deployment, state.pods.get(deployment.uid) ?? [])) {
-      steps.push({ step: "pod", ...fail(main.refusal.message, `caddy-router status ${keyOf(deployment)}`) });
+    const steps: Check[] = [];
+    if (main?.refusal?.reason === "NoReadyPod" && waitingReasonOf(deployment, state.pods.get(deployment.uid) ?? [])) {
+      steps.push(named("pod", fail(main.refusal.message, `caddy-router status ${keyOf(deployment)}`)));
     }
-    if (main?.route?.upstream) steps.push({ step: "port", ...checkPort(main.claim, main.route, state, "unknown") });
+    if (main?.route?.upstream) steps.push(named("port", checkPort(main.claim, main.route, state, "unknown")));
     const certificates = await this.#mounted();
     for (const route of hosts.flatMap(({ route }) => route ?? [])) {
-      steps.push({ step: "auth-service", ...(await this.#checkAuth(route)) });
-      if (certificates.length > 0) steps.push({ step: "certificate", ...judgeCertificates(route.host, certificates) });
+      steps.push(named("auth-service", await this.#checkAuth(route)));
+      if (certificates.length > 0) steps.push(named("certificate", judgeCertificates(route.host, certificates)));
     }
     return steps.filter(({ result }) => result !== "ok");
   }
 
-  async #checks(deployment: Deployment, host: HostResult | undefined): Promise<Check[]> {
-    const { state } = this.#survey.plan;
+  async #checks(deployment: Deployment, host: HostResult | undefined): Promise<Pending[]> {
+    const { state } = this.#snapshot.plan;
     const { claim, route } = host ?? {};
     const withRoute = (check: (route: Route) => Outcome | Promise<Outcome>) => () =>
       route ? check(route) : notChecked("There is no route");
@@ -121,8 +127,8 @@ export class Walker {
     ];
   }
 
-  #replicaChecks(id: string | undefined): Check[] {
-    const { replicas, errors } = this.#survey;
+  #replicaChecks(id: string | undefined): Pending[] {
+    const { replicas, errors } = this.#snapshot;
     if (replicas.length === 0) return [["caddy", () => fail(errors[0] ?? "There is no Caddy", "caddy-router doctor")]];
     return replicas.map((replica) => ["caddy", () => checkReplica(replica, id)]);
   }
@@ -131,7 +137,7 @@ export class Walker {
     const upstream = config.auth?.forward?.upstream;
     const known = upstream && this.#authServices.get(upstream);
     if (!upstream || known) return known || ok("None is asked");
-    const service = [...this.#survey.plan.state.services.values()].find(
+    const service = [...this.#snapshot.plan.state.services.values()].find(
       ({ address }) => address === addressOf(upstream),
     );
     if (!service) return notChecked("Its Service cannot be read");
@@ -143,9 +149,9 @@ export class Walker {
   async #checkCertificate(host: string): Promise<Outcome> {
     const certificates = await this.#mounted();
     if (certificates.length > 0) return judgeCertificates(host, certificates);
-    const replica = this.#survey.replicas.find(({ snapshot }) => snapshot);
+    const replica = this.#snapshot.replicas.find(({ caddyState }) => caddyState);
     if (!replica) return notChecked("No Caddy can be read from here");
-    if (!replica.snapshot?.proxy.tls) return ok("Caddy serves plain HTTP");
+    if (!replica.caddyState?.proxy.tls) return ok("Caddy serves plain HTTP");
     return new URL(replica.url).hostname === "localhost"
       ? notChecked("A port-forward leads only to Caddy's Admin API")
       : checkServedCertificate(host, replica);
@@ -158,7 +164,8 @@ export class Walker {
 
   /** Outside the cluster, a Pod's address may be some other machine's. Having reached Caddy's Pods shows that we are in. */
   async #connectTo(upstream: string): Promise<Connection> {
-    const isInside = this.#context.settings.caddyPodSelector && this.#survey.replicas.some(({ snapshot }) => snapshot);
+    const isInside =
+      this.#context.settings.caddyPodSelector && this.#snapshot.replicas.some(({ caddyState }) => caddyState);
     return isInside ? tryConnecting(upstream) : "unknown";
   }
 }

@@ -1,13 +1,13 @@
 import type { V1ContainerStatus, V1Deployment, V1Pod } from "@kubernetes/client-node";
-import { TROUBLES, type Trouble } from "../plan/trouble.ts";
+import { WAITING_REASONS, type WaitingReason } from "../plan/waiting-reasons.ts";
 
 /** A container that keeps failing passes through several states. They count as one, or each would reload Caddy. */
-function troubleOfContainer(
+function waitingReasonOfContainer(
   { restartCount, state, lastState }: V1ContainerStatus,
   unreadySince: number,
-): Trouble | undefined {
+): WaitingReason | undefined {
   const waiting = state?.waiting?.reason?.replace("ErrImagePull", "ImagePullBackOff") ?? "";
-  if (Object.hasOwn(TROUBLES, waiting)) return waiting as Trouble;
+  if (Object.hasOwn(WAITING_REASONS, waiting)) return waiting as WaitingReason;
   const end = state?.terminated ?? lastState?.terminated;
   // An exit from before the Pod was last Ready is history, and so is an init container's clean one.
   const hasFailed = end && end.exitCode !== 0 && new Date(end.finishedAt ?? 0).getTime() > unreadySince;
@@ -20,24 +20,24 @@ const containersOf = ({ status }: V1Pod): V1ContainerStatus[] => [
 ];
 
 /** Why a Pod that is not Ready will not become so by waiting. */
-export function troubleOfPod(raw: V1Pod): Trouble | undefined {
+export function waitingReasonOfPod(raw: V1Pod): WaitingReason | undefined {
   if (raw.status?.conditions?.some(({ reason }) => reason === "Unschedulable")) return "Unschedulable";
   const { lastTransitionTime = 0 } = raw.status?.conditions?.find(({ type }) => type === "Ready") ?? {};
   return containersOf(raw)
-    .map((container) => troubleOfContainer(container, new Date(lastTransitionTime).getTime()))
+    .map((container) => waitingReasonOfContainer(container, new Date(lastTransitionTime).getTime()))
     .find(Boolean);
 }
 
-export const troubleOfDeployment = ({ status }: V1Deployment): Trouble | undefined =>
+export const waitingReasonOfDeployment = ({ status }: V1Deployment): WaitingReason | undefined =>
   status?.conditions?.some(({ reason, status }) => reason === "FailedCreate" && status === "True")
     ? "FailedCreate"
     : undefined;
 
-/** What Kubernetes itself says of the trouble. It changes too often to be cached. */
+/** What Kubernetes itself says of the waiting reason. It changes too often to be cached. */
 export function detailsOf(raw: V1Pod | V1Deployment): string | undefined {
-  const conditions = (raw.status?.conditions ?? []).filter(({ reason = "" }) => Object.hasOwn(TROUBLES, reason));
+  const conditions = (raw.status?.conditions ?? []).filter(({ reason = "" }) => Object.hasOwn(WAITING_REASONS, reason));
   const containers = containersOf(raw as V1Pod)
-    .filter((container) => troubleOfContainer(container, 0))
+    .filter((container) => waitingReasonOfContainer(container, 0))
     .map(({ name, state, lastState }) => {
       const end = state?.terminated ?? lastState?.terminated;
       return end ? `Container ${name} exited with code ${end.exitCode} (${end.reason})` : state?.waiting?.message;

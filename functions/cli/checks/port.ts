@@ -4,9 +4,10 @@ import { addressOf, joinAddress } from "../../plan/addresses.ts";
 import { READ } from "../../plan/annotations.ts";
 import { containerPort, serviceKeyOf } from "../../plan/backend.ts";
 import type { Claim } from "../../plan/claims.ts";
+import type { Deployment } from "../../plan/model.ts";
 import type { Route } from "../../plan/route.ts";
 import type { ClusterState } from "../../plan/state.ts";
-import { annotateCommand, fail, notChecked, type Outcome, ok, warn } from "./step.ts";
+import { fail, notChecked, type Outcome, ok, warn } from "../check.ts";
 
 export const CONNECT_TIMEOUT_MS = 2_000;
 
@@ -14,6 +15,9 @@ export const CONNECT_TIMEOUT_MS = 2_000;
 export type Connection = "accepted" | "refused" | "unknown";
 
 export const portOf = (upstream: string): number => Number(upstream.slice(upstream.lastIndexOf(":") + 1));
+
+export const annotateCommand = ({ namespace, name }: Deployment, key: string, value: string | number): string =>
+  `kubectl -n ${namespace} annotate deployment/${name} ${key}=${value} --overwrite`;
 
 /** Opens a connection, and sends nothing. */
 export async function tryConnecting(upstream: string): Promise<Connection> {

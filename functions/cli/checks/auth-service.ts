@@ -7,8 +7,8 @@ import { containerPort } from "../../plan/backend.ts";
 import { keyOf, type Pod, type Service } from "../../plan/model.ts";
 import { formatLabels } from "../../plan/selector.ts";
 import { messageOf } from "../../runtime/errors.ts";
+import { fail, notChecked, type Outcome, ok } from "../check.ts";
 import type { Connection } from "./port.ts";
-import { fail, notChecked, type Outcome, ok } from "./step.ts";
 
 /** Its Pods are listed here, since the function does not read those of POLICY_NAMESPACE. */
 export async function checkAuthService(
@@ -28,10 +28,10 @@ export async function checkAuthService(
     `kubectl -n ${service.namespace} describe pods -l ${labelSelector}`,
   ];
   const ready = listed.items.find((pod) => pod.ready);
-  const trouble = listed.items.find((pod) => pod.trouble)?.trouble;
+  const waitingReason = listed.items.find((pod) => pod.waitingReason)?.waitingReason;
   if (!ready)
     return fail(
-      `${name} has no Ready Pod${trouble ? ` (${trouble})` : ""}, so every visitor gets 502`,
+      `${name} has no Ready Pod${waitingReason ? ` (${waitingReason})` : ""}, so every visitor gets 502`,
       listed.items.length > 0
         ? showPods
         : `Start its Deployment. No Pod in ${service.namespace} has the labels ${labelSelector}`,

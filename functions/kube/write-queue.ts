@@ -1,9 +1,9 @@
-import { hasStatus } from "../kube/client.ts";
 import { keyOf, type Named } from "../plan/model.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
 import { Retries } from "../runtime/retries.ts";
-import { Condition, sleep } from "../runtime/time.ts";
+import { Condition, delay } from "../runtime/time.ts";
+import { hasStatus } from "./client.ts";
 
 const WORKERS = 4;
 
@@ -35,7 +35,7 @@ export class WriteQueue {
     if (!job) return void this.#latest.delete(key);
     const enqueue = (): unknown => this.#latest.get(key) === job && this.#enqueue(key);
     this.#latest.set(key, job);
-    if (job.delayMs) sleep(job.delayMs, this.#signal).then(enqueue, () => {});
+    if (job.delayMs) delay(job.delayMs, this.#signal).then(enqueue, () => {});
     else enqueue();
   }
 

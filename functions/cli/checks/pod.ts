@@ -1,10 +1,10 @@
 import type { V1Deployment, V1Pod } from "@kubernetes/client-node";
 import type { KubeClient } from "../../kube/client.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
-import { detailsOf } from "../../kube/trouble.ts";
+import { detailsOf } from "../../kube/waiting-reasons.ts";
 import type { Deployment, Pod } from "../../plan/model.ts";
-import { newestFirst, TROUBLES, type Trouble, troubleOf } from "../../plan/trouble.ts";
-import { fail, type Outcome, ok } from "./step.ts";
+import { newestFirst, WAITING_REASONS, type WaitingReason, waitingReasonOf } from "../../plan/waiting-reasons.ts";
+import { fail, type Outcome, ok } from "../check.ts";
 
 export async function checkPod(
   kube: KubeClient,
@@ -26,17 +26,20 @@ export async function checkPod(
   const [pod] = newestFirst(pods);
   const { namespace, name } = pod ?? deployment;
   const describe = `kubectl -n ${namespace} describe ${pod ? "pod" : "deployment"}/${name}`;
-  const trouble = troubleOf(deployment, pods);
-  if (!trouble)
+  const waitingReason = waitingReasonOf(deployment, pods);
+  if (!waitingReason)
     return fail(
       pod ? `${name} is not Ready. It is starting, or fails its readiness probe` : "There is no Pod yet",
       describe,
     );
   const path = pathOf(pod ? RESOURCES.pods : RESOURCES.deployments, namespace, name);
   const details = detailsOf((await kube.get<V1Pod | V1Deployment>(path).catch(() => undefined)) ?? {});
-  const fixes: Partial<Record<Trouble, string>> = {
+  const fixes: Partial<Record<WaitingReason, string>> = {
     CrashLoopBackOff: `kubectl -n ${namespace} logs pod/${name} --previous`,
     CreateContainerConfigError: `Create what is missing in namespace ${namespace}. For more, ${describe}`,
   };
-  return fail(`${trouble}: ${TROUBLES[trouble]}${details ? `. ${details}` : ""}`, fixes[trouble] ?? describe);
+  return fail(
+    `${waitingReason}: ${WAITING_REASONS[waitingReason]}${details ? `. ${details}` : ""}`,
+    fixes[waitingReason] ?? describe,
+  );
 }

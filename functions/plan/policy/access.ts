@@ -1,10 +1,10 @@
-import { annotation, READ, tooLong } from "./annotations.ts";
-import type { Backend } from "./backend.ts";
-import type { Claim } from "./claims.ts";
+import { annotation, READ, tooLong } from "../annotations.ts";
+import type { Backend } from "../backend.ts";
+import type { Claim } from "../claims.ts";
+import type { Deployment } from "../model.ts";
+import type { PortRef } from "../names.ts";
+import { isRefusal, quote, type Refusal, refuse } from "../reasons.ts";
 import { foldCase, isIdentity } from "./identity.ts";
-import type { Deployment } from "./model.ts";
-import type { PortRef } from "./names.ts";
-import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import { parseShares, type Share } from "./share.ts";
 
 /** Who may enter one host under a policy with `ownership`. Names have their case folded. */

@@ -6,9 +6,9 @@ import { useSandbox } from "../support/expect.ts";
 import { faultProxy, interceptKubernetes } from "../support/fault-proxy.ts";
 import { adminPortOf } from "../support/host-table.ts";
 import { applyPolicy } from "../support/login.ts";
-import { needsMarks, sleepChecks } from "../support/sleep.ts";
+import { needsActivityRecords, sleepChecks } from "../support/sleep.ts";
 
-describe("sleep, in doubt and in races", needsMarks, () => {
+describe("sleep, in doubt and in races", needsActivityRecords, () => {
   const FLAGS = ["--caddy-replicas", "2"];
   const { sandbox, visit, answers, routed, hasStatus, logs, unheard } = useSandbox(async (sandbox) => {
     await sandbox.install({ flags: FLAGS });

@@ -1,12 +1,12 @@
 /**
  * How our route notes activity without a reload. Caddy keeps the name of every dynamic upstream in a table of its
- * process for an hour, and lists that table with the requests under way. A mark is such a name, made of the Pod's
+ * process for an hour, and lists that table with the requests under way. A record is such a name, made of the Pod's
  * address, what happened, and a bucket of time. This is not documented, and works from Caddy 2.11.2 on.
  */
 import { always, catching, type Handler, VARS, variable } from "./json.ts";
 
-/** `alive` comes from the readiness probe, and shows that marks work and for how long this Caddy has kept them. */
-export type Mark = "request" | "stream" | "alive";
+/** `alive` comes from the readiness probe, and shows that activity records work and for how long this Caddy has kept them. */
+export type Recorded = "request" | "stream" | "alive";
 
 const BUCKET = "{caddy_router_bucket}";
 const [ADDRESS, PORT, ZONED] = ["{caddy_router_address}", "{caddy_router_port}", "{caddy_router_zoned_address}"];
@@ -35,14 +35,14 @@ const UPSTREAM_PARTS: Handler = {
   ],
 };
 
-/** Defines the placeholders that marks are made of, for a host that sleeps after so many seconds. */
-export const prepareMarks = (after: number): Handler[] => [
+/** Defines the placeholders that activity records are made of, for a host that sleeps after so many seconds. */
+export const prepareRecords = (after: number): Handler[] => [
   UPSTREAM_PARTS,
   bucketsOf(BUCKET_SIZES.find((size) => size <= after / 5) ?? 2),
 ];
 
 /** No such port can be dialled, so the proxy fails before it sends anything, and the request goes on. */
-export const mark = (what: Mark | string, address = ADDRESS): Handler =>
+export const record = (what: Recorded | string, address = ADDRESS): Handler =>
   catching(
     [
       always({
@@ -53,13 +53,13 @@ export const mark = (what: Mark | string, address = ADDRESS): Handler =>
     [],
   );
 
-export const MARK_ALIVE: Handler[] = [bucketsOf(ALIVE_BUCKET_SIZE), mark("alive", "0.0.0.0")];
+export const RECORD_ALIVE: Handler[] = [bucketsOf(ALIVE_BUCKET_SIZE), record("alive", "0.0.0.0")];
 
 /**
- * The upstream of a proxy that is its own mark, which spares most requests a second proxy. The escaped braces stay in the
+ * The upstream of a proxy that is its own record, which spares most requests a second proxy. The escaped braces stay in the
  * name that Caddy keeps. When it dials, it takes them for an unknown placeholder, which leaves the bare port.
  */
-export const MARKING = { dynamic_upstreams: { source: "a", name: ADDRESS, port: `${PORT}\\{request_${BUCKET}\\}` } };
+export const RECORDING = { dynamic_upstreams: { source: "a", name: ADDRESS, port: `${PORT}\\{request_${BUCKET}\\}` } };
 
 /**
  * An upstream with an IPv6 zone, which changes nothing but the name under which the request is listed. Where

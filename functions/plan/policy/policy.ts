@@ -1,9 +1,9 @@
-import { joinAddress } from "./addresses.ts";
-import { memoizer } from "./memoize.ts";
-import { type Key, keyOf, olderFirst, type Rules, type Service, type Stored } from "./model.ts";
-import type { PortRef } from "./names.ts";
-import { isRefusal } from "./reasons.ts";
-import { servicePort, usableService } from "./services.ts";
+import { joinAddress } from "../addresses.ts";
+import { memoizer } from "../memoize.ts";
+import { type Key, keyOf, olderFirst, type Rules, type Service, type Stored } from "../model.ts";
+import type { PortRef } from "../names.ts";
+import { isRefusal } from "../reasons.ts";
+import { servicePort, usableService } from "../services.ts";
 
 const MAX_POLICIES = 100;
 

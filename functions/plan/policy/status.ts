@@ -1,6 +1,6 @@
-import { type Key, keyOf } from "./model.ts";
+import { type Key, keyOf } from "../model.ts";
+import type { Result } from "../result.ts";
 import type { JudgedPolicy, PolicyCondition, RoutePolicy } from "./policy.ts";
-import type { Result } from "./result.ts";
 
 /** The conditions that a RoutePolicy should have. */
 export interface PolicyStatus {
