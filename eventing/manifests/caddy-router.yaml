@@ -43,39 +43,42 @@ spec:
           jsonPath: .metadata.creationTimestamp
       schema:
         openAPIV3Schema:
-          description: Access rules and headers for the routes of Deployments.
+          description: Access rules, headers and sleep for the routes of Deployments
           type: object
           properties:
             spec:
               type: object
               properties:
                 targetRefs:
-                  description: "Omitted: every Deployment in the namespace."
+                  description: "The Deployments, as in `[{name: vscode}]`, or with `sectionName` one port. Without it, all"
                   type: array
                   items:
                     type: object
                     properties:
                       group:
+                        description: The API group
                         type: string
                         enum:
                           - apps
                         default: apps
                       kind:
+                        description: The kind
                         type: string
                         enum:
                           - Deployment
                         default: Deployment
                       namespace:
-                        description: "Only in POLICY_NAMESPACE: makes an exception to its other policies."
+                        description: "Only in POLICY_NAMESPACE: makes an exception to its other policies"
                         type: string
                         pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                         maxLength: 63
                       name:
+                        description: The Deployment's name
                         type: string
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         maxLength: 253
                       sectionName:
-                        description: One port only, by number or name.
+                        description: One port only, by number or name
                         x-kubernetes-int-or-string: true
                         pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                         minimum: 1
@@ -85,34 +88,36 @@ spec:
                   maxItems: 32
                   minItems: 1
                 enforce:
-                  description: Narrower policies cannot change the fields set here.
+                  description: Narrower policies cannot change the fields that this one sets
                   type: boolean
                   default: false
                 auth:
-                  description: Who may pass.
+                  description: "Exactly one of `forward`, `basic` and `none: {}`"
                   type: object
                   properties:
                     forward:
+                      description: Asks a Service about each request
                       type: object
                       properties:
                         service:
-                          description: A Service in this namespace.
+                          description: A Service in the policy's namespace, with a cluster IP and a selector
                           type: string
                           pattern: ^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$
                           maxLength: 63
                         port:
-                          description: The Service's port, by number or name.
+                          description: The Service's port, by number or name
                           x-kubernetes-int-or-string: true
                           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                           minimum: 1
                           maximum: 65535
                         path:
+                          description: The path that Caddy asks
                           type: string
                           pattern: ^/[!-"$-~]*$
                           maxLength: 2048
                           default: /
                         copyHeaders:
-                          description: Headers of the auth service's answer that the Pod gets.
+                          description: Headers of its answer that the Pod gets. One that is missing arrives empty
                           type: array
                           items:
                             type: string
@@ -123,7 +128,7 @@ spec:
                                 message: must not be one of connection, content-length, transfer-encoding, upgrade
                           maxItems: 32
                         stripCookies:
-                          description: Cookies that the Pod never sees; * is a wildcard.
+                          description: Cookies that no Pod gets. One `*` may stand for any text
                           type: array
                           items:
                             type: string
@@ -133,18 +138,19 @@ spec:
                           default:
                             - _oauth2_proxy*
                         signInURL:
-                          description: Where a 401 sends a browser, with the way back in rd.
+                          description: Where a 401 sends a browser, with the way back in `rd`
                           type: string
                           pattern: ^https?://[A-Za-z0-9.:-]+([/?][!-"$-~]*)?$
                           maxLength: 2048
                         allowPreflight:
-                          description: Lets a CORS preflight pass without auth.
+                          description: Lets a CORS preflight pass without auth
                           type: boolean
                         ownership:
-                          description: Admits only a Deployment's owner, and those it is shared with.
+                          description: Admits only a Deployment's owner, and those it is shared with
                           type: object
                           properties:
                             userHeader:
+                              description: The header of the auth service's answer that names the user
                               type: string
                               pattern: ^[A-Za-z][A-Za-z0-9-]{0,127}$
                               maxLength: 128
@@ -153,6 +159,7 @@ spec:
                                   message: must not be one of connection, content-length, transfer-encoding, upgrade
                               default: X-Auth-Request-Email
                             groupsHeader:
+                              description: The header that lists the user's groups
                               type: string
                               pattern: ^[A-Za-z][A-Za-z0-9-]{0,127}$
                               maxLength: 128
@@ -161,7 +168,7 @@ spec:
                                   message: must not be one of connection, content-length, transfer-encoding, upgrade
                               default: X-Auth-Request-Groups
                             allowPublic:
-                              description: Lets an owner open a further port to everyone.
+                              description: Lets an owner open a further port to everyone
                               type: boolean
                               default: false
                           nullable: true
@@ -169,6 +176,7 @@ spec:
                         - service
                         - port
                     basic:
+                      description: Asks for a name and a password
                       type: object
                       properties:
                         users:
@@ -197,12 +205,13 @@ spec:
                       required:
                         - users
                     none:
+                      description: Admits everyone
                       type: object
                   x-kubernetes-validations:
                     - rule: "[has(self.forward), has(self.basic), has(self.none)].exists_one(set, set)"
                       message: must have exactly one of forward, basic and none
                 allowCIDRs:
-                  description: The client addresses that may pass.
+                  description: The addresses that may enter. Others get 403
                   type: array
                   items:
                     type: string
@@ -213,20 +222,22 @@ spec:
                   maxItems: 64
                   minItems: 1
                 requestHeaders:
-                  description: Edits to the request that the Pod gets.
+                  description: "Edits to the Pod's request, as in `{set: {X-Team: a}, remove: [X-Debug]}`"
                   type: object
                   properties:
                     set:
+                      description: Names and values, which are plain text
                       type: object
                       maxProperties: 32
                       additionalProperties:
                         type: string
-                        pattern: ^[^\x00-\x1f\x7f]*$
                         maxLength: 2048
+                        pattern: ^[^\x00-\x1f\x7f]*$
                       x-kubernetes-validations:
                         - rule: self.all(name, name.matches('^[A-Za-z][A-Za-z0-9-]{0,127}$') && !name.matches('^(?i)(connection|content-length|transfer-encoding|upgrade)$'))
                           message: header names hold only letters, digits and hyphens, and must not be one of connection, content-length, transfer-encoding, upgrade
                     remove:
+                      description: Names
                       type: array
                       items:
                         type: string
@@ -237,20 +248,22 @@ spec:
                             message: must not be one of connection, content-length, transfer-encoding, upgrade
                       maxItems: 32
                 responseHeaders:
-                  description: Edits to the Pod's response.
+                  description: The same for the response
                   type: object
                   properties:
                     set:
+                      description: Names and values, which are plain text
                       type: object
                       maxProperties: 32
                       additionalProperties:
                         type: string
-                        pattern: ^[^\x00-\x1f\x7f]*$
                         maxLength: 2048
+                        pattern: ^[^\x00-\x1f\x7f]*$
                       x-kubernetes-validations:
                         - rule: self.all(name, name.matches('^[A-Za-z][A-Za-z0-9-]{0,127}$') && !name.matches('^(?i)(connection|content-length|transfer-encoding|upgrade)$'))
                           message: header names hold only letters, digits and hyphens, and must not be one of connection, content-length, transfer-encoding, upgrade
                     remove:
+                      description: Names
                       type: array
                       items:
                         type: string
@@ -261,7 +274,7 @@ spec:
                             message: must not be one of connection, content-length, transfer-encoding, upgrade
                       maxItems: 32
                 maxRequestBody:
-                  description: A size such as 100Mi.
+                  description: A size such as `100Mi`. A larger body gets 413
                   x-kubernetes-int-or-string: true
                   pattern: ^[0-9]{1,12}([.][0-9]{1,6})?([kKMGT]i?)?$
                   minimum: 1
@@ -269,21 +282,21 @@ spec:
                     - rule: type(self) == int || !self.matches('^[0.]+[A-Za-z]*$')
                       message: must not be zero
                 startingPage:
-                  description: Shows a page that reloads itself while no Pod is Ready.
+                  description: While no Pod is Ready, answer 503 with a page that reloads itself
                   type: boolean
                 sleep:
-                  description: Scales an idle Deployment to zero, and wakes it on a request.
+                  description: Scales an idle Deployment to zero, and wakes it on a request
                   type: object
                   properties:
                     after:
-                      description: Idle this long, it is scaled to zero.
+                      description: Idle this long, the Deployment is scaled to zero. From `5s`
                       type: string
                       maxLength: 32
                       x-kubernetes-validations:
                         - rule: self.matches('^ *([0-9]{1,5}([.][0-9]{1,3})? *[smhSMH] *){1,3}$') && duration(self.replace(' ', '').lowerAscii()) >= duration('5s')
                           message: must be a duration such as 30m or 1h30m, of 5s or more
                     ignorePaths:
-                      description: These neither wake it nor keep it awake.
+                      description: Paths that neither wake it nor keep it awake. One may end in `*`
                       type: array
                       items:
                         type: string
@@ -291,7 +304,7 @@ spec:
                         maxLength: 2048
                       maxItems: 32
                     holdFor:
-                      description: How long a request may wait for the Pod.
+                      description: How long a request may wait for the Pod, up to `4m`
                       type: string
                       maxLength: 32
                       x-kubernetes-validations:
@@ -299,7 +312,7 @@ spec:
                           message: must be a duration such as 30m or 1h30m, from 1s to 240s
                       default: 60s
                     maxAwake:
-                      description: Open sockets alone keep it awake no longer than this.
+                      description: Open sockets alone keep it awake no longer than this after its last request
                       type: string
                       maxLength: 32
                       x-kubernetes-validations:

@@ -11,7 +11,7 @@ import {
   toService,
   toStored,
 } from "./objects.ts";
-import { type RawPolicy, toPolicy } from "./policy-spec.ts";
+import { type RawPolicy, toPolicy } from "./policy.ts";
 import { Reflector, type ReflectorDependencies, type ReflectorOptions } from "./reflector.ts";
 import { RESOURCES } from "./resources.ts";
 

@@ -1,8 +1,8 @@
 import type { Claim } from "./claims.ts";
 import type { Deployment } from "./model.ts";
 import type { Access } from "./policy/access.ts";
+import type { Sleep } from "./policy/fields.ts";
 import type { EffectivePolicy } from "./policy/merge.ts";
-import type { Sleep } from "./policy/policy.ts";
 import type { Refusal } from "./reasons.ts";
 import type { Route } from "./route.ts";
 

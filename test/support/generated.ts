@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { manifests, toYaml } from "../../eventing/generator/manifests.ts";
 import { INSTALL, parseInstallation } from "../../eventing/generator/options.ts";
 import { readSettingsFile } from "../../eventing/generator/settings-file.ts";
+import { SPEC } from "../../functions/plan/policy/fields.ts";
 import { REASONS } from "../../functions/plan/reasons.ts";
 import { SETTINGS } from "../../functions/settings/definitions.ts";
 import { type Schema, variableOf } from "../../functions/settings/schema.ts";
@@ -26,7 +27,22 @@ const settingsTable = (schema: Schema) =>
     ]),
   );
 
+const policyTable = (heading: string, ...path: string[]) => {
+  const { properties, required = [] } = path.reduce((crd, name) => crd.properties[name], SPEC.crd);
+  return table(
+    [heading, "Default", "Meaning"],
+    Object.entries(properties).map(([name, field]) => [
+      `\`${name}\``,
+      (required as string[]).includes(name) ? "required" : "default" in field ? `\`${field.default}\`` : "",
+      field.description,
+    ]),
+  );
+};
+
 const TABLES = {
+  policy: policyTable("Field"),
+  forward: policyTable("Under `auth.forward`", "auth", "forward"),
+  sleep: policyTable("Under `sleep`", "sleep"),
   settings: settingsTable(SETTINGS),
   install: settingsTable(INSTALL),
   reasons: table(
@@ -34,6 +50,8 @@ const TABLES = {
     Object.entries(REASONS).map(([reason, { mistake, fix }]) => [`\`${reason}\``, mistake ? "yes" : "", fix]),
   ),
 };
+
+const PAGES = ["configuration", "route-policy", "sleep", "troubleshooting"].map((name) => `docs/${name}.md`);
 
 const withTables = (path: string) =>
   readFileSync(join(ROOT, path), "utf8").replace(
@@ -46,7 +64,6 @@ export function generatedFiles() {
   const installation = parseInstallation([readSettingsFile(join(ROOT, "eventing/settings.yaml"))]);
   return {
     "eventing/manifests/caddy-router.yaml": `# Rendered from ../settings.yaml by npm run generate.\n${toYaml(manifests(installation))}`,
-    "docs/configuration.md": withTables("docs/configuration.md"),
-    "docs/troubleshooting.md": withTables("docs/troubleshooting.md"),
+    ...Object.fromEntries(PAGES.map((page) => [page, withTables(page)])),
   };
 }

@@ -1,4 +1,5 @@
-import type { BasicAuth, ForwardAuth, ResolvedForwardAuth } from "../../plan/policy/policy.ts";
+import type { BasicAuth } from "../../plan/policy/fields.ts";
+import type { ForwardAuth } from "../../plan/policy/policy.ts";
 import {
   type CaddyRoute,
   COLUMNS,
@@ -56,7 +57,7 @@ export const PREFLIGHT: Matcher = {
   ...varIs("{http.request.header.Content-Length}", "", "0"),
 };
 
-export function forwardAuth(auth: ResolvedForwardAuth): Handler {
+export function forwardAuth(auth: ForwardAuth): Handler {
   const exemptions = [
     ...(auth.allowPreflight ? [PREFLIGHT] : []),
     ...(auth.ownership?.allowPublic ? [varIs(COLUMNS.audience, "public")] : []),
@@ -83,7 +84,7 @@ const TOO_LATE: CaddyRoute = when(isOver(10, "{http.reverse_proxy.upstream.laten
 });
 
 /** A 2xx goes on to the next handler; any other answer goes back to the client. */
-function askAuthService(auth: ResolvedForwardAuth): Handler {
+function askAuthService(auth: ForwardAuth): Handler {
   const { copyHeaders, ownership } = auth;
   const kept = {
     ...Object.fromEntries(copyHeaders.map((name, index) => [copyVar(index), answered(name)])),

@@ -1,5 +1,6 @@
 /** What a host that can sleep adds: it notes each request as activity, and holds one that has no Pod to go to. */
-import type { ForwardAuth, Sleep } from "../../plan/policy/policy.ts";
+import type { Sleep } from "../../plan/policy/fields.ts";
+import type { ForwardAuth } from "../../plan/policy/policy.ts";
 import { listedAs, prepareRecords, RECORDING, record } from "./activity-records.ts";
 import { PREFLIGHT } from "./auth.ts";
 import {

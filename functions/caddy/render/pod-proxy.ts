@@ -1,4 +1,5 @@
-import type { HeaderEdits, Policy } from "../../plan/policy/policy.ts";
+import type { HeaderEdits } from "../../plan/policy/fields.ts";
+import type { Policy } from "../../plan/policy/policy.ts";
 import type { Protocol } from "../../plan/protocol.ts";
 import { copiedHeaders, unbelievedHeaders, withoutCookies } from "./auth.ts";
 import { always, type Handler, literal, subroute, VARS, varIs, when } from "./json.ts";

@@ -1,25 +1,8 @@
 import { type Key, keyOf } from "../model.ts";
 import { type Refusal, refuse } from "../reasons.ts";
+import { type HeaderEdits, SETTINGS, type Setting } from "./fields.ts";
 import { isAuthBackend, isBehindAuthService, isLoginHost, type Target } from "./login.ts";
-import {
-  authServiceKeyOf,
-  forwardAuthOf,
-  type HeaderEdits,
-  type JudgedPolicy,
-  type Policy,
-  type TargetRef,
-} from "./policy.ts";
-
-const FIELDS = [
-  "auth",
-  "allowCIDRs",
-  "requestHeaders",
-  "responseHeaders",
-  "maxRequestBody",
-  "startingPage",
-  "sleep",
-] as const;
-type Field = (typeof FIELDS)[number];
+import { authServiceKeyOf, forwardAuthOf, type JudgedPolicy, type Policy, type TargetRef } from "./policy.ts";
 
 const MAX_COOKIES = 32;
 
@@ -41,9 +24,9 @@ export interface Origin {
 
 export interface EffectivePolicy {
   policy: Policy;
-  origins: Partial<Record<Field, Origin>>;
+  origins: Partial<Record<Setting, Origin>>;
   /** Each field that a policy sets and another decides. */
-  losses: Array<{ loser: Key; field: Field; winner: Key }>;
+  losses: Array<{ loser: Key; field: Setting; winner: Key }>;
 }
 
 type Attached = JudgedPolicy & { level: Level };
@@ -71,7 +54,7 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
   }
 
   const { policy, origins, losses }: EffectivePolicy = { policy: {}, origins: {}, losses: [] };
-  for (const field of FIELDS) {
+  for (const field of Object.keys(SETTINGS) as Setting[]) {
     const winner = winnerOf(field, attached);
     if (!winner) continue;
     Object.assign(policy, { [field]: winner.settings[field] });
@@ -129,7 +112,7 @@ function attachedTo(target: Target, { cluster, local }: PoliciesInReach): Attach
 }
 
 /** The first policy of the narrowest level that sets the field, stopping at a level that enforces it. */
-function winnerOf(field: Field, attached: readonly Attached[]): Attached | undefined {
+function winnerOf(field: Setting, attached: readonly Attached[]): Attached | undefined {
   let winner: Attached | undefined;
   for (const level of LEVELS) {
     const setters = attached.filter((policy) => policy.level === level && policy.settings[field] !== undefined);

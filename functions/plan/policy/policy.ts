@@ -4,63 +4,21 @@ import { type Key, keyOf, olderFirst, type Rules, type Service, type Stored } fr
 import type { PortRef } from "../names.ts";
 import { isRefusal } from "../reasons.ts";
 import { servicePort, usableService } from "../services.ts";
+import type { BasicAuth, ForwardSpec, PolicySpec, Setting } from "./fields.ts";
 
 const MAX_POLICIES = 100;
 
-export interface HeaderEdits {
-  set: Record<string, string>;
-  remove: string[];
-}
-
-export interface ForwardAuth {
-  path: string;
-  copyHeaders: string[];
-  signInURL?: string;
-  allowPreflight?: boolean;
-  ownership?: Ownership;
-}
-
-/** Caddy compares these headers of the auth service's answer with each Deployment's owner and shares. */
-export interface Ownership {
-  userHeader: string;
-  groupsHeader: string;
-  allowPublic: boolean;
-}
-
-export interface BasicAuth {
-  users: Array<{ name: string; bcrypt: string }>;
-}
-
-export interface ResolvedForwardAuth extends ForwardAuth {
+/** Forward auth with its Service looked up. */
+export interface ForwardAuth extends Omit<ForwardSpec, "service" | "port" | "stripCookies"> {
   upstream: string;
   /** The cookies of wider policies, which this auth service must not see. */
   stripCookies?: string[];
 }
 
-/** The durations are in seconds. */
-export interface Sleep {
-  after: number;
-  ignorePaths: string[];
-  holdFor: number;
-  maxAwake?: number;
-}
-
 /** The settings in force for one route. */
-export interface Policy {
-  auth?: { forward?: ResolvedForwardAuth; basic?: BasicAuth };
-  allowCIDRs?: string[];
-  requestHeaders?: HeaderEdits;
-  responseHeaders?: HeaderEdits;
-  /** In bytes. */
-  maxRequestBody?: number;
-  startingPage?: boolean;
-  sleep?: Sleep;
+export interface Policy extends Pick<PolicySpec, Exclude<Setting, "auth">> {
+  auth?: { forward?: ForwardAuth; basic?: BasicAuth };
   stripCookies?: string[];
-}
-
-export interface PolicySpec extends Omit<Policy, "auth" | "stripCookies"> {
-  enforce: boolean;
-  auth?: { forward?: ForwardAuth & { service: string; port: PortRef; stripCookies: string[] }; basic?: BasicAuth };
 }
 
 /** A RoutePolicy object. */
@@ -102,7 +60,7 @@ export interface JudgedPolicy {
   sleepObstacle?: string;
 }
 
-export const forwardAuthOf = ({ spec }: RoutePolicy): NonNullable<PolicySpec["auth"]>["forward"] =>
+export const forwardAuthOf = ({ spec }: RoutePolicy): ForwardSpec | undefined =>
   typeof spec === "string" ? undefined : spec.auth?.forward;
 
 export function authServiceKeyOf(policy: RoutePolicy): Key | undefined {

@@ -1,0 +1,158 @@
+/**
+ * Every field of a RoutePolicy. Its types, its parser, its CRD, the merging of policies and the tables in the docs all
+ * follow from these. The order is part of each wake token, so a new field goes last.
+ */
+import {
+  BCRYPT,
+  BOOLEAN,
+  BYTES,
+  CIDR,
+  checked,
+  DNS_LABEL,
+  defaulted,
+  EMPTY,
+  emptyIfNull,
+  HEADER,
+  headerValues,
+  list,
+  object,
+  oneOf,
+  optional,
+  orElse,
+  type Parsed,
+  PORT,
+  printable,
+  required,
+  seconds,
+  text,
+} from "./schema.ts";
+
+const HEADERS = list(HEADER, 32);
+
+const OWNERSHIP = checked(
+  object({
+    userHeader: defaulted(
+      "X-Auth-Request-Email",
+      "The header of the auth service's answer that names the user",
+      HEADER,
+    ),
+    groupsHeader: defaulted("X-Auth-Request-Groups", "The header that lists the user's groups", HEADER),
+    allowPublic: defaulted(false, "Lets an owner open a further port to everyone", BOOLEAN),
+  }),
+  ({ userHeader, groupsHeader }) => userHeader.toLowerCase() !== groupsHeader.toLowerCase(),
+  "must have different headers for the user and the groups",
+);
+
+const COOKIE = text("^([A-Za-z0-9_.-]+|[A-Za-z0-9_.-]*[*][A-Za-z0-9_.-]*)$", "a cookie name", 128);
+const URL = text('^https?://[A-Za-z0-9.:-]+([/?][!-"$-~]*)?$', "an http or https URL");
+
+const FORWARD = object({
+  service: required(
+    "A Service in the policy's namespace, with a cluster IP and a selector",
+    text("^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$", "the name of a Service", 63),
+  ),
+  port: required("The Service's port, by number or name", PORT),
+  path: defaulted("/", "The path that Caddy asks", text('^/[!-"$-~]*$', "a path")),
+  copyHeaders: orElse(
+    [],
+    optional("Headers of its answer that the Pod gets. One that is missing arrives empty", HEADERS),
+  ),
+  stripCookies: defaulted(
+    ["_oauth2_proxy*"],
+    "Cookies that no Pod gets. One `*` may stand for any text",
+    list(COOKIE, 16),
+  ),
+  signInURL: optional("Where a 401 sends a browser, with the way back in `rd`", URL),
+  allowPreflight: optional("Lets a CORS preflight pass without auth", BOOLEAN),
+  ownership: optional("Admits only a Deployment's owner, and those it is shared with", emptyIfNull(OWNERSHIP)),
+});
+
+/** With a backslash, an escaped name could equal another, and Caddy would reject the write. */
+const USER = object({
+  name: printable(text("^[^:\\\\]+$", "a name without a colon or backslash", 128)),
+  bcrypt: BCRYPT,
+});
+
+const BASIC = object({
+  users: checked(
+    list(USER, 32, { minItems: 1, "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"] }),
+    (users) => new Set(users.map(({ name }) => name)).size === users.length,
+    "must not repeat a name",
+  ),
+});
+
+const AUTH = checked(
+  object({
+    forward: optional("Asks a Service about each request", FORWARD),
+    basic: optional("Asks for a name and a password", BASIC),
+    none: optional("Admits everyone", EMPTY),
+  }),
+  (auth) => Object.keys(auth).length === 1,
+  "must have exactly one of forward, basic and none",
+  "[has(self.forward), has(self.basic), has(self.none)].exists_one(set, set)",
+);
+
+const HEADER_EDITS = object({
+  set: orElse({}, optional("Names and values, which are plain text", headerValues(32))),
+  remove: orElse([], optional("Names", HEADERS)),
+});
+
+/** Caddy's path matcher gives `%`, `?`, `[`, `{` and an inner `*` meanings of their own. */
+const PLAIN_PATH = text("^/[A-Za-z0-9._~:@=/-]*[*]?$", "a plain path, which may end in *");
+
+const SLEEP = object({
+  after: required("Idle this long, the Deployment is scaled to zero. From `5s`", seconds(5)),
+  ignorePaths: orElse(
+    [],
+    optional("Paths that neither wake it nor keep it awake. One may end in `*`", list(PLAIN_PATH, 32)),
+  ),
+  // Knative's activator gives up on a request after five minutes.
+  holdFor: defaulted("60s", "How long a request may wait for the Pod, up to `4m`", seconds(1, 240)),
+  maxAwake: optional("Open sockets alone keep it awake no longer than this after its last request", seconds(5)),
+});
+
+/** What a policy can set for a route. Of the policies on one host, each of these is decided by itself. */
+export const SETTINGS = {
+  auth: optional("Exactly one of `forward`, `basic` and `none: {}`", AUTH),
+  allowCIDRs: optional("The addresses that may enter. Others get 403", list(CIDR, 64, { minItems: 1 })),
+  requestHeaders: optional("Edits to the Pod's request, as in `{set: {X-Team: a}, remove: [X-Debug]}`", HEADER_EDITS),
+  responseHeaders: optional("The same for the response", HEADER_EDITS),
+  maxRequestBody: optional("A size such as `100Mi`. A larger body gets 413", BYTES),
+  startingPage: optional("While no Pod is Ready, answer 503 with a page that reloads itself", BOOLEAN),
+  sleep: optional("Scales an idle Deployment to zero, and wakes it on a request", SLEEP),
+};
+
+const TARGET_REF = object({
+  group: defaulted("apps", "The API group", oneOf("apps")),
+  kind: defaulted("Deployment", "The kind", oneOf("Deployment")),
+  namespace: optional(
+    "Only in POLICY_NAMESPACE: makes an exception to its other policies",
+    text(DNS_LABEL, "a namespace", 63),
+  ),
+  name: required("The Deployment's name", text("^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", "a Deployment's name", 253)),
+  sectionName: optional("One port only, by number or name", PORT),
+});
+
+export const TARGET_REFS = optional(
+  "The Deployments, as in `[{name: vscode}]`, or with `sectionName` one port. Without it, all",
+  list(TARGET_REF, 32, { minItems: 1 }),
+);
+
+export const SPEC = checked(
+  object({
+    targetRefs: TARGET_REFS,
+    enforce: defaulted(false, "Narrower policies cannot change the fields that this one sets", BOOLEAN),
+    ...SETTINGS,
+  }),
+  ({ sleep, targetRefs }) => !sleep || !targetRefs?.some(({ sectionName }) => sectionName),
+  "sleep is for whole Deployments, so no ref may have a sectionName",
+  "!has(self.sleep) || !has(self.targetRefs) || self.targetRefs.all(ref, !has(ref.sectionName))",
+);
+
+/** Durations are in seconds, and sizes in bytes. */
+export type PolicySpec = Omit<Parsed<typeof SPEC>, "targetRefs">;
+export type Setting = keyof typeof SETTINGS;
+export type ForwardSpec = Parsed<typeof FORWARD>;
+export type BasicAuth = Parsed<typeof BASIC>;
+export type HeaderEdits = Parsed<typeof HEADER_EDITS>;
+export type Sleep = Parsed<typeof SLEEP>;
