@@ -1,16 +1,19 @@
 import { once } from "node:events";
-import { Controller } from "./controller/controller.ts";
+import { Controllers } from "./controllers.ts";
 import { createEventServer } from "./http/server.ts";
 import { connectToCluster } from "./kube/connect.ts";
 import { messageOf } from "./runtime/errors.ts";
 import { EVENT_DEADLINE_MS } from "./runtime/limits.ts";
 import { createLog } from "./runtime/log.ts";
 import { createMetrics } from "./runtime/metrics.ts";
-import { within } from "./runtime/time.ts";
+import { delay, within } from "./runtime/time.ts";
 import type { Settings } from "./settings/definitions.ts";
 import { localLayers, parseSettings } from "./settings/load.ts";
 import { type Layer, SettingsError } from "./settings/schema.ts";
 import { watchSettings } from "./settings/watch.ts";
+
+/** Knative starts us for a request, which goes first: a wake call needs no list of the cluster, and an event makes one. */
+const FIRST_REQUEST_MS = 1_000;
 
 const log = createLog("info");
 
@@ -31,16 +34,16 @@ async function start(flags: Layer): Promise<void> {
   const initial = load();
   const kube = await connectToCluster(initial);
   const metrics = createMetrics();
-  const controllerFor = (settings: Settings): Controller => {
+  const controllersFor = (settings: Settings): Controllers => {
     log.level = settings.logLevel;
-    return new Controller({ settings, kube, log, metrics });
+    return new Controllers({ settings, kube, log, metrics });
   };
   const warn = (errors: readonly string[]): void => {
     if (errors.length > 0) log.warn({ errors }, "Caddy is not in sync yet");
   };
 
-  let controller = Promise.resolve(controllerFor(initial));
-  const server = createEventServer({ controller: () => controller, log, metrics });
+  let controllers = Promise.resolve(controllersFor(initial));
+  const server = createEventServer({ controllers: () => controllers, log, metrics });
   const { host, port = 8080 } = initial.listenAddress;
   await once(server.listen({ port: initial.port ?? port, host, backlog: server.maxConnections }), "listening").catch(
     (error) => {
@@ -50,14 +53,14 @@ async function start(flags: Layer): Promise<void> {
 
   const stopWatching = watchSettings(initial, load, log, (settings) => {
     log.info("settings changed");
-    // The old controller ends first, or it would undo the new one's routes.
-    controller = controller.then((old) => old.close()).then(() => controllerFor(settings));
-    void controller.then((next) => next.handle({ type: "resync" })).then(({ failures }) => warn(failures));
+    // The old ones end first, or they would undo the new routes.
+    controllers = controllers.then((old) => old.close()).then(() => controllersFor(settings));
+    void controllers.then((next) => next.handle({ type: "resync" })).then(({ failures }) => warn(failures));
   });
 
   const stop = async (): Promise<void> => {
     stopWatching();
-    const closed = once(server.close(), "close").then(async () => (await controller).close(EVENT_DEADLINE_MS));
+    const closed = once(server.close(), "close").then(async () => (await controllers).close(EVENT_DEADLINE_MS));
     if (
       !(await within(
         EVENT_DEADLINE_MS,
@@ -70,5 +73,6 @@ async function start(flags: Layer): Promise<void> {
   for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, () => void stop());
 
   log.info({ port: initial.port ?? port }, "listening");
-  warn(await (await controller).start());
+  await delay(FIRST_REQUEST_MS);
+  warn(await (await controllers).routing.start());
 }

@@ -318,6 +318,20 @@ spec:
                       x-kubernetes-validations:
                         - rule: self.matches('^ *([0-9]{1,5}([.][0-9]{1,3})? *[smhSMH] *){1,3}$') && duration(self.replace(' ', '').lowerAscii()) >= duration('5s')
                           message: must be a duration such as 30m or 1h30m, of 5s or more
+                    together:
+                      description: Its Deployments in one namespace sleep and wake as one
+                      type: boolean
+                    awake:
+                      description: Hours in which nothing sleeps, each such as `Mon-Fri 08:30-19:00`
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 128
+                      maxItems: 16
+                    timeZone:
+                      description: The IANA name of the zone of those hours. UTC without it
+                      type: string
+                      maxLength: 64
                   required:
                     - after
               x-kubernetes-validations:

@@ -1,10 +1,10 @@
 import type { Caddy, CaddyState } from "../caddy/admin/caddy.ts";
 import { toDeployment } from "../kube/objects.ts";
 import { pathOf, RESOURCES } from "../kube/resources.ts";
-import { forgetSleep, wake } from "../kube/sleep.ts";
 import { statusIsCurrent, writeStatus } from "../kube/status.ts";
 import { keyOf } from "../plan/model.ts";
 import { messageOf } from "../runtime/errors.ts";
+import { forgetSleep, wake } from "../sleep/store.ts";
 import { type Context, lookAtCaddy } from "./context.ts";
 import type { Printout } from "./output.ts";
 

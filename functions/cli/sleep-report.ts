@@ -1,11 +1,14 @@
 import { readActivity } from "../caddy/admin/activity.ts";
 import { lastCoverage } from "../kube/lease.ts";
-import { type Idleness, idlenessOf } from "../plan/idleness.ts";
-import type { Deployment } from "../plan/model.ts";
-import { type Result, sleepOf } from "../plan/result.ts";
-import { keptAwakeUntil } from "../plan/sleep.ts";
+import { annotation, READ } from "../plan/annotations.ts";
+import { firstOutside } from "../plan/policy/hours.ts";
+import type { Result } from "../plan/result.ts";
+import type { SleepRule } from "../plan/sleep.ts";
 import { messageOf } from "../runtime/errors.ts";
+import { type Group, groupsOf, isAsleep, isStopped, isWatched } from "../sleep/group.ts";
+import { type Activity, type Coverage, type Idleness, idlenessOf } from "../sleep/idleness.ts";
 import type { Context, Look } from "./context.ts";
+import type { Snapshot } from "./snapshot.ts";
 
 export interface SleepReport {
   state: "Asleep" | "Awake" | "KeptAwake" | "Reverted" | "NotChecked";
@@ -14,6 +17,12 @@ export interface SleepReport {
   lastActivity?: string;
   /** It sleeps at the first ping after this time, unless there is more activity. */
   sleepsAt?: string;
+  /** With `together`, the names of all that sleep with it, its own included. */
+  group?: string[];
+  awake?: string[];
+  timeZone?: string;
+  keptAwakeBy?: { cause: Idleness["keptAwakeBy"]["cause"] | "hours"; deployment?: string };
+  warning?: string;
 }
 
 const timeOf = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+/, "");
@@ -23,36 +32,93 @@ export const activityOf = (looks: readonly Look[]): ReturnType<typeof readActivi
     ? readActivity(looks.map(({ name, caddy }) => ({ name, admin: caddy.admin })))
     : Promise.reject(new Error("There is no Caddy"));
 
-/** Judges as the next idle check would. Returns a way to report on each Deployment that has a sleep policy. */
-export async function sleepReporter(
+/** Judges as the next idle check would. Has a report on each Deployment that has a sleep policy. */
+export async function sleepReports(
   { kube, home, settings }: Context,
-  looks: readonly Look[],
-): Promise<(result: Result) => SleepReport | undefined> {
-  if (!settings.sleep) return () => undefined;
-  const known = await Promise.all([activityOf(looks), lastCoverage(kube, home)]).catch(messageOf);
-  return (result) => {
-    const { deployment } = result;
-    if (!sleepOf(result)) return undefined;
-    if (deployment.sleep === "asleep") return { state: "Asleep", detail: "Asleep until its next request" };
-    if (typeof known === "string") return { state: "NotChecked", detail: `Not checked: ${known}` };
-    const idleness = idlenessOf(result, ...known);
-    return idleness
-      ? awakeReport(deployment, idleness)
-      : { state: "Awake", detail: "Its clock starts when a Pod is Ready" };
+  { replicas, results }: Snapshot,
+): Promise<Map<Result, SleepReport>> {
+  if (!settings.sleep) return new Map();
+  const known = await Promise.all([activityOf(replicas), lastCoverage(kube, home)]).catch(messageOf);
+  const groups = groupsOf(results);
+  const warningOf = sleepingApart(groups);
+  const reportsOn = (group: Group): Array<[Result, SleepReport]> => {
+    const { rule, members } = group;
+    if (!rule || !(rule.settings.together || members.some((one) => isWatched(one) || isAsleep(one)))) return [];
+    const awake = typeof known === "string" ? notChecked(known) : awakeReport(group, rule, ...known);
+    const about = {
+      group: rule.settings.together ? members.map(({ deployment }) => deployment.name).sort() : undefined,
+      awake: rule.hours?.entries,
+      timeZone: rule.hours?.clock.resolvedOptions().timeZone,
+    };
+    return members
+      .filter((member) => !isStopped(member))
+      .map((member) => [member, { ...(isAsleep(member) ? ASLEEP : awake), ...about, warning: warningOf(member) }]);
+  };
+  return new Map(groups.flatMap(reportsOn));
+}
+
+const ASLEEP: SleepReport = { state: "Asleep", detail: "Asleep until its next request" };
+
+const notChecked = (cause: string): SleepReport => ({ state: "NotChecked", detail: `Not checked: ${cause}` });
+
+const BECAUSE = {
+  activity: ["Awake", "if it stays idle"],
+  "keep-awake": ["KeptAwake", `because of ${READ.keepAwake}`],
+  hours: ["KeptAwake", "because of its awake hours"],
+  reverted: ["Reverted", "because a controller keeps undoing its sleep"],
+} as const;
+
+function awakeReport(group: Group, { hours }: SleepRule, activity: Activity, last: Coverage | undefined): SleepReport {
+  // Through a port-forward a replica has another name, and would seem to have been replaced.
+  const idleness = idlenessOf(group, activity, last && { ...last, replicas: [] });
+  if (!idleness) {
+    const hasHost = group.members.some(isWatched);
+    return {
+      state: "Awake",
+      detail: hasHost
+        ? "Its clock starts when a Pod is Ready"
+        : "It stays awake, since its group has no host that could wake it",
+    };
+  }
+  const due = Math.max(idleness.sleepsAt, activity.readAt);
+  const outside = firstOutside(hours, due);
+  const { member, cause } = idleness.keptAwakeBy;
+  const keptAwakeBy: SleepReport["keptAwakeBy"] =
+    outside > due ? { cause: "hours" } : { cause, deployment: member.deployment.name };
+  const at = outside > due ? outside : idleness.sleepsAt;
+  const [state, because] = BECAUSE[keptAwakeBy.cause];
+  const [lastActivity, sleepsAt] = [timeOf(idleness.activeAt), Number.isFinite(at) ? timeOf(at) : undefined];
+  const outlook = sleepsAt ? `It sleeps at the first ping after ${sleepsAt}` : "It stays awake";
+  return {
+    state,
+    detail: `Last active at ${lastActivity}. ${outlook}, ${because}`,
+    lastActivity,
+    sleepsAt,
+    keptAwakeBy,
   };
 }
 
-const BECAUSE = {
-  KeptAwake: "because of gitspace.caddy.keep-awake",
-  Reverted: "because a controller undid its last sleep",
-  Awake: "if it stays idle",
-};
-
-function awakeReport(deployment: Deployment, idleness: Idleness): SleepReport {
-  const lastActivity = timeOf(idleness.activeAt);
-  const sleepsAt = Number.isFinite(idleness.sleepsAt) ? timeOf(idleness.sleepsAt) : undefined;
-  const otherwise = idleness.sleepsAt === deployment.backOffUntil ? "Reverted" : "Awake";
-  const state = idleness.sleepsAt === keptAwakeUntil(deployment) ? "KeptAwake" : otherwise;
-  const outlook = sleepsAt ? `It sleeps at the first ping after ${sleepsAt}` : "It stays awake";
-  return { state, detail: `Last active at ${lastActivity}. ${outlook}, ${BECAUSE[state]}`, lastActivity, sleepsAt };
+/** Several Deployments that have no owner and share a namespace and a policy look like the parts of one app. */
+function sleepingApart(groups: readonly Group[]): (member: Result) => string | undefined {
+  const apart = new Map<Result, { policy: string; count: number }>();
+  const tallies = new Map<string, { policy: string; count: number }>();
+  for (const {
+    rule,
+    members: [member],
+  } of groups) {
+    if (!member || !rule || rule.settings.together !== undefined) continue;
+    if (!isWatched(member) || annotation(member.deployment, "owner")) continue;
+    const key = `${member.deployment.namespace} ${rule.policy}`;
+    const tally = tallies.get(key) ?? { policy: rule.policy, count: 0 };
+    tally.count++;
+    tallies.set(key, tally);
+    apart.set(member, tally);
+  }
+  return (member) => {
+    const { policy, count = 0 } = apart.get(member) ?? {};
+    return count > 1
+      ? `Under RoutePolicy ${policy} each Deployment sleeps by itself, and calls from inside the cluster neither keep ` +
+          "one awake nor wake it. Set sleep.together to true if they need each other, or else to false."
+      : undefined;
+  };
 }

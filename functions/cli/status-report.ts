@@ -38,7 +38,7 @@ type PresenceOf = (id: string) => HostReport["replicas"];
 /** Every Deployment, and every route that has outlived its Deployment. */
 export function reportsOf(
   { replicas, results }: Snapshot,
-  sleepOf: (result: Result) => SleepReport | undefined,
+  sleepReports: ReadonlyMap<Result, SleepReport>,
 ): DeploymentReport[] {
   const states = replicas.map(({ name, caddyState, changes }) => {
     const presence = new Map<string, Presence>([...(caddyState?.routes.keys() ?? [])].map((id) => [id, "InSync"]));
@@ -51,7 +51,7 @@ export function reportsOf(
   const deletions = replicas.flatMap((replica) => replica.changes).filter(({ route }) => !claimed.has(route.id));
   const orphans = new Map(deletions.map(({ route }) => [route.id, orphanReport(route, presenceOf)]));
   return [
-    ...results.map((result) => ({ ...resultReport(result, presenceOf), sleep: sleepOf(result) })),
+    ...results.map((result) => ({ ...resultReport(result, presenceOf), sleep: sleepReports.get(result) })),
     ...orphans.values(),
   ];
 }

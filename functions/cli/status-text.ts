@@ -1,6 +1,7 @@
 import { keyOf } from "../plan/model.ts";
 import { checksTable } from "./check.ts";
 import { paint, table } from "./output.ts";
+import type { SleepReport } from "./sleep-report.ts";
 import type { DeploymentReport, HostReport, Presence } from "./status-report.ts";
 
 const paintState = (state: string): string => paint(state === "Routed" ? "good" : "doubtful", state);
@@ -31,11 +32,12 @@ export function overview(deployments: readonly DeploymentReport[], replicas: rea
 function warnings(deployments: readonly DeploymentReport[]): string[] {
   const affected = new Map<string, Set<string>>();
   for (const deployment of deployments) {
-    const { hosts, problems, steps = [] } = deployment;
+    const { hosts, problems, sleep, steps = [] } = deployment;
     const unseen = problems.filter(({ reason }) => !hosts.some(({ state }) => state === reason) && hosts.length > 0);
     for (const text of [
       ...steps.flatMap(({ detail, fix }) => (fix ? detail : [])),
       ...unseen.map(({ message }) => message),
+      ...(sleep?.warning ? [sleep.warning] : []),
     ]) {
       affected.set(text, (affected.get(text) ?? new Set<string>()).add(keyOf(deployment)));
     }
@@ -59,12 +61,19 @@ export function detail(deployment: DeploymentReport): string {
     ]),
   ];
   const { hosts, sleep, steps = [] } = deployment;
-  const facts = [
-    ["Deployment:", keyOf(deployment)],
-    ...hosts.flatMap(hostRows),
-    ...(sleep ? [["Sleep:", sleep.detail]] : []),
-  ];
+  const facts = [["Deployment:", keyOf(deployment)], ...hosts.flatMap(hostRows), ...(sleep ? sleepRows(sleep) : [])];
   return [table(facts), checksTable("STEP", steps), table(changesFor(deployment))].filter(Boolean).join("\n\n");
+}
+
+function sleepRows({ detail, group, awake, timeZone, keptAwakeBy, warning }: SleepReport): string[][] {
+  const rows = {
+    "Sleep:": detail,
+    "  Group:": group?.join(", "),
+    "  Kept awake by:": group && keptAwakeBy?.deployment && `${keptAwakeBy.deployment} (${keptAwakeBy.cause})`,
+    "  Hours:": awake && `${awake.join("; ")} (${timeZone})`,
+    "  Warning:": warning,
+  };
+  return Object.entries(rows).flatMap(([name, value]) => (value ? [[name, value]] : []));
 }
 
 /** What breaks the way comes last. */

@@ -6,16 +6,14 @@ import type { Check } from "./check.ts";
 import { Checker } from "./checks/checks.ts";
 import type { Context } from "./context.ts";
 import type { Printout } from "./output.ts";
-import { sleepReporter } from "./sleep-report.ts";
+import { sleepReports } from "./sleep-report.ts";
 import { takeSnapshot } from "./snapshot.ts";
 import { type DeploymentReport, reportsOf } from "./status-report.ts";
 import { detail, overview } from "./status-text.ts";
 
 export async function status(context: Context, wanted: string | undefined): Promise<Printout> {
   const found = await takeSnapshot(context);
-  const all = reportsOf(found, await sleepReporter(context, found.replicas)).sort((a, b) =>
-    compare(keyOf(a), keyOf(b)),
-  );
+  const all = reportsOf(found, await sleepReports(context, found)).sort((a, b) => compare(keyOf(a), keyOf(b)));
   const checker = new Checker(context, found);
   const results = new Map(found.results.map((result) => [keyOf(result.deployment), result]));
   const withSteps = (

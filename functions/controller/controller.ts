@@ -1,11 +1,10 @@
-import { readActivity } from "../caddy/admin/activity.ts";
 import { ClusterCache } from "../kube/cache.ts";
 import { CaddyPods, NoReplicas } from "../kube/caddy-pods.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { recordResync } from "../kube/lease.ts";
-import { type Named, namespaceOf } from "../plan/model.ts";
-import { liveRoute, refusalsOf } from "../plan/result.ts";
-import type { Change } from "../plan/route.ts";
+import { namespaceOf } from "../plan/model.ts";
+import { liveRoute, type Result, refusalsOf } from "../plan/result.ts";
+import type { Change, Routes } from "../plan/route.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Send } from "../runtime/http.ts";
 import { EVENT_DEADLINE_MS } from "../runtime/limits.ts";
@@ -16,16 +15,13 @@ import { sharedCall } from "../runtime/shared-call.ts";
 import { delay, now, within } from "../runtime/time.ts";
 import type { Settings } from "../settings/definitions.ts";
 import { ChangeLog } from "./change-log.ts";
-import { checkIdleness } from "./idle-check.ts";
 import { dependsOn, depthFor, failuresOf, missingIn, resultsAbout, resultsOf } from "./outcome.ts";
 import { Pacer } from "./pacer.ts";
 import { type DatedPlan, Planner } from "./planner.ts";
-import type { Depth } from "./replica.ts";
+import type { Depth, Replica } from "./replica.ts";
 import { type ReplicaSync, Replicas } from "./replicas.ts";
 import type { Outcome, Request } from "./request.ts";
-import { Scaler } from "./scaler.ts";
 import { StatusWriter } from "./status.ts";
-import { type HeldRequest, type Hold, Waker } from "./waker.ts";
 
 export interface Dependencies {
   settings: Settings;
@@ -57,20 +53,26 @@ const [STRANGER_ROUNDS, STRANGER_WAIT_MS] = [2, 200];
 
 /** Keeps every Caddy replica equal to the plan, from the first request until it is closed. */
 export class Controller {
-  readonly settings: Settings;
-  readonly #dependencies: Dependencies;
   readonly #closed = new AbortController();
+  /** Aborts once it is closed. */
+  readonly signal = this.#closed.signal;
+  readonly settings: Settings;
+  readonly cache: ClusterCache;
+  readonly planner: Planner;
+  /** Called with each plan's results, as far as some replica holds them. */
+  onSynced = (_results: readonly Result[]): void => {};
+
+  readonly #dependencies: Dependencies;
   readonly #pacer = new Pacer();
-  readonly #cache: ClusterCache;
   readonly #caddyPods: CaddyPods;
-  readonly #planner: Planner;
   readonly #replicas: Replicas;
   readonly #status: StatusWriter;
-  readonly #scaler: Scaler;
-  readonly #waker: Waker;
   readonly #changes: ChangeLog;
   readonly #retries = new Retries(250, 5_000, this.#closed.signal);
   readonly #underWay = new Set<Promise<unknown>>();
+  #results: readonly Result[] = [];
+  /** The lists of results that have been reported. */
+  #reported = new WeakSet<object>();
   /** A request was answered while a replica was down, so the retries do its work. */
   #owesRequest = false;
   #firstList: Promise<boolean> | undefined;
@@ -78,20 +80,20 @@ export class Controller {
   #phase: "starting" | "active" | "closing" = "starting";
 
   constructor(dependencies: Dependencies) {
-    const { settings, log, metrics, once } = dependencies;
-    const { signal } = this.#closed;
+    const { settings, log, once } = dependencies;
+    const { signal } = this;
     const kube = dependencies.kube.until(signal);
     const onChange = (): void => void this.#reconcileFromWatch();
     const watching = { kube, signal: once ? undefined : signal, onChange };
     this.settings = settings;
     this.#dependencies = { ...dependencies, kube };
-    this.#cache = new ClusterCache(settings, { ...watching, onAddressFreed: () => this.#pacer.hurry() });
+    this.cache = new ClusterCache(settings, { ...watching, onAddressFreed: () => this.#pacer.hurry() });
     this.#caddyPods = new CaddyPods(settings, watching);
-    this.#planner = new Planner({
+    this.planner = new Planner({
       ...dependencies,
-      cache: this.#cache,
+      cache: this.cache,
       pacer: this.#pacer,
-      served: () => this.#replicas.all[0]?.routes ?? new Map(),
+      served: () => this.served,
     });
     this.#replicas = new Replicas(this.#caddyPods, {
       ...dependencies,
@@ -99,9 +101,7 @@ export class Controller {
       onChanges: this.#afterWrite,
       onReload: (plan) => this.#pacer.noteReload(plan),
     });
-    this.#scaler = new Scaler({ kube, log, metrics });
-    this.#waker = new Waker({ scaler: this.#scaler, log, metrics, signal, confirm: (pod) => this.#confirmPod(pod) });
-    this.#status = new StatusWriter({ kube, log, scaler: this.#scaler, signal });
+    this.#status = new StatusWriter(kube, log, signal);
     this.#changes = new ChangeLog(log);
   }
 
@@ -127,7 +127,6 @@ export class Controller {
 
     const failures = failuresOf(request, plan, syncs);
     if (request.type === "ping" && failures.length === 0) await this.#recordResync(request.sentAt);
-    if (request.type === "ping" && this.settings.sleep && !this.#dependencies.once) await this.#checkIdleness();
     if (!request.direct) return { results: [], failures };
     await this.#status.flush(STATUS_WAIT_MS);
     return { results: resultsAbout(request, resultsOf(syncs)), failures };
@@ -135,25 +134,26 @@ export class Controller {
 
   /** Brings the cache up to the request. Resolves to whether the current plan already has what it is about. */
   async #catchUp(request: Request): Promise<boolean> {
-    const isCold = !Number.isFinite(this.#cache.listedAt);
+    const isCold = !Number.isFinite(this.cache.listedAt);
     const startsFirstList = !this.#firstList;
     this.#firstList ??= this.#listAll();
     await this.#firstList;
     switch (request.type) {
       case "object":
-        if (!request.direct) return this.#cache.catchUp(request.kind, request.object);
-        await this.#cache.list([request.object.namespace]);
+        if (!request.direct) return this.cache.catchUp(request.kind, request.object);
+        await this.cache.list([request.object.namespace]);
         return false;
       case "caddy-pod":
         await this.#caddyPods.catchUp(request.object);
         return false;
       case "fill":
-        await this.#cache.retryForbidden();
+        await this.cache.retryForbidden();
         return false;
       default:
         // The first list serves the ping that woke us. A direct caller may have changed something since it began.
         if (startsFirstList || (isCold && !request.direct)) return false;
         this.#status.forget();
+        this.#reported = new WeakSet();
         await this.#caddyPods.catchUp();
         await this.#listAll();
         return false;
@@ -163,11 +163,20 @@ export class Controller {
   /** The reconcile: make one plan from the cache, sync each replica to it, and write status. */
   async #reconcile({ depth, planned, alsoDown = () => false }: ReconcileOptions): Promise<Reconciled> {
     await this.#replicas.find();
-    const plan = await ((planned && this.#planner.current) || this.#planner.next());
-    this.#waker.notePlan(plan);
+    const plan = await ((planned && this.planner.current) || this.planner.next());
     const syncs = await this.#replicas.sync(plan, depth, alsoDown);
-    this.#status.report(syncs);
+    this.#report(syncs);
     return { plan, syncs };
+  }
+
+  /** Syncs merge, so each names its own plan. */
+  #report(syncs: readonly ReplicaSync[]): void {
+    const synced = syncs.filter((sync) => sync.state === "synced");
+    if (synced.every(({ results }) => this.#reported.has(results))) return;
+    for (const { results } of synced) this.#reported.add(results);
+    this.#results = resultsOf(syncs);
+    this.#status.report(synced[0]?.plan.policies ?? [], this.#results);
+    this.onSynced(this.#results);
   }
 
   /**
@@ -191,7 +200,7 @@ export class Controller {
 
   /**
    * Without a request, the only replicas taken over are empty ones, and `overdue` ones that were down when a request
-   * was answered. So after a redeploy the old instance falls silent.
+   * was answered. So after a redeploy the old instance stops writing.
    */
   async #reconcileFromWatch(alsoDown?: () => boolean, overdue: readonly string[] = []): Promise<void> {
     if (this.#phase !== "active") return;
@@ -221,7 +230,7 @@ export class Controller {
    */
   async #observeAndList(replicas?: readonly string[]): Promise<boolean> {
     const haveOurRoute = await this.#replicas.observe(replicas);
-    await this.#cache.listAll();
+    await this.cache.listAll();
     this.#pacer.hurry();
     return haveOurRoute;
   }
@@ -232,41 +241,25 @@ export class Controller {
     this.#changes.record(replica, changes);
     // Without a watch, nothing else would tell us that our list was superseded while we wrote.
     const namespaces = new Set(changes.map(({ route }) => namespaceOf(route.deployment)));
-    const unwatched = [...namespaces].filter((namespace) => !this.#cache.isWatching(namespace));
-    if (unwatched.length > 0 && !this.#dependencies.once) void this.#cache.list(unwatched);
+    const unwatched = [...namespaces].filter((namespace) => !this.cache.isWatching(namespace));
+    if (unwatched.length > 0 && !this.#dependencies.once) void this.cache.list(unwatched);
   };
 
   /** Fills any Caddy that lacks our route. However many ask, there is one request at a time. */
   readonly fill = sharedCall(() => this.handle({ type: "fill" }));
 
-  /** Wakes the Deployment that a held request is for, and resolves once there is a Pod for it. */
-  async hold(request: HeldRequest): Promise<Hold> {
-    if (!this.#waker.hasPlan) await this.fill();
-    return this.#waker.hold(request);
+  /** Has every replica hold the current plan. Rejects unless all do. */
+  async syncAll(): Promise<{ results: readonly Result[]; replicas: Replica[] }> {
+    const { syncs } = await this.#reconcile({ depth: "revision", alsoDown: () => true });
+    const behind = syncs.find(({ state }) => state !== "synced");
+    if (behind) throw new Error(`Caddy ${behind.name} does not hold the plan`);
+    return { results: resultsOf(syncs), replicas: this.#replicas.all };
   }
 
-  async #confirmPod({ namespace, name }: Named): Promise<void> {
-    await this.#cache.catchUp("Pod", { namespace, name });
-    this.#waker.notePlan(await this.#planner.next());
+  /** The routes that Caddy was last seen to have. */
+  get served(): Routes {
+    return this.#replicas.all[0]?.routes ?? new Map();
   }
-
-  /** In doubt nothing sleeps, and the ping has still done its work. */
-  readonly #checkIdleness = sharedCall(async () => {
-    const { kube, log, metrics, settings } = this.#dependencies;
-    const look = async () => {
-      const { syncs } = await this.#reconcile({ depth: "revision", alsoDown: () => true });
-      const behind = syncs.find(({ state }) => state !== "synced");
-      if (behind) throw new Error(`Caddy ${behind.name} does not hold the plan`);
-      return { results: resultsOf(syncs), activity: await readActivity(this.#replicas.all) };
-    };
-    const stopTimer = metrics.idleChecks.startTimer();
-    const home = String(settings.routerNamespace);
-    const doubt = await checkIdleness({ kube, log, home, look, cache: this.#cache, scaler: this.#scaler }).catch(
-      messageOf,
-    );
-    stopTimer({ outcome: doubt ? "in-doubt" : "done" });
-    if (doubt) log.warn(`Nothing more is put to sleep: ${doubt}`);
-  });
 
   /** Fills the cache, and any Caddy that lacks our route, so that a first deploy waits for no event. */
   async start(): Promise<string[]> {
@@ -288,7 +281,7 @@ export class Controller {
     routes.reset();
     deployments.reset();
     for (const replica of this.#replicas.all) routes.set({ replica: replica.name }, replica.routes.size);
-    for (const result of this.#status.results) {
+    for (const result of this.#results) {
       deployments.inc({ reason: liveRoute(result) ? "Routed" : refusalsOf(result)[0]?.reason });
     }
   }

@@ -25,6 +25,8 @@ export interface DatedPlan extends Plan {
 export class Planner {
   /** The plan that is being made, else the last. */
   current: Promise<DatedPlan> | undefined;
+  latest: Plan | undefined;
+  onPlan = (): void => {};
 
   readonly #dependencies: PlannerDependencies;
   #routes: Routes | undefined;
@@ -61,6 +63,8 @@ export class Planner {
       confirmed = new Set([...confirmed, ...exposed]);
       if (state !== planned.state) continue;
       this.#routes = routesOf(planned.results);
+      this.latest = planned;
+      this.onPlan();
       return { ...planned, listedAt };
     }
   }

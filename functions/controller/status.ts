@@ -16,57 +16,37 @@ import { type Deployment, keyOf, type Stored } from "../plan/model.ts";
 import type { PolicyStatus } from "../plan/policy/status.ts";
 import { REASONS } from "../plan/reasons.ts";
 import type { Result } from "../plan/result.ts";
-import { choreFor } from "../plan/sleep.ts";
 import type { Log } from "../runtime/log.ts";
-import { resultsOf } from "./outcome.ts";
-import type { ReplicaSync } from "./replicas.ts";
-import type { Scaler } from "./scaler.ts";
 
 /** A new Deployment's Pod is often Ready so soon that NoReadyPod need not be written. */
 const NO_READY_POD_DELAY_MS = 2_000;
 
-export interface StatusDependencies {
-  kube: KubeClient;
-  log: Log;
-  scaler: Scaler;
-  signal: AbortSignal;
-}
-
-/** Writes status, and has the chores of sleep done, beside the reconciles. Neither delays a route or fails an event. */
+/** Writes status beside the reconciles, so that it neither delays a route nor fails an event. */
 export class StatusWriter {
-  /** As last reported. */
-  results: readonly Result[] = [];
-
-  readonly #dependencies: StatusDependencies;
+  readonly #kube: KubeClient;
+  readonly #log: Log;
   readonly #queue: WriteQueue;
   /** What was last settled for each state of an object, so that no write is made twice while the cache lags. */
   #reported = new WeakMap<Deployment, Result>();
   #reportedPolicies = new WeakMap<Stored, PolicyStatus["conditions"]>();
   readonly #warned = new Set<string>();
-  /** The lists of results that have been gone through. */
-  #seen = new WeakSet<object>();
 
-  constructor(dependencies: StatusDependencies) {
-    this.#dependencies = dependencies;
-    this.#queue = new WriteQueue(dependencies.log, dependencies.signal);
+  constructor(kube: KubeClient, log: Log, signal: AbortSignal) {
+    this.#kube = kube;
+    this.#log = log;
+    this.#queue = new WriteQueue(log, signal);
   }
 
-  /** Writes the status that has changed, as far as some replica holds it. Syncs merge, so each names its own plan. */
-  report(syncs: readonly ReplicaSync[]): void {
-    const synced = syncs.filter((sync) => sync.state === "synced");
-    if (synced.every(({ results }) => this.#seen.has(results))) return;
-    for (const { results } of synced) this.#seen.add(results);
-    this.results = resultsOf(syncs);
-    // A policy first, since it may bring thousands of writes to Deployments with it.
-    for (const policy of synced[0]?.plan.policies ?? []) this.#reportPolicy(policy);
-    for (const result of this.results) this.#reportDeployment(result);
+  /** Writes the status that has changed. A policy's first, since it may bring thousands of other writes with it. */
+  report(policies: readonly PolicyStatus[], results: readonly Result[]): void {
+    for (const policy of policies) this.#reportPolicy(policy);
+    for (const result of results) this.#reportDeployment(result);
   }
 
   /** Has the next report try again what was refused for good. */
   forget(): void {
     this.#reported = new WeakMap();
     this.#reportedPolicies = new WeakMap();
-    this.#seen = new WeakSet();
   }
 
   flush(timeoutMs: number): Promise<void> {
@@ -78,10 +58,6 @@ export class StatusWriter {
     const last = this.#reported.get(deployment);
     if (last === result) return;
     this.#reported.set(deployment, result);
-    const chore = choreFor(result, Date.now());
-    const doChore = chore && (() => this.#dependencies.scaler.do(chore, result));
-    this.#queue.set(`${deployment.uid} sleep`, doChore && { object: deployment, write: doChore });
-
     const status = statusOf(result);
     if (status.refusal) this.#warnOfUnknownAnnotations(result);
     if (last && isDeepStrictEqual(statusOf(last), status)) return;
@@ -95,7 +71,7 @@ export class StatusWriter {
   #warnOfUnknownAnnotations({ deployment, refusals }: Result): void {
     for (const refusal of refusals.filter(({ reason }) => reason === "UnknownAnnotation")) {
       const key = `${deployment.uid} ${refusal.message}`;
-      const write = (): Promise<void> => recordEvent(this.#dependencies.kube, deployment, warningFor(refusal));
+      const write = (): Promise<void> => recordEvent(this.#kube, deployment, warningFor(refusal));
       if (!this.#warned.has(key)) this.#queue.set(key, { object: deployment, write });
       this.#warned.add(key);
     }
@@ -105,17 +81,16 @@ export class StatusWriter {
     const { source, conditions } = status;
     if (isDeepStrictEqual(this.#reportedPolicies.get(source), conditions)) return;
     this.#reportedPolicies.set(source, conditions);
-    const job = { object: source, write: () => writePolicyStatus(this.#dependencies.kube, status) };
+    const job = { object: source, write: () => writePolicyStatus(this.#kube, status) };
     this.#queue.set(source.uid, policyStatusIsCurrent(status) ? undefined : job);
   }
 
   async #writeDeployment(deployment: Deployment, status: Status): Promise<void> {
-    const { kube, log } = this.#dependencies;
     const { url, refusal } = status;
-    await writeStatus(kube, deployment, status);
-    log.info({ deployment: keyOf(deployment), url, reason: refusal?.reason }, "status changed");
+    await writeStatus(this.#kube, deployment, status);
+    this.#log.info({ deployment: keyOf(deployment), url, reason: refusal?.reason }, "status changed");
     const isNewMistake =
       refusal && REASONS[refusal.reason].mistake && refusal.reason !== deployment.annotations[WRITTEN.reason];
-    if (isNewMistake) await recordEvent(kube, deployment, warningFor(refusal));
+    if (isNewMistake) await recordEvent(this.#kube, deployment, warningFor(refusal));
   }
 }

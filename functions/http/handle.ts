@@ -1,5 +1,5 @@
-import type { Controller } from "../controller/controller.ts";
 import type { Outcome, Request } from "../controller/request.ts";
+import type { Controllers } from "../controllers.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
 import type { Event } from "./decode.ts";
@@ -8,7 +8,7 @@ import { emptyReport, reportOf } from "./report.ts";
 import { subjectOf } from "./subject.ts";
 
 export interface Context {
-  controller: Controller;
+  controllers: Controllers;
   log: Log;
   metrics: Metrics;
   /** The request's W3C trace header. */
@@ -19,8 +19,8 @@ export interface Context {
  * The function: one CloudEvent in, and one reply out once Caddy is up to date with it.
  * It is not async, so that the event's body is garbage while the request waits.
  */
-export function handle(event: Event, { controller, log, metrics, traceparent }: Context): Reply | Promise<Reply> {
-  const subject = subjectOf(event, controller.settings);
+export function handle(event: Event, { controllers, log, metrics, traceparent }: Context): Reply | Promise<Reply> {
+  const subject = subjectOf(event, controllers.routing.settings);
   const direct = event.knativearrivaltime == null;
   const trace = [traceparent, event.traceparent].find((value) => typeof value === "string");
   const cause = {
@@ -35,7 +35,7 @@ export function handle(event: Event, { controller, log, metrics, traceparent }: 
 
   const request: Request = { ...subject, cause, direct };
   const stopTimer = metrics.durations.startTimer();
-  return controller.handle(request).then((outcome: Outcome) => {
+  return controllers.handle(request).then((outcome: Outcome) => {
     const done = outcome.failures.length === 0;
     stopTimer();
     metrics.events.inc({ outcome: done ? "done" : "failed" });

@@ -1,6 +1,6 @@
-import { createServer, type IncomingMessage, type Server } from "node:http";
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { WAKE } from "../caddy/render/hold.ts";
-import type { Controller } from "../controller/controller.ts";
+import type { Controllers } from "../controllers.ts";
 import { EVENT_DEADLINE_MS, MAX_HELD, MAX_WAITING_EVENTS } from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
@@ -16,24 +16,26 @@ import { wake } from "./wake.ts";
 export const FILL_PATH = "/fill";
 
 interface Dependencies {
-  /** The controller for the settings now in force. */
-  controller(): Promise<Controller>;
+  /** Those for the settings now in force. */
+  controllers(): Promise<Controllers>;
   log: Log;
   metrics: Metrics;
 }
 
 export function createEventServer(dependencies: Dependencies): Server {
-  const { controller, metrics } = dependencies;
+  const { controllers, metrics } = dependencies;
   const intake = new Intake();
 
-  async function answer(request: IncomingMessage): Promise<Reply> {
+  async function answer(request: IncomingMessage, response: ServerResponse): Promise<Reply> {
     const path = request.url?.split("?")[0];
     if (path === "/health/liveness" || path === "/health/readiness") return textReply(200, "ok");
-    if (path === WAKE.path) return wake(request.headers, controller);
+    if (path === WAKE.path) return wake(request, response, controllers);
     // Its answer tells nothing.
-    if (path === FILL_PATH) return (await controller()).fill().then(() => ({ status: 204 }));
+    if (path === FILL_PATH) return (await controllers()).routing.fill().then(() => ({ status: 204 }));
     if (path === "/metrics") {
-      (await controller()).measure();
+      const { routing, sleep } = await controllers();
+      routing.measure();
+      sleep.measure();
       const { registry } = metrics;
       return { status: 200, headers: { "content-type": registry.contentType }, body: await registry.metrics() };
     }
@@ -44,7 +46,7 @@ export function createEventServer(dependencies: Dependencies): Server {
 
   const timeouts = { requestTimeout: EVENT_DEADLINE_MS, headersTimeout: EVENT_DEADLINE_MS };
   const server = createServer({ ...timeouts, connectionsCheckingInterval: 5_000 }, async (request, response) => {
-    const { status, headers, body } = await answer(request);
+    const { status, headers, body } = await answer(request, response);
     response.writeHead(status, { ...headers, ...(!server.listening && { connection: "close" }) }).end(body);
   });
   // Longer than Knative's queue-proxy keeps a connection idle, so that we never close one as it sends.
@@ -59,8 +61,8 @@ async function receiveEvent(request: IncomingMessage, intake: Intake, dependenci
   try {
     return await intake.admit(async () => {
       const event = decode(headers, await intake.readBody(request));
-      const controller = await dependencies.controller();
-      return handle(event, { controller, log, metrics, traceparent: headers.traceparent });
+      const controllers = await dependencies.controllers();
+      return handle(event, { controllers, log, metrics, traceparent: headers.traceparent });
     });
   } catch (error) {
     if (!(error instanceof Refused)) throw error;

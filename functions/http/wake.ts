@@ -1,30 +1,41 @@
-import type { IncomingHttpHeaders } from "node:http";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import { WAKE } from "../caddy/render/hold.ts";
-import type { Controller } from "../controller/controller.ts";
+import type { Controllers } from "../controllers.ts";
 import { now } from "../runtime/time.ts";
 import { type Reply, textReply } from "./reply.ts";
 
+/** After a 502, and only then, Caddy calls again. */
 const REFUSALS = {
   unknown: textReply(403, "The wake token is missing or wrong"),
   full: textReply(429, "Too many requests are held already"),
   "not-ready": textReply(503, "No Pod is Ready yet"),
-  closed: textReply(503, "The function is stopping"),
+  unsure: textReply(502, "Neither Kubernetes nor Caddy can be read"),
+  closed: textReply(502, "The function is stopping"),
 };
 
 /** Answers Caddy's wake call. A visitor sees none of this, only the Pod's answer or Caddy's own. */
-export async function wake(headers: IncomingHttpHeaders, currentController: () => Promise<Controller>): Promise<Reply> {
+export async function wake(
+  { headers }: IncomingMessage,
+  response: ServerResponse,
+  current: () => Promise<Controllers>,
+): Promise<Reply> {
   const header = (name: string): string => String(headers[name.toLowerCase()] ?? "");
+  const hungUp = new AbortController();
+  response.once("close", () => hungUp.abort());
   const request = {
     token: header(WAKE.token),
     refusedBy: header(WAKE.upstream),
     waits: header(WAKE.kind) !== "page",
     arrivedAt: now() - Math.max(0, Number(header(WAKE.waited)) || 0),
+    signal: hungUp.signal,
   };
-  for (let controller = await currentController(); ; ) {
-    const hold = await controller.hold(request);
-    if ("upstream" in hold) return { status: 200, headers: { [WAKE.upstream]: hold.upstream } };
-    const next = await currentController();
-    if (next === controller) return REFUSALS[hold.refusal];
-    controller = next;
+  for (let controllers = await current(); ; ) {
+    const hold = await controllers.sleep.hold(request);
+    if ("upstream" in hold) {
+      return { status: 200, headers: { [WAKE.upstream]: hold.upstream, [WAKE.starting]: String(hold.starting) } };
+    }
+    const next = await current();
+    if (next === controllers) return REFUSALS[hold.refusal];
+    controllers = next;
   }
 }

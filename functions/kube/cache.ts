@@ -5,10 +5,10 @@ import { sharedCall } from "../runtime/shared-call.ts";
 import { delay, now } from "../runtime/time.ts";
 import type { KubeClient } from "./client.ts";
 import { perhapsDeleted, terminatingAmong } from "./deletions.ts";
+import { mayScale } from "./may-scale.ts";
 import { podsByAddress, podsByDeployment } from "./pods.ts";
 import type { ObjectVersion } from "./reflector.ts";
 import { createReflectors, type Reflectors } from "./reflectors.ts";
-import { mayScale } from "./sleep.ts";
 
 export type Kind = "Deployment" | "Pod" | "Service" | "RoutePolicy";
 

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import type { Coverage } from "../plan/idleness.ts";
+import type { Coverage } from "../sleep/idleness.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
 import { type HasMetadata, PART_OF } from "./objects.ts";
 import { NAME, pathOf, RESOURCES } from "./resources.ts";

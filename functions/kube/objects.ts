@@ -4,7 +4,7 @@ import type { Deployment, Labels, Owner, Pod, Ports, Rules, Service, Stored } fr
 import { formatLabels } from "../plan/selector.ts";
 import { unknownAnnotationsIn } from "../plan/unknown-annotations.ts";
 import { sleepStateOf } from "./sleep-conditions.ts";
-import { waitingReasonOfDeployment, waitingReasonOfPod } from "./waiting-reasons.ts";
+import { awaitsNode, waitingReasonOfDeployment, waitingReasonOfPod } from "./waiting-reasons.ts";
 
 export interface HasMetadata {
   metadata?: V1ObjectMeta;
@@ -91,6 +91,7 @@ export function toPod(raw: V1Pod): Pod {
     terminating,
     ready,
     waitingReason: ready ? undefined : waitingReasonOfPod(raw),
+    awaitsNode: awaitsNode(raw),
     // Kubernetes rounds it down to a second.
     readyAt: ready ? new Date(condition.lastTransitionTime ?? 0).getTime() + 1_000 : 0,
     hostNetwork: Boolean(raw.spec?.hostNetwork),

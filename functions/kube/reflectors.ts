@@ -30,6 +30,7 @@ export function createReflectors(rules: Rules, dependencies: ReflectorDependenci
     const shrink = (raw: Raw): T | undefined => (isOurs(raw.metadata?.namespace) ? options.shrink(raw) : undefined);
     return new Reflector<Raw, T>({ ...options, namespaces, shrink }, dependencies);
   };
+  const [only, ...others] = rules.namespaces;
   const { deployments, replicaSets, pods, services, policies } = RESOURCES;
   return {
     Deployment: inListedNamespaces<V1Deployment, Deployment>({
@@ -52,6 +53,7 @@ export function createReflectors(rules: Rules, dependencies: ReflectorDependenci
       {
         resource: RESOURCES.namespaces,
         namespaces: namespaceSelector ? [ALL] : [],
+        labelSelector: only !== ALL && others.length === 0 ? `kubernetes.io/metadata.name=${only}` : undefined,
         shrink: (raw) => (selects(namespaceSelector ?? [], raw.metadata?.labels ?? {}) ? toStored(raw) : undefined),
       },
       dependencies,

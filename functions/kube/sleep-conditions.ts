@@ -2,8 +2,9 @@
  * What we remember of a Deployment's sleep, as conditions in its status with JSON for a message. Annotations would not
  * do, since `kubectl rollout undo` brings old ones back.
  */
-import type { V1Deployment, V1DeploymentCondition, V1ManagedFieldsEntry } from "@kubernetes/client-node";
+import type { V1Deployment, V1DeploymentCondition } from "@kubernetes/client-node";
 import * as v from "valibot";
+import { WRITTEN } from "../plan/annotations.ts";
 import type { Deployment } from "../plan/model.ts";
 import { NAME } from "./resources.ts";
 
@@ -16,7 +17,12 @@ const json = <T extends v.ObjectEntries>(entries: T) => v.pipe(v.string(), v.par
 const SLEEP_RECORD = json({
   replicas: v.pipe(v.number(), v.integer(), v.minValue(1)),
   generation: v.number(),
+  /** How many sleeps in a row before this one were undone. */
+  undone: v.optional(v.number()),
+  /** Present if our zero is to have no owner in `managedFields`: when the condition `Available` last changed. */
+  availableSince: v.optional(v.number()),
 });
+const UNDONE = json({ undone: v.number() });
 const STORED_ACTIVITY = json({
   requestAt: v.number(),
   streamAt: v.number(),
@@ -30,35 +36,67 @@ export type SleepRecord = v.InferOutput<typeof SLEEP_RECORD>;
 const conditionOf = ({ status }: V1Deployment, type: string): V1DeploymentCondition | undefined =>
   status?.conditions?.find((condition) => condition.type === type);
 
-function messageOf<T>(raw: V1Deployment, type: string, schema: v.GenericSchema<string, T>): T | undefined {
+const timeOf = (raw: V1Deployment, type: string): number =>
+  new Date(conditionOf(raw, type)?.lastTransitionTime ?? 0).getTime();
+
+function messageOf<T>(
+  raw: V1Deployment,
+  type: string,
+  schema: v.GenericSchema<string, T>,
+  status = "True",
+): T | undefined {
   const condition = conditionOf(raw, type);
-  const parsed = condition?.status === "True" ? v.safeParse(schema, condition.message) : undefined;
+  const parsed = condition?.status === status ? v.safeParse(schema, condition.message) : undefined;
   return parsed?.success ? parsed.output : undefined;
 }
 
 export const sleepRecordIn = (raw: V1Deployment): SleepRecord | undefined => messageOf(raw, SLEEPING, SLEEP_RECORD);
 
-export const sleepRecordFor = (raw: V1Deployment): SleepRecord => ({
-  replicas: raw.spec?.replicas ?? 1,
-  generation: raw.metadata?.generation ?? 0,
-});
-
-/** Who has set `spec.replicas` to what it is now, as the API server tracks it. */
-export const managersOfReplicas = ({ metadata }: V1Deployment): V1ManagedFieldsEntry[] =>
-  metadata?.managedFields?.filter(({ fieldsV1 }) => Object(fieldsV1)["f:spec"]?.["f:replicas"]) ?? [];
-
-/** Whether the zero is our own, or else nobody has changed the Deployment since we set out to scale it down. */
-export const isAsleep = (raw: V1Deployment, record: SleepRecord): boolean =>
-  raw.spec?.replicas === 0
-    ? managersOfReplicas(raw).some(({ manager }) => manager === NAME)
-    : raw.metadata?.generation === record.generation;
-
-export function sleepStateOf(raw: V1Deployment): Pick<Deployment, "sleep" | "backOffUntil" | "activity"> {
-  const record = sleepRecordIn(raw);
-  const { status, lastTransitionTime = 0 } = conditionOf(raw, SLEEPING) ?? {};
+/** A zero that we own would give 409 to the next server-side apply of `replicas`, so we leave it unowned if one may come. */
+export function sleepRecordFor(raw: V1Deployment): SleepRecord {
+  const isApplied = raw.metadata?.managedFields?.some((entry) => entry.operation === "Apply" && !entry.subresource);
   return {
-    sleep: record && (isAsleep(raw, record) ? "asleep" : "superseded"),
-    backOffUntil: status === "False" ? new Date(lastTransitionTime).getTime() + BACK_OFF_HOURS * 3_600_000 : undefined,
-    activity: messageOf(raw, ACTIVITY, STORED_ACTIVITY),
+    replicas: raw.spec?.replicas ?? 1,
+    generation: raw.metadata?.generation ?? 0,
+    undone: messageOf(raw, SLEEPING, UNDONE, "Unknown")?.undone,
+    availableSince: isApplied ? timeOf(raw, "Available") : undefined,
   };
 }
+
+/** Who has set `spec.replicas` to what it is now, as the API server tracks it. */
+export const managersOfReplicas = ({ metadata }: V1Deployment): string[] =>
+  (metadata?.managedFields ?? [])
+    .filter(({ fieldsV1 }) => Object(fieldsV1)["f:spec"]?.["f:replicas"])
+    .map(({ manager = "" }) => manager);
+
+/** Whether the zero is our own, or else nobody has changed the Deployment since we set out to scale it down. */
+function isAsleep(raw: V1Deployment, record: SleepRecord): boolean {
+  const generation = raw.metadata?.generation ?? 0;
+  if (raw.spec?.replicas !== 0) return generation === record.generation;
+  // Argo CD, when told to ignore the field, applies whatever it finds there.
+  const managers = managersOfReplicas(raw).filter((manager) => manager !== "argocd-controller");
+  if (managers.length > 0) return managers.every((manager) => manager === NAME);
+  // `kubectl scale` leaves a zero unowned too. To follow ours it takes two more writes, and a time without a Pod.
+  const wasUp = generation >= record.generation + 3 && timeOf(raw, "Available") !== record.availableSince;
+  return record.availableSince !== undefined && !wasUp;
+}
+
+function sleepOf(raw: V1Deployment): Pick<Deployment, "sleep" | "slept"> {
+  const record = sleepRecordIn(raw);
+  if (record) {
+    const slept = { at: timeOf(raw, SLEEPING), replicas: record.replicas };
+    return { sleep: isAsleep(raw, record) ? "asleep" : "superseded", slept };
+  }
+  // A backup keeps annotations and drops conditions. On any but a new object, this one is left over.
+  const noted = raw.metadata?.annotations?.[WRITTEN.sleepingReplicas] ?? "";
+  if (!/^[1-9]\d{0,8}$/.test(noted)) return { sleep: undefined, slept: undefined };
+  const isRestored = raw.metadata?.generation === 1 && raw.spec?.replicas === 0;
+  return { sleep: isRestored ? "restored" : "superseded", slept: { at: 0, replicas: Number(noted) } };
+}
+
+export const sleepStateOf = (raw: V1Deployment): Pick<Deployment, "sleep" | "slept" | "backOffUntil" | "activity"> => ({
+  ...sleepOf(raw),
+  backOffUntil:
+    conditionOf(raw, SLEEPING)?.status === "False" ? timeOf(raw, SLEEPING) + BACK_OFF_HOURS * 3_600_000 : undefined,
+  activity: messageOf(raw, ACTIVITY, STORED_ACTIVITY),
+});

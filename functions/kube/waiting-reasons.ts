@@ -19,6 +19,16 @@ const containersOf = ({ status }: V1Pod): V1ContainerStatus[] => [
   ...(status?.containerStatuses ?? []),
 ];
 
+/** How long a cluster autoscaler gets to add a node. */
+const NODE_WAIT_MS = 5 * 60_000;
+
+/** It turns false with time alone, which the list at the next ping brings to light. */
+export const awaitsNode = ({ status }: V1Pod): boolean | undefined =>
+  status?.conditions?.some(
+    ({ reason, lastTransitionTime = 0 }) =>
+      reason === "Unschedulable" && Date.now() < new Date(lastTransitionTime).getTime() + NODE_WAIT_MS,
+  );
+
 /** Why a Pod that is not Ready will not become so by waiting. */
 export function waitingReasonOfPod(raw: V1Pod): WaitingReason | undefined {
   if (raw.status?.conditions?.some(({ reason }) => reason === "Unschedulable")) return "Unschedulable";

@@ -23,6 +23,7 @@ export const WRITTEN = {
   id: "gitspace.caddy.route.id",
   syncedAt: "gitspace.caddy.route.synced-at",
   reason: "gitspace.caddy.route.reason",
+  sleepingReplicas: "gitspace.caddy.sleep.replicas",
 } as const;
 
 type Name = keyof typeof READ;

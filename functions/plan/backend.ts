@@ -59,15 +59,11 @@ function invalidSwitch(deployment: Deployment): Refusal | undefined {
 }
 
 function wrongReplicas(deployment: Deployment): Refusal | undefined {
-  if (deployment.replicas === 0 && deployment.sleep !== "asleep")
-    return refuse("ScaledToZero", "The Deployment is scaled to zero.");
-  if (deployment.replicas > 1 && modeOf(deployment) === "pod") {
-    return refuse(
-      "MultipleReplicas",
-      `The Deployment has ${deployment.replicas} replicas, and pod mode routes to one.`,
-    );
-  }
-  return undefined;
+  const { replicas } = (deployment.sleep === "asleep" && deployment.slept) || deployment;
+  if (replicas === 0) return refuse("ScaledToZero", "The Deployment is scaled to zero.");
+  return replicas > 1 && modeOf(deployment) === "pod"
+    ? refuse("MultipleReplicas", `The Deployment has ${replicas} replicas, and pod mode routes to one.`)
+    : undefined;
 }
 
 function hostNetwork({ deployment, pods }: Workload): Refusal | undefined {

@@ -2,22 +2,24 @@ import { joinAddress } from "./addresses.ts";
 import { annotation, READ } from "./annotations.ts";
 import { type Backend, backendOf, containerPort, type Workload } from "./backend.ts";
 import { type Claim, claimsOf, optOut } from "./claims.ts";
-import { keyOf, type Pod, type Rules } from "./model.ts";
+import { type Deployment, keyOf, type Rules } from "./model.ts";
 import type { PortRef } from "./names.ts";
 import { type Access, accessTo, type Sharing, sharingOf } from "./policy/access.ts";
+import type { Sleep } from "./policy/fields.ts";
 import type { Target } from "./policy/login.ts";
 import { type EffectivePolicy, mergePolicies, type PoliciesInReach } from "./policy/merge.ts";
 import { type Protocol, protocolsOf } from "./protocol.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import type { HostResult, Result } from "./result.ts";
 import type { Route, RouteConfig } from "./route.ts";
-import { keepAwakeOf, wakeTokenOf } from "./sleep.ts";
+import { keepAwakeOf, sleepRuleOf, wakeTokenOf } from "./sleep.ts";
 import { unknownAnnotationRefusal } from "./unknown-annotations.ts";
-import { WAITING_REASONS, type WaitingReason, waitingReasonOf } from "./waiting-reasons.ts";
+import { WAITING_REASONS, type WaitingReason, waitingReasonOf, whyStuck } from "./waiting-reasons.ts";
 
 const NO_READY_POD = refuse("NoReadyPod", "The Deployment has no Ready Pod.");
 const OWNER_NOT_CHECKED = refuse("OwnerNotChecked", `The Deployment has ${READ.owner}, but no RoutePolicy checks it.`);
 const SLEEPING = refuse("Sleeping", "The Deployment was idle, and sleeps until its next request.");
+const GROUP_WAKING = refuse("NoReadyPod", "The Deployment waits for the others of its group to be Ready.");
 const POLICY_UNREADABLE = refuse("PolicyUnreadable", "RoutePolicies cannot be read, so nothing new is published.");
 
 export interface CandidateInputs extends Workload {
@@ -28,44 +30,43 @@ export interface CandidateInputs extends Workload {
 
 /** What a Deployment would get if nobody else claimed its hosts. */
 export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
-  const { deployment, policies, loginHosts } = inputs;
+  const { deployment, pods, policies, loginHosts } = inputs;
   const { claims, refusals: unclaimed } = claimsOf(deployment, rules, loginHosts);
   const refusals = [
     ...unclaimed,
     ...(deployment.infrastructure ? [] : deployment.unknownAnnotations.map(unknownAnnotationRefusal)),
   ];
-  if (claims.length === 0) return { deployment, hosts: [], refusals };
-  const refuseAll = (refusal: Refusal): Result => ({
-    deployment,
-    hosts: claims.map((claim) => ({ claim, refusal })),
-    refusals,
-  });
+  const sleep = sleepRuleOf(deployment, policies, rules);
+  const result = { deployment, pods, sleep, hosts: [], refusals };
+  if (claims.length === 0) return result;
+  const keepAwake = keepAwakeOf(deployment);
+  const refuseAll = (refusal: Refusal): Result => ({ ...result, hosts: claims.map((claim) => ({ claim, refusal })) });
   const backend = optOut(deployment) ?? backendOf(inputs, rules);
   if (isRefusal(backend)) return refuseAll(backend);
   const protocols = protocolsOf(deployment, backend);
   if (isRefusal(protocols)) return refuseAll(protocols);
+  const held = whyHeld(deployment, sleep);
   const shared = {
     backend,
     protocols,
     policies,
-    waitingReason: backend.address ? undefined : waitingReasonOf(deployment, inputs.pods),
+    address: held ? undefined : backend.address,
+    noPod: held === SLEEPING || (held && backend.address) ? held : whyNoPod(waitingReasonOf(deployment, pods)),
+    trouble: backend.address ? undefined : whyStuck(deployment, pods),
     sharing: sharingOf(deployment, claims, backend),
   };
-  const hosts = claims.map((claim) => withWakeToken(hostCandidate(claim, shared), rules));
-  const keepAwake = keepAwakeOf(deployment);
   return {
-    deployment,
-    hosts,
+    ...result,
+    hosts: claims.map((claim) => withWakeToken(hostCandidate(claim, shared), rules)),
     refusals: isRefusal(keepAwake) ? [...refusals, keepAwake] : refusals,
-    running: runningAt(backend, inputs.pods),
+    via: pods.some(({ address }) => address === backend.address) ? undefined : backend.address,
   };
 }
 
-function runningAt({ address }: Backend, pods: readonly Pod[]): Result["running"] {
-  if (address === undefined) return undefined;
-  const addresses = pods.map((pod) => pod.address);
-  const readyAt = Math.max(...pods.map((pod) => pod.readyAt));
-  return { readyAt, addresses, via: addresses.includes(address) ? undefined : address };
+/** Why its requests are held even if a Pod is Ready. A group's are until the record of its sleep is dropped. */
+function whyHeld({ sleep }: Deployment, rule: Result["sleep"]): Refusal | undefined {
+  if (sleep === "asleep") return SLEEPING;
+  return sleep === "superseded" && rule !== "unknown" && rule?.settings.together ? GROUP_WAKING : undefined;
 }
 
 function withWakeToken(host: HostResult, rules: Rules): HostResult {
@@ -74,30 +75,31 @@ function withWakeToken(host: HostResult, rules: Rules): HostResult {
   return { ...host, route: { ...route, wakeToken: wakeTokenOf(route, claim.deployment, rules) } };
 }
 
-function whyNoPod({ deployment }: Claim, waitingReason: WaitingReason | undefined): Refusal {
-  if (deployment.sleep === "asleep") return SLEEPING;
-  return waitingReason
+const whyNoPod = (waitingReason: WaitingReason | undefined): Refusal =>
+  waitingReason
     ? refuse("NoReadyPod", `The Pod cannot start: ${WAITING_REASONS[waitingReason]} (${waitingReason}).`)
     : NO_READY_POD;
-}
 
 /** What all the hosts of a Deployment have in common. */
 interface Shared {
   backend: Backend;
   protocols: ReadonlyMap<PortRef, Protocol | undefined>;
   sharing: Sharing | Refusal;
-  waitingReason: WaitingReason | undefined;
   policies: PoliciesInReach | undefined;
+  /** Where requests go. Without it, `noPod` says why, and `trouble` is what the waiting page shows. */
+  address: string | undefined;
+  noPod: Refusal;
+  trouble: WaitingReason | undefined;
 }
 
-function hostCandidate(claim: Claim, { backend, protocols, sharing, policies, waitingReason }: Shared): HostResult {
+function hostCandidate(claim: Claim, shared: Shared): HostResult {
+  const { backend, protocols, sharing, policies, address, noPod, trouble } = shared;
   const ref = claim.port ?? backend.mainPort;
   const port = backend.resolve(ref);
   if (port === undefined) {
     const refusal = refuse("InvalidPort", `No port ${quote(String(ref))} is declared by the Pod or its Service.`);
     return { claim, refusal };
   }
-  const address = claim.deployment.sleep === "asleep" ? undefined : backend.address;
   const upstream = address === undefined ? "" : joinAddress(address, port.dial);
   if (!policies) {
     const access = isRefusal(sharing)
@@ -106,13 +108,13 @@ function hostCandidate(claim: Claim, { backend, protocols, sharing, policies, wa
     return {
       claim,
       withheld: { upstream, access },
-      refusal: upstream ? POLICY_UNREADABLE : whyNoPod(claim, waitingReason),
+      refusal: upstream ? POLICY_UNREADABLE : noPod,
     };
   }
 
   const effective = mergePolicies(targetOf(claim, backend, port.reaches), policies);
   if (isRefusal(effective)) return blocked(claim, effective);
-  const destination = { upstream, protocol: protocols.get(port.reaches), waitingReason };
+  const destination = { upstream, protocol: protocols.get(port.reaches), noPod, trouble };
   const ownership = effective.policy.auth?.forward?.ownership;
   if (!ownership) {
     const isMisleading = claim.main && annotation(claim.deployment, "owner") !== undefined;
@@ -123,26 +125,34 @@ function hostCandidate(claim: Claim, { backend, protocols, sharing, policies, wa
   return { ...routed(claim, destination, effective, access), problems };
 }
 
-interface Destination {
+interface Destination extends Pick<Shared, "noPod" | "trouble"> {
   upstream: string;
   protocol: Protocol | undefined;
-  waitingReason: WaitingReason | undefined;
 }
+
+/** Groups and hours are nothing to Caddy, so a change to them reloads nothing. */
+const forCaddy = ({ after, ignorePaths, holdFor, maxAwake }: Sleep): Sleep => ({
+  after,
+  ignorePaths,
+  holdFor,
+  ...(maxAwake && { maxAwake }),
+});
 
 function routed(
   claim: Claim,
-  { upstream, protocol, waitingReason }: Destination,
+  { upstream, protocol, noPod, trouble }: Destination,
   effective: EffectivePolicy,
   access?: Access,
 ): HostResult {
   const { startingPage, ...policy } = effective.policy;
+  policy.sleep &&= forCaddy(policy.sleep);
   const withoutPod = policy.sleep ? "hold" : "starting";
   const route = {
     ...routeFor(claim, upstream, {
       answer: upstream ? "proxy" : withoutPod,
       ...policy,
       protocol,
-      trouble: waitingReason,
+      trouble,
     }),
     access,
   };
@@ -151,7 +161,7 @@ function routed(
     claim,
     effective,
     route: policy.sleep || startingPage ? route : undefined,
-    refusal: whyNoPod(claim, waitingReason),
+    refusal: noPod,
   };
 }
 

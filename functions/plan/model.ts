@@ -45,9 +45,14 @@ export interface Deployment extends Stored {
   infrastructure: boolean;
   replicas: number;
   template: { labels: Labels; hostNetwork: boolean; ports: Ports };
-  /** `asleep`: we have scaled it to zero, or are about to. `superseded`: it has been scaled or edited since. */
-  sleep?: "asleep" | "superseded";
-  /** Another controller has undone its last sleep, so we leave it awake until then. */
+  /**
+   * `asleep`: we have scaled it to zero, or are about to. `superseded`: it has been scaled or edited since, as by a
+   * wake. `restored`: it was asleep when a backup was made, and has come back without its status.
+   */
+  sleep?: "asleep" | "superseded" | "restored";
+  /** Of that sleep: when it began, and the replicas that end it. */
+  slept?: { at: number; replicas: number };
+  /** Something keeps undoing its sleep, so we leave it awake until then. */
   backOffUntil?: number;
   /** Present from the moment that Caddy began to note its activity. */
   activity?: StoredActivity;
@@ -87,6 +92,8 @@ export interface Pod extends Stored {
   readyAt: number;
   terminating: boolean;
   waitingReason?: WaitingReason;
+  /** It has been Unschedulable for no longer than it takes to add a node. */
+  awaitsNode?: boolean;
   hostNetwork: boolean;
   ports: Ports;
   replicaSet: Owner | undefined;

@@ -35,7 +35,7 @@ export function plan(state: ClusterState, rules: Rules): Plan {
   const candidateOf = (deployment: Deployment): Result => {
     const { namespace, uid } = deployment;
     if (state.selectedNamespaces?.has(namespace) === false) {
-      return { deployment, hosts: [], refusals: [OUTSIDE_SELECTOR] };
+      return { deployment, pods: [], hosts: [], refusals: [OUTSIDE_SELECTOR] };
     }
     const pods = state.pods.get(uid) ?? [];
     const service = state.services.get(serviceKeyOf(deployment) ?? "");

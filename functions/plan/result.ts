@@ -1,10 +1,10 @@
 import type { Claim } from "./claims.ts";
-import type { Deployment } from "./model.ts";
+import type { Deployment, Pod } from "./model.ts";
 import type { Access } from "./policy/access.ts";
-import type { Sleep } from "./policy/fields.ts";
 import type { EffectivePolicy } from "./policy/merge.ts";
 import type { Refusal } from "./reasons.ts";
 import type { Route } from "./route.ts";
+import type { SleepRule } from "./sleep.ts";
 
 /** What becomes of one claim on a host. */
 export interface HostResult {
@@ -26,13 +26,12 @@ export interface Result {
   hosts: readonly HostResult[];
   /** What was refused before it became a claim. */
   refusals: readonly Refusal[];
-  /** Present while a Pod is Ready: since when, the Pods' addresses, and in service mode the cluster IP. */
-  running?: { readyAt: number; addresses: string[]; via: string | undefined };
+  pods: readonly Pod[];
+  /** In service mode, the cluster IP that its hosts lead to while a Pod is Ready. */
+  via?: string;
+  /** What its policy says of sleep. `unknown` while a policy is broken or cannot be read. */
+  sleep?: SleepRule | "unknown";
 }
-
-/** All the hosts of a Deployment have the same. */
-export const sleepOf = ({ hosts }: Result): Sleep | undefined =>
-  hosts.find(({ route }) => route?.config.sleep)?.route?.config.sleep;
 
 /** The main host's route, if it reaches a Pod. */
 export const liveRoute = ({ hosts: [main] }: Result): Route | undefined =>

@@ -1,10 +1,33 @@
+/** What a plan says of sleep. What is done about it is in `sleep/`. */
 import { createHmac } from "node:crypto";
 import { annotation, READ, tooLong } from "./annotations.ts";
-import type { Deployment, Rules } from "./model.ts";
+import { type Deployment, type Key, keyOf, type Rules } from "./model.ts";
 import { parseBoolean } from "./names.ts";
+import type { Sleep } from "./policy/fields.ts";
+import type { Hours } from "./policy/hours.ts";
+import { type PoliciesInReach, sleepPolicyOf } from "./policy/merge.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
-import { type Result, sleepOf } from "./result.ts";
 import { guardOf, type Route } from "./route.ts";
+import { selects } from "./selector.ts";
+
+export interface SleepRule {
+  policy: Key;
+  settings: Sleep;
+  hours: Hours | undefined;
+}
+
+/** It follows from policies alone, so a Deployment that loses its route sleeps on. */
+export function sleepRuleOf(
+  deployment: Deployment,
+  policies: PoliciesInReach | undefined,
+  { labelSelector }: Rules,
+): SleepRule | "unknown" | undefined {
+  if (deployment.infrastructure || deployment.deleting || !selects(labelSelector, deployment.labels)) return undefined;
+  const policy = policies && sleepPolicyOf(deployment, policies);
+  if (!policies || policy?.problem) return "unknown";
+  const settings = policy?.settings.sleep;
+  return settings && { policy: keyOf(policy.source), settings, hours: policy.hours };
+}
 
 /** Why no policy can put anything to sleep, if that is so. */
 export function sleepObstacle(rules: Rules, mayScale: boolean): string | undefined {
@@ -48,24 +71,4 @@ export function keepAwakeOf(deployment: Deployment): number | Refusal {
 export function keptAwakeUntil(deployment: Deployment): number {
   const until = keepAwakeOf(deployment);
   return isRefusal(until) ? Number.POSITIVE_INFINITY : until;
-}
-
-/** What Caddy noted under another cluster IP is lost to us, so the clock then starts again. */
-export const hasClock = ({ deployment: { activity }, running }: Result): boolean =>
-  activity !== undefined && (!running || running.via === activity.via);
-
-/** What has to be done to a Deployment because of the plan, whoever visits it. */
-export type Chore = "wake" | "settle" | "start-clock" | "stop-clock";
-
-export function choreFor(result: Result, now: number): Chore | undefined {
-  const { deployment, hosts } = result;
-  const sleeps = sleepOf(result) !== undefined;
-  // A policy that is broken or cannot be read may still ask for sleep, and must not wake thousands.
-  const isUnknown = hosts.some(({ withheld, route }) => withheld ?? route?.config.answer === "blocked");
-  const isUnwanted = !sleeps && !isUnknown;
-  if (deployment.deleting) return undefined;
-  if (deployment.sleep === "superseded") return "settle";
-  if (deployment.sleep === "asleep") return isUnwanted || keptAwakeUntil(deployment) > now ? "wake" : undefined;
-  if (deployment.activity && isUnwanted) return "stop-clock";
-  return sleeps && !hasClock(result) ? "start-clock" : undefined;
 }

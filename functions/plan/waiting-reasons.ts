@@ -21,3 +21,7 @@ export function waitingReasonOf(deployment: Deployment, pods: readonly Pod[]): W
   const [newest] = newestFirst(pods);
   return newest ? newest.waitingReason : deployment.waitingReason;
 }
+
+/** The waiting reason, unless waiting may yet cure it. */
+export const whyStuck = (deployment: Deployment, pods: readonly Pod[]): WaitingReason | undefined =>
+  newestFirst(pods)[0]?.awaitsNode ? undefined : waitingReasonOf(deployment, pods);

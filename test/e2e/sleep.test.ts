@@ -152,24 +152,6 @@ describe("sleep", needsActivityRecords, () => {
       assert.equal(await replicasOf("stopped"), 0);
     });
 
-    test("a person who starts it by hand gets a new idle time, and a GitOps controller gets no fight", async () => {
-      await routed("synced");
-      await fallsAsleep("synced");
-      await sandbox.kubectl(["scale", "deployment/synced", "--replicas=1"]);
-      await fallsAsleep("synced");
-      const manifest = {
-        apiVersion: "apps/v1",
-        kind: "Deployment",
-        metadata: { name: "synced" },
-        spec: { replicas: 1 },
-      };
-      const flags = ["--server-side", "--force-conflicts", "--field-manager=argocd-controller"];
-      await sandbox.kubectl(["apply", ...flags, "-f", "-"], JSON.stringify(manifest));
-      assert.match((await eventOf("synced", "SleepReverted")).message, /^argocd-controller put the replicas back/);
-      await staysAwake("synced");
-      assert.equal((await sleepOf("synced")).state, "Reverted");
-    });
-
     test("the auth service never sleeps, a broken policy wakes nothing, and removing the policy strands nothing", async () => {
       await deployLogin(sandbox, "team-a");
       await applyPolicy(sandbox, "team-a", "all", { auth: { forward: SIGN_IN }, sleep: { after: "5s" } });

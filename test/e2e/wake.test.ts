@@ -110,13 +110,13 @@ describe("waking", needsActivityRecords, () => {
 
   test("past holdFor, and when the function is out of reach, a request gets 503 with Retry-After", async () => {
     await sandbox.quiet();
-    const late = await send("brief");
     calls.fault = () => "reset";
-    await sandbox.quiet();
-    const unheld = await send("other");
+    const unheld = await send("brief");
+    assert.equal(await replicasOf("brief"), 0);
     calls.heal();
+    const late = await send("brief");
     for (const { status, headers } of [late, unheld]) assert.deepEqual([status, headers["retry-after"]], [503, "2"]);
-    assert.deepEqual([await replicasOf("brief"), await replicasOf("other")], [1, 0]);
+    assert.equal(await replicasOf("brief"), 1);
   });
 
   test("a workspace holds 256 requests and no more, events go on meanwhile, and each is answered once", async () => {
@@ -165,11 +165,12 @@ describe("waking", needsActivityRecords, () => {
   test("other errors stay what they were: 413 for a large body, and 502 from a Ready Pod that does not listen", async () => {
     await answers("post", 413, { ...DEV, method: "POST", body: "x".repeat(5e6) });
     await sandbox.annotate("page", { "default.port": "9" });
-    await answers("page", 502, DEV);
-    assert.match((await send("page", as("dev", undefined, { accept: "text/html" }))).text, /waking up/);
+    await until(async () => /waking up/.test((await send("page", as("dev", undefined, { accept: "text/html" }))).text));
+    await sandbox.rollOut("brief", { "sandbox/ready": "true", "sandbox/listen": "false" });
+    await answers("brief", 502, DEV);
   });
 
-  test("a Caddy that cannot dial a mark still serves", async () => {
+  test("a Caddy that cannot dial a record still serves", async () => {
     await unheard(async () => {
       const { json } = await sandbox.caddy.admin("GET", "/id/caddy-router");
       const broken = JSON.stringify(json).replaceAll("{caddy_router_port}\\\\{", "no_port\\\\{");

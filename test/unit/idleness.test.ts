@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { extendCoverage, idlenessOf } from "../../functions/plan/idleness.ts";
+import { extendCoverage, idlenessOf } from "../../functions/sleep/idleness.ts";
 import { range } from "../sandbox/waiting.ts";
 import { seeded } from "../simulation/random.ts";
 
@@ -20,9 +20,16 @@ test("over days of requests, sockets and missed pings, nothing sleeps early, nor
       const from = random.below(600) * MINUTE;
       return { from, to: from + random.below(200) * MINUTE };
     });
-    const deployment = { annotations: {}, activity: { requestAt: 0, streamAt: 0, streaming: false } };
-    const hosts = [{ route: { config: { sleep: { after: after / 1000 } } } }];
-    const result = { deployment, hosts, running: { addresses: ["pod"], readyAt: 0 } };
+    const deployment = {
+      createdAt: 0,
+      replicas: 1,
+      annotations: {},
+      activity: { requestAt: 0, streamAt: 0, streaming: false },
+    };
+    const settings = { after: after / 1000 };
+    const hosts = [{ route: { config: { sleep: settings } } }];
+    const pods = [{ address: "pod", ready: true, readyAt: 0, createdAt: 0 }];
+    const group = { rule: { settings }, members: [{ deployment, hosts, pods }] };
 
     let [coverage, sleptAt] = [undefined, undefined];
     const lastActivity = (now: number) =>
@@ -41,8 +48,8 @@ test("over days of requests, sockets and missed pings, nothing sleeps early, nor
         hasStream: sockets.some(({ from, to }) => from <= now && now < to),
       };
       const activity = { readAt: now, replicas: ["a"], since, traffic: new Map([["pod", traffic]]) };
-      const { sleepsAt, record } = idlenessOf(result as never, activity, coverage);
-      deployment.activity = record ?? deployment.activity;
+      const { sleepsAt, records } = idlenessOf(group as never, activity, coverage);
+      deployment.activity = records[0]?.record ?? deployment.activity;
       coverage = extendCoverage(coverage, activity);
       if (sleepsAt <= now) sleptAt = now;
     }

@@ -1,5 +1,5 @@
-import { type Activity, NO_TRAFFIC, type Traffic } from "../../plan/idleness.ts";
 import { causeIn } from "../../runtime/http.ts";
+import { type Activity, NO_TRAFFIC, type Traffic } from "../../sleep/idleness.ts";
 import type { AdminApi } from "./api.ts";
 
 const MAX_SKEW_MS = 30_000;

@@ -36,6 +36,8 @@ export const WAKE = {
   kind: "X-Wake-Kind",
   /** For how many milliseconds Caddy has had the request. */
   waited: "X-Wake-Waited",
+  /** In the answer: `true` if Caddy should ask again when the upstream refuses. */
+  starting: "X-Wake-Starting",
 } as const;
 
 /** What may last long. */
@@ -81,6 +83,7 @@ export function holding(ignore: CaddyRoute[], ask: CaddyRoute[]): CaddyRoute {
     when(errorIs("^dial "), HOLD),
     when(kindIs("brief"), setKind("request")),
   ];
+  const isHeld = varIs(VARS.holding, "request");
   const hold = catching(
     [
       when(kindIs("ignored"), page("asleep")),
@@ -93,9 +96,20 @@ export function holding(ignore: CaddyRoute[], ask: CaddyRoute[]): CaddyRoute {
   return when(
     noneOf(varIs(VARS.kind, "")),
     catching(firstTry, secondTry),
-    subroute(when(varIs(VARS.holding, "request"), hold), TRACK),
+    subroute(when(isHeld, ...REDIALS), when(isHeld, hold), TRACK),
   );
 }
+
+/**
+ * Each of these doubles the tries at a Pod that does not listen yet. Caddy's own retries would dial its address without
+ * asking the function, and that may be a stranger's by then.
+ */
+const REDIALS: Handler[] = Array(5).fill(
+  catching(
+    [],
+    [{ match: [noneOf(errorIs("^dial ")), noneOf(varIs(VARS.starting, "true"))], handle: [RETHROW] }, always(HOLD)],
+  ),
+);
 
 const TRACK: CaddyRoute = when(
   kindIs("request", "stream"),
@@ -115,15 +129,34 @@ export function sleepingProxy(proxyTo: (fields: object) => Handler): Handler {
 
 /** Goes on to the next handler only with an upstream from the function. The body stays unread meanwhile. */
 export function askFunction(functionUrl: string, holdFor: number): Handler {
+  const hasTimeLeft = `{http.request.duration_ms} < ${holdFor * 1000}`;
+  // From 2.11.3, Caddy also tests a bare expression on answers. The first must not retry the function's 200.
+  const afterError = noneOf(noneOf({ expression: hasTimeLeft }));
+  const afterBadGateway = { expression: `{http.reverse_proxy.status_code} == 502 && ${hasTimeLeft}` };
+  // The call may be repeated, so a hold outlives an instance of the function. A browser is not kept waiting for that.
+  const untilHoldFor = {
+    try_duration: `${holdFor}s`,
+    try_interval: "500ms",
+    retry_match: [afterError, afterBadGateway],
+  };
+  return subroute(
+    when(varIs(VARS.holding, "page"), wakeCall(functionUrl, holdFor, { retries: 3, retry_match: [afterError] })),
+    when(varIs(VARS.holding, "request"), wakeCall(functionUrl, holdFor, untilHoldFor)),
+  );
+}
+
+function wakeCall(functionUrl: string, holdFor: number, load_balancing: object): Handler {
   const { host, hostname, port } = new URL(functionUrl);
-  const upstream = `{http.reverse_proxy.header.${WAKE.upstream}}`;
-  // From 2.11.3, Caddy also tests a bare expression on answers, and would retry the function's 200.
-  const hasTimeLeft = { expression: `{http.request.duration_ms} < ${holdFor * 1000}` };
+  const answered = (header: string): string => `{http.reverse_proxy.header.${header}}`;
+  const found = {
+    [VARS.upstream]: answered(WAKE.upstream),
+    [VARS.starting]: answered(WAKE.starting),
+    [VARS.holding]: "",
+  };
   return {
     handler: "reverse_proxy",
     upstreams: [{ dial: `${hostname}:${port || 80}` }],
-    // The call may be repeated, so the hold outlives an instance of the function.
-    load_balancing: { retries: 3, retry_match: [noneOf(noneOf(hasTimeLeft))] },
+    load_balancing,
     transport: { ...UNPOOLED, dial_timeout: "10s", response_header_timeout: `${holdFor + 1}s` },
     rewrite: bareGet(WAKE.path),
     headers: {
@@ -141,7 +174,7 @@ export function askFunction(functionUrl: string, holdFor: number): Handler {
     handle_response: [
       {
         match: { status_code: [200], headers: { [WAKE.upstream]: [] } },
-        routes: [always(setVars({ [VARS.upstream]: upstream, [VARS.holding]: "" }))],
+        routes: [always(setVars(found))],
       },
       // Falling off the end of these would let the request through.
       { routes: [always(page("waking"))] },

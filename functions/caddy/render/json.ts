@@ -75,6 +75,8 @@ export const VARS = {
   zone: "caddy_router_zone",
   /** Set while the request has no Pod to go to. */
   holding: "caddy_router_holding",
+  /** `true` when the function has named a Pod that may not listen yet. */
+  starting: "caddy_router_starting",
 } as const;
 
 /** What a host's row tells. Each use of one of these placeholders scans a map. */

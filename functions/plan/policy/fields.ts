@@ -12,6 +12,7 @@ import {
   defaulted,
   EMPTY,
   emptyIfNull,
+  freeText,
   HEADER,
   headerValues,
   list,
@@ -109,6 +110,10 @@ const SLEEP = object({
   // Knative's activator gives up on a request after five minutes.
   holdFor: defaulted("60s", "How long a request may wait for the Pod, up to `4m`", seconds(1, 240)),
   maxAwake: optional("Open sockets alone keep it awake no longer than this after its last request", seconds(5)),
+  together: optional("Its Deployments in one namespace sleep and wake as one", BOOLEAN),
+  // A mistake in these two must close no route, so hours.ts reads them and the policy's status names it.
+  awake: optional("Hours in which nothing sleeps, each such as `Mon-Fri 08:30-19:00`", list(freeText(128), 16)),
+  timeZone: optional("The IANA name of the zone of those hours. UTC without it", freeText(64)),
 });
 
 /** What a policy can set for a route. Of the policies on one host, each of these is decided by itself. */

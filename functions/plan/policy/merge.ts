@@ -1,4 +1,4 @@
-import { type Key, keyOf } from "../model.ts";
+import { type Deployment, type Key, keyOf } from "../model.ts";
 import { type Refusal, refuse } from "../reasons.ts";
 import { type HeaderEdits, SETTINGS, type Setting } from "./fields.ts";
 import { isAuthBackend, isBehindAuthService, isLoginHost, type Target } from "./login.ts";
@@ -62,9 +62,7 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
     const losers = attached.filter(({ source, settings }) => source !== winner.source && settings[field] !== undefined);
     losses.push(...losers.map(({ source }) => ({ loser: keyOf(source), field, winner: keyOf(winner.source) })));
   }
-  // Caddy's calls to an auth service would neither keep it awake nor wake it.
-  const issuesLogins = [...reach.cluster, ...reach.local].some((one) => isBehindAuthService(target.deployment, one));
-  if (issuesLogins) for (const fields of [policy, origins]) delete fields.sleep;
+  if (issuesLogins(target.deployment, reach)) for (const fields of [policy, origins]) delete fields.sleep;
   const identity = policy.auth?.forward?.copyHeaders;
   if (identity && policy.requestHeaders) policy.requestHeaders = without(policy.requestHeaders, identity);
   const cookies = loginCookies(target, reach);
@@ -77,6 +75,17 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
   if (policy.auth?.forward && wider.length > 0)
     policy.auth = { forward: { ...policy.auth.forward, stripCookies: wider } };
   return { policy, origins, losses };
+}
+
+/** Caddy's calls to an auth service would neither keep it awake nor wake it. */
+const issuesLogins = (deployment: Deployment, { cluster, local }: PoliciesInReach): boolean =>
+  [...cluster, ...local].some((policy) => isBehindAuthService(deployment, policy));
+
+/** The policy that decides a Deployment's `sleep`, whether or not it has a host. One that is broken may yet do so. */
+export function sleepPolicyOf(deployment: Deployment, reach: PoliciesInReach): JudgedPolicy | undefined {
+  if (issuesLogins(deployment, reach)) return undefined;
+  const attached = attachedTo({ deployment, host: "", isThisPort: () => false, isContainerPort: () => false }, reach);
+  return attached.find(({ problem }) => problem) ?? winnerOf("sleep", attached);
 }
 
 /** A policy that wrongly names a namespace is not accepted, and closes its own namespace's Deployment of that name. */

@@ -5,6 +5,7 @@ import type { PortRef } from "../names.ts";
 import { isRefusal } from "../reasons.ts";
 import { servicePort, usableService } from "../services.ts";
 import type { BasicAuth, ForwardSpec, PolicySpec, Setting } from "./fields.ts";
+import { type Hours, parseHours } from "./hours.ts";
 
 const MAX_POLICIES = 100;
 
@@ -58,6 +59,9 @@ export interface JudgedPolicy {
   problem?: { reason: string; message: string };
   /** Why its `sleep` is left out of its settings. */
   sleepObstacle?: string;
+  hours?: Hours;
+  /** What is wrong with its hours. The rest of it applies. */
+  mistakes?: string[];
 }
 
 export const forwardAuthOf = ({ spec }: RoutePolicy): ForwardSpec | undefined =>
@@ -85,7 +89,7 @@ export function judgePolicies(
     older.push(
       memoized(source, [rules, service, fits, sleepObstacle], () =>
         fits
-          ? withoutSleep(judge(source, service, rules), sleepObstacle)
+          ? judgeSleep(judge(source, service, rules), sleepObstacle)
           : broken(source, "TooManyPolicies", `The namespace already has ${MAX_POLICIES} older policies.`),
       ),
     );
@@ -101,9 +105,10 @@ const broken = (source: RoutePolicy, reason: string, message: string): JudgedPol
   problem: { reason, message },
 });
 
-function withoutSleep(policy: JudgedPolicy, sleepObstacle: string | undefined): JudgedPolicy {
+function judgeSleep(policy: JudgedPolicy, sleepObstacle: string | undefined): JudgedPolicy {
   const { sleep, ...settings } = policy.settings;
-  return sleep && sleepObstacle ? { ...policy, settings, sleepObstacle } : policy;
+  if (!sleep) return policy;
+  return { ...policy, ...parseHours(sleep), ...(sleepObstacle && { settings, sleepObstacle }) };
 }
 
 function judge(source: RoutePolicy, authService: Service | undefined, rules: Rules): JudgedPolicy {

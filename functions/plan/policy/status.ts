@@ -29,12 +29,13 @@ export function policyStatuses(policies: readonly JudgedPolicy[], results: reado
 
 type Condition = Omit<PolicyCondition, "observedGeneration">;
 
-function conditionsOf({ problem, sleepObstacle }: JudgedPolicy, losses: string[]): Condition[] {
+function conditionsOf({ problem, sleepObstacle, mistakes }: JudgedPolicy, losses: string[]): Condition[] {
   if (problem) return [{ type: "Accepted", status: "False", ...problem }];
   const shown = [...losses.slice(0, MAX_LOSSES_SHOWN), ...(losses.length > MAX_LOSSES_SHOWN ? ["and more"] : [])];
   const caveats = Object.entries({
     Overridden: losses.length > 0 && `On some of its targets, ${shown.join("; ")}.`,
     SleepUnavailable: sleepObstacle && `Nothing sleeps. ${sleepObstacle}`,
+    InvalidHours: mistakes?.join(" "),
   }).flatMap(([type, message]) => (message ? [{ type, status: "True", reason: type, message }] : []));
   const message =
     caveats.length > 0

@@ -127,8 +127,11 @@ export class ActivatorStandIn {
 
   async #proxy(request, response) {
     const { method, url: path, headers } = request;
+    // Like any Go proxy, it passes a hang-up on.
+    const hungUp = new AbortController();
+    response.once("close", () => response.writableEnded || hungUp.abort());
     const answer = await bodyOf(request)
-      .then((body) => this.send({ method, path, headers, body, timeout: 300_000 }))
+      .then((body) => this.send({ method, path, headers, body, timeout: 300_000, signal: hungUp.signal }))
       .catch((error) => ({ status: 502, headers: {}, text: error.message }));
     response.writeHead(answer.status, answer.headers).end(answer.text);
   }

@@ -1,13 +1,12 @@
 import type { KubeClient } from "../kube/client.ts";
-import { recordActivity, scaleDown, settle, wake } from "../kube/sleep.ts";
 import { BACK_OFF_HOURS } from "../kube/sleep-conditions.ts";
 import { type KubeEvent, recordEvent } from "../kube/status.ts";
 import { type Deployment, keyOf } from "../plan/model.ts";
-import type { Result } from "../plan/result.ts";
-import type { Chore } from "../plan/sleep.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
+import type { Step } from "./decide.ts";
+import { announceSleep, recordActivity, scaleDown, settle, wake } from "./store.ts";
 
 export interface ScalerDependencies {
   kube: KubeClient;
@@ -15,9 +14,9 @@ export interface ScalerDependencies {
   metrics: Metrics;
 }
 
-const timeOf = (ms: number): string => new Date(ms).toISOString();
+const timeNow = (): string => new Date().toISOString();
 
-/** Scales Deployments down and up, with an Event, a metric and a log line for each. */
+/** Takes the steps that were decided on, with an Event, a metric and a log line for each sleep and wake. */
 export class Scaler {
   readonly #dependencies: ScalerDependencies;
 
@@ -25,47 +24,47 @@ export class Scaler {
     this.#dependencies = dependencies;
   }
 
-  async sleep(deployment: Deployment, activeAt: number): Promise<void> {
-    const { kube, metrics } = this.#dependencies;
-    if (!(await scaleDown(kube, deployment))) return;
-    metrics.sleeps.inc();
-    const message = `Scaled to zero at ${timeOf(Date.now())}. Its last activity was at ${timeOf(activeAt)}.`;
-    await this.#tell(deployment, { type: "Normal", reason: "Sleeping", message });
-  }
-
-  async wake(deployment: Deployment, why: string): Promise<void> {
-    const { kube, metrics } = this.#dependencies;
-    const replicas = await wake(kube, deployment);
-    if (!replicas) return;
-    metrics.wakes.inc();
-    const message = `Scaled to ${replicas} at ${timeOf(Date.now())}, ${why}.`;
-    await this.#tell(deployment, { type: "Normal", reason: "Woken", message });
-  }
-
-  do(chore: Chore, { deployment, running }: Result): Promise<unknown> {
+  /** Resolves, for an announcement, to the version that has it. */
+  async take({ member: { deployment, via }, action, why }: Step): Promise<bigint | undefined> {
     const { kube } = this.#dependencies;
-    switch (chore) {
+    switch (action) {
+      case "announce":
+        return announceSleep(kube, deployment);
+      case "scale-down":
+        return this.#scaleDown(deployment, why);
       case "wake":
-        return this.wake(deployment, "since it is no longer meant to sleep");
+        return this.#wake(deployment, why);
       case "settle":
         return this.#settle(deployment);
       case "start-clock":
-        return recordActivity(kube, deployment, {
-          requestAt: Date.now(),
-          streamAt: 0,
-          streaming: false,
-          via: running?.via,
-        });
+        return recordActivity(kube, deployment, { requestAt: Date.now(), streamAt: 0, streaming: false, via });
       case "stop-clock":
         return recordActivity(kube, deployment);
     }
   }
 
-  async #settle(deployment: Deployment): Promise<void> {
+  async #scaleDown(deployment: Deployment, why: string): Promise<undefined> {
+    const { kube, metrics } = this.#dependencies;
+    if (!(await scaleDown(kube, deployment))) return;
+    metrics.sleeps.inc();
+    const message = `Scaled to zero at ${timeNow()}, ${why}.`;
+    await this.#tell(deployment, { type: "Normal", reason: "Sleeping", message });
+  }
+
+  async #wake(deployment: Deployment, why: string): Promise<undefined> {
+    const { kube, metrics } = this.#dependencies;
+    const replicas = await wake(kube, deployment);
+    if (!replicas) return;
+    metrics.wakes.inc();
+    const message = `Scaled to ${replicas} at ${timeNow()}, ${why}.`;
+    await this.#tell(deployment, { type: "Normal", reason: "Woken", message });
+  }
+
+  async #settle(deployment: Deployment): Promise<undefined> {
     const manager = await settle(this.#dependencies.kube, deployment);
     if (!manager) return;
     const message =
-      `${manager} put the replicas back at ${timeOf(Date.now())}, so the Deployment stays awake for ${BACK_OFF_HOURS} ` +
+      `${manager} put the replicas back again at ${timeNow()}, so the Deployment stays awake for ${BACK_OFF_HOURS} ` +
       "hours. Leave spec.replicas out of its manifest, or have that controller ignore the field.";
     await this.#tell(deployment, { type: "Warning", reason: "SleepReverted", message });
   }

@@ -1,0 +1,126 @@
+/** Every decision of sleep, as one table. It is pure. */
+import { isWithin } from "../plan/policy/hours.ts";
+import type { Reason } from "../plan/reasons.ts";
+import type { Result } from "../plan/result.ts";
+import { keptAwakeUntil } from "../plan/sleep.ts";
+import { whyStuck } from "../plan/waiting-reasons.ts";
+import { type Group, isAsleep, isReady, isStopped, isWatched } from "./group.ts";
+import { hasClock, type Idleness } from "./idleness.ts";
+
+/** What has us look at a group. */
+export type Occasion = { now: number } & (
+  | { on: "sync" }
+  | { on: "request"; member: Result; host: string }
+  /** Every Caddy holds the plan, and its activity was read after that. */
+  | { on: "check"; idleness: Idleness | undefined }
+);
+
+export type Action = "announce" | "scale-down" | "wake" | "settle" | "start-clock" | "stop-clock";
+
+export interface Step {
+  member: Result;
+  action: Action;
+  /** For the Event, where the action has one. */
+  why: string;
+}
+
+type Facts = ReturnType<typeof factsOf>;
+
+/** Whether the action is called for. A text says yes, and why. */
+type Test = (group: Facts, member: Result) => string | boolean | undefined;
+
+/** `announced`: Caddy holds its requests, and it still runs. `woken`: it runs again, and the record is still there. */
+type State = "awake" | "announced" | "asleep" | "woken" | "stopped" | "restored";
+
+const SLEEPING: State[] = ["announced", "asleep"];
+
+/** A member gets the first row that fits it, or nothing. */
+const TABLE: ReadonlyArray<[State[], Action, Test]> = [
+  [["restored"], "wake", () => "since it was asleep in the backup that it was restored from"],
+  [SLEEPING, "wake", ({ visit }) => visit && `for a request to ${visit.host}`],
+  // A policy that is broken or cannot be read may still ask for sleep, and must not wake thousands.
+  [SLEEPING, "wake", (_, { sleep }) => !sleep && "since it is no longer meant to sleep"],
+  [SLEEPING, "wake", ({ rule, wantsHost }) => rule && !wantsHost && "since it has no host that could wake it"],
+  [SLEEPING, "wake", ({ keptAwake }) => keptAwake && `because of keep-awake on ${keptAwake.deployment.name}`],
+  [SLEEPING, "wake", ({ rule, now }) => isWithin(rule?.hours, now) && "since its policy's awake hours have begun"],
+  [SLEEPING, "wake", ({ running }) => running && `since ${running.deployment.name} of its group is awake`],
+
+  [["awake"], "announce", ({ idle, all }) => all("awake") && idle],
+  [["announced"], "scale-down", ({ idle, all }) => all(...SLEEPING) && idle],
+  [["announced"], "wake", ({ on }) => on === "check" && "since it is in use"],
+
+  [["woken"], "settle", (group) => !isWaking(group)],
+  [["stopped"], "settle", (_, { deployment }) => deployment.sleep === "superseded"],
+
+  [["awake", ...SLEEPING], "start-clock", ({ on }, one) => on === "sync" && isWatched(one) && !hasClock(one)],
+  [["awake", "woken"], "start-clock", isVisitUnnoted],
+  [["awake", "stopped"], "stop-clock", ({ on }, one) => on === "sync" && hasNeedlessClock(one)],
+];
+
+export function decide(group: Group, occasion: Occasion): Step[] {
+  const facts = factsOf(group, occasion);
+  return group.members.flatMap((member) => {
+    const state = stateOf(member);
+    for (const [states, action, test] of TABLE) {
+      const verdict = states.includes(state) && test(facts, member);
+      if (verdict) return { member, action, why: verdict === true ? "" : verdict };
+    }
+    return [];
+  });
+}
+
+function stateOf(member: Result): State {
+  const { sleep, replicas } = member.deployment;
+  if (sleep === "restored") return "restored";
+  if (sleep === "asleep") return replicas > 0 ? "announced" : "asleep";
+  if (replicas === 0) return "stopped";
+  return sleep === "superseded" ? "woken" : "awake";
+}
+
+/** These are by intent. A host that is refused for any other reason may come back, so its Deployment sleeps on. */
+const WANTS_NO_HOST: ReadonlyArray<Reason | undefined> = ["Disabled", "MultipleReplicas"];
+
+function factsOf({ rule, members: everyone }: Group, occasion: Occasion) {
+  const { on, now } = occasion;
+  const members = everyone.filter((member) => !isStopped(member));
+  const isDown = members.some((member) => stateOf(member) === "asleep");
+  return {
+    on,
+    now,
+    rule,
+    members,
+    visit: occasion.on === "request" ? occasion : undefined,
+    idle: occasion.on === "check" && !isWithin(rule?.hours, now) && whyIdle(occasion.idleness, now),
+    wantsHost: members.some(({ hosts: [main] }) => main && !WANTS_NO_HOST.includes(main.refusal?.reason)),
+    keptAwake: members.find(({ deployment }) => keptAwakeUntil(deployment) > now),
+    /** One that runs while others are at zero: it is new, was scaled up, or was the first of a wake that broke off. */
+    running: isDown ? members.find((member) => !isAsleep(member)) : undefined,
+    all: (...states: State[]): boolean => members.every((member) => states.includes(stateOf(member))),
+  };
+}
+
+function whyIdle(idleness: Idleness | undefined, now: number): string | undefined {
+  if (!idleness || idleness.sleepsAt > now) return undefined;
+  return idleness.cutsSockets
+    ? "since maxAwake has passed without a request, though a socket or a stream was in use"
+    : `since it was idle. Its last activity was at ${new Date(idleness.activeAt).toISOString()}`;
+}
+
+/** Whether a group's visitors should go on waiting for some member. */
+function isWaking({ rule, members, now }: Facts): boolean {
+  if (!rule?.settings.together) return false;
+  const woken = members.filter((member) => stateOf(member) === "woken");
+  const pods = woken.flatMap(({ pods }) => pods).filter(({ terminating }) => !terminating);
+  const wokenAt = Math.min(now, ...pods.map(({ createdAt }) => createdAt));
+  const isStarting = (member: Result): boolean => !isReady(member) && !whyStuck(member.deployment, member.pods);
+  return (members.some(isAsleep) || woken.some(isStarting)) && now < wokenAt + (rule.settings.holdFor * 1000) / 2;
+}
+
+/** Caddy notes activity under a Pod's address. Without one, the Ready rest of the group would seem idle. */
+function isVisitUnnoted({ visit, rule, now }: Facts, member: Result): boolean {
+  if (visit?.member !== member || !rule?.settings.together || isReady(member)) return false;
+  return (member.deployment.activity?.requestAt ?? 0) < now - (rule.settings.after * 1000) / 3;
+}
+
+const hasNeedlessClock = (member: Result): boolean =>
+  member.deployment.activity !== undefined && member.sleep !== "unknown" && !isWatched(member);

@@ -1,0 +1,40 @@
+import { memoizer } from "../plan/memoize.ts";
+import type { Result } from "../plan/result.ts";
+import type { SleepRule } from "../plan/sleep.ts";
+
+/** Deployments that sleep and wake as one. Without `together`, each is a group by itself. */
+export interface Group {
+  /** Absent when no policy asks for sleep, and when that is not known. */
+  rule: SleepRule | undefined;
+  members: readonly Result[];
+}
+
+const ruleOf = ({ sleep }: Result): SleepRule | undefined => (sleep === "unknown" ? undefined : sleep);
+
+const memoized = memoizer<Group>();
+
+/** The groups that sleep has anything to do with. One whose members have not changed is the same object as before. */
+export function groupsOf(results: readonly Result[]): Group[] {
+  const groups = new Map<string, [Result, ...Result[]]>();
+  for (const result of results) {
+    const { deployment, sleep } = result;
+    if (deployment.deleting || !(sleep ?? deployment.sleep ?? deployment.activity)) continue;
+    const rule = ruleOf(result);
+    const key = rule?.settings.together ? `${deployment.namespace} ${rule.policy}` : deployment.uid;
+    if (!groups.get(key)?.push(result)) groups.set(key, [result]);
+  }
+  return Array.from(groups.values(), (members) =>
+    memoized(members[0], members, () => ({ rule: ruleOf(members[0]), members })),
+  );
+}
+
+/** We have scaled it to zero, or have announced that we will. */
+export const isAsleep = ({ deployment }: Result): boolean => deployment.sleep === "asleep";
+
+/** Whatever is at zero by another's hand counts for nothing in its group. */
+export const isStopped = (member: Result): boolean => member.deployment.replicas === 0 && !isAsleep(member);
+
+export const isReady = ({ pods }: Result): boolean => pods.some(({ ready }) => ready);
+
+/** Caddy notes its requests, and would hold them and call us. */
+export const isWatched = ({ hosts }: Result): boolean => hosts.some(({ route }) => route?.config.sleep);

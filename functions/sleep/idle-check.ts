@@ -1,0 +1,114 @@
+import { readActivity } from "../caddy/admin/activity.ts";
+import type { Controller } from "../controller/controller.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { lastCoverage, recordCoverage } from "../kube/lease.ts";
+import { keyOf } from "../plan/model.ts";
+import type { Result } from "../plan/result.ts";
+import { messageOf } from "../runtime/errors.ts";
+import type { Log } from "../runtime/log.ts";
+import { mapParallel } from "../runtime/parallel.ts";
+import { decide, type Step } from "./decide.ts";
+import { groupsOf } from "./group.ts";
+import { type Activity, type Coverage, extendCoverage, type Idleness, idlenessOf } from "./idleness.ts";
+import type { Scaler } from "./scaler.ts";
+import { recordActivity } from "./store.ts";
+
+export interface IdleCheckDependencies {
+  kube: KubeClient;
+  log: Log;
+  scaler: Scaler;
+  routing: Pick<Controller, "cache" | "syncAll">;
+  /** The Lease's namespace. */
+  home: string;
+}
+
+interface Look {
+  activity: Activity;
+  groups: Array<{ idleness: Idleness | undefined; steps: Step[] }>;
+}
+
+const WORKERS = 8;
+/** Each batch may cost a reload, and its visitors wait while it lasts. */
+const BATCH_SIZE = 250;
+
+/** Puts the idle groups to sleep. All that it knows comes from Caddy, the Lease and their status. */
+export async function checkIdleness(dependencies: IdleCheckDependencies): Promise<void> {
+  const { kube, home, scaler } = dependencies;
+  const last = await lastCoverage(kube, home);
+  const { activity, groups } = await look(last, dependencies);
+  const allRecorded = await forEach(
+    groups.flatMap(({ idleness }) => idleness?.records ?? []),
+    dependencies,
+    ({ member, record }) => recordActivity(kube, member.deployment, record),
+  );
+  const coverage = extendCoverage(last, activity);
+  if (allRecorded) await recordCoverage(kube, home, coverage);
+
+  // These finish what an instance left when it died between the two steps.
+  const leftOver = groups.flatMap(({ steps }) => steps).filter(isSecondStep);
+  await forEach(leftOver, dependencies, (step) => takeSecondStep(step, scaler));
+
+  const batch: Step[] = [];
+  for (const { steps } of groups) {
+    batch.push(...steps.filter(({ action }) => action === "announce"));
+    if (batch.length >= BATCH_SIZE) await putToSleep(batch.splice(0), coverage, dependencies);
+  }
+  if (batch.length > 0) await putToSleep(batch, coverage, dependencies);
+}
+
+/** Has every replica hold the current plan, and then reads their activity. Rejects when any is in doubt. */
+async function look(last: Coverage | undefined, { routing }: IdleCheckDependencies): Promise<Look> {
+  const { results, replicas } = await routing.syncAll();
+  const activity = await readActivity(replicas);
+  const groups = groupsOf(results).map((group) => {
+    const idleness = idlenessOf(group, activity, last);
+    return { idleness, steps: decide(group, { on: "check", now: activity.readAt, idleness }) };
+  });
+  return { activity, groups };
+}
+
+/**
+ * A request may arrive at any moment. So Caddy first holds new ones, which call the sleep off. Only what is still idle
+ * after that is scaled down.
+ */
+async function putToSleep(due: Step[], coverage: Coverage, dependencies: IdleCheckDependencies): Promise<void> {
+  const { routing, scaler } = dependencies;
+  await forEach(due, dependencies, async (step) => {
+    const { namespace, name } = step.member.deployment;
+    const resourceVersion = await scaler.take(step);
+    if (resourceVersion) await routing.cache.catchUp("Deployment", { namespace, name, resourceVersion });
+  });
+  const { groups } = await look(coverage, dependencies).catch(async (error) => {
+    await forEach(due, dependencies, (step) => callOff(step, scaler));
+    throw error;
+  });
+  const announced = new Set(due.map(({ member }) => member.deployment.uid));
+  const second = groups
+    .flatMap(({ steps }) => steps)
+    .filter((step) => isSecondStep(step) && announced.has(step.member.deployment.uid));
+  await forEach(second, dependencies, (step) => takeSecondStep(step, scaler));
+}
+
+const isSecondStep = ({ member: { deployment } }: Step): boolean =>
+  deployment.sleep === "asleep" && deployment.replicas > 0;
+
+const callOff = ({ member }: Step, scaler: Scaler): Promise<unknown> =>
+  scaler.take({ member, action: "wake", why: "since its sleep was called off" });
+
+const takeSecondStep = (step: Step, scaler: Scaler): Promise<unknown> =>
+  scaler.take(step).catch((error) => callOff(step, scaler).then(() => Promise.reject(error)));
+
+/** A Deployment that fails holds up no other. Resolves to whether none did. */
+async function forEach<T extends { member: Result }>(
+  items: readonly T[],
+  { log }: IdleCheckDependencies,
+  work: (item: T) => Promise<unknown>,
+): Promise<boolean> {
+  const done = await mapParallel(items, WORKERS, (item) =>
+    work(item).then(
+      () => true,
+      (error) => void log.warn({ deployment: keyOf(item.member.deployment) }, messageOf(error)),
+    ),
+  );
+  return done.every(Boolean);
+}

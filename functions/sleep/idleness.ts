@@ -1,0 +1,148 @@
+import type { StoredActivity } from "../plan/model.ts";
+import type { Result } from "../plan/result.ts";
+import { keptAwakeUntil } from "../plan/sleep.ts";
+import { type Group, isReady, isStopped, isWatched } from "./group.ts";
+
+/** What Caddy remembers of one address. Each time is the end of a bucket, so it is never too early. */
+export interface Traffic {
+  requestAt: number;
+  streamBeganAt: number;
+  /** A WebSocket or any other request is under way. Caddy leaves no record when one ends. */
+  hasStream: boolean;
+}
+
+export const NO_TRAFFIC: Traffic = {
+  requestAt: 0,
+  streamBeganAt: 0,
+  hasStream: false,
+};
+
+/** What all Caddy replicas remember. */
+export interface Activity {
+  readAt: number;
+  replicas: string[];
+  /** No replica has forgotten anything after this time. */
+  since: number;
+  traffic: ReadonlyMap<string, Traffic>;
+}
+
+/** What one idle check leaves in the Lease for the next. */
+export interface Coverage {
+  checkedAt: number;
+  replicas: string[];
+  /** All activity after this time is in Caddy, or else in its Deployment's status. */
+  since: number;
+  /** When a replica was last found to be gone, and with it what it knew. */
+  lostAt: number;
+}
+
+/** Caddy forgets after an hour, so what is older than this is copied to the Deployment's status. */
+const COPY_AFTER_MS = 25 * 60_000;
+
+export function extendCoverage(last: Coverage | undefined, { readAt, replicas, since }: Activity): Coverage {
+  const isUnbroken = last !== undefined && since <= last.checkedAt - COPY_AFTER_MS;
+  const hasLost = last?.replicas.some((name) => !replicas.includes(name));
+  return {
+    checkedAt: readAt,
+    replicas,
+    since: isUnbroken ? Math.min(last.since, since) : since,
+    lostAt: hasLost ? readAt : (last?.lostAt ?? 0),
+  };
+}
+
+/** Why a group may not sleep any sooner. */
+export type Cause = "activity" | "keep-awake" | "reverted";
+
+export interface Idleness {
+  /** The last activity that is known of, or else when a Pod started or the policy began. */
+  activeAt: number;
+  /** Its hours aside. Infinite when it is kept awake for good. */
+  sleepsAt: number;
+  keptAwakeBy: { member: Result; cause: Cause };
+  /** `maxAwake` ends before its sockets have been closed for long enough. */
+  cutsSockets: boolean;
+  /** What must be written to their status for a later check to come to the same result. */
+  records: Array<{ member: Result; record: StoredActivity }>;
+}
+
+/** What Caddy noted under another cluster IP is lost to us, so the clock then starts again. */
+export const hasClock = (member: Result): boolean =>
+  member.deployment.activity !== undefined && (!isReady(member) || member.via === member.deployment.activity.via);
+
+function trafficAt(addresses: readonly string[], activity: Activity): Traffic {
+  const all = addresses.map((address) => activity.traffic.get(address) ?? NO_TRAFFIC);
+  return {
+    requestAt: Math.max(...all.map(({ requestAt }) => requestAt)),
+    streamBeganAt: Math.max(...all.map(({ streamBeganAt }) => streamBeganAt)),
+    hasStream: all.some(({ hasStream }) => hasStream),
+  };
+}
+
+interface Use {
+  member: Result;
+  requestAt: number;
+  streamAt: number;
+  record?: StoredActivity;
+}
+
+function useOf(member: Result, activity: Activity, last: Coverage | undefined): Use {
+  const { deployment, pods } = member;
+  const now = activity.readAt;
+  // A worker that keeps crashing turns Ready at each try, so that counts only where a visitor may be waiting for it.
+  const starts = pods.map(({ createdAt, readyAt }) => (isWatched(member) && readyAt) || createdAt);
+  const startedAt = Math.max(deployment.createdAt, ...starts);
+  const stored = hasClock(member) ? deployment.activity : undefined;
+  if (!stored) return { member, requestAt: isWatched(member) ? now : startedAt, streamAt: 0 };
+  const traffic = trafficAt([...pods.map(({ address }) => address), stored.via ?? ""], activity);
+
+  // A stream counts until the check that finds it gone.
+  const streamHasEnded = !traffic.hasStream && (stored.streaming || traffic.streamBeganAt > (last?.checkedAt ?? 0));
+  const seen: StoredActivity = {
+    requestAt: Math.max(stored.requestAt, traffic.requestAt),
+    streamAt: streamHasEnded ? now : stored.streamAt,
+    streaming: traffic.hasStream,
+    via: stored.via,
+  };
+  const isFading = seen.requestAt > stored.requestAt && seen.requestAt < now - COPY_AFTER_MS;
+  const mustRecord = streamHasEnded || seen.streaming !== stored.streaming || isFading;
+  return {
+    member,
+    requestAt: Math.max(seen.requestAt, startedAt),
+    streamAt: traffic.hasStream ? now : seen.streamAt,
+    record: mustRecord ? seen : undefined,
+  };
+}
+
+const latest = <T>(items: readonly T[], timeOf: (item: T) => number): T =>
+  items.reduce((best, item) => (timeOf(item) > timeOf(best) ? item : best));
+
+/** When a group may sleep. Nothing for one that has no rule, no host that could wake it, or no Ready Pod. */
+export function idlenessOf(group: Group, activity: Activity, last: Coverage | undefined): Idleness | undefined {
+  const members = group.members.filter((member) => !isStopped(member));
+  if (!group.rule || !members.some(isWatched) || !members.some(isReady)) return undefined;
+  const { after, maxAwake = Number.POSITIVE_INFINITY } = group.rule.settings;
+  const uses = members.map((member) => useOf(member, activity, last));
+  const busiest = latest(uses, ({ requestAt, streamAt }) => Math.max(requestAt, streamAt));
+
+  const { since, lostAt } = extendCoverage(last, activity);
+  const quietFrom = Math.max(since, lostAt, ...uses.map(({ requestAt }) => requestAt));
+  const closedLongEnoughAt = Math.max(...uses.map(({ streamAt }) => streamAt)) + after * 1000;
+  const idleAt = Math.max(quietFrom + after * 1000, Math.min(closedLongEnoughAt, quietFrom + maxAwake * 1000));
+  const { until, ...keptAwakeBy } = latest<Idleness["keptAwakeBy"] & { until: number }>(
+    [
+      { member: busiest.member, cause: "activity", until: idleAt },
+      ...members.flatMap((member) => [
+        { member, cause: "keep-awake", until: keptAwakeUntil(member.deployment) } as const,
+        { member, cause: "reverted", until: member.deployment.backOffUntil ?? 0 } as const,
+      ]),
+    ],
+    (one) => one.until,
+  );
+  return {
+    activeAt: Math.min(activity.readAt, Math.max(busiest.requestAt, busiest.streamAt)),
+    sleepsAt: until,
+    keptAwakeBy,
+    cutsSockets: closedLongEnoughAt > Math.max(until, activity.readAt),
+    records: uses.flatMap(({ member, record }) => (record ? { member, record } : [])),
+  };
+}

@@ -1,0 +1,141 @@
+/** The writes that put a Deployment to sleep and wake it. Each reads it afresh, and is void if it changes meanwhile. */
+import type { V1Deployment } from "@kubernetes/client-node";
+import { hasStatus, type KubeClient } from "../kube/client.ts";
+import { NAME, pathOf, RESOURCES } from "../kube/resources.ts";
+import {
+  ACTIVITY,
+  managersOfReplicas,
+  SLEEPING,
+  sleepRecordFor,
+  sleepRecordIn,
+  sleepStateOf,
+} from "../kube/sleep-conditions.ts";
+import { WRITTEN } from "../plan/annotations.ts";
+import type { Deployment, Stored, StoredActivity } from "../plan/model.ts";
+
+const ATTEMPTS = 10;
+
+/** One write of `replicas` is a deploy. We back off once this many sleeps in a row have each been undone this soon. */
+const [TIMES_UNDONE, UNDONE_WITHIN_MS] = [3, 15 * 60_000];
+
+interface ConditionState {
+  status: "True" | "False" | "Unknown";
+  reason: string;
+  message: string;
+}
+
+const pathTo = ({ namespace, name }: Stored): string => pathOf(RESOURCES.deployments, namespace, name);
+
+/** Resolves to nothing when the Deployment is gone. */
+async function withFresh<T>(
+  kube: KubeClient,
+  deployment: Stored,
+  act: (raw: V1Deployment, state: Pick<Deployment, "sleep" | "slept">) => Promise<T | undefined>,
+): Promise<T | undefined> {
+  for (let attempt = 1; ; attempt++) {
+    const raw = await kube.get<V1Deployment>(pathTo(deployment));
+    if (raw?.metadata?.uid !== deployment.uid) return undefined;
+    try {
+      return await act(raw, sleepStateOf(raw));
+    } catch (error) {
+      if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
+    }
+  }
+}
+
+const unchanged = ({ metadata }: V1Deployment): object => ({ resourceVersion: metadata?.resourceVersion });
+
+/** Only an apply records who has set the replicas to zero. */
+const scale = (kube: KubeClient, deployment: Stored, raw: V1Deployment, replicas: number): Promise<unknown> =>
+  kube.apply(`${pathTo(deployment)}/scale`, {
+    apiVersion: "autoscaling/v1",
+    kind: "Scale",
+    metadata: { name: deployment.name, ...unchanged(raw) },
+    spec: { replicas },
+  });
+
+/** Without a state, it removes the condition. Resolves to the new resourceVersion. */
+function setCondition(
+  kube: KubeClient,
+  deployment: Stored,
+  metadata: object,
+  type: string,
+  state?: ConditionState,
+): Promise<bigint> {
+  const condition = state
+    ? { type, ...state, lastTransitionTime: new Date().toISOString() }
+    : { type, $patch: "delete" };
+  const patch = { metadata, status: { conditions: [condition] } };
+  return kube.patch(`${pathTo(deployment)}/status`, patch, "strategic-merge-patch+json");
+}
+
+/** The annotation is there for a backup, and for only as long as the record is. */
+function setSleeping(kube: KubeClient, deployment: Stored, raw: V1Deployment, state?: ConditionState): Promise<bigint> {
+  const annotations = { [WRITTEN.sleepingReplicas]: state?.status === "True" ? String(raw.spec?.replicas) : null };
+  return setCondition(kube, deployment, { ...unchanged(raw), annotations }, SLEEPING, state);
+}
+
+/** Without a record, it removes the one that is there. */
+export const recordActivity = (kube: KubeClient, deployment: Stored, record?: StoredActivity): Promise<bigint> =>
+  setCondition(
+    kube,
+    deployment,
+    { uid: deployment.uid },
+    ACTIVITY,
+    record && { status: "True", reason: "Watched", message: JSON.stringify(record) },
+  );
+
+/** The first step of a sleep, which has Caddy hold new requests. Resolves to the version that has the record. */
+export const announceSleep = (kube: KubeClient, deployment: Stored): Promise<bigint | undefined> =>
+  withFresh(kube, deployment, async (raw, { sleep }) => {
+    if (sleep || raw.spec?.replicas === 0) return undefined;
+    const message = JSON.stringify(sleepRecordFor(raw));
+    return setSleeping(kube, deployment, raw, { status: "True", reason: "Idle", message });
+  });
+
+/** The second step. It does nothing if a visitor has called off the sleep that we saw. Resolves to whether it scaled. */
+export const scaleDown = (kube: KubeClient, deployment: Deployment): Promise<boolean | undefined> =>
+  withFresh(kube, deployment, async (raw, { sleep, slept }) => {
+    if (sleep !== "asleep" || slept?.at !== deployment.slept?.at || raw.spec?.replicas === 0) return false;
+    if (sleepRecordIn(raw)?.availableSince === undefined) await scale(kube, deployment, raw, 0);
+    else await kube.patch(`${pathTo(deployment)}/scale`, { metadata: unchanged(raw), spec: { replicas: 0 } });
+    return true;
+  });
+
+/** Ends a sleep of ours at whichever step it is. Resolves to the replicas that it restored, if it had to. */
+export const wake = (kube: KubeClient, deployment: Stored): Promise<number | undefined> =>
+  withFresh(kube, deployment, async (raw, { sleep, slept }) => {
+    if (!slept || sleep === "superseded") return undefined;
+    if (raw.spec?.replicas !== 0) return void (await setSleeping(kube, deployment, raw));
+    await scale(kube, deployment, raw, slept.replicas);
+    return slept.replicas;
+  });
+
+/** Drops the record of a sleep that is over. Resolves to the writer that we back off from, if there is one. */
+export const settle = (kube: KubeClient, deployment: Stored): Promise<string | undefined> =>
+  withFresh(kube, deployment, async (raw, { sleep, slept }) => {
+    if (sleep !== "superseded") return undefined;
+    const undoer = Date.now() < Number(slept?.at) + UNDONE_WITHIN_MS ? undoerOf(raw) : undefined;
+    if (!undoer) return void (await setSleeping(kube, deployment, raw));
+    const undone = (sleepRecordIn(raw)?.undone ?? 0) + 1;
+    const state: ConditionState =
+      undone < TIMES_UNDONE
+        ? { status: "Unknown", reason: "Undone", message: JSON.stringify({ undone }) }
+        : { status: "False", reason: "Reverted", message: `${undoer} put the replicas back.` };
+    await setSleeping(kube, deployment, raw, state);
+    return state.status === "False" ? undoer : undefined;
+  });
+
+/** Whoever else has scaled it up from our zero. */
+function undoerOf(raw: V1Deployment): string | undefined {
+  const { replicas, generation } = sleepRecordFor(raw);
+  const managers = managersOfReplicas(raw);
+  const wasDown = generation > Number(sleepRecordIn(raw)?.generation) + 1;
+  return wasDown && replicas > 0 && !managers.includes(NAME) ? managers[0] : undefined;
+}
+
+export const forgetSleep = (kube: KubeClient, deployment: Stored): Promise<unknown> =>
+  withFresh(kube, deployment, async (raw) => {
+    await setSleeping(kube, deployment, raw);
+    return recordActivity(kube, deployment);
+  });

@@ -1,0 +1,157 @@
+import { timingSafeEqual } from "node:crypto";
+import type { Controller, Dependencies } from "../controller/controller.ts";
+import { addressOf } from "../plan/addresses.ts";
+import { isListed, namespaceOf } from "../plan/model.ts";
+import { deploymentOf, type Route } from "../plan/route.ts";
+import { messageOf } from "../runtime/errors.ts";
+import { mapParallel } from "../runtime/parallel.ts";
+import { sharedCalls } from "../runtime/shared-call.ts";
+import { abortable, now } from "../runtime/time.ts";
+import { decide, type Step } from "./decide.ts";
+import { Holds } from "./holds.ts";
+import { type PlannedHost, Plans } from "./plans.ts";
+import type { Scaler } from "./scaler.ts";
+
+/** A request that Caddy has admitted, and has no Pod for. */
+export interface HeldRequest {
+  /** A route's id, a space and a signature. */
+  token: string;
+  /** The upstream that refused Caddy's connection, or nothing. */
+  refusedBy: string;
+  /** False for a browser, which gets a waiting page. */
+  waits: boolean;
+  arrivedAt: number;
+  /** Aborts when the visitor hangs up. */
+  signal: AbortSignal;
+}
+
+export type Hold =
+  /** `starting`: the Pod may not listen yet, so Caddy should ask again if it refuses. */
+  | { upstream: string; starting: boolean }
+  /** `unsure`: the token cannot be checked now. `closed`: another controller must take the request. */
+  | { refusal: "unknown" | "full" | "not-ready" | "unsure" | "closed" };
+
+/** How long Kubernetes gets to report that a Pod which refuses connections is no longer Ready. */
+const REFUSAL_GRACE_MS = 3_000;
+/** Caddy asks a limited number of times, so a Pod that is starting is tried at intervals that grow. */
+const redialAfter = (waitedMs: number): number => Math.max(500, waitedMs / 5);
+/** How often a held request has its group looked at, should no plan bring news. */
+const LOOK_MS = 1_000;
+const WORKERS = 8;
+
+function isSigned(route: Route | undefined, token: string): route is Route {
+  const [expected, given] = [Buffer.from(route?.wakeToken ?? ""), Buffer.from(token)];
+  return expected.length > 0 && expected.length === given.length && timingSafeEqual(expected, given);
+}
+
+const stepsFor = (host: PlannedHost | undefined): Step[] =>
+  host ? decide(host.group, { on: "request", now: Date.now(), member: host.member, host: host.claim.host }) : [];
+
+/** Wakes the group that a request is for, and answers from the plan, without waiting for the write to Caddy. */
+export class Waker {
+  readonly holds = new Holds();
+
+  readonly #dependencies: Dependencies;
+  readonly #routing: Controller;
+  readonly #scaler: Scaler;
+  readonly #plans: Plans;
+
+  constructor(dependencies: Dependencies, routing: Controller, scaler: Scaler) {
+    this.#dependencies = dependencies;
+    this.#routing = routing;
+    this.#scaler = scaler;
+    this.#plans = new Plans(dependencies, routing);
+  }
+
+  async hold(request: HeldRequest): Promise<Hold> {
+    const [id = ""] = request.token.split(" ");
+    const deployment = deploymentOf(id);
+    if (!deployment || !isListed(this.#dependencies.settings, namespaceOf(deployment))) return { refusal: "unknown" };
+    await this.#plans.prepare(id);
+    const route = this.#plans.isInDoubt(id) ? await this.#served(id) : this.#plans.host(id)?.route;
+    if (!isSigned(route, request.token)) return { refusal: !route && this.#plans.isInDoubt(id) ? "unsure" : "unknown" };
+
+    const woken = this.#wake(id);
+    // Caddy must learn of the wake even if no event follows it.
+    if (!this.#routing.planner.current) void woken.then(this.#routing.fill);
+    const hold = request.waits ? this.holds.add(deployment) : new AbortController();
+    if (!hold) return { refusal: "full" };
+    const ended = AbortSignal.any([hold.signal, request.signal]);
+    const waiting = woken.then(() => this.#waitForPod(route, { ...request, signal: ended }));
+    return abortable(waiting, ended)
+      .catch((error): Hold | Promise<Hold> => (ended.aborted ? { refusal: "full" } : Promise.reject(error)))
+      .finally(() => hold.abort());
+  }
+
+  /** What Kubernetes cannot tell us, the route in Caddy can. */
+  async #served(id: string): Promise<Route | undefined> {
+    if (!this.#routing.served.has(id)) await this.#routing.fill();
+    return this.#plans.host(id)?.route ?? this.#routing.served.get(id);
+  }
+
+  async #waitForPod({ id, config }: Route, request: HeldRequest): Promise<Hold> {
+    const { token, refusedBy, waits, arrivedAt } = request;
+    const holdForMs = (config.sleep?.holdFor ?? 0) * 1000;
+    const left = (): number => arrivedAt + holdForMs - now();
+    const find = (): PlannedHost | undefined => this.#plans.host(id);
+    const mayGetPod = (): boolean => Boolean(find()?.route) || this.#plans.isInDoubt(id);
+    const isOver = (): boolean => request.signal.aborted || this.#routing.signal.aborted || left() <= 0 || !mayGetPod();
+    const until = (check: () => boolean, timeoutMs: number): Promise<boolean> =>
+      this.#plans.changed.wait(() => isOver() || check(), Math.min(timeoutMs, left()));
+    // A readiness probe speaks for one port at most, and without one a Pod is Ready before its app listens.
+    const isStarting = (): boolean =>
+      Boolean(find()?.member.pods.some(({ readyAt }) => Date.now() < readyAt + holdForMs));
+    // A sleep that is called off halfway leaves some of a group running, and others to start again.
+    const waitsForGroup = (): boolean =>
+      left() > holdForMs / 2 &&
+      Boolean(find()?.group.members.some((one) => one !== find()?.member && one.deployment.sleep));
+    const offered = (): string => (!waitsForGroup() && find()?.route?.upstream) || "";
+
+    const pauseMs = waits && isStarting() ? redialAfter(now() - arrivedAt) : REFUSAL_GRACE_MS;
+    if (refusedBy) await until(() => offered() !== refusedBy, pauseMs);
+    let upstream = await this.#confirmed(id, offered);
+    while (waits && !upstream && !isOver()) {
+      const seen = find();
+      await until(() => find() !== seen && (offered() !== "" || stepsFor(find()).length > 0), LOOK_MS);
+      if (stepsFor(find()).length > 0) await this.#wake(id);
+      upstream = await this.#confirmed(id, offered);
+    }
+    if (this.#routing.signal.aborted) return { refusal: "closed" };
+    const starting = isStarting();
+    const givesUp = upstream === refusedBy && starting && (!waits || left() <= 0);
+    return upstream && !givesUp && isSigned(find()?.route, token) ? { upstream, starting } : { refusal: "not-ready" };
+  }
+
+  /**
+   * Caddy has no Pod for this request, so it may know more than our plan does. Another instance may have put the
+   * Deployment to sleep, and its old Pod's address may be a stranger's by now.
+   */
+  async #confirmed(id: string, offered: () => string): Promise<string> {
+    const upstream = offered();
+    const isRead =
+      upstream !== "" &&
+      (await this.#confirm(id).then(
+        () => true,
+        () => false,
+      ));
+    return isRead && offered() === upstream ? upstream : "";
+  }
+
+  readonly #confirm = sharedCalls(async (id) => {
+    const { route, member } = this.#plans.host(id) ?? {};
+    const pod = member?.pods.find(({ address }) => address === addressOf(route?.upstream ?? ""));
+    if (pod) await this.#plans.confirm(pod);
+  });
+
+  readonly #wake = sharedCalls(async (id) => {
+    const host = this.#plans.host(id);
+    if (!host) return;
+    const { member, claim } = host;
+    // Even if the plan has it awake, since another instance may be putting it to sleep.
+    const own: Step = { member, action: "wake", why: `for a request to ${claim.host}` };
+    const others = stepsFor(host).filter((step) => step.member !== member || step.action !== "wake");
+    await mapParallel([own, ...others], WORKERS, (step) =>
+      this.#scaler.take(step).catch((error) => this.#dependencies.log.error({ id }, messageOf(error))),
+    );
+  });
+}
