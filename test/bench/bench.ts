@@ -6,6 +6,7 @@ import { burst } from "./burst.ts";
 import { calls } from "./calls.ts";
 import { Cluster } from "./cluster.ts";
 import { coldStart } from "./cold-start.ts";
+import { coldWake } from "./cold-wake.ts";
 import { idleCheck } from "./idle-check.ts";
 import { latency } from "./latency.ts";
 import { timed } from "./measure.ts";
@@ -34,6 +35,7 @@ const SECTIONS = [
   // One instance lives through the sections above. A section that restarts the function belongs below.
   memory,
   coldStart,
+  coldWake,
   wake,
   // The cluster stays private until it next grows, so these come last.
   privateThroughput,

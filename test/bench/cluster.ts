@@ -87,12 +87,12 @@ export class Cluster {
     Object.assign(this, { size, namespaces });
   }
 
-  /** Adds a namespace, and grants the right to scale, until the cluster next grows. */
-  async allowSleep(namespace: string) {
+  /** Adds namespaces, and grants the right to scale, until the cluster next grows. */
+  async allowSleep(...namespaces: string[]) {
     const { sandbox } = this;
-    await sandbox.namespace(namespace);
+    for (const namespace of namespaces) await sandbox.namespace(namespace);
     await sandbox.activator.scaleToZero();
-    await sandbox.apply(["--namespaces", [...this.namespaces, namespace].join(), "--sleep"]);
+    await sandbox.apply(["--namespaces", [...this.namespaces, ...namespaces].join(), "--sleep"]);
     await catchUp(sandbox);
     await sandbox.quiet();
   }
