@@ -32,14 +32,14 @@ export interface CandidateInputs extends Workload {
 export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
   const { deployment, pods, policies, loginHosts } = inputs;
   const { claims, refusals: unclaimed } = claimsOf(deployment, rules, loginHosts);
-  const refusals = [
-    ...unclaimed,
-    ...(deployment.infrastructure ? [] : deployment.unknownAnnotations.map(unknownAnnotationRefusal)),
-  ];
+  const keepAwake = keepAwakeOf(deployment);
+  const mistakes = deployment.unknownAnnotations
+    .map(unknownAnnotationRefusal)
+    .concat(isRefusal(keepAwake) ? keepAwake : []);
+  const refusals = [...unclaimed, ...(deployment.infrastructure ? [] : mistakes)];
   const sleep = sleepRuleOf(deployment, policies, rules);
   const result = { deployment, pods, sleep, hosts: [], refusals };
   if (claims.length === 0) return result;
-  const keepAwake = keepAwakeOf(deployment);
   const refuseAll = (refusal: Refusal): Result => ({ ...result, hosts: claims.map((claim) => ({ claim, refusal })) });
   const backend = optOut(deployment) ?? backendOf(inputs, rules);
   if (isRefusal(backend)) return refuseAll(backend);
@@ -58,7 +58,6 @@ export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
   return {
     ...result,
     hosts: claims.map((claim) => withWakeToken(hostCandidate(claim, shared), rules)),
-    refusals: isRefusal(keepAwake) ? [...refusals, keepAwake] : refusals,
     via: pods.some(({ address }) => address === backend.address) ? undefined : backend.address,
   };
 }

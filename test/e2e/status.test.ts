@@ -55,7 +55,7 @@ describe("status NAME", { concurrency: 3 }, () => {
       annotations: { "default.port": "http" },
     });
     const { code, last, why, change } = await diagnose("shy");
-    assert.deepEqual([code, last], [1, "connection fail"]);
+    assert.deepEqual([code, last], [1, "connection fail"], why);
     assert.match(`${why} ${change}`, /listens on 127.0.0.1 only.*listen on 0.0.0.0:8080/);
 
     await sandbox.kube.create(service("astray"));

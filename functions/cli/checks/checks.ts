@@ -75,7 +75,7 @@ export class Checker {
     const refusal = host ? host.refusal : refusalsOf(result)[0];
     const refusedAt = refusal && (STEP_OF[refusal.reason] ?? "selected");
     const steps: Check[] = [];
-    for (const [step, check] of await this.#checks(deployment, host)) {
+    for (const [step, check] of await this.#checks(result, host)) {
       const isRefused = refusal && step === refusedAt;
       const outcome = isRefused
         ? fail(`${refusal.reason}: ${refusal.message}`, fixFor(refusal, deployment))
@@ -103,7 +103,7 @@ export class Checker {
     return steps.filter(({ result }) => result !== "ok");
   }
 
-  async #checks(deployment: Deployment, host: HostResult | undefined): Promise<Pending[]> {
+  async #checks(result: Result, host: HostResult | undefined): Promise<Pending[]> {
     const { state } = this.#snapshot.plan;
     const { claim, route } = host ?? {};
     const withRoute = (check: (route: Route) => Outcome | Promise<Outcome>) => () =>
@@ -113,11 +113,8 @@ export class Checker {
     const withPod = (check: typeof checkConnection) => () =>
       claim && route?.upstream ? check(claim, route, state, connection) : notChecked("Its route leads to no Pod");
     return [
-      ["selected", () => ok(`${keyOf(deployment)} has the host ${claim?.host}`)],
-      [
-        "pod",
-        () => checkPod(this.#context.kube, deployment, state.pods.get(deployment.uid) ?? [], route !== undefined),
-      ],
+      ["selected", () => ok(`${keyOf(result.deployment)} has the host ${claim?.host}`)],
+      ["pod", () => checkPod(this.#context.kube, result)],
       ["port", withPod(checkPort)],
       ["policy", withRoute((one) => ok(`It admits ${whoMayEnter(one)}`))],
       ["auth-service", withRoute((one) => this.#checkAuth(one))],

@@ -2,18 +2,13 @@ import type { V1Deployment, V1Pod } from "@kubernetes/client-node";
 import type { KubeClient } from "../../kube/client.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
 import { detailsOf } from "../../kube/waiting-reasons.ts";
-import type { Deployment, Pod } from "../../plan/model.ts";
+import type { Result } from "../../plan/result.ts";
 import { newestFirst, WAITING_REASONS, type WaitingReason, waitingReasonOf } from "../../plan/waiting-reasons.ts";
 import { fail, type Outcome, ok } from "../check.ts";
 
-export async function checkPod(
-  kube: KubeClient,
-  deployment: Deployment,
-  pods: readonly Pod[],
-  hasRoute: boolean,
-): Promise<Outcome> {
+export async function checkPod(kube: KubeClient, { deployment, pods, sleep }: Result): Promise<Outcome> {
   if (deployment.sleep === "asleep") {
-    return hasRoute
+    return sleep
       ? ok("It sleeps, and its next request wakes it")
       : fail(
           "It sleeps, and no policy has Caddy wake it",
