@@ -4,7 +4,7 @@ import { policy, service } from "../sandbox/objects.ts";
 import { until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
 import { applyPolicy, deployLogin, SIGN_IN } from "../support/login.ts";
-import { keepPinging, needsActivityRecords, openStream, sleepChecks } from "../support/sleep.ts";
+import { keepPinging, needsActivityRecords, openStream, sleepChecks, whileRequesting } from "../support/sleep.ts";
 
 describe("sleep", needsActivityRecords, () => {
   const { sandbox, serves, answers, routed, hasStatus, warnings, openSocket, metric } = useSandbox(async (sandbox) => {
@@ -14,26 +14,11 @@ describe("sleep", needsActivityRecords, () => {
     });
     keepPinging(sandbox, 1_000);
   });
-  const { replicasOf, hasReplicas, fallsAsleep, idleTimePasses } = sleepChecks(sandbox);
+  const { replicasOf, hasReplicas, fallsAsleep, idleTimePasses, staysAwake, sleepOf } = sleepChecks(sandbox);
 
   const second = () => sandbox.kubelet.caddies[1];
   const eventOf = (key: string, reason: string) =>
     until(async () => (await warnings(key)).find((event) => event.reason === reason) ?? false, { everyMs: 200 });
-  const sleepOf = async (name: string) =>
-    JSON.parse((await sandbox.cli("status", name, "-o", "json")).stdout).deployments[0].sleep;
-
-  /** The same Pod is there after an idle time, so it has neither slept nor been woken. */
-  async function staysAwake(key: string) {
-    const pod = await sandbox.pod(key);
-    await idleTimePasses();
-    assert.deepEqual([await replicasOf(key), (await sandbox.pod(key)).name], [1, pod.name]);
-  }
-
-  /** Repeats a request for as long as `work` lasts. */
-  async function whileRequesting(request: () => Promise<unknown>, work: Promise<unknown>) {
-    let done = false;
-    await Promise.all([work.finally(() => (done = true)), until(() => request().then(() => done), { everyMs: 500 })]);
-  }
 
   describe("falling asleep", { concurrency: true }, () => {
     test("never visited, its clock starts when it is Ready; it then sleeps, keeps its URL, and tells of it", async () => {
@@ -108,7 +93,7 @@ describe("sleep", needsActivityRecords, () => {
       await routed("job", { annotations: { "keep-awake": " True" } });
       await routed("typo", { annotations: { "keep-awake": "tomorrow" } });
       await routed("timed", { annotations: { "keep-awake": "2999-01-01 18:00 +01:00" } });
-      await Promise.all(["job", "typo", "timed"].map(staysAwake));
+      await staysAwake("job", "typo", "timed");
       await hasStatus("typo", { url: "typo.example.com", reason: "InvalidAnnotation" });
       const { state, sleepsAt } = await sleepOf("timed");
       assert.deepEqual([state, sleepsAt], ["KeptAwake", "2999-01-01T17:00:00Z"]);
@@ -150,6 +135,18 @@ describe("sleep", needsActivityRecords, () => {
       await hasStatus("stopped", { reason: "ScaledToZero" });
       await answers("stopped", 404);
       assert.equal(await replicasOf("stopped"), 0);
+    });
+
+    test("a sleeper that is restored from a backup, without its status, wakes to its own replica count", async () => {
+      await sandbox.kube.create(service("restored"));
+      await routed("restored", { replicas: 2, annotations: { mode: "service" } });
+      await fallsAsleep("restored");
+      const { metadata, spec } = await sandbox.kube.get("Deployment", "default", "restored");
+      await sandbox.remove("restored");
+      const { namespace, name, annotations } = metadata;
+      await sandbox.kube.create({ kind: "Deployment", metadata: { namespace, name, annotations }, spec });
+      assert.match((await eventOf("restored", "Woken")).message, /Scaled to 2 .* backup/);
+      await serves("restored");
     });
 
     test("the auth service never sleeps, a broken policy wakes nothing, and removing the policy strands nothing", async () => {

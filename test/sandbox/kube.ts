@@ -7,6 +7,7 @@ import { call } from "./http.ts";
 const API_VERSIONS = {
   Deployment: "apps/v1",
   ReplicaSet: "apps/v1",
+  StatefulSet: "apps/v1",
   Lease: "coordination.k8s.io/v1",
   Ingress: "networking.k8s.io/v1",
   Role: "rbac.authorization.k8s.io/v1",

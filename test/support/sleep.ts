@@ -36,16 +36,33 @@ export function sleepChecks(sandbox: Sandbox) {
     await hasReplicas(key, 0);
     await until(() => sandbox.kubelet.podsOf(split(key).join("/")).length === 0);
   };
+  /** Waits for as long as it takes a new and idle Deployment to fall asleep. */
+  const idleTimePasses = async (options = {}) => {
+    const name = `canary-${canaries++}`;
+    await sandbox.deploy(name, options);
+    await fallsAsleep(name);
+  };
+  const podsOf = (keys: string[]) =>
+    Promise.all(keys.map(async (key) => [key, (await replicasOf(key)) > 0, (await sandbox.pod(key)).name]));
   return {
     replicasOf,
     hasReplicas,
     fallsAsleep,
-    /** Waits for as long as it takes a new and idle Deployment to fall asleep. */
-    async idleTimePasses(options = {}) {
-      const name = `canary-${canaries++}`;
-      await sandbox.deploy(name, options);
-      await fallsAsleep(name);
+    /** Pings for only as long as it takes these to fall asleep, so that what a test wakes stays awake. */
+    async putToSleep(...keys: string[]) {
+      const pings = keepPinging(sandbox);
+      await Promise.all(keys.map(fallsAsleep)).finally(pings.stop);
+      await sandbox.quiet();
     },
+    idleTimePasses,
+    /** The same Pods are there after an idle time, so none has slept or been woken. */
+    async staysAwake(...keys: string[]) {
+      const before = await podsOf(keys);
+      await idleTimePasses();
+      assert.deepEqual(await podsOf(keys), before);
+    },
+    sleepOf: async (key: string) =>
+      JSON.parse((await sandbox.cli("status", key, "-o", "json")).stdout).deployments[0].sleep,
   };
 }
 
@@ -55,4 +72,10 @@ export async function openStream(caddy: CaddyProcess, name: string, headers = {}
   const [response] = await once(request, "response");
   assert.equal(response.on("error", () => {}).statusCode, 200);
   return { isOpen: () => !response.destroyed, close: () => request.destroy() };
+}
+
+/** Repeats a request for as long as `work` lasts. */
+export async function whileRequesting(request: () => Promise<unknown>, work: Promise<unknown>) {
+  let done = false;
+  await Promise.all([work.finally(() => (done = true)), until(() => request().then(() => done), { everyMs: 500 })]);
 }
