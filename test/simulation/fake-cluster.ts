@@ -24,6 +24,11 @@ export class FakeCluster {
     return this.history.length;
   }
 
+  /** No two objects are of the same age. */
+  timestamp() {
+    return new Date(this.version * 1000).toISOString();
+  }
+
   get(kind: string, key: string) {
     return this.#objects.get(`${kind} ${key}`);
   }
@@ -33,7 +38,7 @@ export class FakeCluster {
   }
 
   create(object) {
-    const identity = { uid: `uid-${this.version}`, creationTimestamp: new Date(this.version * 1000).toISOString() };
+    const identity = { uid: `uid-${this.version}`, creationTimestamp: this.timestamp() };
     return this.#store("ADDED", { ...object, metadata: { ...object.metadata, ...identity, generation: 1 } });
   }
 

@@ -17,14 +17,16 @@ export type StartInstance = (environment: Record<string, string>, kubernetes: Se
 
 const CURRENT = { Controller, subjectOf, KubeClient, createLog, createMetrics, parseSettings };
 
+export const dependenciesOf = (environment: Record<string, string>, kubernetes: Send, caddy: Send, code = CURRENT) => ({
+  settings: code.parseSettings([environment]),
+  kube: new code.KubeClient(kubernetes),
+  log: code.createLog("silent"),
+  metrics: code.createMetrics(),
+  connect: () => caddy,
+});
+
 export const createController = (environment: Record<string, string>, kubernetes: Send, caddy: Send, code = CURRENT) =>
-  new code.Controller({
-    settings: code.parseSettings([environment]),
-    kube: new code.KubeClient(kubernetes),
-    log: code.createLog("silent"),
-    metrics: code.createMetrics(),
-    connect: () => caddy,
-  });
+  new code.Controller(dependenciesOf(environment, kubernetes, caddy, code));
 
 /** For any version whose modules have today's shape. */
 export const starterOf =

@@ -6,10 +6,11 @@ import { run, temporaryFolder } from "../sandbox/processes.ts";
 import { ROOT } from "../sandbox/programs.ts";
 import { RELEASES, release } from "../sandbox/release.ts";
 import type { ScenarioName } from "./scenarios.ts";
+import type { SLEEP_SCENARIOS } from "./sleep/scenarios.ts";
 
 interface Mutation {
   edit: [file: string, from: RegExp, to: string];
-  scenario: ScenarioName | { withRelease: string };
+  scenario: ScenarioName | { withRelease: string } | { sleep: keyof typeof SLEEP_SCENARIOS };
   /** What the simulation must complain of. */
   symptom: RegExp;
 }
@@ -43,7 +44,7 @@ const MUTATIONS: Record<string, Mutation> = {
     symptom: /the old instance wrote/,
   },
   "no catching up before the reply": {
-    edit: ["controller/controller.ts", /this\.#cache\.catchUp\(.*?\)/, "false"],
+    edit: ["controller/controller.ts", /this\.cache\.catchUp\(.*?\)/, "false"],
     scenario: "inline: one instance answers no event ahead of its unsteady watches",
     symptom: /answered too soon|with every event answered/,
   },
@@ -92,6 +93,35 @@ const MUTATIONS: Record<string, Mutation> = {
     scenario: "table: late writes do not come back when a Pod flaps",
     symptom: /reloaded needlessly/,
   },
+  "sleep: only one member's requests count": {
+    edit: ["sleep/idleness.ts", /\.\.\.uses\.map\(\(\{ requestAt \}\) => requestAt\)/, "uses[0].requestAt"],
+    scenario: { sleep: "groups sleep and wake on a slow network" },
+    symptom: /was in use/,
+  },
+  "sleep: a stream under way does not count": {
+    edit: ["caddy/admin/activity.ts", /underWay > 0/, "false"],
+    scenario: { sleep: "groups sleep and wake on a slow network" },
+    symptom: /was in use/,
+  },
+  "sleep: no second look at the activity": {
+    edit: [
+      "sleep/decide.ts",
+      /\{ idle, all \}\) => all\(\.\.\.SLEEPING\) && idle/,
+      '{ on, all }) => all(...SLEEPING) && on === "check"',
+    ],
+    scenario: { sleep: "groups sleep and wake on a slow network" },
+    symptom: /was in use/,
+  },
+  "sleep: a group that is half awake stays so": {
+    edit: ["sleep/decide.ts", /running: isDown/, "running: false"],
+    scenario: { sleep: "groups sleep and wake though instances are killed" },
+    symptom: /stranded|never fell asleep/,
+  },
+  "sleep: every member wakes to one replica": {
+    edit: ["sleep/store.ts", /raw, slept\.replicas\)/, "raw, 1)"],
+    scenario: { sleep: "groups sleep and wake on a slow network" },
+    symptom: /was woken to 1/,
+  },
 };
 
 function mutatedCopy([file, from, to]: Mutation["edit"]) {
@@ -106,10 +136,16 @@ function mutatedCopy([file, from, to]: Mutation["edit"]) {
   return copy;
 }
 
+function testOf(scenario: Mutation["scenario"]): [name: string, file: string] {
+  if (typeof scenario === "string") return [scenario, "convergence"];
+  return "sleep" in scenario
+    ? [scenario.sleep, "sleep-simulation"]
+    : [scenario.withRelease, "mixed-versions-simulation"];
+}
+
 /** The first seed at which a scenario fails in this folder, and why. */
 async function firstFailure(cwd: string, scenario: Mutation["scenario"], seeds: Record<string, string>) {
-  const [name, file] =
-    typeof scenario === "string" ? [scenario, "convergence"] : [scenario.withRelease, "mixed-versions-simulation"];
+  const [name, file] = testOf(scenario);
   const options = ["--import", "tsx", "--test-reporter=tap", `--test-name-pattern=^${name}$`];
   const env = { ...process.env, SEED: "", ...seeds };
   const { stdout } = await run(process.execPath, [...options, `test/slow/${file}.test.ts`], { cwd, env });

@@ -66,7 +66,7 @@ export class Network {
     this.#caddyHangsUntil = 0;
   }
 
-  toKubernetes(cluster: FakeCluster) {
+  toKubernetes(cluster: FakeCluster, api = answer) {
     return async (request) => {
       const target = targetOf(request.path);
       this.calls++;
@@ -75,7 +75,7 @@ export class Network {
       const status = this.#refusalOf(target);
       if (status) return json(status, { message: "injected" });
       if (target.watchAfter !== undefined) return response(200, watch(cluster, target, request, this.#nextFate));
-      const answered = answer(cluster, request);
+      const answered = api(cluster, request);
       await this.latency();
       return answered;
     };

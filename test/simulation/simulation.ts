@@ -7,10 +7,10 @@ import { FakeCluster } from "./fake-cluster.ts";
 import { type StartInstance, startInstance } from "./instance.ts";
 import { differenceFromOracle, routeBehind } from "./invariants.ts";
 import { type Faults, Network } from "./network.ts";
-import { type Random, seeded } from "./random.ts";
+import type { Random } from "./random.ts";
 import { Referee, type Sender, type Situation } from "./referee.ts";
 import { RunningInstance } from "./running-instance.ts";
-import { inVirtualTime } from "./virtual-time.ts";
+import { forEachSeed } from "./virtual-time.ts";
 import { collectGarbage, POLICY_NAMESPACE } from "./workloads.ts";
 
 export interface Scenario extends Faults {
@@ -52,13 +52,9 @@ const VERBS = { ADDED: "add", MODIFIED: "update", DELETED: "delete" };
 export async function simulate(scenario: Scenario, defaultSeeds: number) {
   const { SEED, SEEDS = defaultSeeds } = process.env;
   const unreached = new Set(SEED || Number(SEEDS) < defaultSeeds ? [] : scenario.reaches);
-  for (const seed of SEED ? [Number(SEED)] : range(Number(SEEDS)).map((index) => index + 1)) {
-    await inVirtualTime(seed, async () => {
-      for (const situation of await new History(seeded(seed), scenario).run()) unreached.delete(situation);
-    }).catch((error) => {
-      throw new Error(`seed ${seed}: ${error.message}`, { cause: error });
-    });
-  }
+  await forEachSeed(defaultSeeds, async (random) => {
+    for (const situation of await new History(random, scenario).run()) unreached.delete(situation);
+  });
   assert(unreached.size === 0, `no history had ${[...unreached].join(", or ")}`);
 }
 

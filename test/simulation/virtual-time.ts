@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { syncBuiltinESMExports } from "node:module";
 import FakeTimers, { type Clock } from "@sinonjs/fake-timers";
-import { seeded } from "./random.ts";
+import { range } from "../sandbox/waiting.ts";
+import { type Random, seeded } from "./random.ts";
 
 const MAX_TIMERS = 200_000;
 
@@ -30,5 +31,15 @@ export async function inVirtualTime(seed: number, work: (clock: Clock) => Promis
     Math.random = random;
     clock.uninstall();
     syncBuiltinESMExports();
+  }
+}
+
+/** Runs one history for each seed, or for those that SEED or SEEDS ask for. A failure names its seed. */
+export async function forEachSeed(defaultSeeds: number, history: (random: Random) => Promise<void>) {
+  const { SEED, SEEDS = defaultSeeds } = process.env;
+  for (const seed of SEED ? [Number(SEED)] : range(Number(SEEDS)).map((index) => index + 1)) {
+    await inVirtualTime(seed, () => history(seeded(seed))).catch((error) => {
+      throw new Error(`seed ${seed}: ${error.message}`, { cause: error });
+    });
   }
 }

@@ -1,4 +1,4 @@
-import { deployment, policy } from "../sandbox/objects.ts";
+import { type DeploymentOptions, deployment, policy } from "../sandbox/objects.ts";
 import { type FakeCluster, keyOf } from "./fake-cluster.ts";
 
 export const PORT = "gitspace.caddy.default.port";
@@ -25,10 +25,10 @@ const ownedBy = ({ kind, metadata: { name, uid } }) => [{ kind, name, uid, contr
 export const createNamespace = (cluster: FakeCluster, name: string) =>
   cluster.create({ apiVersion: "v1", kind: "Namespace", metadata: { name } });
 
-export function createDeployment(cluster: FakeCluster, key: string) {
+export function createDeployment(cluster: FakeCluster, key: string, options: DeploymentOptions = {}) {
   const [namespace, name] = key.split("/");
   const annotations = { "default.port": nextPort(cluster) };
-  const made = cluster.create(deployment(name, { namespace, labels: {}, annotations }));
+  const made = cluster.create(deployment(name, { namespace, labels: {}, annotations, ...options }));
   cluster.create({ kind: "ReplicaSet", metadata: { namespace, name: `${name}-h`, ownerReferences: ownedBy(made) } });
   return made;
 }
@@ -44,7 +44,7 @@ export function collectGarbage(cluster: FakeCluster) {
   for (const pod of cluster.all("Pod")) if (!owners.some((owner) => isPodOf(pod, owner))) cluster.delete(pod);
 }
 
-export function createPod(cluster: FakeCluster, owner, podIP: string) {
+export function createPod(cluster: FakeCluster, owner, podIP: string, ready = "True") {
   const { namespace, name: app, uid } = owner.metadata;
   const metadata = {
     namespace,
@@ -52,7 +52,7 @@ export function createPod(cluster: FakeCluster, owner, podIP: string) {
     labels: { app, "pod-template-hash": "h", deployment: uid },
     ownerReferences: ownedBy(cluster.get("ReplicaSet", `${keyOf(owner)}-h`)),
   };
-  const status = { phase: "Running", podIP, conditions: [{ type: "Ready", status: "True" }] };
+  const status = { phase: "Running", podIP, conditions: [{ type: "Ready", status: ready }] };
   return cluster.create({ apiVersion: "v1", kind: "Pod", metadata, status });
 }
 
