@@ -69,11 +69,12 @@ export class Waker {
     if (!deployment || !isListed(this.#dependencies.settings, namespaceOf(deployment))) return { refusal: "unknown" };
     await this.#plans.prepare(id);
     const route = this.#plans.isInDoubt(id) ? await this.#served(id) : this.#plans.host(id)?.route;
-    if (!isSigned(route, request.token)) return { refusal: !route && this.#plans.isInDoubt(id) ? "unsure" : "unknown" };
+    const isValid = isSigned(route, request.token);
 
-    const woken = this.#wake(id);
-    // Caddy must learn of the wake even if no event follows it.
+    const woken = isValid ? this.#wake(id) : Promise.resolve();
+    // Caddy must learn of the wake, or that its route is out of date, even if no event follows.
     if (!this.#routing.planner.current) void woken.then(this.#routing.fill);
+    if (!isValid) return { refusal: !route && this.#plans.isInDoubt(id) ? "unsure" : "unknown" };
     const hold = request.waits ? this.holds.add(deployment) : new AbortController();
     if (!hold) return { refusal: "full" };
     const ended = AbortSignal.any([hold.signal, request.signal]);
