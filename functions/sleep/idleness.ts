@@ -85,7 +85,7 @@ interface Use {
   record?: StoredActivity;
 }
 
-function useOf(member: Result, activity: Activity, last: Coverage | undefined): Use {
+function useOf(member: Result, activity: Activity): Use {
   const { deployment, pods } = member;
   const now = activity.readAt;
   // A worker that keeps crashing turns Ready at each try, so that counts only where a visitor may be waiting for it.
@@ -96,7 +96,7 @@ function useOf(member: Result, activity: Activity, last: Coverage | undefined): 
   const traffic = trafficAt([...pods.map(({ address }) => address), stored.via ?? ""], activity);
 
   // A stream counts until the check that finds it gone.
-  const streamHasEnded = !traffic.hasStream && (stored.streaming || traffic.streamBeganAt > (last?.checkedAt ?? 0));
+  const streamHasEnded = !traffic.hasStream && (stored.streaming || traffic.streamBeganAt > stored.streamAt);
   const seen: StoredActivity = {
     requestAt: Math.max(stored.requestAt, traffic.requestAt),
     streamAt: streamHasEnded ? now : stored.streamAt,
@@ -121,7 +121,7 @@ export function idlenessOf(group: Group, activity: Activity, last: Coverage | un
   const members = group.members.filter((member) => !isStopped(member));
   if (!group.rule || !members.some(isWatched) || !members.some(isReady)) return undefined;
   const { after, maxAwake = Number.POSITIVE_INFINITY } = group.rule.settings;
-  const uses = members.map((member) => useOf(member, activity, last));
+  const uses = members.map((member) => useOf(member, activity));
   const busiest = latest(uses, ({ requestAt, streamAt }) => Math.max(requestAt, streamAt));
 
   const { since, lostAt } = extendCoverage(last, activity);

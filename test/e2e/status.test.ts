@@ -63,19 +63,6 @@ describe("status NAME", { concurrency: 3 }, () => {
     assert.match((await diagnose("astray")).change, /Set targetPort of Service astray to 8080/);
   });
 
-  test("a dead auth service is the cause, and so is one whose Service has the wrong port", async () => {
-    await deployLogin(sandbox, "default");
-    await applyPolicy(sandbox, "default", "login", { targetRefs: [{ name: "private" }], auth: { forward: SIGN_IN } });
-    await deploy("private");
-    await sandbox.kube.patch("Service", "default", "login", { spec: { ports: [{ port: 4180, targetPort: 4181 }] } });
-    assert.match((await diagnose("private")).why, /leads to port 4181 of Pod login-.*nothing listens/);
-    await sandbox.scale("login", 0);
-    await answers("login", 404, trusting);
-    const { code, last, why } = await diagnose("private");
-    assert.deepEqual([code, last], [1, "auth-service fail"]);
-    assert.match(why, /auth Service default\/login has no Ready Pod/);
-  });
-
   for (const [waitingReason, why, change] of [
     ["CrashLoopBackOff", /exited with code 137 \(OOMKilled\)/, /logs pod\/.* --previous/],
     ["ImagePullBackOff", /failed to pull/, /describe pod/],
@@ -128,6 +115,20 @@ describe("status NAME", { concurrency: 3 }, () => {
     ]);
     assert.match((await diagnose("typo")).stdout, /Why: +UnknownAnnotation: "gitspace.caddy.enable"/);
   });
+});
+
+// By itself, since its policy takes the login cookie out of every other route too.
+test("a dead auth service is the cause, and so is one whose Service has the wrong port", async () => {
+  await deployLogin(sandbox, "default");
+  await applyPolicy(sandbox, "default", "login", { targetRefs: [{ name: "private" }], auth: { forward: SIGN_IN } });
+  await deploy("private");
+  await sandbox.kube.patch("Service", "default", "login", { spec: { ports: [{ port: 4180, targetPort: 4181 }] } });
+  assert.match((await diagnose("private")).why, /leads to port 4181 of Pod login-.*nothing listens/);
+  await sandbox.scale("login", 0);
+  await answers("login", 404, trusting);
+  const { code, last, why } = await diagnose("private");
+  assert.deepEqual([code, last], [1, "auth-service fail"]);
+  assert.match(why, /auth Service default\/login has no Ready Pod/);
 });
 
 test("from outside the cluster, what cannot be reached is not checked, and never fine", async () => {

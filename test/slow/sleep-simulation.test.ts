@@ -5,4 +5,4 @@ import { SleepHistory } from "../simulation/sleep/simulation.ts";
 import { forEachSeed } from "../simulation/virtual-time.ts";
 
 for (const [name, scenario] of Object.entries(SLEEP_SCENARIOS))
-  test(name, () => forEachSeed(4, (random) => new SleepHistory(random, scenario).run()));
+  test(name, () => forEachSeed(6, (random) => new SleepHistory(random, scenario).run()));
