@@ -2,8 +2,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
-import { as } from "../support/login.ts";
+import { applyPolicy, as } from "../support/login.ts";
 import { installPages, PAGES } from "../support/pages.ts";
+import { unschedulableSince } from "../support/waiting-reasons.ts";
 
 const { sandbox, visit, answers } = useSandbox(installPages);
 
@@ -41,6 +42,30 @@ test("only a visitor who has passed auth sees why a workspace cannot start", asy
     assert.doesNotMatch((await shows(host, /cannot start/, options)).text, /Crash|exiting/);
   }
   assert.doesNotMatch((await answers("crashing", 403, as("eve"))).text, /Crash|cannot start/);
+});
+
+async function deployUnschedulable(name: string, since: number) {
+  await sandbox.deploy(name, { annotations: { owner: "dev" }, podAnnotations: unschedulableSince(since) });
+  await sandbox.pod(name);
+}
+
+test("a Pod that no node can take yet gets a waiting page, with or without a sleep policy", async () => {
+  await applyPolicy(sandbox, "default", "queued", { targetRefs: [{ name: "sleeper" }], sleep: { after: "1h" } });
+  for (const name of ["queued", "sleeper"]) await deployUnschedulable(name, Date.now());
+  await sandbox.relay.ping();
+  assert.match((await visit("queued", BROWSER)).text, /is starting/);
+  assert.match((await visit("sleeper", BROWSER)).text, /is waking up/);
+});
+
+test("after five minutes without a node it cannot start, though nothing is written to the Pod then", {
+  todo: "A list drops the change in awaitsNode, since the resourceVersion is the same",
+}, async () => {
+  await deployUnschedulable("overdue", Date.now() - 5 * 60_000 + 4_000);
+  const cannotStart = async () => {
+    await sandbox.relay.ping();
+    assert.match((await visit("overdue", BROWSER)).text, /cannot start.*Unschedulable: no node can take it/s);
+  };
+  await until(cannotStart, { everyMs: 500 });
 });
 
 test("an operator's own handle_errors still wins, unless it is for another site", async () => {

@@ -100,9 +100,13 @@ export async function startControlPlane(folder: string, block: Block, controller
     port,
     tls: { cert: kube.ca, key: readFileSync(file("certs/apiserver.key")) },
     stopControllers: () => controllers.stop(),
-    async restartApiServer() {
+    async restartApiServer(whileDown = async (): Promise<unknown> => undefined) {
       await apiServer.stop();
-      apiServer = await startApiServer();
+      try {
+        await whileDown();
+      } finally {
+        apiServer = await startApiServer();
+      }
     },
     async stop() {
       await Promise.all([controllers.stop(), apiServer.stop(), etcd.stop()]);

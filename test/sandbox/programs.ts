@@ -35,7 +35,8 @@ export function versionOf(name: Program, path = program(name)) {
 }
 
 /** An older one lacks a few things that the docs list. */
-export const isOldCaddy = () => (versionOf("caddy") ?? "").localeCompare("2.11.2", "en", { numeric: true }) < 0;
+export const isOldCaddy = (least = "2.11.2") =>
+  (versionOf("caddy") ?? "").localeCompare(least, "en", { numeric: true }) < 0;
 
 function isSuitable(name: Program, path: string) {
   const [major, minor] = (versionOf(name, path) ?? "0.0").split(".").map(Number);

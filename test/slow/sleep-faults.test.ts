@@ -69,7 +69,7 @@ describe("sleep, in doubt and in races", needsActivityRecords, () => {
     assert.equal(await replicasOf("ide"), 1);
   });
 
-  test("it stays awake on a Caddy that shows no marks or has a wrong clock, and doctor says so", async () => {
+  test("it stays awake on a Caddy that shows no activity records or has a wrong clock, and doctor says so", async () => {
     const admin = await faultProxy(sandbox, adminPortOf(sandbox.caddy));
     const viaProxy = ["--caddy-admin-url", admin.url];
     await isDue();

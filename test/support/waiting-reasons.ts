@@ -48,3 +48,10 @@ const STATUSES = {
 export const stuckIn = (waitingReason: keyof typeof STATUSES) => ({
   "sandbox/status": JSON.stringify(STATUSES[waitingReason]),
 });
+
+/** The same for a Pod that the scheduler first found no node for at this time. */
+export function unschedulableSince(time: number) {
+  const { phase, conditions } = STATUSES.Unschedulable;
+  const lastTransitionTime = new Date(time).toISOString();
+  return { "sandbox/status": JSON.stringify({ phase, conditions: [{ ...conditions[0], lastTransitionTime }] }) };
+}
