@@ -1,6 +1,8 @@
+import type { V1Deployment } from "@kubernetes/client-node";
 import type { Caddy, CaddyState } from "../caddy/admin/caddy.ts";
 import { toDeployment } from "../kube/objects.ts";
 import { pathOf, RESOURCES } from "../kube/resources.ts";
+import { hasSleepConditions } from "../kube/sleep-conditions.ts";
 import { statusIsCurrent, writeStatus } from "../kube/status.ts";
 import { keyOf } from "../plan/model.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -57,10 +59,13 @@ async function removeRoute(caddy: Caddy): Promise<void> {
 /** Wakes what we put to sleep, and removes our annotations and conditions. */
 async function release({ kube, settings }: Context, namespace: string, done: Released): Promise<void> {
   const path = pathOf(RESOURCES.deployments, namespace);
-  const { items } = await kube.list(path, (raw: object) => toDeployment(raw, settings));
-  for (const deployment of items) {
+  const { items } = await kube.list(path, (raw: V1Deployment) => ({
+    deployment: toDeployment(raw, settings),
+    hasConditions: hasSleepConditions(raw),
+  }));
+  for (const { deployment, hasConditions } of items) {
     if (deployment.sleep && (await wake(kube, deployment))) done.woken.push(keyOf(deployment));
-    if (deployment.sleep ?? deployment.backOffUntil ?? deployment.activity) await forgetSleep(kube, deployment);
+    if (deployment.sleep ?? hasConditions) await forgetSleep(kube, deployment);
     if (statusIsCurrent(deployment, {})) continue;
     await writeStatus(kube, deployment, {});
     done.deployments.push(keyOf(deployment));

@@ -21,6 +21,8 @@ const SLEEP_RECORD = json({
   undone: v.optional(v.number()),
   /** Present if our zero is to have no owner in `managedFields`: when the condition `Available` last changed. */
   availableSince: v.optional(v.number()),
+  /** The policy whose group it slept with. */
+  group: v.optional(v.string()),
 });
 const UNDONE = json({ undone: v.number() });
 const STORED_ACTIVITY = json({
@@ -50,16 +52,21 @@ function messageOf<T>(
   return parsed?.success ? parsed.output : undefined;
 }
 
+export const hasSleepConditions = (raw: V1Deployment): boolean =>
+  [SLEEPING, ACTIVITY].some((type) => conditionOf(raw, type));
+
 export const sleepRecordIn = (raw: V1Deployment): SleepRecord | undefined => messageOf(raw, SLEEPING, SLEEP_RECORD);
 
 /** A zero that we own would give 409 to the next server-side apply of `replicas`, so we leave it unowned if one may come. */
 export function sleepRecordFor(raw: V1Deployment): SleepRecord {
   const isApplied = raw.metadata?.managedFields?.some((entry) => entry.operation === "Apply" && !entry.subresource);
+  // Our zero would turn the condition true, which would later read as a time with a Pod.
+  const isAvailable = conditionOf(raw, "Available")?.status === "True";
   return {
     replicas: raw.spec?.replicas ?? 1,
     generation: raw.metadata?.generation ?? 0,
     undone: messageOf(raw, SLEEPING, UNDONE, "Unknown")?.undone,
-    availableSince: isApplied ? timeOf(raw, "Available") : undefined,
+    availableSince: isApplied && isAvailable ? timeOf(raw, "Available") : undefined,
   };
 }
 
@@ -84,7 +91,7 @@ function isAsleep(raw: V1Deployment, record: SleepRecord): boolean {
 function sleepOf(raw: V1Deployment): Pick<Deployment, "sleep" | "slept"> {
   const record = sleepRecordIn(raw);
   if (record) {
-    const slept = { at: timeOf(raw, SLEEPING), replicas: record.replicas };
+    const slept = { at: timeOf(raw, SLEEPING), replicas: record.replicas, group: record.group };
     return { sleep: isAsleep(raw, record) ? "asleep" : "superseded", slept };
   }
   // A backup keeps annotations and drops conditions. On any but a new object, this one is left over.

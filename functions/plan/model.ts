@@ -50,8 +50,8 @@ export interface Deployment extends Stored {
    * wake. `restored`: it was asleep when a backup was made, and has come back without its status.
    */
   sleep?: "asleep" | "superseded" | "restored";
-  /** Of that sleep: when it began, and the replicas that end it. */
-  slept?: { at: number; replicas: number };
+  /** Of that sleep: when it began, the replicas that end it, and the policy whose group it slept with. */
+  slept?: { at: number; replicas: number; group?: Key };
   /** Something keeps undoing its sleep, so we leave it awake until then. */
   backOffUntil?: number;
   /** Present from the moment that Caddy began to note its activity. */

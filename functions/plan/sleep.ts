@@ -26,6 +26,8 @@ export function sleepRuleOf(
   const policy = policies && sleepPolicyOf(deployment, policies);
   if (!policies || policy?.problem) return "unknown";
   const settings = policy?.settings.sleep;
+  // Cluster DNS would be a member like any other.
+  if (settings?.together && deployment.namespace === "kube-system") return undefined;
   return settings && { policy: keyOf(policy.source), settings, hours: policy.hours };
 }
 

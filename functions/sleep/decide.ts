@@ -42,14 +42,14 @@ const TABLE: ReadonlyArray<[State[], Action, Test]> = [
   [SLEEPING, "wake", (_, { sleep }) => !sleep && "since it is no longer meant to sleep"],
   [SLEEPING, "wake", ({ rule, wantsHost }) => rule && !wantsHost && "since it has no host that could wake it"],
   [SLEEPING, "wake", ({ keptAwake }) => keptAwake && `because of keep-awake on ${keptAwake.deployment.name}`],
-  [SLEEPING, "wake", ({ rule, now }) => isWithin(rule?.hours, now) && "since its policy's awake hours have begun"],
+  [SLEEPING, "wake", ({ inHours }) => inHours && "since its policy's awake hours have begun"],
   [SLEEPING, "wake", ({ running }) => running && `since ${running.deployment.name} of its group is awake`],
 
-  [["awake"], "announce", ({ idle, all }) => all("awake") && idle],
-  [["announced"], "scale-down", ({ idle, all }) => all(...SLEEPING) && idle],
+  [["awake"], "announce", ({ idle, allAwake }) => allAwake && idle],
+  [["announced"], "scale-down", ({ idle, allAsleep }) => allAsleep && idle],
   [["announced"], "wake", ({ on }) => on === "check" && "since it is in use"],
 
-  [["woken"], "settle", (group) => !isWaking(group)],
+  [["woken"], "settle", ({ waking }) => !waking],
   [["stopped"], "settle", (_, { deployment }) => deployment.sleep === "superseded"],
 
   [["awake", ...SLEEPING], "start-clock", ({ on }, one) => on === "sync" && isWatched(one) && !hasClock(one)],
@@ -84,18 +84,21 @@ function factsOf({ rule, members: everyone }: Group, occasion: Occasion) {
   const { on, now } = occasion;
   const members = everyone.filter((member) => !isStopped(member));
   const isDown = members.some((member) => stateOf(member) === "asleep");
+  const inHours = isWithin(rule?.hours, now);
   return {
     on,
     now,
     rule,
-    members,
+    inHours,
     visit: occasion.on === "request" ? occasion : undefined,
-    idle: occasion.on === "check" && !isWithin(rule?.hours, now) && whyIdle(occasion.idleness, now),
-    wantsHost: members.some(({ hosts: [main] }) => main && !WANTS_NO_HOST.includes(main.refusal?.reason)),
+    idle: occasion.on === "check" && !inHours && whyIdle(occasion.idleness, now),
+    wantsHost: members.some(({ hosts: [main] }) => !WANTS_NO_HOST.includes(main?.refusal?.reason)),
     keptAwake: members.find(({ deployment }) => keptAwakeUntil(deployment) > now),
     /** One that runs while others are at zero: it is new, was scaled up, or was the first of a wake that broke off. */
     running: isDown ? members.find((member) => !isAsleep(member)) : undefined,
-    all: (...states: State[]): boolean => members.every((member) => states.includes(stateOf(member))),
+    allAwake: members.every((member) => stateOf(member) === "awake"),
+    allAsleep: members.every(isAsleep),
+    waking: isWaking({ rule, members }, now),
   };
 }
 
@@ -107,7 +110,7 @@ function whyIdle(idleness: Idleness | undefined, now: number): string | undefine
 }
 
 /** Whether a group's visitors should go on waiting for some member. */
-function isWaking({ rule, members, now }: Facts): boolean {
+function isWaking({ rule, members }: Group, now: number): boolean {
   if (!rule?.settings.together) return false;
   const woken = members.filter((member) => stateOf(member) === "woken");
   const pods = woken.flatMap(({ pods }) => pods).filter(({ terminating }) => !terminating);

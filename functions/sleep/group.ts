@@ -1,4 +1,5 @@
 import { memoizer } from "../plan/memoize.ts";
+import type { Key } from "../plan/model.ts";
 import type { Result } from "../plan/result.ts";
 import type { SleepRule } from "../plan/sleep.ts";
 
@@ -11,6 +12,12 @@ export interface Group {
 
 const ruleOf = ({ sleep }: Result): SleepRule | undefined => (sleep === "unknown" ? undefined : sleep);
 
+/** The policy whose group it is in. While its policies cannot be applied, a sleeper stays with those that it slept with. */
+export function groupPolicyOf({ sleep, deployment }: Result): Key | undefined {
+  if (sleep === "unknown") return deployment.slept?.group;
+  return sleep?.settings.together ? sleep.policy : undefined;
+}
+
 const memoized = memoizer<Group>();
 
 /** The groups that sleep has anything to do with. One whose members have not changed is the same object as before. */
@@ -19,12 +26,12 @@ export function groupsOf(results: readonly Result[]): Group[] {
   for (const result of results) {
     const { deployment, sleep } = result;
     if (deployment.deleting || !(sleep ?? deployment.sleep ?? deployment.activity)) continue;
-    const rule = ruleOf(result);
-    const key = rule?.settings.together ? `${deployment.namespace} ${rule.policy}` : deployment.uid;
+    const policy = groupPolicyOf(result);
+    const key = policy ? `${deployment.namespace} ${policy}` : deployment.uid;
     if (!groups.get(key)?.push(result)) groups.set(key, [result]);
   }
   return Array.from(groups.values(), (members) =>
-    memoized(members[0], members, () => ({ rule: ruleOf(members[0]), members })),
+    memoized(members[0], members, () => ({ rule: members.map(ruleOf).find(Boolean), members })),
   );
 }
 

@@ -6,6 +6,7 @@ import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
 import type { Step } from "./decide.ts";
+import { groupPolicyOf } from "./group.ts";
 import { announceSleep, recordActivity, scaleDown, settle, wake } from "./store.ts";
 
 export interface ScalerDependencies {
@@ -25,11 +26,12 @@ export class Scaler {
   }
 
   /** Resolves, for an announcement, to the version that has it. */
-  async take({ member: { deployment, via }, action, why }: Step): Promise<bigint | undefined> {
+  async take({ member, action, why }: Step): Promise<bigint | undefined> {
+    const { deployment, via } = member;
     const { kube } = this.#dependencies;
     switch (action) {
       case "announce":
-        return announceSleep(kube, deployment);
+        return announceSleep(kube, deployment, groupPolicyOf(member));
       case "scale-down":
         return this.#scaleDown(deployment, why);
       case "wake":

@@ -11,7 +11,7 @@ import {
   sleepStateOf,
 } from "../kube/sleep-conditions.ts";
 import { WRITTEN } from "../plan/annotations.ts";
-import type { Deployment, Stored, StoredActivity } from "../plan/model.ts";
+import type { Deployment, Key, Stored, StoredActivity } from "../plan/model.ts";
 
 const ATTEMPTS = 10;
 
@@ -86,10 +86,14 @@ export const recordActivity = (kube: KubeClient, deployment: Stored, record?: St
   );
 
 /** The first step of a sleep, which has Caddy hold new requests. Resolves to the version that has the record. */
-export const announceSleep = (kube: KubeClient, deployment: Stored): Promise<bigint | undefined> =>
+export const announceSleep = (
+  kube: KubeClient,
+  deployment: Stored,
+  group: Key | undefined,
+): Promise<bigint | undefined> =>
   withFresh(kube, deployment, async (raw, { sleep }) => {
     if (sleep || raw.spec?.replicas === 0) return undefined;
-    const message = JSON.stringify(sleepRecordFor(raw));
+    const message = JSON.stringify({ ...sleepRecordFor(raw), group });
     return setSleeping(kube, deployment, raw, { status: "True", reason: "Idle", message });
   });
 

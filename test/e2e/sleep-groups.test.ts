@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { deployment } from "../sandbox/objects.ts";
+import { deployment, policy } from "../sandbox/objects.ts";
 import { until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
 import { interceptKubernetes, NEVER } from "../support/fault-proxy.ts";
@@ -96,6 +96,31 @@ describe("sleep.together", needsActivityRecords, () => {
       await told("grow/off", /since added of its group is awake/);
     });
 
+    test("a member whose policy is broken wakes with those that it slept with", async () => {
+      await allFallAsleep(await preview("split", { db: {} }));
+      const broken = { targetRefs: [{ name: "db" }], auth: { forward: SIGN_IN } };
+      await sandbox.kube.create(policy("broken", broken, "split"));
+      await hasStatus("split/db", { reason: "PolicyNotApplied" });
+      await isServedAtOnce("split");
+      await told("split/db", /Scaled to 1 /);
+    });
+
+    test("a member that slept without a Ready Pod still wakes after two server-side applies", async () => {
+      const apply = (note: string) => {
+        const options = { namespace: "fix", held: true, podAnnotations: { note }, ...NO_ROUTE };
+        const { spec, ...worker } = deployment("worker", options);
+        const manifest = JSON.stringify({ ...worker, spec: { ...spec, replicas: undefined } });
+        return sandbox.kubectl(["apply", "--server-side", "-f", "-"], manifest);
+      };
+      await preview("fix", {}, null);
+      await apply("first");
+      await applyPolicy(sandbox, "fix", "sleep", { sleep: { ...TOGETHER, holdFor: "20s" } });
+      await allFallAsleep(["fix/fix", "fix/worker"]);
+      for (const note of ["second", "third"]) await apply(note);
+      await isServedAtOnce("fix");
+      await told("fix/worker", /Scaled to 1 /);
+    });
+
     test("with no host it stays awake, and status says why", async () => {
       await preview("hostless", { worker: NO_ROUTE }, null);
       await sandbox.annotate("hostless/hostless", NO_ROUTE.annotations);
@@ -161,10 +186,14 @@ describe("sleep.together", needsActivityRecords, () => {
     await isServedAtOnce("half");
   });
 
-  test("a policy in POLICY_NAMESPACE makes one group for each namespace", async () => {
+  test("a policy in POLICY_NAMESPACE makes one group for each namespace but kube-system", async () => {
     const [used, unused] = await Promise.all(["used", "unused"].map((name) => preview(name, { db: NO_ROUTE }, null)));
+    const system = await preview("kube-system", { coredns: NO_ROUTE }, null);
     await applyPolicy(sandbox, "platform", "sleep", { sleep: TOGETHER });
-    await whileRequesting(() => serves("used", "used/used"), Promise.all([allFallAsleep(unused), staysAwake(...used)]));
+    await whileRequesting(
+      () => serves("used", "used/used"),
+      Promise.all([allFallAsleep(unused), staysAwake(...used, ...system)]),
+    );
     assert.deepEqual((await sleepOf("used/db")).group, ["db", "used"]);
   });
 });

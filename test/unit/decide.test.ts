@@ -17,6 +17,7 @@ const WORDS = {
   crashing: (one) => Object.assign(one.pods[0], { ready: false, waitingReason: "CrashLoopBackOff" }),
   "opted-out": (one) => Object.assign(one, { hosts: [{ refusal: { reason: "Disabled" } }] }) && WORDS.new(one),
   "route-lost": (one) => Object.assign(one, { hosts: [{ refusal: { reason: "InvalidPort" } }] }) && WORDS.new(one),
+  "invalid-host": (one) => Object.assign(one, { hosts: [] }) && WORDS.new(one),
   "keep-awake": (one) => Object.assign(one.deployment, { annotations: { "gitspace.caddy.keep-awake": "true" } }),
   new: (one) => Object.assign(one.deployment, { activity: undefined }),
 };
@@ -76,6 +77,7 @@ for (const [ruleName, occasion, given, expected, why = /(?:)/] of [
   ["alone", "sync", "restored", "wake", /backup/],
   ["alone", "sync", "asleep keep-awake", "wake", /keep-awake on member-0/],
   ["alone", "sync", "asleep route-lost", "-"],
+  ["alone", "sync", "asleep invalid-host", "-"],
   ["alone", "sync", "asleep opted-out", "wake", /no host/],
   ["no policy", "sync", "asleep", "wake", /no longer meant to sleep/],
   ["no policy", "sync", "awake", "stop-clock"],
