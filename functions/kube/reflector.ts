@@ -269,6 +269,6 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
   }
 }
 
+/** An equal version does not settle it, since a field may follow from the time. */
 const isSame = <T extends Stored>(before: T, after: T): boolean =>
-  before.resourceVersion === after.resourceVersion ||
   isDeepStrictEqual(before, { ...after, resourceVersion: before.resourceVersion });

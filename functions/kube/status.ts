@@ -21,7 +21,8 @@ export function statusOf(result: Result): Status {
   if (refusal?.reason === "NotSelected" || refusal?.reason === "Infrastructure") return {};
   // A URL that has worked goes on working while its requests are held.
   const main = result.hosts[0]?.route;
-  const isHeld = main?.config.answer === "hold" && main.host === result.deployment.annotations[WRITTEN.url];
+  const { sleep, annotations } = result.deployment;
+  const isHeld = main?.config.answer === "hold" && (sleep === "asleep" || main.host === annotations[WRITTEN.url]);
   const live = isHeld ? main : liveRoute(result);
   return { url: live?.host, id: live?.id, refusal };
 }

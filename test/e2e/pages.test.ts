@@ -57,9 +57,7 @@ test("a Pod that no node can take yet gets a waiting page, with or without a sle
   assert.match((await visit("sleeper", BROWSER)).text, /is waking up/);
 });
 
-test("after five minutes without a node it cannot start, though nothing is written to the Pod then", {
-  todo: "A list drops the change in awaitsNode, since the resourceVersion is the same",
-}, async () => {
+test("after five minutes without a node it cannot start, though nothing is written to the Pod then", async () => {
   await deployUnschedulable("overdue", Date.now() - 5 * 60_000 + 4_000);
   const cannotStart = async () => {
     await sandbox.relay.ping();
