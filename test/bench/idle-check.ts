@@ -5,7 +5,7 @@ import { inParallel, range, until } from "../sandbox/waiting.ts";
 import { median, nameAt } from "./measure.ts";
 import { heading, mb, ms, row } from "./report.ts";
 import type { Section } from "./section.ts";
-import { catchUp, syncFully } from "./steps.ts";
+import { catchUp, PATIENT, syncFully } from "./steps.ts";
 import { deployWorkspace } from "./workspace.ts";
 
 /** What a workspace leaves in Caddy's hour of memory when it is busy half of the time, and sleeps after 30 minutes. */
@@ -24,7 +24,11 @@ export const idleCheck: Section = {
     await activator.scaleToZero();
     relay.drop = ({ attributes }) => attributes.type !== "dev.knative.sources.ping";
     await kube.create(policy("sleep", { sleep: { after: "30m" } }));
-    // `sync` makes no idle check, and waits until each clock has started.
+    const clocksRun = async () =>
+      (await kube.list("Deployment", "default")).every(({ status }) =>
+        status.conditions?.some(({ type }) => type === "gitspace.caddy/Activity"),
+      );
+    // `sync` makes no idle check, in which all would fall asleep.
     const setAfter = async (after: string) => {
       await kube.patch("RoutePolicy", "default", "sleep", { spec: { sleep: { after } } });
       await syncFully(sandbox);
@@ -33,6 +37,9 @@ export const idleCheck: Section = {
     for (const [index, size] of sizes.entries()) {
       await inParallel(range(size).slice(sizes[index - 1]), 16, (number) => deployWithPod(sandbox, nameAt(number)));
       await sandbox.pod(nameAt(size - 1));
+      await catchUp(sandbox);
+      await until(clocksRun, { ...PATIENT, everyMs: 5_000 });
+      await activator.scaleToZero();
       await setAfter("10s");
       await visitAll(sandbox, range(size).slice(sizes[index - 1]), tiny ? 1 : MARKS_EACH);
       await setAfter("30m");

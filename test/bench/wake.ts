@@ -51,7 +51,7 @@ async function measureGroups(sandbox: Sandbox, count: number) {
     for (const key of membersOf(site)) await sandbox.deploy(key, { annotations: { enabled: String(key === site) } });
   });
   await allFallAsleep(sandbox, GROUPED);
-  await measureCrowd(sandbox, sites, "groups of three woken at once");
+  await measureCrowd(sandbox, sites, "groups of three at once");
   await inParallel(sites.flatMap(membersOf), 8, (key) => sandbox.remove(key));
 }
 

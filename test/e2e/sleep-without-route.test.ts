@@ -15,7 +15,7 @@ describe("a sleeper whose route is lost or in doubt", needsActivityRecords, () =
   const sites = (port: number) =>
     `&(caddy-router) {\nrespond 404\n}\nhttp://*.example.com:${port} {\nroute {\ninvoke caddy-router\nrespond 404\n}\n}`;
 
-  const { sandbox, visit, routed, statusOf, warnings, unheard } = useSandbox(async (sandbox) => {
+  const { sandbox, visit, routed, statusOf, hasStatus, warnings, unheard } = useSandbox(async (sandbox) => {
     await sandbox.boot();
     sandbox.front = await sandbox.ownCaddy(sites);
     await sandbox.install({ flags: ["--sleep", "--no-stock-caddy", "--caddy-admin-url", sandbox.front.adminUrl] });
@@ -37,7 +37,7 @@ describe("a sleeper whose route is lost or in doubt", needsActivityRecords, () =
   }
 
   async function wakesOnRequest(name: string) {
-    await hasReason(name, "Sleeping");
+    await hasStatus(name, { url: `${name}.example.com`, reason: "Sleeping" });
     await sleepsOn(name);
     await sandbox.quiet();
     assert.equal((await visit(name)).headers["x-deployment"], `default/${name}`);
