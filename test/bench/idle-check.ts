@@ -5,7 +5,7 @@ import { inParallel, range, until } from "../sandbox/waiting.ts";
 import { median, nameAt } from "./measure.ts";
 import { heading, mb, ms, row } from "./report.ts";
 import type { Section } from "./section.ts";
-import { catchUp, PATIENT, syncFully } from "./steps.ts";
+import { catchUp, syncFully } from "./steps.ts";
 import { deployWorkspace } from "./workspace.ts";
 
 /** What a workspace leaves in Caddy's hour of memory when it is busy half of the time, and sleeps after 30 minutes. */
@@ -24,10 +24,6 @@ export const idleCheck: Section = {
     await activator.scaleToZero();
     relay.drop = ({ attributes }) => attributes.type !== "dev.knative.sources.ping";
     await kube.create(policy("sleep", { sleep: { after: "30m" } }));
-    const clocksRun = async () =>
-      (await kube.list("Deployment", "default")).every(({ status }) =>
-        status.conditions?.some(({ type }) => type === "gitspace.caddy/Activity"),
-      );
     // `sync` makes no idle check, in which all would fall asleep.
     const setAfter = async (after: string) => {
       await kube.patch("RoutePolicy", "default", "sleep", { spec: { sleep: { after } } });
@@ -37,9 +33,6 @@ export const idleCheck: Section = {
     for (const [index, size] of sizes.entries()) {
       await inParallel(range(size).slice(sizes[index - 1]), 16, (number) => deployWithPod(sandbox, nameAt(number)));
       await sandbox.pod(nameAt(size - 1));
-      await catchUp(sandbox);
-      await until(clocksRun, { ...PATIENT, everyMs: 5_000 });
-      await activator.scaleToZero();
       await setAfter("10s");
       await visitAll(sandbox, range(size).slice(sizes[index - 1]), tiny ? 1 : MARKS_EACH);
       await setAfter("30m");
@@ -60,7 +53,7 @@ export const idleCheck: Section = {
   },
 };
 
-/** What Kubernetes' controllers would make, in a fraction of their time. */
+/** What Kubernetes' controllers and the function would make, in a fraction of their time. */
 async function deployWithPod(sandbox: Sandbox, name: string) {
   const ownedBy = ({ apiVersion, kind, metadata: { uid } }) => ({
     namespace: "default",
@@ -73,6 +66,9 @@ async function deployWithPod(sandbox: Sandbox, name: string) {
     "route.synced-at": new Date().toISOString(),
   };
   const deployment = await deployWorkspace(sandbox, name, { annotations: status });
+  const message = JSON.stringify({ requestAt: Date.now(), streamAt: 0, streaming: false });
+  const clock = { type: "gitspace.caddy/Activity", status: "True", message };
+  await sandbox.kube.patch("Deployment", "default", `${name}/status`, { status: { conditions: [clock] } });
   const { selector, template } = deployment.spec;
   const replicaSet = await sandbox.kube.create({
     kind: "ReplicaSet",
