@@ -13,9 +13,9 @@ await import("../build.mjs");
 const [first, ...folders] = process.argv.slice(2);
 if (first === "--test") {
   // Once, before the test files start side by side.
-  const { olderCaddies, preflightWithStockCaddy } = await import("./sandbox/preflight.ts");
+  const { preflightSlow, preflightWithStockCaddy } = await import("./sandbox/preflight.ts");
   if (folders.some((folder) => folder !== "unit")) await preflightWithStockCaddy();
-  if (folders.includes("slow")) await olderCaddies();
+  if (folders.includes("slow")) await preflightSlow();
   const files = folders
     .flatMap((folder) => readdirSync(`test/${folder}`).map((file) => `test/${folder}/${file}`))
     .filter((file) => file.endsWith(".test.ts"));

@@ -2,7 +2,14 @@ import { createHash } from "node:crypto";
 import { READY_HOST } from "../../functions/caddy/render/matchers.ts";
 import { TABLE } from "../../functions/caddy/render/table.ts";
 import { NAME } from "../../functions/kube/resources.ts";
-import { caddyfile, redirectsInPlace, SHUTDOWN_DELAY_S, tlsMount } from "./caddyfile.ts";
+import {
+  caddyfile,
+  NOTHING_HERE_FILE,
+  nothingHerePage,
+  redirectsInPlace,
+  SHUTDOWN_DELAY_S,
+  tlsMount,
+} from "./caddyfile.ts";
 import { MOUNTS } from "./caddyfile-parts.ts";
 import { TABLE_ENV, tableCaddyfile } from "./host-table.ts";
 import { CADDY, CADDY_LABELS, type Manifest, manifest, PORTS, SERVING_LABEL, TABLE_PORTS } from "./names.ts";
@@ -45,7 +52,7 @@ export function stockCaddy(installation: Installation): Manifest[] {
   const strategy = { rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
   const budget = { spec: { maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow", selector: SELECTOR } };
   return [
-    manifest("v1", "ConfigMap", metadata, { data }),
+    manifest("v1", "ConfigMap", metadata, { data: { ...data, [NOTHING_HERE_FILE]: nothingHerePage(installation) } }),
     manifest("networking.k8s.io/v1", "NetworkPolicy", metadata, {
       spec: { podSelector: SELECTOR, policyTypes: ["Ingress"], ingress },
     }),

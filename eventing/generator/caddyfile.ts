@@ -1,5 +1,5 @@
-import { pageHtml } from "../../functions/caddy/render/page-template.ts";
-import { PAGES } from "../../functions/caddy/render/pages.ts";
+import { fillTemplate } from "../../functions/caddy/render/page-template.ts";
+import { actionOf, PAGES } from "../../functions/caddy/render/pages.ts";
 import { askToBeFilled, block, MOUNTS, NOT_FOUND, PROXY_ADMIN, textOf } from "./caddyfile-parts.ts";
 import { adminOfBoth, askSite, ON_DEMAND_TLS } from "./host-table.ts";
 import { PORTS } from "./names.ts";
@@ -12,11 +12,19 @@ export const SHUTDOWN_DELAY_S = 5;
 
 const TOKEN = `{file.${MOUNTS.token}/CADDY_ADMIN_TOKEN}`;
 
+/** A file beside the Caddyfile, which Caddy reads for each answer. So a new template replaces no Pod. */
+export const NOTHING_HERE_FILE = "nothing-here.html";
+
+export const nothingHerePage = ({ settings }: Installation): string =>
+  fillTemplate(settings.pageTemplate, { ...PAGES.nothingHere, detail: "", action: actionOf(PAGES.nothingHere) });
+
 const NOTHING_HERE = block("(nothing-here)", [
-  "@browser header Accept *text/html*",
+  // The same as PAGE_LOAD in our route.
+  ...block("@browser", ["header Accept *text/html*", "header !Upgrade", 'vars {header.Sec-Fetch-Mode} "" navigate']),
   ...block("handle @browser", [
     'header Content-Type "text/html; charset=utf-8"',
-    `respond \`${pageHtml({ ...PAGES.nothingHere, refresh: "", cause: "" })}\` 404`,
+    "header Cache-Control no-store",
+    `respond {file.${MOUNTS.caddyfile}/${NOTHING_HERE_FILE}} 404`,
   ]),
   NOT_FOUND,
 ]);
@@ -91,6 +99,8 @@ export function caddyfile(installation: Installation): string {
     ...block(`servers :${tls === "none" ? PORTS.http : PORTS.https}`, [
       `name ${caddyServerName}`,
       `protocols ${protocols}`,
+      // From 2.11.5 the default is 16 KiB, which the login cookies of a user with many groups can pass.
+      "max_header_size 128KiB",
       ...behindBalancer(installation, redirectsInPlace(installation) ? ["http_redirect"] : []),
     ]),
     ...(tls !== "none" && installation.proxyProtocol

@@ -159,7 +159,7 @@ spec:
                                   message: must not be one of connection, content-length, transfer-encoding, upgrade
                               default: X-Auth-Request-Email
                             groupsHeader:
-                              description: The header that lists the user's groups
+                              description: The header that lists the user's groups, comma-separated
                               type: string
                               pattern: ^[A-Za-z][A-Za-z0-9-]{0,127}$
                               maxLength: 128
@@ -171,7 +171,27 @@ spec:
                               description: Lets an owner open a further port to everyone
                               type: boolean
                               default: false
+                            deny:
+                              description: Users, and groups as `group:NAME`, who are refused even as owner
+                              type: array
+                              items:
+                                type: string
+                                pattern: "^ *(([Uu][Ss][Ee][Rr]|[Gg][Rr][Oo][Uu][Pp]) *: *[^ ].*|[^ :;=,]+) *$"
+                                maxLength: 264
+                              maxItems: 128
                           nullable: true
+                        signOutURL:
+                          description: Where a refused visitor can sign out, with the way back in `rd`
+                          type: string
+                          pattern: ^https?://[A-Za-z0-9.:-]+([/?][!-"$-~]*)?$
+                          maxLength: 2048
+                        recheck:
+                          description: Closes a WebSocket after this long, so that it must pass auth again. From `5s`
+                          type: string
+                          maxLength: 32
+                          x-kubernetes-validations:
+                            - rule: self.matches('^ *([0-9]{1,5}([.][0-9]{1,3})? *[smhSMH] *){1,3}$') && duration(self.replace(' ', '').lowerAscii()) >= duration('5s')
+                              message: must be a duration such as 30m or 1h30m, of 5s or more
                       required:
                         - service
                         - port
@@ -686,14 +706,20 @@ data:
     	servers :8080 {
     		name public
     		protocols h1
+    		max_header_size 128KiB
     	}
     }
 
     (nothing-here) {
-    	@browser header Accept *text/html*
+    	@browser {
+    		header Accept *text/html*
+    		header !Upgrade
+    		vars {header.Sec-Fetch-Mode} "" navigate
+    	}
     	handle @browser {
     		header Content-Type "text/html; charset=utf-8"
-    		respond `<!doctype html> <html lang="en"> <meta charset="utf-8"> <meta name="viewport" content="width=device-width, initial-scale=1"> <meta http-equiv="refresh" content=""> <link rel="icon" href="data:,"> <title>Nothing is running here</title> <style> :root { color-scheme: light dark; --page: #f5f6f8; --card: #fff; --text: #1b2130; --soft: #555e72; --line: #e2e5ec } @media (prefers-color-scheme: dark) { :root { --page: #11141b; --card: #1b202b; --text: #eef1f7; --soft: #a3acbf; --line: #2c3343 } } body { margin: 0; min-height: 100vh; display: grid; place-items: center; background: var(--page); color: var(--text); font: 16px/1.5 system-ui, sans-serif } main { box-sizing: border-box; width: min(28rem, 100vw - 2rem); padding: 2.25rem 2rem; border: 1px solid var(--line); border-radius: 1rem; background: var(--card); text-align: center } h1 { margin: 0 0 .5rem; font-size: 1.3rem; line-height: 1.3; text-wrap: balance } p { margin: 0; color: var(--soft); text-wrap: pretty } samp { display: block; margin-top: 1.25rem; padding: .6rem .75rem; border-radius: .5rem; background: var(--page); font-size: .85rem } samp:empty { display: none } div { width: 3rem; height: 4px; margin: 0 auto 1.5rem; overflow: hidden; border-radius: 2px; background: var(--soft) } .broken div { background: #e5484d } .waiting div { width: 9rem; background: var(--line) } .waiting div::after { content: ""; display: block; width: 40%; height: 100%; border-radius: 2px; background: #3b74f0; animation: slide 2s ease-in-out infinite } @keyframes slide { from { transform: translateX(-100%) } to { transform: translateX(250%) } } @media (prefers-reduced-motion: reduce) { .waiting div::after { animation: none } } </style> <main class="closed"><div></div><h1>Nothing is running here</h1><p>Check the address. If it is right, the workspace is stopped or not ready yet.</p><samp></samp></main> </html>` 404
+    		header Cache-Control no-store
+    		respond {file./etc/caddy/nothing-here.html} 404
     	}
     	respond "Nothing is running at this host." 404
     }
@@ -837,6 +863,7 @@ data:
     :2022 {
     	respond "alive"
     }
+  nothing-here.html: '<!doctype html> <html lang="en"> <meta charset="utf-8"> <meta name="viewport" content="width=device-width, initial-scale=1"> <link rel="icon" href="data:,"> <title>Nothing is running here</title> <style> :root { color-scheme: light dark; --page: #f5f6f8; --card: #fff; --text: #1b2130; --soft: #555e72; --line: #e2e5ec } @media (prefers-color-scheme: dark) { :root { --page: #11141b; --card: #1b202b; --text: #eef1f7; --soft: #a3acbf; --line: #2c3343 } } body { margin: 0; min-height: 100vh; display: grid; place-items: center; background: var(--page); color: var(--text); font: 16px/1.5 system-ui, sans-serif } main { box-sizing: border-box; width: min(28rem, 100vw - 2rem); padding: 2.25rem 2rem; border: 1px solid var(--line); border-radius: 1rem; background: var(--card); text-align: center } h1 { margin: 0 0 .5rem; font-size: 1.3rem; line-height: 1.3; text-wrap: balance } p { margin: 0; color: var(--soft); text-wrap: pretty } samp { display: block; margin-top: 1.25rem; padding: .6rem .75rem; border-radius: .5rem; background: var(--page); font-size: .85rem; overflow-wrap: anywhere } samp:empty { display: none } a, button { display: inline-block; margin-top: 1.5rem; padding: .55rem 1.25rem; border: 0; border-radius: .5rem; background: #2f62d6; color: #fff; font: inherit; font-weight: 600; text-decoration: none; cursor: pointer } div { width: 3rem; height: 4px; margin: 0 auto 1.5rem; overflow: hidden; border-radius: 2px; background: var(--soft) } .broken div { background: #e5484d } .waiting div { width: 9rem; background: var(--line) } .waiting div::after { content: ""; display: block; width: 40%; height: 100%; border-radius: 2px; background: #3b74f0; animation: slide 2s ease-in-out infinite } @keyframes slide { from { transform: translateX(-100%) } to { transform: translateX(250%) } } @media (prefers-reduced-motion: reduce) { .waiting div::after { animation: none } } </style> <main class="closed"><div></div><h1>Nothing is running here</h1><p>Check the address. If it is right, the workspace is stopped or not ready yet.</p><samp></samp><button onclick="location.reload()">Try again</button></main> </html>'
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -884,7 +911,7 @@ spec:
       labels:
         app.kubernetes.io/name: caddy-router-proxy
       annotations:
-        gitspace.caddy/caddyfile: a0cdc23eb0c89c72
+        gitspace.caddy/caddyfile: 06dd8d994bf723ba
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 40

@@ -6,7 +6,7 @@ import packageJson from "../../package.json" with { type: "json" };
 import { messageOf } from "../runtime/errors.ts";
 import { serve } from "../serve.ts";
 import { LOCAL, SETTINGS, SHARED } from "../settings/definitions.ts";
-import { localLayers } from "../settings/load.ts";
+import { localLayers, withFileRead } from "../settings/load.ts";
 import { flagOf, type Layer, type Schema, SettingsError, variableOf } from "../settings/schema.ts";
 import { boolean } from "../settings/values.ts";
 import { cleanup } from "./cleanup.ts";
@@ -53,7 +53,9 @@ function createProgram(): Command {
     .option("--all", "Delete all that manifests installed, but for the CRD and the function itself")
     .option("--dry-run", "Only list it");
   withInstallation(withCluster(pruneCommand)).action(async (options) => {
-    const fromFile = options.settingsFile ? readSettingsFile(options.settingsFile) : {};
+    const { PAGE_TEMPLATE: _, ...fromFile } = options.settingsFile
+      ? readSettingsFile(options.settingsFile)
+      : ({} as Layer);
     const { kube, home } = await connectOnly({ ...fromFile, ...flagsIn(options) }, options.context);
     const kept = options.all ? undefined : installationIn(options);
     print(await prune(kube, home, kept && manifests(kept), Boolean(options.dryRun)), options.output);
@@ -97,7 +99,7 @@ function installationIn(options: OptionValues): Installation {
     Object.fromEntries(shared.map((variable) => [variable, layer[variable]])),
   );
   return parseInstallation([
-    flagsIn(options),
+    withFileRead(flagsIn(options)),
     ...(options.settingsFile ? [readSettingsFile(options.settingsFile)] : ambient),
   ]);
 }

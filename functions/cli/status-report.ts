@@ -94,8 +94,9 @@ export function whoMayEnter({ config: { answer, auth, allowCIDRs }, access }: Ro
   if (auth?.basic) return `the users ${auth.basic.users.map(({ name }) => name).join(", ")}, by password${from}`;
   if (!auth?.forward || access?.audience === "public") return `anyone${from}`;
   if (!access) return `anyone whom the auth service admits${from}`;
-  if (access.audience === "signed-in") return `anyone who is signed in${from}`;
-  return (
-    [`${access.owner} (owner)`, ...access.users, ...access.groups.map((name) => `group:${name}`)].join(", ") + from
-  );
+  const denied = auth.forward.ownership?.deny ?? [];
+  const but = denied.length > 0 ? `, but never ${denied.join(", ")}` : "";
+  if (access.audience === "signed-in") return `anyone who is signed in${from}${but}`;
+  const named = [`${access.owner} (owner)`, ...access.users, ...access.groups.map((name) => `group:${name}`)];
+  return named.join(", ") + from + but;
 }

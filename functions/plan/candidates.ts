@@ -7,7 +7,9 @@ import type { PortRef } from "./names.ts";
 import { type Access, accessTo, type Sharing, sharingOf } from "./policy/access.ts";
 import type { Sleep } from "./policy/fields.ts";
 import type { Target } from "./policy/login.ts";
+import { outsideLoginDomain } from "./policy/login.ts";
 import { type EffectivePolicy, mergePolicies, type PoliciesInReach } from "./policy/merge.ts";
+import type { Policy } from "./policy/policy.ts";
 import { type Protocol, protocolsOf } from "./protocol.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import type { HostResult, Result } from "./result.ts";
@@ -115,13 +117,18 @@ function hostCandidate(claim: Claim, shared: Shared): HostResult {
   if (isRefusal(effective)) return blocked(claim, effective);
   const destination = { upstream, protocol: protocols.get(port.reaches), noPod, trouble };
   const ownership = effective.policy.auth?.forward?.ownership;
-  if (!ownership) {
-    const isMisleading = claim.main && annotation(claim.deployment, "owner") !== undefined;
-    return { ...routed(claim, destination, effective), problems: isMisleading ? [OWNER_NOT_CHECKED] : [] };
-  }
-  if (isRefusal(sharing)) return { ...blocked(claim, sharing), effective };
-  const { access, problems } = accessTo(port.reaches, sharing, ownership.allowPublic);
-  return { ...routed(claim, destination, effective, access), problems };
+  const problems = loginProblemsOf(claim, effective.policy);
+  if (!ownership) return { ...routed(claim, destination, effective), problems };
+  if (isRefusal(sharing)) return { ...blocked(claim, sharing, true), effective };
+  const { access, problems: more } = accessTo(port.reaches, sharing, ownership.allowPublic);
+  return { ...routed(claim, destination, effective, access), problems: [...more, ...problems] };
+}
+
+function loginProblemsOf({ main, port, host, deployment }: Claim, policy: Policy): Refusal[] {
+  if (main)
+    return annotation(deployment, "owner") === undefined || policy.auth?.forward?.ownership ? [] : [OWNER_NOT_CHECKED];
+  const isCustom = port === undefined;
+  return isCustom ? [outsideLoginDomain(host, policy) ?? []].flat() : [];
 }
 
 interface Destination extends Pick<Shared, "noPod" | "trouble"> {
@@ -174,9 +181,9 @@ const targetOf = ({ deployment, host }: Claim, backend: Backend, reaches: PortRe
   isContainerPort: (ref) => containerPort(deployment.template.ports, ref) === reaches,
 });
 
-const blocked = (claim: Claim, refusal: Refusal): HostResult => ({
+const blocked = (claim: Claim, refusal: Refusal, ownerless?: true): HostResult => ({
   claim,
-  route: routeFor(claim, "", { answer: "blocked" }),
+  route: routeFor(claim, "", { answer: "blocked", ownerless }),
   refusal,
 });
 

@@ -33,12 +33,14 @@ export const strongerFirst = (a: Claim, b: Claim): number =>
 
 /** `loginHosts` are those at which the policies of POLICY_NAMESPACE have visitors sign in with this Deployment. */
 export function claimsOf(deployment: Deployment, rules: Rules, loginHosts: readonly string[] = []): Claims {
-  const host = exclusion(deployment, rules) ?? templatedHost(deployment, "", rules);
+  // So that the login host stays where it is, whatever HOST_TEMPLATE says.
+  const loginHost = customHosts(deployment).find((one) => loginHosts.includes(one) && isUnder(one, rules.baseDomain));
+  const host = exclusion(deployment, rules) ?? loginHost ?? templatedHost(deployment, "", rules);
   const optsOut = optOut(deployment);
   if (isRefusal(host)) return { claims: [], refusals: [host.reason === "InvalidHost" ? (optsOut ?? host) : host] };
 
   const result: Claims = { claims: [{ id: routeId(deployment), host, deployment, main: true }], refusals: [] };
-  for (const further of optsOut ? [] : furtherClaims(deployment, rules)) {
+  for (const further of optsOut ? [] : furtherClaims(deployment, host, rules)) {
     if (isRefusal(further)) result.refusals.push(further);
     else if (!result.claims.some((claim) => claim.host === further.host)) result.claims.push(further);
   }
@@ -85,18 +87,21 @@ const invalidHost = (host: string): Refusal =>
     `${quote(host)} is not a valid DNS name, whose labels have 1 to 63 letters, digits or hyphens.`,
   );
 
-function furtherClaims(deployment: Deployment, rules: Rules): Array<Claim | Refusal> {
+const customHosts = (deployment: Deployment): string[] =>
+  splitList(annotation(deployment, "hosts") ?? "").map(tidyHost);
+
+function furtherClaims(deployment: Deployment, mainHost: string, rules: Rules): Array<Claim | Refusal> {
   const overLimit = tooLong(deployment, "ports", "hosts");
   if (overLimit) return [overLimit];
   const ports = splitList(annotation(deployment, "ports") ?? "");
-  const hosts = splitList(annotation(deployment, "hosts") ?? "");
+  const hosts = customHosts(deployment).filter((host) => host !== mainHost);
   const count = 1 + ports.length + hosts.length;
   if (count > MAX_HOSTS) {
     return [refuse("TooManyHosts", `The Deployment asks for ${count} hosts, and the limit is ${MAX_HOSTS}.`)];
   }
   return [
     ...ports.map((text) => portClaim(deployment, text, rules)),
-    ...hosts.map((text) => customClaim(deployment, tidyHost(text), rules)),
+    ...hosts.map((host) => customClaim(deployment, host, rules)),
   ];
 }
 

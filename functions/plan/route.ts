@@ -9,6 +9,8 @@ import type { WaitingReason } from "./waiting-reasons.ts";
 export interface RouteConfig extends Policy {
   /** `hold`: there is no Pod to go to, so Caddy asks the function for one. */
   answer: "proxy" | "hold" | "starting" | "blocked";
+  /** It is blocked for want of an owner. */
+  ownerless?: true;
   protocol?: Protocol;
   /** The waiting reason, under the name that it is stored by. */
   trouble?: WaitingReason;

@@ -1,3 +1,4 @@
+import { parseTemplate } from "../caddy/render/page-template.ts";
 import { parseSelector } from "../plan/selector.ts";
 import { optional, required, type ValuesOf, withDefault } from "./schema.ts";
 import * as is from "./values.ts";
@@ -33,8 +34,9 @@ export const SHARED = {
   accessLog: withDefault(
     is.boolean,
     "false",
-    "Names the Deployment in Caddy's access log; manifests turns that log on",
+    "Names the Deployment and the user in Caddy's access log; manifests turns that log on",
   ),
+  pageTemplate: optional(parseTemplate, "An HTML file for all our pages; in the ConfigMap, its contents"),
   allowLoopbackUpstreams: withDefault(is.boolean, "false", "Routes to 127.x addresses too, for the sandbox"),
   logLevel: withDefault(
     is.oneOf("debug", "info", "warn", "error", "silent"),

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { ALL } from "../plan/model.ts";
 import { isUnder } from "../plan/names.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -13,7 +13,21 @@ export function localLayers(flags: Layer): Layer[] {
     Object.entries(process.env).filter(([, value]) => !value?.startsWith("tcp://")),
   );
   const folders = lookUp([flags, environment], "SETTINGS_DIR")?.split(",") ?? [];
-  return [flags, environment, ...folders.map((folder) => readFolder(folder.trim()))];
+  return [withFileRead(flags), withFileRead(environment), ...folders.map((folder) => readFolder(folder.trim()))];
+}
+
+/** For a layer in which PAGE_TEMPLATE is a path, which is relative to `folder`. */
+export function withFileRead(layer: Layer, folder = "."): Layer {
+  const path = lookUp([layer], "PAGE_TEMPLATE");
+  if (!path) return layer;
+  let html: string;
+  try {
+    html = new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(resolve(folder, path)));
+  } catch (error) {
+    throw new SettingsError([`PAGE_TEMPLATE: ${messageOf(error)}`]);
+  }
+  if (!html.trim()) throw new SettingsError([`PAGE_TEMPLATE: ${path} is empty`]);
+  return { ...layer, PAGE_TEMPLATE: html };
 }
 
 /** A missing folder is empty, since `func run` mounts no volumes. */

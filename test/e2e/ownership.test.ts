@@ -134,7 +134,7 @@ test("public needs allowPublic, and never opens the main port, by whatever name"
   await gets({}, 401, 200, 401);
   await hasStatus("ide", { url: "ide.example.com" });
   const { headers } = await echo("ide-3000", as("dev@example.com", "ops", { "x-auth-request-user": "root" }));
-  assert.deepEqual([headers["x-auth-request-user"], headers.cookie], ["", ""]);
+  assert.deepEqual([headers["x-auth-request-user"], headers.cookie], ["", undefined]);
 
   await sandbox.annotate("ide", { ports: "3000,api,8089", share: "public, 8089=public, ide=public" });
   await warnedOf("ide", /The main port cannot be public/);
@@ -147,7 +147,7 @@ test("a Deployment with no owner answers 503, even on a public port, and has a r
   await hasStatus("orphan", { reason: "NoOwner" });
   assert.deepEqual([await statusAt("orphan", OWNER), await statusAt("orphan-3000")], [503, 503]);
   await warnedOf("orphan", /has no gitspace.caddy.owner/);
-  await sandbox.annotate("orphan", { owner: "group:team-a" });
+  await sandbox.annotate("orphan", { owner: "group: " });
   await hasStatus("orphan", { reason: "InvalidAnnotation" });
   assert.equal(await statusAt("orphan", MEMBER), 503);
 });

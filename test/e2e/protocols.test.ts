@@ -3,7 +3,6 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import https from "node:https";
 import { test } from "node:test";
-import { promisify } from "node:util";
 import grpc from "@grpc/grpc-js";
 import { WebSocketServer } from "ws";
 import { shut } from "../sandbox/http.ts";
@@ -12,6 +11,7 @@ import { isOldCaddy } from "../sandbox/programs.ts";
 import { until } from "../sandbox/waiting.ts";
 import { certificateFor } from "../support/certificates.ts";
 import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
+import { openChat, serveChat } from "../support/grpc.ts";
 import { applyPolicy } from "../support/login.ts";
 import { needsActivityRecords } from "../support/sleep.ts";
 
@@ -27,17 +27,6 @@ const { sandbox, visit, serves, answers, routed, hasStatus, openSocket } = useSa
 const serve = async (server, port: number) =>
   sandbox.own({ server: await listen(server, address, port), stop: () => shut(server) }).server;
 
-const json = { serialize: (value) => Buffer.from(JSON.stringify(value)), deserialize: (bytes) => JSON.parse(bytes) };
-const CHAT = {
-  path: "/Test/Chat",
-  requestStream: true,
-  responseStream: true,
-  requestSerialize: json.serialize,
-  requestDeserialize: json.deserialize,
-  responseSerialize: json.serialize,
-  responseDeserialize: json.deserialize,
-};
-
 async function expectHttps() {
   assert.equal((await answers("app-3000", 200)).text, "secure at app-3000.example.com");
   const socket = await until(() => openSocket("app-3000"));
@@ -46,16 +35,10 @@ async function expectHttps() {
 }
 
 async function expectGrpc() {
-  const options = { "grpc.default_authority": "app-4000.example.com", "grpc.enable_http_proxy": 0 };
-  const client = new grpc.Client(`ipv4:${new URL(sandbox.caddy.url).host}`, grpc.credentials.createInsecure(), options);
-  const chat = client.makeBidiStreamRequest(CHAT.path, json.serialize, json.deserialize);
+  const chat = openChat(sandbox, "app-4000.example.com");
   // Each answer comes before the next message is sent, so nothing on the way buffers.
-  for (const word of ["one", "two"]) {
-    chat.write(word);
-    assert.deepEqual(await once(chat, "data"), [word.toUpperCase()]);
-  }
-  const [{ code, metadata }] = await once(chat.end(), "status");
-  client.close();
+  for (const word of ["one", "two"]) assert.equal(await chat.say(word), word.toUpperCase());
+  const { code, metadata } = await chat.end();
   assert.deepEqual([code, metadata.get("x-trailer")], [grpc.status.OK, ["done"]]);
 }
 
@@ -73,15 +56,7 @@ test("a Pod that speaks only HTTPS is served, with its Host and its WebSockets, 
 });
 
 test("a real gRPC call with streaming and trailers reaches a Pod that speaks only h2c", async () => {
-  const server = new grpc.Server();
-  sandbox.own({ stop: () => server.forceShutdown() });
-  const trailers = new grpc.Metadata();
-  trailers.set("x-trailer", "done");
-  server.addService(
-    { CHAT },
-    { CHAT: (chat) => chat.on("data", (word) => chat.write(word.toUpperCase())).on("end", () => chat.end(trailers)) },
-  );
-  await promisify(server.bindAsync).call(server, `${address}:4000`, grpc.ServerCredentials.createInsecure());
+  await serveChat(sandbox, `${address}:4000`);
   await sandbox.quiet();
   await expectGrpc();
 });

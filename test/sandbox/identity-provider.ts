@@ -1,4 +1,4 @@
-import { generateKeyPairSync, randomBytes } from "node:crypto";
+import { generateKeyPairSync, randomBytes, sign } from "node:crypto";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import Provider from "oidc-provider";
 import { bodyOf, shut } from "./http.ts";
@@ -8,6 +8,8 @@ export interface User {
   email: string;
   password: string;
   groups: string[];
+  /** In place of the usual ones. */
+  claims?: object;
 }
 
 const FORM = `<!doctype html><title>Sign in</title>
@@ -36,7 +38,7 @@ export async function startIdentityProvider(port: number, redirectUrl: string, u
     findAccount: (_context, email: string) =>
       find(email) && {
         accountId: email,
-        claims: () => ({ sub: email, email, email_verified: true, groups: find(email).groups }),
+        claims: () => ({ sub: email, email, email_verified: true, groups: find(email).groups, ...find(email).claims }),
       },
     // The claims go into the ID token, and a refresh token needs no consent screen.
     conformIdTokenClaims: false,
@@ -50,7 +52,17 @@ export async function startIdentityProvider(port: number, redirectUrl: string, u
       Session: 86_400,
     },
     // The library's own pages load a font from the internet.
-    features: { devInteractions: { enabled: false }, rpInitiatedLogout: { enabled: false } },
+    features: {
+      devInteractions: { enabled: false },
+      rpInitiatedLogout: {
+        logoutSource(context, form) {
+          context.body = `<!doctype html>${form}<button form="op.logoutForm" name="logout" value="yes">Sign out</button>`;
+        },
+        postLogoutSuccessSource(context) {
+          context.body = "<!doctype html><h1>Signed out</h1>";
+        },
+      },
+    },
     renderError(context, { error, error_description }) {
       context.body = { error, error_description };
     },
@@ -76,5 +88,18 @@ export async function startIdentityProvider(port: number, redirectUrl: string, u
     interact(request, response).catch((error) => response.writeHead(400).end(`${error.message}\n`));
   });
   await listen(server, "127.0.0.1", port);
-  return { issuer, clientId: client.client_id, clientSecret: client.client_secret, stop: () => shut(server) };
+  return {
+    issuer,
+    clientId: client.client_id,
+    clientSecret: client.client_secret,
+    /** An ID token such as a CI system gives its jobs. */
+    tokenFor(sub: string, aud: string) {
+      const claims = { iss: issuer, sub, aud, exp: Math.floor(Date.now() / 1000) + 3_600 };
+      const signed = [{ alg: "RS256" }, claims]
+        .map((part) => Buffer.from(JSON.stringify(part)).toString("base64url"))
+        .join(".");
+      return `${signed}.${sign("sha256", Buffer.from(signed), privateKey).toString("base64url")}`;
+    },
+    stop: () => shut(server),
+  };
 }

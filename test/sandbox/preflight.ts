@@ -1,5 +1,5 @@
 import { reserveBlock } from "./network.ts";
-import { caddyRelease, needsGo, onPath, program, STOCK_CADDY, Unfit, versionOf } from "./programs.ts";
+import { needsGo, onPath, program, RECIPE_OAUTH2_PROXY, releaseOf, STOCK_CADDY, Unfit, versionOf } from "./programs.ts";
 
 type Programs = Array<Parameters<typeof program>[0]>;
 
@@ -9,7 +9,7 @@ export const preflight = (...more: Programs) => orExit(() => prepare(more));
 /** The same for what tests or measures, which is worth the minutes that it takes to build the stock image's Caddy. */
 export const preflightWithStockCaddy = (...more: Programs) =>
   orExit(async () => {
-    if (!needsGo.skip && !onPath("caddy")) caddyRelease(STOCK_CADDY);
+    if (!needsGo.skip && !onPath("caddy")) releaseOf("caddy", STOCK_CADDY);
     await prepare(more);
     const version = versionOf("caddy");
     console.log(
@@ -17,10 +17,12 @@ export const preflightWithStockCaddy = (...more: Programs) =>
     );
   });
 
-/** The slow tests also run the versions of Caddy that have a trap of their own. */
-export const olderCaddies = () =>
+/** The slow tests also run the versions of Caddy that have a trap of their own, and the sign-in recipe. */
+export const preflightSlow = () =>
   orExit(async () => {
-    for (const version of ["2.11.2", ...(needsGo.skip ? [] : ["2.11.4"])]) caddyRelease(version);
+    for (const version of ["2.11.2", ...(needsGo.skip ? [] : ["2.11.4"])]) releaseOf("caddy", version);
+    if (!needsGo.skip) releaseOf("oauth2-proxy", RECIPE_OAUTH2_PROXY);
+    await prepare(["oauth2-proxy", "valkey-server", "code-server"]);
   });
 
 async function prepare(more: Programs) {

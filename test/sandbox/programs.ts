@@ -15,6 +15,7 @@ const PROGRAMS = {
   caddy: { conda: "caddy=2.11.2", args: ["version"], least: [2, 10] },
   traefik: { conda: "traefik=3.7.1", args: ["version"], least: [3, 0] },
   "oauth2-proxy": { conda: "oauth2-proxy=7.15.1", args: ["--version"], least: [7, 15] },
+  "valkey-server": { conda: "valkey-server=9.1.0", args: ["--version"], least: [8, 0] },
   "code-server": { conda: "code-server=4.114.0", args: ["--version"], least: [4, 114] },
 };
 type Program = keyof typeof PROGRAMS;
@@ -46,35 +47,48 @@ function isSuitable(name: Program, path: string) {
 
 export const STOCK_CADDY = String(INSTALL.caddyImage.fallback).split(":").at(-1);
 
-const caddyPath = (version: string) => join(ROOT, ".sandbox", `caddy-${version}`, "bin/caddy");
+/** The version in the sign-in recipe. */
+export const RECIPE_OAUTH2_PROXY = "7.15.6";
 
-/** The options of a test that calls `caddyRelease` for a version that conda-forge lacks. */
-export const needsGo = { skip: onPath("go") ? (false as const) : "Go is not there to build this Caddy" };
+/** For the versions that conda-forge lacks: the package, and the variable that takes the version. */
+const GO = {
+  caddy: ["github.com/caddyserver/caddy/v2/cmd/caddy", "github.com/caddyserver/caddy/v2.CustomVersion"],
+  "oauth2-proxy": [
+    "github.com/oauth2-proxy/oauth2-proxy/v7",
+    "github.com/oauth2-proxy/oauth2-proxy/v7/pkg/version.VERSION",
+  ],
+};
+const PREFERRED = { caddy: STOCK_CADDY, "oauth2-proxy": RECIPE_OAUTH2_PROXY };
 
-/** The path of one version of Caddy. Go builds those that conda-forge lacks, which takes minutes the first time. */
-export function caddyRelease(version: string) {
-  const path = caddyPath(version);
+const releasePath = (name: string, version: string) => join(ROOT, ".sandbox", `${name}-${version}`, "bin", name);
+
+/** The options of a test that calls `releaseOf` for a version that conda-forge lacks. */
+export const needsGo = { skip: onPath("go") ? (false as const) : "Go is not there to build this version" };
+
+/** The path of one version of a program. Go builds those that conda-forge lacks, which takes minutes the first time. */
+export function releaseOf(name: keyof typeof GO, version: string) {
+  const path = releasePath(name, version);
   if (existsSync(path)) return path;
-  if (PROGRAMS.caddy.conda === `caddy=${version}`) return install("caddy", path);
-  console.error(`Building Caddy ${version} with Go into .sandbox/`);
-  const module = "github.com/caddyserver/caddy/v2";
-  const args = ["install", "-ldflags", `-X ${module}.CustomVersion=v${version}`, `${module}/cmd/caddy@v${version}`];
+  if (PROGRAMS[name].conda === `${name}=${version}`) return install(name, path);
+  console.error(`Building ${name} ${version} with Go into .sandbox/`);
+  const [command, variable] = GO[name];
+  const args = ["install", "-ldflags", `-X ${variable}=v${version}`, `${command}@v${version}`];
   if (spawnSync("go", args, { stdio: ["ignore", 2, 2], env: { ...process.env, GOBIN: dirname(path) } }).status !== 0)
-    throw new Unfit(`Go could not build Caddy ${version}. Put a Caddy on PATH to use that one.`);
+    throw new Unfit(`Go could not build ${name} ${version}. Put one on PATH to use that.`);
   return path;
 }
 
 const found = new Map<Program, string>();
 
 /**
- * The path of a suitable program on PATH, else of the pinned one, which is installed on first use. For Caddy, the stock
- * image's version comes before the pinned one once it has been built.
+ * The path of a suitable program on PATH, else of the pinned one, which is installed on first use. The version that we
+ * ship or recommend comes before the pinned one once it has been built.
  */
 export function program(name: Program): string {
   if (!found.has(name)) {
     const own = onPath(name);
-    const isBuilt = name === "caddy" && existsSync(caddyPath(STOCK_CADDY));
-    const pinned = isBuilt ? caddyPath(STOCK_CADDY) : join(prefixOf(name), "bin", name);
+    const built = releasePath(name, PREFERRED[name]);
+    const pinned = existsSync(built) ? built : join(prefixOf(name), "bin", name);
     const isUsed = own && isSuitable(name, own);
     if (own && !isUsed) console.error(`${own} is too old or tells no version, so the sandbox runs its own ${name}.`);
     if (isUsed) found.set(name, own);
@@ -88,7 +102,7 @@ function install(name: Program, path: string) {
   if (!installer) {
     throw new Unfit(
       `The sandbox needs ${name}: put etcd 3.4+, kube-apiserver, kube-controller-manager and kubectl 1.31+, and Caddy 2.10+ on PATH ` +
-        "(for sign-in, also oauth2-proxy 7.15+ and code-server 4.114+),\n" +
+        "(for sign-in, also oauth2-proxy 7.15+, Valkey 8+ and code-server 4.114+),\n" +
         "or install micromamba, mamba or conda, and it fetches them by itself.",
     );
   }

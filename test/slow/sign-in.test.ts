@@ -3,15 +3,23 @@ import { randomUUID } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import type { Browser, Cookie, Page } from "playwright-core";
+import type { Browser, Page } from "playwright-core";
 import { call } from "../sandbox/http.ts";
 import { run, temporaryFolder } from "../sandbox/processes.ts";
 import { ROOT } from "../sandbox/programs.ts";
 import { HOME } from "../sandbox/sandbox.ts";
-import { prepareSignIn, RECIPE, USERS } from "../sandbox/sign-in-recipe.ts";
-import { range, until } from "../sandbox/waiting.ts";
-import { launchBrowser, NO_CHROMIUM, openTerminal, runInTerminal, signIn } from "../support/browser.ts";
+import { addLoginFlags, prepareSignIn, RECIPE, USERS } from "../sandbox/sign-in-recipe.ts";
+import { until } from "../sandbox/waiting.ts";
+import {
+  launchBrowser,
+  NO_CHROMIUM,
+  openTerminal,
+  runInTerminal,
+  sessionCookieOf,
+  signIn,
+} from "../support/browser.ts";
 import { useSandbox } from "../support/expect.ts";
+import { stuckIn } from "../support/waiting-reasons.ts";
 
 const IDE = "https://vscode.example.com/";
 const PREVIEW = "https://vscode-3000.example.com/";
@@ -19,8 +27,7 @@ const NOT_YOURS = "This workspace is not yours";
 /** The certificates are from Caddy's own authority. */
 const UNVERIFIED = { rejectUnauthorized: false };
 
-/** Has so many groups that oauth2-proxy splits the session over several cookies. */
-const joiner = { email: "new@example.com", password: "new", groups: range(60).map((): string => randomUUID()) };
+const joiner = { email: "new@example.com", password: "new", groups: ["newcomers"] };
 
 /** Has the page open a WebSocket, and resolves to "open" or to Chromium's reason, which no script can see. */
 async function openSocket(page: Page, url: string) {
@@ -37,12 +44,6 @@ async function openSocket(page: Page, url: string) {
   return opened ? "open" : failure;
 }
 
-const asHeader = (cookies: Cookie[]) => cookies.map(({ name, value }) => `${name}=${value}`).join("; ");
-
-async function sessionCookies(page: Page) {
-  return (await page.context().cookies(IDE)).filter(({ name }) => /^_oauth2_proxy(_\d+)?$/.test(name));
-}
-
 const isAlive = async (pid: string) => /^\s*[^Z\s]/.test((await run("ps", ["-o", "stat=", "-p", pid])).stdout);
 
 describe("the sign-in recipe, with real oauth2-proxy, code-server and Chromium", { skip: NO_CHROMIUM }, () => {
@@ -51,12 +52,13 @@ describe("the sign-in recipe, with real oauth2-proxy, code-server and Chromium",
   let ide: Page;
   let previewPid: string;
 
-  const { sandbox, visit, answers } = useSandbox(async (sandbox) => {
+  const { sandbox, visit, answers, hasStatus } = useSandbox(async (sandbox) => {
     await prepareSignIn(sandbox, { users: [...Object.values(USERS), joiner] });
     await sandbox.kubectl(["apply", "-f", RECIPE]);
     browser = await launchBrowser(sandbox);
-    await answers("login", 200, { path: "/ping", ...UNVERIFIED });
+    await answers("login", 200, { path: "/ready", ...UNVERIFIED });
     await answers("vscode", 401, UNVERIFIED);
+    await hasStatus("vscode", { url: "vscode.example.com" });
   });
 
   test("the owner signs in, lands on the link that was asked for, and runs a command in the terminal", async () => {
@@ -100,7 +102,7 @@ describe("the sign-in recipe, with real oauth2-proxy, code-server and Chromium",
 
     assert.equal((await page.goto("https://other.example.com/")).headers()["x-deployment"], "default/other");
     const headers = {
-      cookie: asHeader(await sessionCookies(page)),
+      cookie: await sessionCookieOf(page),
       origin: new URL(page.url()).origin,
       connection: "Upgrade",
       upgrade: "websocket",
@@ -116,18 +118,28 @@ describe("the sign-in recipe, with real oauth2-proxy, code-server and Chromium",
     await page.close();
   });
 
-  test("the NetworkPolicies admit the stock Caddy's Pods alone, to every workspace and to oauth2-proxy", async () => {
+  test("the NetworkPolicies admit the stock Caddy's Pods alone, to every workspace and to oauth2-proxy, and only that to Valkey", async () => {
     const [caddy] = await sandbox.kube.list("Pod", HOME, "app.kubernetes.io/name=caddy-router-proxy");
     const selected = async (kind: string, namespace: string | undefined, { matchLabels = {} }) => {
       const selector = Object.entries(matchLabels).map(([label, value]) => `${label}=${value}`);
       return (await sandbox.kube.list(kind, namespace, selector.join())).map(({ metadata }) => metadata.name);
     };
+    const policiesIn = async (namespace: string) =>
+      JSON.parse(await sandbox.kubectl(["-n", namespace, "get", "networkpolicies", "-o", "json"])).items.map(
+        ({ spec }) => spec,
+      );
+    const [, sessions] = await policiesIn("platform");
+    assert.deepEqual(
+      [
+        await selected("Pod", "platform", sessions.podSelector),
+        await selected("Pod", "platform", sessions.ingress[0].from[0].podSelector),
+      ],
+      [[(await sandbox.pod("platform/login-sessions")).name], [(await sandbox.pod("platform/login")).name]],
+    );
     assert.ok(sandbox.kubelet.running.get(caddy.metadata.uid).caddy);
 
     for (const namespace of ["default", "platform"]) {
-      const { items } = JSON.parse(await sandbox.kubectl(["-n", namespace, "get", "networkpolicies", "-o", "json"]));
-      assert.equal(items.length, 1);
-      const { podSelector, policyTypes, ingress } = items[0].spec;
+      const [{ podSelector, policyTypes, ingress }] = await policiesIn(namespace);
       assert.deepEqual(policyTypes, ["Ingress"]);
       if (namespace === "default") assert.deepEqual(podSelector, {});
       else
@@ -153,47 +165,34 @@ describe("the sign-in recipe, with real oauth2-proxy, code-server and Chromium",
     await answers("vscode", 404, UNVERIFIED);
 
     await sandbox.scale("vscode", 1);
-    await answers("vscode", 401, UNVERIFIED);
-    // The route waits for a Ready Pod, so the first try must work.
+    await hasStatus("vscode", { url: "vscode.example.com" });
+    // The URL waits for a Ready Pod, so the first try must work.
     assert.equal((await ide.goto(`${IDE}?ew=true`)).status(), 200);
     await openTerminal(ide);
     assert.equal(await runInTerminal(ide, "echo $((6 * 7))"), "42");
     await ide.close();
   });
 
-  test("a refreshed session reaches the browser, in all its cookies and with the provider's new groups", async () => {
+  test("a crashing workspace says that it cannot start", async () => {
+    await sandbox.deploy("broken", {
+      annotations: { owner: USERS.owner.email },
+      podAnnotations: stuckIn("CrashLoopBackOff"),
+    });
+    await answers("broken", 401, UNVERIFIED);
+    const { page } = await signIn(browser, USERS.owner, "https://broken.example.com/");
+    await page.getByText("CrashLoopBackOff: its container keeps exiting").waitFor();
+    await page.close();
+  });
+
+  test("a refreshed session has the provider's new groups", async () => {
     await sandbox.deploy("shared", { annotations: { owner: USERS.owner.email, share: "group:team-a" } });
     await answers("shared", 401, UNVERIFIED);
-    const link = "https://shared.example.com/cookie";
+    const link = "https://shared.example.com/";
     const { page, response } = await signIn(browser, joiner, link);
     assert.equal(response.status(), 403);
-    const before = await sessionCookies(page);
-    assert.ok(before.length > 1);
-
-    // The one departure from the recipe, whose sessions are refreshed after five minutes.
-    const refreshEvery = async (period: string) => {
-      const last = await sandbox.pod("platform/login");
-      const patch = [
-        { op: "add", path: "/spec/template/spec/containers/0/args/-", value: `--cookie-refresh=${period}` },
-      ];
-      await sandbox.kubectl(["-n", "platform", "patch", "deploy/login", "--type=json", "-p", JSON.stringify(patch)]);
-      await until(() => sandbox.kubelet.podsOf("platform/login").every(({ pod }) => pod.metadata.name !== last.name));
-    };
     joiner.groups.push("team-a");
-    await refreshEvery("1s");
+    // The one departure from the recipe, whose sessions are refreshed after five minutes.
+    await addLoginFlags(sandbox, "--cookie-refresh=1s");
     await until(async () => assert.equal((await page.goto(link)).status(), 200));
-
-    const after = await sessionCookies(page);
-    assert.deepEqual(after.map(({ name }) => name).sort(), before.map(({ name }) => name).sort());
-    for (const { value, domain, httpOnly, secure, sameSite } of after) {
-      assert.ok(before.every((old) => old.value !== value));
-      assert.deepEqual([domain, httpOnly, secure, sameSite], [".example.com", true, true, "Lax"]);
-    }
-    assert.equal((await page.context().cookies(link)).find(({ name }) => name === "theme")?.value, "dark");
-
-    // With refreshing off, only the cookies can tell of the new group.
-    await refreshEvery("0");
-    await answers("shared", 200, { headers: { cookie: asHeader(after) }, ...UNVERIFIED });
-    await answers("shared", 403, { headers: { cookie: asHeader(before) }, ...UNVERIFIED });
   });
 });

@@ -5,7 +5,7 @@ import { describe, test } from "node:test";
 import { startIdentityProvider } from "../sandbox/identity-provider.ts";
 import { temporaryFolder } from "../sandbox/processes.ts";
 import { program, ROOT } from "../sandbox/programs.ts";
-import { CALLBACK, USERS } from "../sandbox/sign-in-recipe.ts";
+import { CALLBACK, RECIPE_PROGRAMS, USERS } from "../sandbox/sign-in-recipe.ts";
 import { launchBrowser, NO_CHROMIUM, openTerminal, runInTerminal, signIn } from "../support/browser.ts";
 import { certificateFor } from "../support/certificates.ts";
 import { blockIn, runLines } from "../support/docs.ts";
@@ -18,7 +18,7 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
   skip: NO_CHROMIUM || needsActivityRecords.skip,
 }, () => {
   const { sandbox } = useSandbox((sandbox) => {
-    for (const name of ["oauth2-proxy", "code-server"] as const) program(name);
+    for (const name of RECIPE_PROGRAMS) program(name);
     return sandbox.boot();
   });
   const cwd = temporaryFolder();

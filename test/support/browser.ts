@@ -36,20 +36,35 @@ export async function launchBrowser(sandbox: Sandbox) {
 }
 
 /** Opens the URL in a new profile and signs in at the identity provider. `response` is the one it then lands on. */
-export async function signIn(browser: Browser, { email, password }: User, url: string) {
+export async function signIn(browser: Browser, user: User, url: string) {
   const context = await browser.newContext({ viewport: { width: 1200, height: 750 } });
   context.setDefaultTimeout(60_000);
   const page = await context.newPage();
   await page.goto(url);
+  return { page, response: await submitForm(page, user) };
+}
+
+/** Fills in the provider's form, and resolves to the response of the first page that is not the provider's. */
+export async function submitForm(page: Page, { email, password }: User) {
   await page.getByLabel("Email").fill(email);
   await page.getByLabel("Password").fill(password);
+  const isOurs = (url: URL) => url.hostname.endsWith(".example.com");
   const [response] = await Promise.all([
-    page.waitForResponse((one) => one.request().isNavigationRequest() && Math.floor(one.status() / 100) !== 3),
-    page.waitForEvent("domcontentloaded"),
+    page.waitForResponse(
+      (one) =>
+        one.request().isNavigationRequest() && Math.floor(one.status() / 100) !== 3 && isOurs(new URL(one.url())),
+    ),
+    page.waitForURL(isOurs, { waitUntil: "domcontentloaded" }),
     page.getByRole("button", { name: "Sign in" }).click(),
   ]);
-  return { page, response };
+  return response;
 }
+
+export const sessionCookieOf = async (page: Page) =>
+  (await page.context().cookies("https://login.example.com/"))
+    .filter(({ name }) => name === "_oauth2_proxy")
+    .map(({ name, value }) => `${name}=${value}`)
+    .join();
 
 /** Opens a terminal in code-server, and waits for its prompt. */
 export async function openTerminal(page: Page) {
@@ -63,7 +78,7 @@ export async function openTerminal(page: Page) {
     .waitFor();
 }
 
-const terminalOf = (page: Page) => page.locator(".terminal-wrapper.active .xterm-rows");
+export const terminalOf = (page: Page) => page.locator(".terminal-wrapper.active .xterm-rows");
 
 /** Runs a command in the open terminal, and resolves to the rows that it printed, which must fit on the screen. */
 export async function runInTerminal(page: Page, command: string) {

@@ -42,6 +42,7 @@ const policyTable = (heading: string, ...path: string[]) => {
 const TABLES = {
   policy: policyTable("Field"),
   forward: policyTable("Under `auth.forward`", "auth", "forward"),
+  ownership: policyTable("Under `ownership`", "auth", "forward", "ownership"),
   sleep: policyTable("Under `sleep`", "sleep"),
   settings: settingsTable(SETTINGS),
   install: settingsTable(INSTALL),
@@ -51,7 +52,7 @@ const TABLES = {
   ),
 };
 
-const PAGES = ["configuration", "route-policy", "sleep", "troubleshooting"].map((name) => `docs/${name}.md`);
+const PAGES = ["configuration", "route-policy", "sign-in", "sleep", "troubleshooting"].map((name) => `docs/${name}.md`);
 
 const withTables = (path: string) =>
   readFileSync(join(ROOT, path), "utf8").replace(

@@ -11,6 +11,8 @@ export const SIGN_IN = {
   signInURL: "https://login.example.com/oauth2/start",
 };
 
+export const SIGN_OUT = { signOutURL: "https://login.example.com/oauth2/sign_out" };
+
 /** A request's options for someone who is signed in with the auth stand-in. */
 export const as = (email: string, groups?: string, headers = {}) => ({
   headers: {

@@ -6,7 +6,8 @@
 #     --from-literal=issuer-url=https://id.example.org \
 #     --from-literal=client-id=CLIENT_ID \
 #     --from-literal=client-secret=CLIENT_SECRET \
-#     --from-literal=cookie-secret="$(openssl rand -hex 16)"
+#     --from-literal=cookie-secret="$(openssl rand -hex 16)" \
+#     --from-literal=valkey-password="$(openssl rand -hex 16)"
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -14,6 +15,8 @@ metadata:
   namespace: platform
   annotations:
     gitspace.caddy.default.port: "4180"
+    # The host of the policy's signInURL, whatever HOST_TEMPLATE makes of other names.
+    gitspace.caddy.hosts: login.example.com
 spec:
   selector:
     matchLabels: { app: login }
@@ -24,7 +27,8 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: oauth2-proxy
-          image: quay.io/oauth2-proxy/oauth2-proxy:v7.15.1
+          # 7.15.1 keeps a session whose refresh the provider refuses.
+          image: quay.io/oauth2-proxy/oauth2-proxy:v7.15.6
           args:
             # By default it listens on localhost only.
             - --http-address=0.0.0.0:4180
@@ -34,6 +38,8 @@ spec:
             - --scope=openid email groups offline_access
             # PKCE makes a stolen authorization code useless.
             - --code-challenge-method=S256
+            # Sign-out leaves the provider's own session, which would otherwise let the same user straight back in.
+            - --prompt=login
             # Where the provider sends the browser back.
             - --redirect-url=https://login.example.com/oauth2/callback
             # Anyone whom the provider knows may sign in, and so counts as `signed-in`. Name your domain to narrow that.
@@ -42,12 +48,15 @@ spec:
             - --set-xauthrequest=true
             # One sign-in serves every workspace. Caddy keeps the cookie from their Pods.
             - --cookie-domain=.example.com
-            # Lets it send the browser back to the link that was asked for.
-            - --whitelist-domain=.example.com
+            # Lets it send the browser back to the link that was asked for, also on a node port.
+            - --whitelist-domain=.example.com:*
             # Other sites' scripts and forms do not get to use the cookie.
             - --cookie-samesite=lax
-            # Asks the provider again this often. Otherwise a user keeps their old groups for the cookie's 7 days.
+            # Asks the provider again this often. Otherwise a deleted user, or an old group, lasts for the cookie's 7 days.
             - --cookie-refresh=5m
+            # The cookie only names a session, so a copy of it is worthless after sign-out.
+            - --session-store-type=redis
+            - --redis-connection-url=redis://login-sessions.platform.svc:6379
             # Several tabs can sign in at once, and unfinished attempts do not pile up cookies.
             - --cookie-csrf-per-request=true
             - --cookie-csrf-per-request-limit=10
@@ -67,6 +76,8 @@ spec:
               valueFrom: { secretKeyRef: { name: login, key: client-secret } }
             - name: OAUTH2_PROXY_COOKIE_SECRET
               valueFrom: { secretKeyRef: { name: login, key: cookie-secret } }
+            - name: OAUTH2_PROXY_REDIS_PASSWORD
+              valueFrom: { secretKeyRef: { name: login, key: valkey-password } }
           ports:
             - { name: http, containerPort: 4180 }
           readinessProbe:

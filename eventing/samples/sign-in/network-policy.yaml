@@ -34,3 +34,17 @@ spec:
             matchLabels: { kubernetes.io/metadata.name: caddy-system }
           podSelector:
             matchLabels: { app.kubernetes.io/name: caddy-router-proxy }
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: sessions-only-from-login
+  namespace: platform
+spec:
+  podSelector:
+    matchLabels: { app: login-sessions }
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: { app: login }

@@ -18,4 +18,16 @@ spec:
       path: /oauth2/auth
       # The policy leaves this host open, since the Deployment behind its own Service serves it.
       signInURL: https://login.example.com/oauth2/start
+      signOutURL: https://login.example.com/oauth2/sign_out
+      # An open terminal must pass auth again this often. code-server reconnects by itself.
+      recheck: 15m
       ownership: {}
+---
+# Says that a workspace is starting, or why it cannot. It is not enforced, so a tenant may turn it off.
+apiVersion: gitspace.caddy/v1alpha1
+kind: RoutePolicy
+metadata:
+  name: pages
+  namespace: platform
+spec:
+  startingPage: true

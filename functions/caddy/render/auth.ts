@@ -1,6 +1,7 @@
-import type { BasicAuth } from "../../plan/policy/fields.ts";
+import { type BasicAuth, DEFAULT_USER_HEADER } from "../../plan/policy/fields.ts";
 import type { ForwardAuth } from "../../plan/policy/policy.ts";
 import {
+  always,
   type CaddyRoute,
   COLUMNS,
   type Handler,
@@ -16,6 +17,8 @@ import {
   variable,
   when,
 } from "./json.ts";
+import { PAGE_LOAD } from "./matchers.ts";
+import { beforeQuery, NOTE_WAY_BACK, WAY_BACK } from "./way-back.ts";
 
 /** Many servers read `X_User` or `X.User` as `X-User`. These are all the other marks that a header's name may hold. */
 const LOOK_ALIKES = [..."_.!#$%&'*+^`|~"].map((mark) => `*${mark}*`);
@@ -32,23 +35,26 @@ const copyVar = (index: number): string => `caddy_router_copy_${index}`;
 const canonical = (name: string): string => name.toLowerCase().replace(/(^|-)[a-z]/g, (start) => start.toUpperCase());
 
 /** The part of a proxy's header edits that takes these cookies out. */
-export function withoutCookies(globs: readonly string[] | undefined): object {
+function withoutCookies(globs: readonly string[] | undefined): object {
   if (!globs) return {};
   const names = globs.map((glob) => glob.replaceAll(".", "\\.").replace("*", "[^=;]*")).join("|");
   const patterns = [`(^|;)\\s*(${names})\\s*=[^;]*`, "^[;\\s]+"];
   return { replace: { Cookie: patterns.map((pattern) => ({ search_regexp: pattern, replace: "" })) } };
 }
 
-export const basicAuth = ({ users }: BasicAuth): Handler => ({
-  handler: "authentication",
-  providers: {
-    http_basic: {
-      hash: { algorithm: "bcrypt" },
-      hash_cache: {},
-      accounts: users.map(({ name, bcrypt }) => ({ username: literal(name), password: literal(bcrypt) })),
+export const basicAuth = ({ users }: BasicAuth): Handler[] => [
+  {
+    handler: "authentication",
+    providers: {
+      http_basic: {
+        hash: { algorithm: "bcrypt" },
+        hash_cache: {},
+        accounts: users.map(({ name, bcrypt }) => ({ username: literal(name), password: literal(bcrypt) })),
+      },
     },
   },
-});
+  setVars({ [VARS.user]: "{http.auth.user.id}" }),
+];
 
 /** What a browser sends before a cross-origin request. It never has cookies, a body or an upgrade. */
 export const PREFLIGHT: Matcher = {
@@ -57,18 +63,21 @@ export const PREFLIGHT: Matcher = {
   ...varIs("{http.request.header.Content-Length}", "", "0"),
 };
 
-export function forwardAuth(auth: ForwardAuth): Handler {
+export function forwardAuth(auth: ForwardAuth): Handler[] {
   const exemptions = [
     ...(auth.allowPreflight ? [PREFLIGHT] : []),
     ...(auth.ownership?.allowPublic ? [varIs(COLUMNS.audience, "public")] : []),
   ];
-  if (exemptions.length === 0) return askAuthService(auth);
-  return subroute(
-    // Over HTTP/2, no header tells of a body. Caddy has no lower limit than this.
-    ...(auth.allowPreflight ? [when(PREFLIGHT, { handler: "request_body", max_size: 1 })] : []),
-    { match: exemptions, handle: [setVars({ [VARS.exempt]: "true" })] },
-    when(noneOf(varIs(VARS.exempt, "true")), askAuthService(auth)),
-  );
+  const ask = [setVars({ [VARS.askingAuth]: "true" }), askAuthService(auth)];
+  if (exemptions.length === 0) return ask;
+  return [
+    subroute(
+      // Over HTTP/2, no header tells of a body. Caddy has no lower limit than this.
+      ...(auth.allowPreflight ? [when(PREFLIGHT, { handler: "request_body", max_size: 1 })] : []),
+      { match: exemptions, handle: [setVars({ [VARS.exempt]: "true" })] },
+      when(noneOf(varIs(VARS.exempt, "true")), ...ask),
+    ),
+  ];
 }
 
 const answered = (header: string): string => `{http.reverse_proxy.header.${canonical(header)}}`;
@@ -83,16 +92,23 @@ const TOO_LATE: CaddyRoute = when(isOver(10, "{http.reverse_proxy.upstream.laten
   error: "the auth service took over 10 s",
 });
 
+/** It ends the routes for an answer that is no 2xx. Falling off their end would let the request through. */
+const COPY_RESPONSE: Handler = { handler: "copy_response" };
+
 /** A 2xx goes on to the next handler; any other answer goes back to the client. */
 function askAuthService(auth: ForwardAuth): Handler {
   const { copyHeaders, ownership } = auth;
+  const user = { [VARS.user]: answered(ownership?.userHeader ?? DEFAULT_USER_HEADER) };
   const kept = {
+    ...user,
+    [VARS.askingAuth]: "",
     ...Object.fromEntries(copyHeaders.map((name, index) => [copyVar(index), answered(name)])),
-    ...(ownership && { [VARS.user]: answered(ownership.userHeader), [VARS.groups]: answered(ownership.groupsHeader) }),
+    ...(ownership && { [VARS.groups]: answered(ownership.groupsHeader) }),
   };
   const renewCookies = { handler: "copy_response_headers", include: ["Set-Cookie"] };
   const admit = { match: { status_code: [2] }, routes: [TOO_LATE, { handle: [setVars(kept), renewCookies] }] };
   const signIn = auth.signInURL ? [{ match: { status_code: [401] }, routes: signInRoutes(auth.signInURL) }] : [];
+  const forbidden = { match: { status_code: [403] }, routes: [always(setVars(user), COPY_RESPONSE)] };
   // Without a "?", Caddy keeps the client's query, where oauth2-proxy looks for its access rules.
   const uri = auth.path.replace(/[{}]/g, encodeURIComponent) + (auth.path.includes("?") ? "" : "?");
   return {
@@ -114,7 +130,7 @@ function askAuthService(auth: ForwardAuth): Handler {
         ...withoutCookies(auth.stripCookies),
       },
     },
-    handle_response: [admit, ...signIn],
+    handle_response: [admit, ...signIn, forbidden],
   };
 }
 
@@ -123,20 +139,29 @@ export const copiedHeaders = ({ copyHeaders }: ForwardAuth): Array<[string, stri
   copyHeaders.map((name, index) => [name, [variable(copyVar(index))]]);
 
 function signInRoutes(signInURL: string): CaddyRoute[] {
-  const location = `${literal(signInURL)}${signInURL.includes("?") ? "&" : "?"}{http.request.uri.query}`;
-  const endedTls = { ...varIs("trusted_proxy", "true"), header: { "X-Forwarded-Proto": ["https"] } };
+  const Location = [literal(beforeQuery(signInURL)) + WAY_BACK];
   return [
-    { handle: [setVars({ [VARS.scheme]: "{http.request.scheme}" })] },
-    when(endedTls, setVars({ [VARS.scheme]: "https" })),
-    {
-      match: [{ header: { Accept: ["*text/html*"] } }],
-      handle: [
-        // A rewrite URL-encodes the placeholders in its query, which no placeholder of Caddy 2.10 does.
-        { handler: "rewrite", uri: `?rd=${variable(VARS.scheme)}%3A%2F%2F{http.request.hostport}{http.request.uri}` },
-        { handler: "static_response", status_code: 302, headers: { Location: [location] } },
-      ],
-    },
-    // Falling off the end of these routes would let the request through.
-    { handle: [{ handler: "copy_response" }] },
+    when(PAGE_LOAD, NOTE_WAY_BACK, { handler: "static_response", status_code: 302, headers: { Location } }),
+    always(COPY_RESPONSE),
   ];
 }
+
+/**
+ * oauth2-proxy puts the visitor's ID token in place of `{id_token}` in any way back, so a tenant's link could have it sent
+ * to their own host. Where bearer tokens are accepted, it would open the visitor's workspaces.
+ */
+export function keepTokensBack(signOutPaths: readonly string[]): Handler {
+  const Location = [{ search_regexp: "e[wy][\\w-]+[.]e[wy][\\w-]+[.][\\w-]+", replace: "" }];
+  return subroute(
+    when(
+      { path: signOutPaths.map(literal) },
+      { handler: "headers", response: { deferred: true, replace: { Location } } },
+    ),
+  );
+}
+
+/** Takes the login cookies out, and the header too if nothing else was in it. */
+export const stripCookies = (globs: readonly string[]): Handler[] => [
+  { handler: "headers", request: withoutCookies(globs) },
+  subroute(when(varIs("{http.request.header.Cookie}", ""), { handler: "headers", request: { delete: ["Cookie"] } })),
+];

@@ -1,20 +1,20 @@
 /** What a request meets once its host has a row. The inline map and the host table share all of it. */
 import type { Policy } from "../../plan/policy/policy.ts";
-import { basicAuth, forwardAuth } from "./auth.ts";
+import { basicAuth, forwardAuth, keepTokensBack, stripCookies } from "./auth.ts";
 import { dispatch } from "./dispatch.ts";
 import { askFunction, holding, ignoring, sleepingProxy, watching } from "./hold.ts";
 import { always, type CaddyRoute, type Handler, noneOf, subroute, VARS, varIs, variable, when } from "./json.ts";
 import type { Lookup } from "./metadata.ts";
-import { CHECK_OWNERSHIP } from "./ownership.ts";
+import { beforeOwnership, CHECK_OWNERSHIP } from "./ownership.ts";
 import { page, waitingPage } from "./pages.ts";
-import { type PodProxyOptions, podProxy } from "./pod-proxy.ts";
+import { type PodProxyOptions, podProxy, setOnOwnAnswers } from "./pod-proxy.ts";
 
 export interface HandlerOptions extends PodProxyOptions {
   functionUrl: string | undefined;
 }
 
-const present = (...handlers: Array<Handler | undefined | false | 0>): Handler[] =>
-  handlers.filter((handler): handler is Handler => Boolean(handler));
+const present = (...handlers: Array<Handler | Handler[] | undefined | false | 0>): Handler[] =>
+  handlers.flat().filter((handler): handler is Handler => Boolean(handler));
 
 /**
  * The handlers that depend on a policy, by stage. Policies that agree on a stage share its handlers, so Caddy compiles
@@ -26,12 +26,19 @@ export function stagesOf(policy: Policy, options: HandlerOptions) {
   const sleep = functionUrl === undefined ? undefined : policy.sleep;
   const proxyTo = (upstream: object): Handler => podProxy(policy, options, upstream);
   return {
+    onPages: setOnOwnAnswers(policy),
+    onRefusals: present(auth?.forward && setOnOwnAnswers(policy, { require: { status_code: [3, 4, 5] } })),
     admit: present(
       allowCIDRs && subroute(when(noneOf({ client_ip: { ranges: allowCIDRs } }), page("wrongAddress"))),
       auth?.basic && basicAuth(auth.basic),
       auth?.forward && forwardAuth(auth.forward),
     ),
+    deny: present(auth?.forward && beforeOwnership(auth.forward)),
     checkOwnership: present(auth?.forward?.ownership && CHECK_OWNERSHIP),
+    hideLogin: present(
+      policy.stripCookies && stripCookies(policy.stripCookies),
+      policy.signOutPaths && keepTokensBack(policy.signOutPaths),
+    ),
     limitBody: present(maxRequestBody && { handler: "request_body", max_size: maxRequestBody }),
     watch: sleep ? watching(sleep.after) : [],
     ignore: present(sleep && ignoring(sleep, auth?.forward)),
@@ -41,8 +48,12 @@ export function stagesOf(policy: Policy, options: HandlerOptions) {
 }
 
 const WITHOUT_POD: CaddyRoute = when(
-  varIs(VARS.answer, "blocked", "starting"),
-  subroute(when(varIs(VARS.answer, "blocked"), page("closed")), always(waitingPage("starting"))),
+  varIs(VARS.answer, "blocked", "ownerless", "starting"),
+  subroute(
+    when(varIs(VARS.answer, "blocked"), page("closed")),
+    when(varIs(VARS.answer, "ownerless"), page("ownerless")),
+    always(waitingPage("starting")),
+  ),
 );
 
 export interface Serving {
@@ -50,6 +61,8 @@ export interface Serving {
   admit: CaddyRoute[];
   /** Answers every request that reaches it. */
   answer: CaddyRoute[];
+  /** Comes before any of our pages. */
+  onPages: CaddyRoute[];
 }
 
 export function serve(policies: Lookup["policies"], options: HandlerOptions): Serving {
@@ -60,15 +73,19 @@ export function serve(policies: Lookup["policies"], options: HandlerOptions): Se
     admit: [
       // It would match no stage, and so pass every guard.
       when(noneOf(varIs(VARS.config, ...stages.map(({ id }) => id))), page("unavailable")),
+      ...stage("onRefusals"),
       ...stage("admit"),
+      ...stage("deny"),
       ...stage("checkOwnership"),
     ],
     answer: [
       WITHOUT_POD,
+      ...stage("hideLogin"),
       ...stage("limitBody"),
       ...stage("watch"),
       holding(stage("ignore"), stage("ask")),
       ...stage("proxy"),
     ],
+    onPages: stage("onPages"),
   };
 }

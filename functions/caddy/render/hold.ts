@@ -23,7 +23,7 @@ import {
   variable,
   when,
 } from "./json.ts";
-import { SOCKETS } from "./matchers.ts";
+import { GRPC, PAGE_LOAD, SOCKETS } from "./matchers.ts";
 import { page, waitingPage } from "./pages.ts";
 
 /** The call by which Caddy has the function wake a workspace. These headers are all that it sends. */
@@ -41,16 +41,7 @@ export const WAKE = {
 } as const;
 
 /** What may last long. */
-const STREAMS: Matcher[] = [
-  ...SOCKETS,
-  { header: { Accept: ["*text/event-stream*"] } },
-  { header: { "Content-Type": ["application/grpc*"] } },
-];
-const PAGE_LOAD: Matcher = {
-  method: ["GET"],
-  header: { Accept: ["*text/html*"], Upgrade: null },
-  ...varIs("{http.request.header.Sec-Fetch-Mode}", "", "navigate"),
-};
+const STREAMS: Matcher[] = [...SOCKETS, { header: { Accept: ["*text/event-stream*"] } }, GRPC];
 
 /** A `brief` request is recorded by the Pod's own proxy. The next two get a record first, and are listed while they last. */
 type Kind = "brief" | "request" | "stream" | "ignored";
@@ -88,7 +79,8 @@ export function holding(ignore: CaddyRoute[], ask: CaddyRoute[]): CaddyRoute {
     [
       when(kindIs("ignored"), page("asleep")),
       when(kindIs("brief"), setKind("request")),
-      when(PAGE_LOAD, setVars({ [VARS.holding]: "page" })),
+      // A form that is sent is held too, so that nothing of it is lost.
+      when({ ...PAGE_LOAD, method: ["GET"] }, setVars({ [VARS.holding]: "page" })),
       ...ask,
     ],
     [{ match: [varIs(VARS.holding, ""), kindIs("ignored")], handle: [RETHROW] }, always(waitingPage("waking"))],

@@ -61,6 +61,10 @@ export const VARS = {
   cells: "caddy_router_cells",
   /** The part of the row that says who may enter, as it was when it admitted the request. */
   admittedBy: "caddy_router_admitted_by",
+  /** Set until the auth service has admitted the request. */
+  askingAuth: "caddy_router_asking_auth",
+  /** The policy's `signOutURL` as HTML, ready for a further query. */
+  signOut: "caddy_router_sign_out",
   /** From the auth service's answer. */
   user: "caddy_router_user",
   groups: "caddy_router_groups",

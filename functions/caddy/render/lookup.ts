@@ -21,7 +21,7 @@ import {
   variable,
   when,
 } from "./json.ts";
-import { anyHostBut } from "./matchers.ts";
+import { anyHostBut, GRPC } from "./matchers.ts";
 import type { Lookup } from "./metadata.ts";
 import { page } from "./pages.ts";
 import { type RenderOptions, renderBody } from "./route.ts";
@@ -108,6 +108,9 @@ const lookUpAgain = (handlers: Handler[]): CaddyRoute =>
     subroute(when(noneOf(varIs(GUARD_CELLS, variable(VARS.admittedBy))), page("unavailable"))),
   );
 
+/** From 2.11.5, Caddy cuts a request whose body stalls for a minute. This gives a gRPC stream a day, in nanoseconds. */
+const KEEP_QUIET_GRPC: CaddyRoute = when(GRPC, { handler: "timeouts", read_timeout: 24 * 3_600e9 });
+
 /** No reload starts the delay after which a socket closes, so it runs from the socket's start. */
 const handlerOptionsOf = <T extends RenderOptions>(options: T): T & HandlerOptions => ({
   ...options,
@@ -119,7 +122,7 @@ export function renderLookupRoute(lookup: Lookup, revision: string, options: Loo
   const handlers = lookUp(options.tableAddress, lookup.isRecent);
   const body = {
     findRow: [always(NAME_CELLS, ...handlers)],
-    onceAdmitted: [lookUpAgain(handlers)],
+    onceAdmitted: [lookUpAgain(handlers), ...(lookup.isRecent ? [KEEP_QUIET_GRPC] : [])],
     policies: lookup.policies,
     metadata: { revision, configs: [], lookup },
   };

@@ -21,6 +21,14 @@ export const READY: Matcher = { header: { Host: [READY_HOST] } };
 /** Over HTTP/2, a WebSocket is a CONNECT. */
 export const SOCKETS: Matcher[] = [{ header: { Upgrade: [] } }, { method: ["CONNECT"] }];
 
+export const GRPC: Matcher = { header: { "Content-Type": ["application/grpc*"] } };
+
+/** A browser that loads a page, and no script's request. Over plain HTTP, browsers send no `Sec-Fetch-Mode`. */
+export const PAGE_LOAD: Matcher = {
+  header: { Accept: ["*text/html*"], Upgrade: null },
+  ...varIs("{http.request.header.Sec-Fetch-Mode}", "", "navigate"),
+};
+
 /** What the server around our route asks of it. */
 export interface ServerNeeds {
   /** The server is plain HTTP, and stays so only if automatic HTTPS finds no host in it. */

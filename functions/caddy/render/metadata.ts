@@ -23,14 +23,17 @@ export interface Metadata {
 }
 
 /**
- * Version 0.1.0 reads format 1, and would write its configs back without what it does not know. So a route with any
- * such config is in format 2, of which that version keeps nothing. Format 3 has its rows in the host table.
+ * An older function would write a config back without the fields that it does not know, and keeps nothing of a format that
+ * it does not know. So each release's fields raise the format. Format 3 has its rows in the host table.
  */
 function formatOf({ configs, lookup }: Metadata): number {
-  const isNewer = ({ auth, sleep, protocol }: RouteConfig): unknown =>
+  const needs2 = ({ auth, sleep, protocol }: RouteConfig): unknown =>
     sleep ?? protocol ?? auth?.forward?.ownership ?? auth?.forward?.allowPreflight;
+  const needs4 = ({ auth, signOutPaths }: RouteConfig): unknown =>
+    signOutPaths ?? auth?.forward?.signOutURL ?? auth?.forward?.recheck ?? auth?.forward?.ownership?.deny;
   if (lookup) return 3;
-  return configs.some(isNewer) ? 2 : 1;
+  if (configs.some(needs4)) return 4;
+  return configs.some(needs2) ? 2 : 1;
 }
 
 /** Version 0.1.0 needs these fields. They have it look at everything before it builds on a route of ours. */
@@ -49,7 +52,7 @@ export function renderMetadata(metadata: Metadata): CaddyRoute {
 /** Nothing comes of metadata that was edited by hand. */
 export function parseMetadata(handler: Handler | undefined): Metadata | undefined {
   const { format, revision, state, checksum }: Record<string, unknown> = handler ?? {};
-  if (![1, 2, 3].includes(format as number) || typeof revision !== "string" || typeof state !== "string")
+  if (![1, 2, 3, 4].includes(format as number) || typeof revision !== "string" || typeof state !== "string")
     return undefined;
   if (checksum !== checksumOf(state)) return undefined;
   const { chains: configs, lookup } = JSON.parse(state);

@@ -1,11 +1,33 @@
-import { COLUMNS, type Handler, type Matcher, noneOf, subroute, VARS, varIs, variable, when } from "./json.ts";
-import { page } from "./pages.ts";
+import { parseIdentity } from "../../plan/policy/identity.ts";
+import type { ForwardAuth } from "../../plan/policy/policy.ts";
+import { patternOf } from "./access-patterns.ts";
+import {
+  COLUMNS,
+  type Handler,
+  literal,
+  type Matcher,
+  noneOf,
+  setVars,
+  subroute,
+  VARS,
+  varIs,
+  variable,
+  when,
+} from "./json.ts";
+import { escapeHtml, page } from "./pages.ts";
+import { beforeQuery } from "./way-back.ts";
 
 const [USER, GROUPS] = [variable(VARS.user), variable(VARS.groups)];
+
+/** Each takes a CEL expression for a pattern of names. */
+const isUser = (names: string): string => `${USER}.matches("^(" + ${names} + ")$")`;
+const isInGroup = (names: string): string => `${GROUPS}.matches("(^|,)[ \\t]*(" + ${names} + ")[ \\t]*(,|$)")`;
 
 const NO_ORIGIN: Matcher = { header: { Origin: null } };
 /** Over HTTP/2 a WebSocket is a CONNECT. */
 const IS_SAFE: Matcher = { method: ["GET", "HEAD", "OPTIONS"], header: { Upgrade: null } };
+/** Under `Referrer-Policy: no-referrer`, a page's own form has `Origin: null`. No script can set this header. */
+const SAME_ORIGIN: Matcher = { header: { Origin: ["null"], "Sec-Fetch-Site": ["same-origin"] } };
 const OWN_ORIGIN: Matcher = {
   expression: `{http.request.header.Origin}.matches("(?i)^https?://(" + ${COLUMNS.origins} + ")[.]?(:[0-9]+)?$")`,
 };
@@ -15,8 +37,8 @@ const IS_OWNER: Matcher = { ...varIs(VARS.user, COLUMNS.owner), ...noneOf(varIs(
 const IS_ALLOWED: Matcher = {
   expression: `${USER} != "" && (${[
     `${COLUMNS.audience} == "signed-in"`,
-    `${USER}.matches("^(" + ${COLUMNS.users} + ")$")`,
-    `${COLUMNS.groups} != "" && ${GROUPS}.matches("(^|,)[ \\t]*(" + ${COLUMNS.groups} + ")[ \\t]*(,|$)")`,
+    isUser(COLUMNS.users),
+    `${COLUMNS.groups} != "" && ${isInGroup(COLUMNS.groups)}`,
   ].join(" || ")})`,
 };
 
@@ -25,6 +47,20 @@ const IS_ALLOWED: Matcher = {
  * its visitor's rights in another, were it not for the check of its origin.
  */
 export const CHECK_OWNERSHIP: Handler = subroute(
-  when(noneOf(NO_ORIGIN, IS_SAFE, OWN_ORIGIN), page("wrongOrigin")),
+  when(noneOf(NO_ORIGIN, IS_SAFE, SAME_ORIGIN, OWN_ORIGIN), page("wrongOrigin")),
   when(noneOf(varIs(VARS.exempt, "true"), IS_OWNER, IS_ALLOWED), page("notYours")),
 );
+
+/** Comes before that check, which all policies share. */
+export function beforeOwnership({ ownership, signOutURL }: ForwardAuth): Handler[] {
+  const denied = ownership?.deny?.map(parseIdentity) ?? [];
+  const among = (wanted: string, test: typeof isUser): Matcher[] => {
+    const names = denied.filter(({ kind = "user" }) => kind === wanted).map(({ name }) => name);
+    return names.length > 0 ? [{ expression: `${USER} != "" && ${test(`r"${patternOf(names)}"`)}` }] : [];
+  };
+  const match = [...among("user", isUser), ...among("group", isInGroup)];
+  return [
+    ...(signOutURL ? [setVars({ [VARS.signOut]: literal(escapeHtml(beforeQuery(signOutURL))) })] : []),
+    ...(match.length > 0 ? [subroute({ match, handle: [page("denied")] })] : []),
+  ];
+}

@@ -1,14 +1,30 @@
-/** The words and the look of one page. Each may be a placeholder. */
-export interface PageContent {
-  title: string;
-  advice: string;
-  /** `waiting` has a moving bar, `broken` a red one, and `closed` a grey one. */
-  look: string;
-  /** The seconds after which it loads again, or nothing. */
-  refresh: string;
-  /** A line in small type, or nothing. */
-  cause: string;
+/** The HTML around every page: ours, or the operator's PAGE_TEMPLATE. */
+
+const REQUIRED_SLOTS = ["title", "advice", "detail", "action"] as const;
+type Slot = (typeof REQUIRED_SLOTS)[number] | "look";
+
+const SLOT = new RegExp(`\\{\\{\\s*(${REQUIRED_SLOTS.join("|")}|look)\\s*\\}\\}`, "gi");
+const MAX_KIB = 64;
+
+export function parseTemplate(html: string): string {
+  const size = Buffer.byteLength(html);
+  if (size > MAX_KIB * 1024) throw new Error(`has ${size} bytes, and the limit is ${MAX_KIB} KiB`);
+  const found = [...html.matchAll(SLOT)].map(([, name]) => name?.toLowerCase());
+  const missing = REQUIRED_SLOTS.filter((name) => !found.includes(name));
+  if (missing.length > 0) throw new Error(`the HTML lacks ${missing.map((name) => `{{${name}}}`).join(", ")}`);
+  return html;
 }
+
+/** `asText` is applied to all that is no slot. */
+export const fillTemplate = (
+  template: string | undefined,
+  slots: Record<Slot, string>,
+  asText = (html: string) => html,
+): string =>
+  (template ?? OUR_TEMPLATE)
+    .split(SLOT)
+    .map((part, index) => (index % 2 === 0 ? asText(part) : slots[part.toLowerCase() as Slot]))
+    .join("");
 
 // The bar's animation lasts one refresh, so the page does not seem to flicker.
 const STYLE = `
@@ -23,8 +39,10 @@ main { box-sizing: border-box; width: min(28rem, 100vw - 2rem); padding: 2.25rem
 h1 { margin: 0 0 .5rem; font-size: 1.3rem; line-height: 1.3; text-wrap: balance }
 p { margin: 0; color: var(--soft); text-wrap: pretty }
 samp { display: block; margin-top: 1.25rem; padding: .6rem .75rem; border-radius: .5rem; background: var(--page);
-  font-size: .85rem }
+  font-size: .85rem; overflow-wrap: anywhere }
 samp:empty { display: none }
+a, button { display: inline-block; margin-top: 1.5rem; padding: .55rem 1.25rem; border: 0; border-radius: .5rem;
+  background: #2f62d6; color: #fff; font: inherit; font-weight: 600; text-decoration: none; cursor: pointer }
 div { width: 3rem; height: 4px; margin: 0 auto 1.5rem; overflow: hidden; border-radius: 2px; background: var(--soft) }
 .broken div { background: #e5484d }
 .waiting div { width: 9rem; background: var(--line) }
@@ -34,18 +52,13 @@ div { width: 3rem; height: 4px; margin: 0 auto 1.5rem; overflow: hidden; border-
 @media (prefers-reduced-motion: reduce) { .waiting div::after { animation: none } }
 `;
 
-/** One line, with no outside resource. `escaped` is applied to the style, whose braces Caddy might read. */
-export const pageHtml = (
-  { title, advice, look, refresh, cause }: PageContent,
-  escaped = (style: string) => style,
-): string =>
-  `<!doctype html>
+/** It needs no outside resource. */
+const OUR_TEMPLATE = `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="refresh" content="${refresh}">
 <link rel="icon" href="data:,">
-<title>${title}</title>
-<style>${escaped(STYLE)}</style>
-<main class="${look}"><div></div><h1>${title}</h1><p>${advice}</p><samp>${cause}</samp></main>
+<title>{{title}}</title>
+<style>${STYLE}</style>
+<main class="{{look}}"><div></div><h1>{{title}}</h1><p>{{advice}}</p><samp>{{detail}}</samp>{{action}}</main>
 </html>`.replace(/\n\s*/g, " ");

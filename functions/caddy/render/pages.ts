@@ -1,41 +1,27 @@
-/**
- * What a visitor sees in place of a Pod's answer. A handler asks for a page by raising an error with its name, and one
- * set of error routes shows them all. So the config holds the HTML once, and ordinary requests never pass it.
- */
-import {
-  always,
-  type CaddyRoute,
-  COLUMNS,
-  errorIs,
-  type Handler,
-  literal,
-  type Matcher,
-  noneOf,
-  RETHROW,
-  setVars,
-  subroute,
-  VARS,
-  varIs,
-  variable,
-  when,
-} from "./json.ts";
-import { pageHtml } from "./page-template.ts";
+/** What a visitor sees in place of a Pod's answer. A handler asks for a page by raising an error with its name. */
+import { always, COLUMNS, type Handler, noneOf, setVars, subroute, VARS, varIs, when } from "./json.ts";
 
-interface Page {
+export interface Page {
   status: number;
   look: "waiting" | "broken" | "closed";
   title: string;
+  /** The next step, for someone who has no access to the cluster. */
   advice: string;
   /** For a client that is no browser. */
   line: string;
   /** In seconds. A browser then loads the page again. */
   retryAfter?: number;
+  /** In place of the button that loads the page again. */
+  link?: string;
+  /** It names the visitor's account, and offers to switch. */
+  namesAccount?: boolean;
   /** An HTTP/2 connection may be on an old config, which only a new connection leaves. */
   closesConnection?: boolean;
 }
 
 const OPENS_ITSELF = "This page opens it as soon as it is ready.";
-const ASK_STATUS = "Its owner can see why with caddy-router status.";
+const TELL_ADMIN = "send this address to your administrator.";
+const SEE_STATUS = "An administrator can see why with caddy-router status.";
 
 export const PAGES = {
   starting: {
@@ -58,15 +44,16 @@ export const PAGES = {
     status: 503,
     look: "closed",
     title: "This workspace is asleep",
-    advice: "This address does not wake it. Open its main page.",
+    advice: "This address does not wake it, but its main page does.",
     line: "This workspace is not running, and this request does not wake it.",
+    link: '<a href="/">Open its main page</a>',
   },
   cannotStart: {
     status: 503,
     look: "broken",
     title: "This workspace cannot start",
-    advice: `${ASK_STATUS} This page opens it once that is fixed.`,
-    line: `This workspace cannot start. ${ASK_STATUS}`,
+    advice: `Undo its last change, or ${TELL_ADMIN} This page opens it once it is fixed.`,
+    line: `This workspace cannot start. ${SEE_STATUS}`,
     retryAfter: 10,
   },
   notYours: {
@@ -75,6 +62,15 @@ export const PAGES = {
     title: "This workspace is not yours",
     advice: "Ask its owner to share it with you, or sign in with another account.",
     line: "This workspace is not yours.",
+    namesAccount: true,
+  },
+  denied: {
+    status: 403,
+    look: "closed",
+    title: "This account is blocked",
+    advice: `If that is a mistake, ${TELL_ADMIN}`,
+    line: "This account is blocked.",
+    namesAccount: true,
   },
   wrongAddress: {
     status: 403,
@@ -89,6 +85,7 @@ export const PAGES = {
     title: "Another site may not send this request",
     advice: "Open the workspace itself, and try again from there.",
     line: "Another site may not send this request.",
+    link: '<a href="/">Open the workspace</a>',
   },
   nothingHere: {
     status: 404,
@@ -101,15 +98,29 @@ export const PAGES = {
     status: 503,
     look: "broken",
     title: "This host is closed",
-    advice: `Its access policy cannot be applied, so nobody gets in. ${ASK_STATUS}`,
+    advice: `Its access policy cannot be applied, so nobody gets in. Please ${TELL_ADMIN}`,
     line: "This host is closed until its access policy can be applied.",
+  },
+  ownerless: {
+    status: 503,
+    look: "broken",
+    title: "This workspace has no owner",
+    advice: `Nobody gets in until it has one. Ask whoever created it to name one, or ${TELL_ADMIN}`,
+    line: "This workspace has no owner, so nobody gets in.",
   },
   notAnswering: {
     status: 502,
     look: "broken",
     title: "This workspace is not answering",
-    advice: `The app or the sign-in service gave no answer. Try again in a moment. ${ASK_STATUS}`,
-    line: `This workspace or its sign-in service is not answering. ${ASK_STATUS}`,
+    advice: `It is running, but its app does not answer on this port. Start the app, or ${TELL_ADMIN}`,
+    line: `This workspace is not answering. ${SEE_STATUS}`,
+  },
+  signInDown: {
+    status: 502,
+    look: "broken",
+    title: "Sign-in is not working",
+    advice: `The fault is not in your workspace. Try again in a minute, and if it lasts, ${TELL_ADMIN}`,
+    line: `The sign-in service is not answering. ${SEE_STATUS}`,
   },
   unavailable: {
     status: 503,
@@ -122,7 +133,19 @@ export const PAGES = {
   },
 } satisfies Record<string, Page>;
 
-const errorFor = (name: string): string => `caddy-router: ${name}`;
+/** The HTML for a page's next step. Only a script reloads a link with a fragment: a refresh would just scroll to it. */
+export function actionOf({ retryAfter, link }: Page): string {
+  if (!retryAfter) return link ?? '<button onclick="location.reload()">Try again</button>';
+  const withoutScripts = `<noscript><meta http-equiv="refresh" content="${retryAfter}"></noscript>`;
+  return `<script>setTimeout(() => location.reload(), ${retryAfter * 1000})</script>${withoutScripts}`;
+}
+
+export const HTML_ESCAPES = Object.entries({ "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;" });
+
+export const escapeHtml = (text: string): string =>
+  HTML_ESCAPES.reduce((result, [mark, entity]) => result.replaceAll(mark, entity), text);
+
+export const errorFor = (name: string): string => `caddy-router: ${name}`;
 
 export const page = (name: keyof typeof PAGES): Handler => ({
   handler: "error",
@@ -130,7 +153,8 @@ export const page = (name: keyof typeof PAGES): Handler => ({
   error: errorFor(name),
 });
 
-const field = (name: string): string => `caddy_router_page_${name}`;
+/** The variable for one part of the page that is being shown. */
+export const field = (name: string): string => `caddy_router_page_${name}`;
 
 /** For a host without a Pod. */
 export const waitingPage = (usual: "starting" | "waking"): Handler =>
@@ -139,66 +163,3 @@ export const waitingPage = (usual: "starting" | "waking"): Handler =>
     when(noneOf(varIs(VARS.exempt, "true")), setVars({ [field("cause")]: COLUMNS.cause })),
     always(page("cannotStart")),
   );
-
-function fieldsOf({ status, look, title, advice, line, retryAfter, closesConnection }: Page): Handler[] {
-  const fields = Object.entries({ status, look, title, advice, line, refresh: retryAfter ?? "" });
-  const set = { "Retry-After": [String(retryAfter)], ...(closesConnection && { Connection: ["close"] }) };
-  return [
-    setVars(Object.fromEntries(fields.map(([name, value]) => [field(name), String(value)]))),
-    ...(retryAfter ? [{ handler: "headers", response: { set } }] : []),
-  ];
-}
-
-const shown = (name: string): string => variable(field(name));
-
-const respond = (type: string, body: string): Handler => ({
-  handler: "static_response",
-  status_code: shown("status"),
-  headers: { "Content-Type": [`${type}; charset=utf-8`], "Cache-Control": ["no-store"] },
-  body: `${body}\n`,
-});
-
-const HTML = pageHtml(
-  {
-    title: shown("title"),
-    advice: shown("advice"),
-    look: shown("look"),
-    refresh: shown("refresh"),
-    cause: shown("cause"),
-  },
-  literal,
-);
-
-const PROXY_FAILED: Matcher = {
-  ...varIs("{http.error.status_code}", "502", "504"),
-  ...noneOf(varIs(VARS.config, ""), varIs(VARS.lookingUp, "true")),
-};
-
-const LOG_ERROR: Handler = { handler: "log_append", key: "error", value: "{http.error.message}" };
-
-/** Caddy calls this a 502. It shows as the read's own error, or as that of a write on the connection that it closed. */
-const READ_TIMED_OUT: Matcher = {
-  ...varIs(field("status"), "502"),
-  ...errorIs("read tcp .*i/o timeout|write tcp .*closed network connection"),
-};
-
-/** Any other error goes on to Caddy. So does a proxy's, if the operator has error pages of their own. */
-export function pageRoutes(operatorHandlesErrors: boolean): CaddyRoute[] {
-  const notAnswering = when(
-    PROXY_FAILED,
-    ...fieldsOf(PAGES.notAnswering),
-    setVars({ [field("status")]: "{http.error.status_code}" }),
-    LOG_ERROR,
-  );
-  return [
-    ...Object.entries(PAGES).map(([name, one]) =>
-      when(varIs("{http.error.message}", errorFor(name)), ...fieldsOf(one)),
-    ),
-    ...(operatorHandlesErrors ? [] : [notAnswering, when(READ_TIMED_OUT, setVars({ [field("status")]: "504" }))]),
-    when(varIs(VARS.lookingUp, "true"), ...fieldsOf(PAGES.unavailable), LOG_ERROR),
-    when(varIs(field("status"), ""), RETHROW),
-    when({ header: { Accept: ["*text/html*"] } }, respond("text/html", HTML)),
-    when(varIs(field("cause"), ""), respond("text/plain", shown("line"))),
-    always(respond("text/plain", `${shown("line")} ${shown("cause")}`)),
-  ];
-}

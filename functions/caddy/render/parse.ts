@@ -63,7 +63,8 @@ function parseMapping(
 }
 
 function accessIn(cell: (placeholder: string) => string): Access | undefined {
-  const [owner, ...users] = namesIn(cell(COLUMNS.users));
+  const [users, groups] = [namesIn(cell(COLUMNS.users)), namesIn(cell(COLUMNS.groups))];
+  const owner = cell(COLUMNS.owner) ? users.shift() : groups.shift()?.replace(/^/, "group:");
   const audience = (["named", "signed-in", "public"] as const).find((one) => one === cell(COLUMNS.audience));
-  return owner && audience ? { owner, users, groups: namesIn(cell(COLUMNS.groups)), audience } : undefined;
+  return owner && audience ? { owner, users, groups, audience } : undefined;
 }

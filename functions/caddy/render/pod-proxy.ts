@@ -1,12 +1,12 @@
 import type { HeaderEdits } from "../../plan/policy/fields.ts";
 import type { Policy } from "../../plan/policy/policy.ts";
 import type { Protocol } from "../../plan/protocol.ts";
-import { copiedHeaders, unbelievedHeaders, withoutCookies } from "./auth.ts";
+import { copiedHeaders, unbelievedHeaders } from "./auth.ts";
 import { always, type Handler, literal, subroute, VARS, varIs, when } from "./json.ts";
 
 export interface PodProxyOptions {
   streamCloseDelay: string;
-  /** How long a WebSocket lasts from its start. */
+  /** How long a WebSocket lasts from its start, unless its policy has `recheck`. */
   streamTimeout?: string;
   /** Of each of a WebSocket's two buffers, which otherwise have 32 KiB. Caddy 2.11.2 refuses it. */
   streamBufferSize?: number;
@@ -28,7 +28,9 @@ const TRANSPORTS = { https: { tls: { insecure_skip_verify: true } }, h2c: { vers
 
 /** The proxy to the Pod, whose upstream is in `fields`. No health checks: one dead Pod would fail every host that shares it. */
 export function podProxy(policy: Policy, options: PodProxyOptions, fields: object): Handler {
-  const { streamCloseDelay, streamTimeout, streamBufferSize, protocols } = options;
+  const { streamCloseDelay, streamBufferSize, protocols } = options;
+  const recheck = policy.auth?.forward?.recheck;
+  const streamTimeout = recheck ? `${recheck}s` : options.streamTimeout;
   const speaking = (protocol?: Protocol): Handler => ({
     handler: "reverse_proxy",
     transport: { ...POOLED, ...(protocol && TRANSPORTS[protocol]) },
@@ -53,7 +55,7 @@ const edits = ({ set, remove }: HeaderEdits = { set: {}, remove: [] }): Edits =>
   delete: [...remove],
 });
 
-function requestEdits({ auth, requestHeaders, stripCookies }: Policy, protocol: Protocol | undefined): Edits {
+function requestEdits({ auth, requestHeaders }: Policy, protocol: Protocol | undefined): Edits {
   const result = edits(requestHeaders);
   const isEdited = (header: string): boolean =>
     [...Object.keys(result.set), ...result.delete].some((name) => name.toLowerCase() === header.toLowerCase());
@@ -66,5 +68,13 @@ function requestEdits({ auth, requestHeaders, stripCookies }: Policy, protocol: 
     Object.assign(result.set, Object.fromEntries(copiedHeaders(auth.forward)));
     result.delete.push(...unbelievedHeaders(auth.forward));
   }
-  return { ...result, ...withoutCookies(stripCookies) };
+  return result;
+}
+
+/** Of a policy's response headers, those that also suit an answer which is not the Pod's. A CSP would stop our pages. */
+export function setOnOwnAnswers({ responseHeaders }: Policy, more: object = {}): Handler[] {
+  const suits = ([name]: [string, unknown]): boolean =>
+    /^(access-control-|x-|vary$|strict-transport-security$)/i.test(name);
+  const set = Object.entries(edits(responseHeaders).set).filter(suits);
+  return set.length > 0 ? [{ handler: "headers", response: { set: Object.fromEntries(set), ...more } }] : [];
 }

@@ -14,17 +14,19 @@ import {
   subroute,
   VARS,
   varIs,
+  variable,
   when,
 } from "./json.ts";
 import { afterDroppedDot, DROP_DOT, HAD_NO_DOT, READY, RESTORE_DOT, type ServerNeeds, SOCKETS } from "./matchers.ts";
 import { type Lookup, type Metadata, renderMetadata } from "./metadata.ts";
-import { pageRoutes } from "./pages.ts";
+import { pageRoutes } from "./page-routes.ts";
 
 export interface RouteSettings {
   streamCloseDelay: string;
   functionUrl: string | undefined;
   sleep: boolean;
   accessLog: boolean;
+  pageTemplate: string | undefined;
 }
 
 export type RenderOptions = RouteSettings & ServerNeeds;
@@ -43,8 +45,8 @@ export interface Body {
 
 export function renderBody(body: Body, options: RenderOptions & HandlerOptions): Handler {
   const { rows = [], findRow, onceAdmitted = [], withoutRow = [], policies, metadata } = body;
-  const log = options.accessLog ? LOG_DEPLOYMENT : [];
-  const { admit, answer } = serve(policies, options);
+  const log = options.accessLog ? LOG_FIELDS : [];
+  const { admit, answer, onPages } = serve(policies, options);
   const admission: CaddyRoute[] = [
     ...findRow,
     when(READY, IS_READY),
@@ -62,7 +64,7 @@ export function renderBody(body: Body, options: RenderOptions & HandlerOptions):
     when(noneOf(HAD_NO_DOT), RESTORE_DOT),
     renderMetadata(metadata),
   ];
-  return catching(steps, pageRoutes(Boolean(options.handlesErrors)));
+  return catching(steps, [...onPages, ...pageRoutes(options)]);
 }
 
 const IS_OURS = noneOf(varIs(VARS.config, ""));
@@ -83,7 +85,8 @@ const DRAIN = when(varIs("{http.shutting_down}", "true"), {
 });
 
 const SKIP_LOG: Handler = { handler: "vars", log_skip: true };
-const LOG_DEPLOYMENT: Handler[] = [
+const LOG_FIELDS: Handler[] = [
   { handler: "log_append", key: "namespace", value: COLUMNS.namespace },
   { handler: "log_append", key: "deployment", value: COLUMNS.name },
+  { handler: "log_append", key: "user", value: variable(VARS.user) },
 ];

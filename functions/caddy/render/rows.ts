@@ -1,7 +1,8 @@
 /** One row for each host, with all that a Deployment or its Pod can change. Rows are the mappings of Caddy's `map`. */
 
+import { memoizer } from "../../plan/memoize.ts";
 import { compare, type Key, nameOf, namespaceOf } from "../../plan/model.ts";
-import type { Access } from "../../plan/policy/access.ts";
+import { type Access, admittedBy } from "../../plan/policy/access.ts";
 import { type Route, type RouteConfig, type Routes, textOf } from "../../plan/route.ts";
 import { WAITING_REASONS } from "../../plan/waiting-reasons.ts";
 import { patternOf } from "./access-patterns.ts";
@@ -63,10 +64,13 @@ export const configMap = (configs: readonly RouteConfig[], ids: readonly string[
   handler: "map",
   source: variable(VARS.index),
   destinations: [COLUMNS.config, COLUMNS.answer, COLUMNS.protocol, COLUMNS.waitingReason, COLUMNS.cause],
-  mappings: configs.map(({ answer, protocol = "", trouble, auth }, index) => {
+  mappings: configs.map(({ answer, ownerless, protocol = "", trouble, auth }, index) => {
     // Why a Pod cannot start is only for a visitor who has passed auth.
     const cause = trouble && (auth?.basic || auth?.forward) ? `${trouble}: ${WAITING_REASONS[trouble]}.` : "";
-    return { input: String(index), outputs: [ids[index], answer, protocol, trouble ?? "", cause] };
+    return {
+      input: String(index),
+      outputs: [ids[index], ownerless ? "ownerless" : answer, protocol, trouble ?? "", cause],
+    };
   }),
 });
 
@@ -91,18 +95,23 @@ function columnsFor(routes: readonly Route[], indexOf: (route: Route) => string,
 
 const WAKE_TOKEN: Column = [COLUMNS.wakeToken, ({ wakeToken = "" }) => wakeToken];
 
-const patterns = new WeakMap<Access, string>();
+const memoized = memoizer<{ owner: string; users: string; groups: string }>();
 
-function usersPattern(access: Access): string {
-  const pattern = patterns.get(access) ?? patternOf([access.owner, ...access.users]);
-  patterns.set(access, pattern);
-  return pattern;
-}
+/** A group that owns it is the first of the groups, and leaves the owner's cell empty. */
+const cellsOf = (access: Access): ReturnType<typeof memoized> =>
+  memoized(access, [], () => {
+    const { users, groups } = admittedBy(access);
+    return {
+      owner: users === access.users ? "" : literal(access.owner),
+      users: patternOf(users),
+      groups: patternOf(groups),
+    };
+  });
 
 const ACCESS: Column[] = [
-  [COLUMNS.owner, ({ access }) => literal(access?.owner ?? "")],
-  [COLUMNS.users, ({ access }) => (access ? usersPattern(access) : "")],
-  [COLUMNS.groups, ({ access }) => patternOf(access?.groups ?? [])],
+  ...(["owner", "users", "groups"] as const).map(
+    (name): Column => [COLUMNS[name], ({ access }) => (access ? cellsOf(access)[name] : "")],
+  ),
   [COLUMNS.audience, ({ access }) => access?.audience ?? ""],
 ];
 

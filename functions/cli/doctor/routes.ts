@@ -1,4 +1,8 @@
 import { keyOf } from "../../plan/model.ts";
+import { isUnder } from "../../plan/names.ts";
+import { operatorRefusal } from "../../plan/operator-hosts.ts";
+import { hostIn } from "../../plan/policy/login.ts";
+import { forwardAuthOf, type RoutePolicy } from "../../plan/policy/policy.ts";
 import { delay } from "../../runtime/time.ts";
 import { type Check, failEach, named, notChecked, type Outcome, ok, warn } from "../check.ts";
 import { mountedCertificates } from "../checks/certificate.ts";
@@ -51,15 +55,33 @@ export async function checkRoutes(context: Context, first: Snapshot): Promise<Ch
 }
 
 /** A tenant's mistake is no fault of the installation. One in POLICY_NAMESPACE closes everyone's hosts. */
-export function checkPolicies({ settings }: Context, { plan }: Snapshot): Check[] {
+export function checkPolicies({ settings }: Context, found: Snapshot): Check[] {
+  const { plan } = found;
   const unread = plan.state.failures.find(({ part }) => part === "policies");
   if (unread) return [named("policies", notChecked(unread.message))];
   const refused = plan.policies.flatMap(({ source, conditions: [accepted] }): Check[] => {
     const result = source.namespace === settings.policyNamespace ? "fail" : "warn";
-    const detail = `RoutePolicy ${keyOf(source)} is not accepted, so its targets answer 503: ${accepted?.message}`;
-    return accepted?.status === "True" ? [] : [{ check: "policies", result, detail }];
+    const faults =
+      accepted?.status === "True"
+        ? deadLinksOf(source, settings.baseDomain, found)
+        : [`is not accepted, so its targets answer 503: ${accepted?.message}`];
+    return faults.map((fault) => ({ check: "policies", result, detail: `RoutePolicy ${keyOf(source)} ${fault}` }));
   });
   return refused.length > 0 ? refused : failEach("policies", [], "Every RoutePolicy is accepted");
+}
+
+/** Of a host outside BASE_DOMAIN we cannot tell. */
+function deadLinksOf(policy: RoutePolicy, baseDomain: string, { results, replicas }: Snapshot): string[] {
+  const isServed = (host: string): boolean =>
+    results.some(({ hosts }) => hosts.some(({ route }) => route?.host === host)) ||
+    replicas.some(
+      ({ caddyState }) => caddyState && operatorRefusal(host, caddyState.operatorHosts)?.reason === "HostReserved",
+    );
+  return (["signInURL", "signOutURL"] as const).flatMap((name) => {
+    const host = hostIn(forwardAuthOf(policy)?.[name]);
+    if (!host || !isUnder(host, baseDomain) || isServed(host)) return [];
+    return `sends browsers to ${host} with ${name}, and that host has no route. See caddy-router status for the login Deployment`;
+  });
 }
 
 /** The steps of a visitor's way that many hosts share. `status` has the rest. */

@@ -4,11 +4,12 @@ import type { Claim } from "../claims.ts";
 import type { Deployment } from "../model.ts";
 import type { PortRef } from "../names.ts";
 import { isRefusal, quote, type Refusal, refuse } from "../reasons.ts";
-import { foldCase, isIdentity } from "./identity.ts";
+import { foldCase, isIdentity, parseIdentity } from "./identity.ts";
 import { parseShares, type Share } from "./share.ts";
 
 /** Who may enter one host under a policy with `ownership`. Names have their case folded. */
 export interface Access {
+  /** A user, or `group:NAME`. */
   owner: string;
   users: string[];
   groups: string[];
@@ -31,10 +32,17 @@ const PUBLIC_NOT_ALLOWED = refuse("ShareNotAllowed", "No port can be public, sin
 function ownerOf(deployment: Deployment): string | Refusal {
   const owner = annotation(deployment, "owner");
   if (owner === undefined) return tooLong(deployment, "owner") ?? NO_OWNER;
-  if (!isIdentity(owner) || /^group\s*:/i.test(owner)) {
-    return refuse("InvalidAnnotation", `${READ.owner} is ${quote(owner)}, which cannot be one user's name.`);
+  const { kind, name } = parseIdentity(owner);
+  if (!isIdentity(name)) {
+    return refuse("InvalidAnnotation", `${READ.owner} is ${quote(owner)}, which cannot name a user or a group.`);
   }
-  return foldCase(owner);
+  return kind === "group" ? `group:${name}` : foldCase(owner);
+}
+
+/** All who may enter by name, the owner first. */
+export function admittedBy({ owner, users, groups }: Access): Pick<Access, "users" | "groups"> {
+  const { kind, name } = parseIdentity(owner);
+  return kind === "group" ? { users, groups: [name, ...groups] } : { users: [owner, ...users], groups };
 }
 
 export function sharingOf(deployment: Deployment, claims: readonly Claim[], backend: Backend): Sharing | Refusal {

@@ -30,15 +30,23 @@ import {
 
 const HEADERS = list(HEADER, 32);
 
+export const DEFAULT_USER_HEADER = "X-Auth-Request-Email";
+
+/** As in a share, a name that looks like a slip needs its prefix. */
+const USER_OR_GROUP = printable(
+  text("^ *(([Uu][Ss][Ee][Rr]|[Gg][Rr][Oo][Uu][Pp]) *: *[^ ].*|[^ :;=,]+) *$", "NAME, user:NAME or group:NAME", 264),
+);
+
 const OWNERSHIP = checked(
   object({
-    userHeader: defaulted(
-      "X-Auth-Request-Email",
-      "The header of the auth service's answer that names the user",
+    userHeader: defaulted(DEFAULT_USER_HEADER, "The header of the auth service's answer that names the user", HEADER),
+    groupsHeader: defaulted(
+      "X-Auth-Request-Groups",
+      "The header that lists the user's groups, comma-separated",
       HEADER,
     ),
-    groupsHeader: defaulted("X-Auth-Request-Groups", "The header that lists the user's groups", HEADER),
     allowPublic: defaulted(false, "Lets an owner open a further port to everyone", BOOLEAN),
+    deny: optional("Users, and groups as `group:NAME`, who are refused even as owner", list(USER_OR_GROUP, 128)),
   }),
   ({ userHeader, groupsHeader }) => userHeader.toLowerCase() !== groupsHeader.toLowerCase(),
   "must have different headers for the user and the groups",
@@ -66,6 +74,8 @@ const FORWARD = object({
   signInURL: optional("Where a 401 sends a browser, with the way back in `rd`", URL),
   allowPreflight: optional("Lets a CORS preflight pass without auth", BOOLEAN),
   ownership: optional("Admits only a Deployment's owner, and those it is shared with", emptyIfNull(OWNERSHIP)),
+  signOutURL: optional("Where a refused visitor can sign out, with the way back in `rd`", URL),
+  recheck: optional("Closes a WebSocket after this long, so that it must pass auth again. From `5s`", seconds(5)),
 });
 
 /** With a backslash, an escaped name could equal another, and Caddy would reject the write. */

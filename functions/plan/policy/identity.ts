@@ -20,3 +20,16 @@ export function casesOf(character: string): string[] {
 
 /** Names that differ only in letter case have the same folded form. */
 export const foldCase = (name: string): string => [...name].map((character) => casesOf(character)[0]).join("");
+
+export interface Identity {
+  /** Absent if the text has no prefix. */
+  kind: "user" | "group" | undefined;
+  /** With its case folded. */
+  name: string;
+}
+
+/** Reads `NAME`, `user:NAME` or `group:NAME`. */
+export function parseIdentity(text: string): Identity {
+  const [, prefix, name = ""] = /^\s*(?:(user|group)\s*:)?(.*)$/is.exec(text) ?? [];
+  return { kind: prefix?.toLowerCase() as Identity["kind"], name: foldCase(name.trim()) };
+}

@@ -1,7 +1,8 @@
 import type { Deployment } from "../model.ts";
-import { type PortRef, tidyHost } from "../names.ts";
+import { isUnder, type PortRef, tidyHost } from "../names.ts";
+import { type Refusal, refuse } from "../reasons.ts";
 import { selectsPodsOf } from "../services.ts";
-import type { JudgedPolicy } from "./policy.ts";
+import type { JudgedPolicy, Policy } from "./policy.ts";
 
 /** One host of a Deployment, as policies see it. */
 export interface Target {
@@ -13,10 +14,12 @@ export interface Target {
   isContainerPort(ref: PortRef): boolean;
 }
 
-const signInHostOf = ({ settings }: JudgedPolicy): string | undefined => {
-  const host = /^https?:\/\/([^:/?]+)/.exec(settings.auth?.forward?.signInURL ?? "")?.[1];
+export function hostIn(url = ""): string | undefined {
+  const host = /^https?:\/\/([^:/?]+)/.exec(url)?.[1];
   return host && tidyHost(host);
-};
+}
+
+const signInHostOf = ({ settings }: JudgedPolicy): string | undefined => hostIn(settings.auth?.forward?.signInURL);
 
 export const isBehindAuthService = (deployment: Deployment, { authService }: JudgedPolicy): boolean =>
   authService !== undefined && selectsPodsOf(authService.service, deployment);
@@ -32,3 +35,20 @@ export const isLoginHost = (target: Target, policy: JudgedPolicy): boolean =>
 /** The hosts to which these policies send visitors, to sign in at this Deployment. */
 export const loginHostsOf = (deployment: Deployment, policies: readonly JudgedPolicy[]): string[] =>
   policies.filter((policy) => isBehindAuthService(deployment, policy)).flatMap((policy) => signInHostOf(policy) ?? []);
+
+/** The paths at which these policies have visitors sign out on this host. */
+export function signOutPathsOn({ host }: Target, policies: readonly JudgedPolicy[]): string[] | undefined {
+  const urls = policies.flatMap(({ settings }) => settings.auth?.forward?.signOutURL ?? []);
+  const paths = urls.filter((url) => hostIn(url) === host).map((url) => /^.*?\/\/[^/?]+([^?]*)/.exec(url)?.[1] || "/");
+  return paths.length > 0 ? paths : undefined;
+}
+
+/** A browser sends the login cookie to the login host's siblings at most. */
+export function outsideLoginDomain(host: string, { auth }: Policy): Refusal | undefined {
+  const loginHost = hostIn(auth?.forward?.signInURL);
+  if (!loginHost || isUnder(host, loginHost.replace(/^[^.]*\.(?=.*\.)/, ""))) return undefined;
+  return refuse(
+    "OutsideLoginDomain",
+    `The login cookie of ${loginHost} does not cover ${host}, so nobody can sign in there.`,
+  );
+}

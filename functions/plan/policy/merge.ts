@@ -1,7 +1,7 @@
 import { type Deployment, type Key, keyOf } from "../model.ts";
 import { type Refusal, refuse } from "../reasons.ts";
 import { type HeaderEdits, SETTINGS, type Setting } from "./fields.ts";
-import { isAuthBackend, isBehindAuthService, isLoginHost, type Target } from "./login.ts";
+import { isAuthBackend, isBehindAuthService, isLoginHost, signOutPathsOn, type Target } from "./login.ts";
 import { authServiceKeyOf, forwardAuthOf, type JudgedPolicy, type Policy, type TargetRef } from "./policy.ts";
 
 const MAX_COOKIES = 32;
@@ -65,6 +65,7 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
   if (issuesLogins(target.deployment, reach)) for (const fields of [policy, origins]) delete fields.sleep;
   const identity = policy.auth?.forward?.copyHeaders;
   if (identity && policy.requestHeaders) policy.requestHeaders = without(policy.requestHeaders, identity);
+  policy.signOutPaths = signOutPathsOn(target, [...reach.cluster, ...reach.local]);
   const cookies = loginCookies(target, reach);
   if (cookies.length > MAX_COOKIES) {
     return refuse("PolicyNotApplied", `The policies in reach name more than ${MAX_COOKIES} cookies to strip.`);

@@ -20,6 +20,8 @@ export interface ForwardAuth extends Omit<ForwardSpec, "service" | "port" | "str
 export interface Policy extends Pick<PolicySpec, Exclude<Setting, "auth">> {
   auth?: { forward?: ForwardAuth; basic?: BasicAuth };
   stripCookies?: string[];
+  /** On a login host: where visitors sign out. */
+  signOutPaths?: string[];
 }
 
 /** A RoutePolicy object. */

@@ -1,7 +1,7 @@
 import { READ } from "../annotations.ts";
 import { type PortRef, parsePort } from "../names.ts";
 import { isRefusal, quote, type Refusal, refuse } from "../reasons.ts";
-import { foldCase, isIdentity, MAX_NAME_LENGTH } from "./identity.ts";
+import { isIdentity, MAX_NAME_LENGTH, parseIdentity } from "./identity.ts";
 
 /** One entry of the share annotation. */
 export interface Share {
@@ -22,14 +22,14 @@ export function parseShares(text: string): Share[] | Refusal {
 }
 
 function parseShare(entry: string): Share | Refusal {
-  const [, portText, prefix, rest = ""] = /^(?:([^=:]*)=)?\s*(?:(user|group)\s*:)?(.*)$/is.exec(entry) ?? [];
+  const [, portText, rest = ""] = /^(?:([^=:]*)=)?(.*)$/s.exec(entry) ?? [];
   const port = portText === undefined ? undefined : parsePort(portText);
   if (portText !== undefined && port === undefined) return unreadable(`${quote(entry)} does not start with a port`);
 
-  const name = foldCase(rest.trim());
+  const { kind, name } = parseIdentity(rest);
   if (!isIdentity(name))
     return unreadable(`${quote(entry)} needs a name of 1 to ${MAX_NAME_LENGTH} printable characters`);
-  if (prefix) return { port, kind: prefix.toLowerCase() === "group" ? "group" : "user", name };
+  if (kind) return { port, kind, name };
   if (name === "public" || name === "signed-in") return { port, kind: name, name: "" };
   // These are far more often a slip than a name, so such a name needs its prefix.
   return /[\s:;=]|^\d+$/.test(name)

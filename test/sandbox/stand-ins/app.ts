@@ -5,13 +5,17 @@ import { listen } from "../network.ts";
 
 const sockets = new WebSocketServer({ noServer: true, clientTracking: false });
 
+/** It tells its Pod where the browser is, and has a form that sends no referrer. */
+const PAGE = `<meta name="referrer" content="no-referrer"><h1>The app</h1><form method="post" action="/"><button>Save</button></form>
+<script>fetch("/at?" + encodeURIComponent(location.href))</script>`;
+
 /** The cookie of a session with the stand-in below. Its answers then have these headers, in UTF-8. */
 export const session = (headers: Record<string, string | string[]>) =>
   `_oauth2_proxy=dev.${Buffer.from(JSON.stringify(headers)).toString("base64url")}`;
 
 /**
  * Stands in for oauth2-proxy. The cookie holds the user's name, or a `session`. Under /owner only their own workspace
- * admits them.
+ * admits them, and the user `banned` is named but refused.
  */
 function authenticate({ headers, url }, response) {
   const [, user, encoded = "e30"] = /_oauth2_proxy=([\w-]+)(?:\.([\w-]+))?/.exec(headers.cookie ?? "") ?? [];
@@ -21,10 +25,13 @@ function authenticate({ headers, url }, response) {
     return response.writeHead(403).end("Not yours\n");
   // Node sends a header's characters as bytes.
   const more = JSON.parse(Buffer.from(encoded, "base64url").toString("latin1"));
-  response.writeHead(202, { "X-Auth-Request-User": user, ...more }).end();
+  response.writeHead(user === "banned" ? 403 : 202, { "X-Auth-Request-User": user, ...more }).end();
 }
 
-/** Stands in for a Pod's containers: says who it is, shows the request at /echo, never ends /stream, and echoes on a WebSocket. */
+const textFor = (seen, body: Buffer) =>
+  seen.url.startsWith("/echo") ? JSON.stringify({ ...seen, bytes: body.length }) : `Hello from Pod ${seen.pod}\n`;
+
+/** Stands in for a Pod's containers: says who it is, shows the request at /echo and HTML at /page, never ends /stream, and echoes on a WebSocket. */
 export async function serveApp(pod, address: string, onRequest: (seen) => void) {
   const { namespace, name, labels, annotations } = pod.metadata;
   const deployment = `${namespace}/${labels?.app}`;
@@ -38,11 +45,12 @@ export async function serveApp(pod, address: string, onRequest: (seen) => void) 
       onRequest(seen);
       return seen;
     };
-    const server = createServer({ keepAliveTimeout: 600_000 }, async (request, response) => {
+    const server = createServer({ keepAliveTimeout: 600_000, maxHeaderSize: 256 * 1024 }, async (request, response) => {
       const seen = note(request);
       if (annotations?.["sandbox/app"] === "auth") return authenticate(request, response);
       const body = await bodyOf(request).catch(() => undefined);
       if (!body) return;
+      if (request.url.startsWith("/page")) return response.writeHead(200, { "content-type": "text/html" }).end(PAGE);
       response.writeHead(200, {
         "content-type": "text/plain",
         "x-deployment": deployment,
@@ -51,9 +59,7 @@ export async function serveApp(pod, address: string, onRequest: (seen) => void) 
         ...(request.url === "/cookie" && { "set-cookie": "theme=dark" }),
       });
       if (request.url.startsWith("/stream")) return response.write("data: more is to come\n\n");
-      response.end(
-        request.url.startsWith("/echo") ? JSON.stringify({ ...seen, bytes: body.length }) : `Hello from Pod ${name}\n`,
-      );
+      response.end(textFor(seen, body));
     });
     server.on("upgrade", (request, socket, head) => {
       note(request);

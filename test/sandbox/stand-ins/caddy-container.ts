@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { CaddyProcess } from "../caddy.ts";
 import { call } from "../http.ts";
 import { mustRun, temporaryFolder } from "../processes.ts";
-import { caddyRelease, STOCK_CADDY } from "../programs.ts";
+import { releaseOf, STOCK_CADDY } from "../programs.ts";
 import { until } from "../waiting.ts";
 import type { Volumes } from "./volumes.ts";
 
@@ -40,7 +40,7 @@ export async function caddyFor(pod, address: string, adminPort: number, volumes:
     const variables = Object.fromEntries(env.map(({ name, value }) => [name, relocate(value)]));
     const caddy = new CaddyProcess(caddyfile, socket ?? `http://127.0.0.1:${adminPort}`, url, variables);
     const [, version = STOCK_CADDY] = /^caddy:(.+)/.exec(image) ?? [];
-    if (version !== STOCK_CADDY) caddy.program = caddyRelease(version);
+    if (version !== STOCK_CADDY) caddy.program = releaseOf("caddy", version);
     return caddy;
   };
   const [sidecar] = pod.spec.initContainers ?? [];

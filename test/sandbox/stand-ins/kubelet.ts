@@ -21,7 +21,7 @@ interface Running {
 
 /**
  * Stands in for the kubelet: gives each Pod a 127.x address, serves on it, and reports it Running and Ready.
- * A Pod annotated `sandbox/ready: "false"` stays unready until `setReady`. Caddy, oauth2-proxy and code-server are real.
+ * A Pod annotated `sandbox/ready: "false"` stays unready until `setReady`. Caddy, oauth2-proxy, Valkey and code-server are real.
  * A Pod annotated `sandbox/status` never runs, and has that JSON for its status.
  * Emits `request` for each request to a Pod, `ready` when it reports one Ready, and `stopped` when one ends.
  */
@@ -107,7 +107,9 @@ export class KubeletStandIn extends EventEmitter {
         status: JSON.parse(stuck),
       }));
     if (hasProgram(pod)) {
-      running.container = new ProgramContainer(pod, address, this.#volumes, (ready) => this.setReady(running, ready));
+      running.container = new ProgramContainer(pod, address, this.#volumes, this.#kube, (ready) =>
+        this.setReady(running, ready),
+      );
       return this.#report(running, false);
     }
     if (!isCaddy(pod)) {

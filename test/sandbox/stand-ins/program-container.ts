@@ -1,7 +1,10 @@
+import { once } from "node:events";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { connect } from "node:net";
 import { delimiter, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { call } from "../http.ts";
+import type { Kube } from "../kube.ts";
 import { killTree } from "../process-tree.ts";
 import { type Process, start, temporaryFolder } from "../processes.ts";
 import { program } from "../programs.ts";
@@ -13,6 +16,7 @@ const RESTART_MS = 2_000;
 /** What each image's entrypoint runs. `home` is the container's own folder, and `files` are what it starts with. */
 const IMAGES = {
   "quay.io/oauth2-proxy/oauth2-proxy": { name: "oauth2-proxy", port: 4180, args: () => [], env: {}, files: {} },
+  "valkey/valkey": { name: "valkey-server", port: 6379, args: () => ["--bind", "0.0.0.0"], env: {}, files: {} },
   "codercom/code-server": {
     name: "code-server",
     port: 8080,
@@ -55,13 +59,15 @@ export class ProgramContainer {
   readonly #pod;
   readonly #address: string;
   readonly #volumes: Volumes;
+  readonly #kube: Kube;
   readonly #report: (ready: boolean) => Promise<unknown>;
   readonly #stopped = new AbortController();
 
-  constructor(pod, address: string, volumes: Volumes, report: (ready: boolean) => Promise<unknown>) {
+  constructor(pod, address: string, volumes: Volumes, kube: Kube, report: (ready: boolean) => Promise<unknown>) {
     this.#pod = pod;
     this.#address = address;
     this.#volumes = volumes;
+    this.#kube = kube;
     this.#report = report;
     for (const [name, text] of Object.entries<string>(imageOf(pod).files)) {
       mkdirSync(dirname(join(this.home, name)), { recursive: true });
@@ -91,7 +97,7 @@ export class ProgramContainer {
 
   /** Resolves when the program has ended, to its last words. */
   async #run() {
-    const started = this.#start();
+    const started = await this.#start();
     while (started.running() && !(await this.#answers())) await sleep(POLL_MS);
     if (started.running()) await this.#report(this.#pod.metadata.annotations?.["sandbox/ready"] !== "false");
     // `exited` also waits for any child that holds the program's output open.
@@ -103,20 +109,29 @@ export class ProgramContainer {
       .replace(/^\[.*?\] /gm, "")}`;
   }
 
-  #start() {
+  async #start() {
     const image = imageOf(this.#pod);
     const [{ args = [], env = [] }] = this.#pod.spec.containers;
     const own = env.map((variable) => [variable.name, bindTo(this.#address, this.#valueOf(variable))]);
+    const expanded = args.map((arg) => arg.replace(/\$\((\w+)\)/, (_, name) => Object.fromEntries(own)[name]));
+    const resolved = await Promise.all(expanded.map((arg) => this.#withClusterIp(arg)));
+    this.#stopped.signal.throwIfAborted();
     const path = program(image.name);
     // code-server's launcher runs the `node` on PATH, and needs the one beside it.
     const paths = { PATH: dirname(path) + delimiter + process.env.PATH, HOME: this.home, TMPDIR: this.home };
     this.process = start(
       path,
-      [...image.args(this.home), ...args].map((arg) => bindTo(this.#address, arg)),
+      [...image.args(this.home), ...resolved].map((arg) => bindTo(this.#address, arg)),
       { cwd: this.home, detached: true, env: { ...image.env, ...Object.fromEntries(own), ...paths } },
     );
     leaders.add(this.process.pid);
     return this.process;
+  }
+
+  /** In place of cluster DNS. */
+  async #withClusterIp(arg: string) {
+    const [host, name, namespace] = /([\w-]+)\.([\w-]+)\.svc\b/.exec(arg) ?? [];
+    return host ? arg.replace(host, (await this.#kube.get("Service", namespace, name)).spec.clusterIP) : arg;
   }
 
   #kill() {
@@ -134,14 +149,21 @@ export class ProgramContainer {
     return readFileSync(file, "utf8");
   }
 
-  /** The Pod's HTTP readiness probe must pass. Without one, any answer will do. */
+  /** The Pod's HTTP readiness probe must pass. Without one, a connection will do. */
   #answers() {
     const [{ readinessProbe, ports = [] }] = this.#pod.spec.containers;
     const probe = readinessProbe?.httpGet;
     const { port, path = "/" } = probe ?? readinessProbe?.tcpSocket ?? { port: imageOf(this.#pod).port };
     const number = ports.find(({ name }) => name === port)?.containerPort ?? port;
+    if (!probe) {
+      const socket = connect(number, this.#address);
+      return once(socket, "connect").then(
+        () => Boolean(socket.destroy()),
+        () => false,
+      );
+    }
     return call(`http://${this.#address}:${number}${path}`, { timeout: 5_000 }).then(
-      ({ status }) => !probe || status < 400,
+      ({ status }) => status < 400,
       () => false,
     );
   }

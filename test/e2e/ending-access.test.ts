@@ -1,0 +1,109 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { policy } from "../sandbox/objects.ts";
+import { INLINE } from "../sandbox/sandbox.ts";
+import { until } from "../sandbox/waiting.ts";
+import { blockIn, runLines } from "../support/docs.ts";
+import { useSandbox } from "../support/expect.ts";
+import { as, requireOwners, SIGN_IN, SIGN_OUT } from "../support/login.ts";
+
+const [OWNER, GUEST] = [as("dev@example.com"), as("guest@example.com")];
+
+const { sandbox, visit, answers, hasStatus, openSocket } = useSandbox(async (sandbox) => {
+  await sandbox.install({ namespaces: ["default", "platform"], flags: ["--policy-namespace", "platform"] });
+  await requireOwners(sandbox, { ...SIGN_OUT, recheck: " 5 S" });
+});
+
+async function deploy(name: string, annotations: Record<string, string>) {
+  await sandbox.deploy(name, { annotations });
+  await hasStatus(name, { url: `${name}.example.com` });
+}
+
+/** A ping is answered once Caddy holds what Kubernetes says. */
+async function statusesAt(host: string, ...visitors: object[]) {
+  await sandbox.relay.ping();
+  return Promise.all(visitors.map(async (visitor) => (await visit(host, visitor)).status));
+}
+
+test("a group can be the owner, and a user of that name is not", async () => {
+  await deploy("team", { owner: " Group : Team-A ", share: "guest@example.com, group:qa" });
+  const visitors = [as("a", "x,team-a"), GUEST, as("b", "qa"), as("group:team-a"), as("team-a"), as("", "team-a")];
+  assert.deepEqual(await statusesAt("team", ...visitors), [200, 200, 200, 403, 403, 403]);
+  assert.match(
+    (await sandbox.cli("status", "team")).stdout,
+    /Who: +group:team-a \(owner\), guest@example.com, group:qa/,
+  );
+  assert.equal((await sandbox.cli("sync", "--dry-run")).stdout, "Nothing to change.\n");
+});
+
+test("a guest's socket ends at the recheck after their share is removed, and the owner's can open again", async () => {
+  await deploy("shell", { owner: "dev@example.com", share: "guest@example.com" });
+  const socket = await openSocket("shell", GUEST.headers);
+  assert.equal(await socket.say("ls"), "ls");
+  await sandbox.annotate("shell", { share: null });
+  await until(() => assert.rejects(socket.say("ls")), { everyMs: 200 });
+  await assert.rejects(openSocket("shell", GUEST.headers), /403/);
+  assert.equal(await (await openSocket("shell", OWNER.headers)).say("ls"), "ls");
+});
+
+test("the docs' line denies a user even as owner, and a group even with a share", async () => {
+  await deploy("left", { owner: "leaver@example.com", share: "signed-in" });
+  const visitors = [
+    as("Leaver@example.com"),
+    as("x", "a, SUSPENDED"),
+    as("suspended"),
+    as("y", "leaver@example.com"),
+    GUEST,
+  ];
+  assert.deepEqual(await statusesAt("left", ...visitors), [200, 200, 200, 200, 200]);
+  await runLines(sandbox, blockIn("docs/sign-in.md", '"deny"'));
+  assert.deepEqual(await statusesAt("left", ...visitors), [403, 403, 200, 200, 200]);
+  assert.match(
+    (await sandbox.cli("status", "left")).stdout,
+    /signed in, but never leaver@example.com, group:suspended/,
+  );
+});
+
+test("a denied name works as typed and stays text, and kubectl refuses one that is a slip", async () => {
+  const deny = [" Guest@Example.com ", 'USER: a"b\\ {env.HOME}', ".*"];
+  await sandbox.kube.patch("RoutePolicy", "platform", "owners", {
+    spec: { auth: { forward: { ownership: { deny } } } },
+  });
+  assert.deepEqual(await statusesAt("left", GUEST, as('a"b\\ {env.HOME}'), as(".*"), OWNER), [403, 403, 403, 200]);
+  for (const [forward, why] of [
+    [{ ownership: { deny: ["a@example.com, b@example.com"] } }, /deny\[0\]/],
+    [{ ownership: { deny: ["group: "] } }, /deny\[0\]/],
+    [{ recheck: "4s" }, /of 5s or more/],
+  ] as const) {
+    await assert.rejects(sandbox.kube.create(policy("wrong", { auth: { forward: { ...SIGN_IN, ...forward } } })), why);
+  }
+});
+
+test("rollout undo brings a share back, but not after the docs' lines", async () => {
+  const qa = as("qa");
+  async function undoAfter(remove: () => Promise<unknown>) {
+    await sandbox.annotate("vscode", { share: "qa" });
+    await sandbox.quiet();
+    await remove();
+    const last = await sandbox.pod("vscode");
+    await sandbox.rollOut("vscode");
+    await sandbox.pod("vscode", last);
+    await sandbox.kubectl(["rollout", "undo", "deployment/vscode"]);
+    await sandbox.quiet();
+    return statusesAt("vscode", qa);
+  }
+  await deploy("vscode", { owner: "dev@example.com" });
+  assert.deepEqual(await undoAfter(() => sandbox.annotate("vscode", { share: null })), [200]);
+  assert.deepEqual(await undoAfter(() => runLines(sandbox, blockIn("docs/sign-in.md", "replicasets"))), [403]);
+});
+
+test("with all these fields, a change to a Deployment reloads no proxy", {
+  skip: INLINE && "It has no table",
+}, async () => {
+  const config = async () => (await sandbox.caddy.admin("GET", "/config/")).json;
+  const before = await config();
+  await deploy("later", { owner: "group:team-b" });
+  await sandbox.annotate("later", { owner: "dev@example.com", share: "group:qa" });
+  await answers("later", 200, OWNER);
+  assert.deepEqual(await config(), before);
+});
