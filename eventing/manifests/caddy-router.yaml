@@ -176,7 +176,7 @@ spec:
                               type: array
                               items:
                                 type: string
-                                pattern: "^ *(([Uu][Ss][Ee][Rr]|[Gg][Rr][Oo][Uu][Pp]) *: *[^ ].*|[^ :;=,]+) *$"
+                                pattern: "^ *(([Uu][Ss][Ee][Rr]|[Gg][Rr][Oo][Uu][Pp]) *: *[^ ,][^,]*|[^ :;=,]+) *$"
                                 maxLength: 264
                               maxItems: 128
                           nullable: true

@@ -11,7 +11,12 @@ const [OWNER, GUEST] = [as("dev@example.com"), as("guest@example.com")];
 
 const { sandbox, visit, answers, hasStatus, openSocket } = useSandbox(async (sandbox) => {
   await sandbox.install({ namespaces: ["default", "platform"], flags: ["--policy-namespace", "platform"] });
-  await requireOwners(sandbox, { ...SIGN_OUT, recheck: " 5 S" });
+  await requireOwners(sandbox, {
+    ...SIGN_OUT,
+    allowPreflight: true,
+    ownership: { allowPublic: true },
+    recheck: " 5 S",
+  });
 });
 
 async function deploy(name: string, annotations: Record<string, string>) {
@@ -64,6 +69,19 @@ test("the docs' line denies a user even as owner, and a group even with a share"
   );
 });
 
+test("beside a deny list, a public port and a preflight still need no name", async () => {
+  await sandbox.deploy("hooks", {
+    ports: { main: 8089, web: 3000 },
+    annotations: { owner: "dev", ports: "3000", share: "3000=public" },
+  });
+  await hasStatus("hooks", { url: "hooks.example.com" });
+  const preflight = {
+    method: "OPTIONS",
+    headers: { origin: "https://a.example.org", "access-control-request-method": "PUT" },
+  };
+  assert.deepEqual([await statusesAt("hooks-3000", {}), await statusesAt("hooks", preflight, {})], [[200], [200, 401]]);
+});
+
 test("a denied name works as typed and stays text, and kubectl refuses one that is a slip", async () => {
   const deny = [" Guest@Example.com ", 'USER: a"b\\ {env.HOME}', ".*"];
   await sandbox.kube.patch("RoutePolicy", "platform", "owners", {
@@ -72,6 +90,7 @@ test("a denied name works as typed and stays text, and kubectl refuses one that 
   assert.deepEqual(await statusesAt("left", GUEST, as('a"b\\ {env.HOME}'), as(".*"), OWNER), [403, 403, 403, 200]);
   for (const [forward, why] of [
     [{ ownership: { deny: ["a@example.com, b@example.com"] } }, /deny\[0\]/],
+    [{ ownership: { deny: ["group:a, group:b"] } }, /deny\[0\]/],
     [{ ownership: { deny: ["group: "] } }, /deny\[0\]/],
     [{ recheck: "4s" }, /of 5s or more/],
   ] as const) {

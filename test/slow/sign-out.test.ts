@@ -67,8 +67,6 @@ describe("how access ends under the recipe, with the real programs", { skip: NO_
     assert.equal(await statusWith(cookie), 200);
     await page.goto("https://login.example.com/oauth2/sign_out?rd=/ping");
     await page.goBack();
-    // A browser may show its own copy of a page that it has had.
-    if (page.url() === APP) await page.reload();
     await showsForm(page);
     assert.equal(await statusWith(cookie), 401);
   });
@@ -76,8 +74,7 @@ describe("how access ends under the recipe, with the real programs", { skip: NO_
   test("the docs' address for a portal also ends the provider's session", async () => {
     const { page } = await signIn(browser, owner, APP);
     const cookie = await sessionCookieOf(page);
-    const hasSession = async () =>
-      (await page.context().cookies(provider.issuer)).some(({ name }) => name === "_session");
+    const hasSession = async () => (await page.context().cookies()).some(({ name }) => name.startsWith("_session"));
     assert(await hasSession());
     await page.goto(
       blockIn("docs/sign-in.md", "sign_out?rd=").trim().replace("https://id.example.org", provider.issuer),
@@ -90,7 +87,7 @@ describe("how access ends under the recipe, with the real programs", { skip: NO_
   test("a tenant's sign-out link does not get the visitor's ID token", async () => {
     const wayBack = async () => {
       const headers = { cookie: await sessionCookieOf((await signIn(browser, owner, APP)).page) };
-      const path = `/oauth2/sign_out?rd=${encodeURIComponent(`${APP}?a={id_token}#{id_token}`)}`;
+      const path = `/oauth2/sign_out?rd=${encodeURIComponent(`${APP}?a={id_token}#eyX.eyX.{id_token}`)}`;
       return (await visit("login", { path, headers, ...UNVERIFIED })).headers.location;
     };
     assert.equal(await wayBack(), `${APP}?a=#`);
@@ -104,11 +101,15 @@ describe("how access ends under the recipe, with the real programs", { skip: NO_
   test("a guest's terminal stops once the share is gone, while the owner types through several rechecks and loses nothing", async () => {
     await sandbox.kube.patch("RoutePolicy", "platform", "owners", { spec: { auth: { forward: { recheck: "5s" } } } });
     await sandbox.annotate("vscode", { share: guest.email });
+    // In a window of its own, the guest does not see the owner's terminal.
+    const folder = temporaryFolder();
     await answers("vscode", 401, UNVERIFIED);
     await sandbox.relay.ping();
-    const [{ page: own }, { page: guests }] = [await signIn(browser, owner, IDE), await signIn(browser, guest, IDE)];
+    const [{ page: own }, { page: guests }] = [
+      await signIn(browser, owner, IDE),
+      await signIn(browser, guest, `${IDE}?folder=${folder}`),
+    ];
     for (const page of [own, guests]) await openTerminal(page);
-    const folder = temporaryFolder();
     const linesIn = (name: string) => readFileSync(join(folder, name), "utf8").split("\n").filter(Boolean);
     const typeLine = (page: Page, line: string) => page.keyboard.type(`${line}\n`, { delay: 30 });
     const shell = await runInTerminal(own, "echo $$");

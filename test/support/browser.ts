@@ -78,13 +78,14 @@ export async function openTerminal(page: Page) {
     .waitFor();
 }
 
-export const terminalOf = (page: Page) => page.locator(".terminal-wrapper.active .xterm-rows");
+/** Once it has scrolled, a second one shows the running command above it. */
+const terminalOf = (page: Page) => page.locator(".terminal-wrapper.active .xterm-rows").first();
 
 /** Runs a command in the open terminal, and resolves to the rows that it printed, which must fit on the screen. */
 export async function runInTerminal(page: Page, command: string) {
   // The shell joins each mark's halves, so that the typed line does not hold them.
   const mark = randomInt(1e9);
-  await page.locator(".terminal-wrapper.active .xterm-screen").click();
+  await page.locator(".terminal-wrapper.active .xterm-screen").first().click();
   await page.keyboard.insertText(
     `clear; echo begin''${mark}; eval '${command.replaceAll("'", "'\\''")}'; echo end''${mark}`,
   );

@@ -151,7 +151,8 @@ function signInRoutes(signInURL: string): CaddyRoute[] {
  * to their own host. Where bearer tokens are accepted, it would open the visitor's workspaces.
  */
 export function keepTokensBack(signOutPaths: readonly string[]): Handler {
-  const Location = [{ search_regexp: "e[wy][\\w-]+[.]e[wy][\\w-]+[.][\\w-]+", replace: "" }];
+  // To the end of the run, or a decoy before the token would spare a part of it.
+  const Location = [{ search_regexp: "e[wy][\\w-]+[.]e[wy][\\w.-]+", replace: "" }];
   return subroute(
     when(
       { path: signOutPaths.map(literal) },

@@ -65,6 +65,8 @@ export const VARS = {
   askingAuth: "caddy_router_asking_auth",
   /** The policy's `signOutURL` as HTML, ready for a further query. */
   signOut: "caddy_router_sign_out",
+  /** The same with `signInURL` as its way back, ready for that one's `rd`. */
+  signOutVia: "caddy_router_sign_out_via",
   /** From the auth service's answer. */
   user: "caddy_router_user",
   groups: "caddy_router_groups",

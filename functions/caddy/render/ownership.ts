@@ -52,15 +52,23 @@ export const CHECK_OWNERSHIP: Handler = subroute(
 );
 
 /** Comes before that check, which all policies share. */
-export function beforeOwnership({ ownership, signOutURL }: ForwardAuth): Handler[] {
+export function beforeOwnership({ ownership, signInURL, signOutURL }: ForwardAuth): Handler[] {
   const denied = ownership?.deny?.map(parseIdentity) ?? [];
   const among = (wanted: string, test: typeof isUser): Matcher[] => {
     const names = denied.filter(({ kind = "user" }) => kind === wanted).map(({ name }) => name);
-    return names.length > 0 ? [{ expression: `${USER} != "" && ${test(`r"${patternOf(names)}"`)}` }] : [];
+    return names.length > 0 ? [{ expression: test(`r"${patternOf(names)}"`) }] : [];
   };
   const match = [...among("user", isUser), ...among("group", isInGroup)];
   return [
-    ...(signOutURL ? [setVars({ [VARS.signOut]: literal(escapeHtml(beforeQuery(signOutURL))) })] : []),
-    ...(match.length > 0 ? [subroute({ match, handle: [page("denied")] })] : []),
+    ...(signOutURL ? [noteSignOut(signOutURL, signInURL)] : []),
+    ...(match.length > 0
+      ? [subroute(when(noneOf(varIs(VARS.exempt, "true")), subroute({ match, handle: [page("denied")] })))]
+      : []),
   ];
+}
+
+function noteSignOut(signOutURL: string, signInURL: string | undefined): Handler {
+  const signOut = literal(escapeHtml(beforeQuery(signOutURL)));
+  const via = signInURL && `${signOut}rd=${encodeURIComponent(`${beforeQuery(signInURL)}rd=`)}`;
+  return setVars({ [VARS.signOut]: signOut, [VARS.signOutVia]: via ?? "" });
 }

@@ -32,8 +32,10 @@ const ESCAPE_ACCOUNT: Handler = {
   },
 };
 
-/** Only the browser knows the link's fragment. */
-const SWITCH_ACCOUNT = `<a href="${variable(VARS.signOut)}${WAY_BACK}" onclick="location = this.href + encodeURIComponent(location.hash); return false">Switch account</a>`;
+/** Only the browser knows the link's fragment, and the provider's form would lose one that is not in the sign-in's `rd`. */
+const KEEP_FRAGMENT =
+  "if (this.dataset.via) this.href = this.dataset.via + encodeURIComponent(encodeURIComponent(location.href))";
+const SWITCH_ACCOUNT = `<a href="${variable(VARS.signOut)}${WAY_BACK}" onclick="${KEEP_FRAGMENT}" data-via="${variable(VARS.signOutVia)}">Switch account</a>`;
 
 const NAME_ACCOUNT: Handler = subroute(
   when(

@@ -34,7 +34,11 @@ export const DEFAULT_USER_HEADER = "X-Auth-Request-Email";
 
 /** As in a share, a name that looks like a slip needs its prefix. */
 const USER_OR_GROUP = printable(
-  text("^ *(([Uu][Ss][Ee][Rr]|[Gg][Rr][Oo][Uu][Pp]) *: *[^ ].*|[^ :;=,]+) *$", "NAME, user:NAME or group:NAME", 264),
+  text(
+    "^ *(([Uu][Ss][Ee][Rr]|[Gg][Rr][Oo][Uu][Pp]) *: *[^ ,][^,]*|[^ :;=,]+) *$",
+    "NAME, user:NAME or group:NAME",
+    264,
+  ),
 );
 
 const OWNERSHIP = checked(

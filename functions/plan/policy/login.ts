@@ -43,10 +43,10 @@ export function signOutPathsOn({ host }: Target, policies: readonly JudgedPolicy
   return paths.length > 0 ? paths : undefined;
 }
 
-/** A browser sends the login cookie to the login host's siblings at most. */
+/** A cookie covers one of the login host's parent domains at most. */
 export function outsideLoginDomain(host: string, { auth }: Policy): Refusal | undefined {
   const loginHost = hostIn(auth?.forward?.signInURL);
-  if (!loginHost || isUnder(host, loginHost.replace(/^[^.]*\.(?=.*\.)/, ""))) return undefined;
+  if (!loginHost || isUnder(host, loginHost.split(".").slice(-2).join("."))) return undefined;
   return refuse(
     "OutsideLoginDomain",
     `The login cookie of ${loginHost} does not cover ${host}, so nobody can sign in there.`,
