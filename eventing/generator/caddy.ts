@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { READY_HOST } from "../../functions/caddy/render/matchers.ts";
 import { TABLE } from "../../functions/caddy/render/table.ts";
 import { NAME } from "../../functions/kube/resources.ts";
+import { ACME_ROOT_FILE, certificatesClaim } from "./acme.ts";
 import {
   caddyfile,
   NOTHING_HERE_FILE,
@@ -28,6 +29,7 @@ export function stockCaddy(installation: Installation): Manifest[] {
   const data = {
     Caddyfile: caddyfile(installation),
     ...(installation.hostTable && { [TABLE_FILE]: tableCaddyfile(installation.settings.functionUrl ?? "") }),
+    ...(installation.acmeCaRoot && { [ACME_ROOT_FILE]: installation.acmeCaRoot }),
   };
   const digest = createHash("sha256").update(Object.values(data).join("")).digest("hex").slice(0, 16);
   const ports = [
@@ -49,13 +51,19 @@ export function stockCaddy(installation: Installation): Manifest[] {
   const externalTrafficPolicy =
     caddyServiceType === "ClusterIP" ? undefined : (installation.externalTrafficPolicy ?? "Local");
   const annotations = Object.keys(caddyServiceAnnotation).length > 0 ? caddyServiceAnnotation : undefined;
-  const strategy = { rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
+  const hasClaim = Boolean(installation.settings.acmeEmail);
+  // A second Pod on another node would wait for the volume for good.
+  const isAlone = hasClaim && installation.acmeAccessMode === "ReadWriteOnce";
+  const strategy = isAlone
+    ? { type: "Recreate" }
+    : { type: "RollingUpdate", rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
   const budget = { spec: { maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow", selector: SELECTOR } };
   return [
     manifest("v1", "ConfigMap", metadata, { data: { ...data, [NOTHING_HERE_FILE]: nothingHerePage(installation) } }),
     manifest("networking.k8s.io/v1", "NetworkPolicy", metadata, {
       spec: { podSelector: SELECTOR, policyTypes: ["Ingress"], ingress },
     }),
+    ...(hasClaim ? [certificatesClaim(installation)] : []),
     manifest("apps/v1", "Deployment", metadata, {
       spec: { replicas: caddyReplicas, selector: SELECTOR, strategy, template },
     }),
@@ -81,7 +89,11 @@ function podSpec(installation: Installation): object {
       mountPath: tlsMount(index),
       source: { secret: { secretName } },
     })),
-    { name: "data", mountPath: "/data", source: { emptyDir: {} } },
+    {
+      name: "data",
+      mountPath: "/data",
+      source: installation.settings.acmeEmail ? { persistentVolumeClaim: { claimName: CADDY } } : { emptyDir: {} },
+    },
     { name: "config", mountPath: "/config", source: { emptyDir: {} } },
     ...(hostTable ? [{ name: "sockets", mountPath: MOUNTS.sockets, source: { emptyDir: {} } }] : []),
   ];

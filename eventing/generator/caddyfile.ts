@@ -1,5 +1,6 @@
 import { fillTemplate } from "../../functions/caddy/render/page-template.ts";
 import { actionOf, PAGES } from "../../functions/caddy/render/pages.ts";
+import { acmeCaddyfile } from "./acme.ts";
 import { askToBeFilled, block, MOUNTS, NOT_FOUND, PROXY_ADMIN, textOf } from "./caddyfile-parts.ts";
 import { adminOfBoth, askSite, ON_DEMAND_TLS } from "./host-table.ts";
 import { PORTS } from "./names.ts";
@@ -56,7 +57,7 @@ function behindBalancer({ trustedProxies, proxyProtocol }: Installation, more: s
   ];
 }
 
-/** No mode contacts a certificate authority. */
+/** Without ACME_EMAIL, no mode contacts a certificate authority. */
 export function caddyfile(installation: Installation): string {
   const { tls, tlsSecret, http2, hostTable, settings } = installation;
   const { baseDomain, caddyServerName, accessLog, functionUrl = "" } = settings;
@@ -64,16 +65,28 @@ export function caddyfile(installation: Installation): string {
   const catchAll = [...log, ...askToBeFilled(functionUrl), "import nothing-here"];
   const certificates = tlsSecret.map((_, index) => `tls ${tlsMount(index)}/tls.crt ${tlsMount(index)}/tls.key`);
   // The kubelet's probe names no server, so it gets the wildcard certificate.
-  const withTls = [`https_port ${PORTS.https}`, `default_sni *.${baseDomain}`];
+  const defaultSni = `default_sni *.${baseDomain}`;
+  // Caddy asks even for that name, which the probe needs before there is any route.
+  const allowDefault = [`@default query domain=*.${baseDomain}`, ...block("handle @default", ["respond 200"])];
+  const fromSecrets = settings.acmeEmail
+    ? acmeCaddyfile(installation, certificates, catchAll)
+    : { options: [defaultSni], sites: [block(`:${PORTS.https}`, [...certificates, ...catchAll])] };
   const redirect = block(`:${PORTS.http}`, ["redir https://{host}{uri} 308"]);
   // The proxy learns of a host only when a visitor names it.
   const onDemand = hostTable
-    ? { options: ON_DEMAND_TLS, tls: block("tls internal", ["on_demand"]), sites: [askSite(`*.${baseDomain}`)] }
+    ? { options: ON_DEMAND_TLS, tls: block("tls internal", ["on_demand"]), sites: [askSite(allowDefault)] }
     : { options: [], tls: [], sites: [] };
   const { options, sites } = {
     none: { options: ["auto_https off"], sites: [block(`:${PORTS.http}`, catchAll)] },
     internal: {
-      options: [...withTls, "auto_https disable_redirects", "local_certs", "skip_install_trust", ...onDemand.options],
+      options: [
+        `https_port ${PORTS.https}`,
+        defaultSni,
+        "auto_https disable_redirects",
+        "local_certs",
+        "skip_install_trust",
+        ...onDemand.options,
+      ],
       sites: [
         block(`*.${baseDomain}`, [...log, "import nothing-here"]),
         block(`:${PORTS.https}`, [...onDemand.tls, ...catchAll]),
@@ -82,8 +95,8 @@ export function caddyfile(installation: Installation): string {
       ],
     },
     secret: {
-      options: [...withTls, "auto_https off", "ocsp_stapling off"],
-      sites: [block(`:${PORTS.https}`, [...certificates, ...catchAll]), redirect],
+      options: [`https_port ${PORTS.https}`, ...fromSecrets.options, "auto_https off", "ocsp_stapling off"],
+      sites: [...fromSecrets.sites, redirect],
     },
   }[tls];
 

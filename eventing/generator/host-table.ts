@@ -67,13 +67,11 @@ export const ON_DEMAND_TLS = block("on_demand_tls", [`ask http://127.0.0.1:${TAB
 /** Only a template can look into the body of an answer, which here is the inline route's list of hosts. */
 const IS_INLINE_HOST = `{{if not (contains (printf "%q" (.Req.URL.Query.Get "domain")) (httpInclude "/hosts"))}}{{httpError 404}}{{end}}`;
 
-/** Says whether a host has a route, and so may have a certificate. */
-export const askSite = (wildcard: string): string[] =>
+/** Says whether a host has a route, and so may have a certificate. `exceptions` come first. */
+export const askSite = (exceptions: readonly string[]): string[] =>
   block(`:${TABLE_PORTS.ask}`, [
     "bind 127.0.0.1",
-    // Caddy asks even for the default name, which the kubelet's probe needs before there is any route.
-    `@default query domain=${wildcard}`,
-    ...block("handle @default", ["respond 200"]),
+    ...exceptions,
     ...block("handle /hosts", readProxy(`/id/${ROUTE_ID}/match/0/host`)),
     ...block(
       "handle",

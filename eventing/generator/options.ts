@@ -25,6 +25,15 @@ const objectName = is.matching(/^[a-z0-9][a-z0-9.-]*$/, "the name of an object")
 const SERVICE_TYPES = { loadbalancer: "LoadBalancer", nodeport: "NodePort", clusterip: "ClusterIP" };
 const TRAFFIC_POLICIES = { local: "Local", cluster: "Cluster" };
 
+const ACCESS_MODES = { readwriteonce: "ReadWriteOnce", readwritemany: "ReadWriteMany" };
+
+/** The file goes into a ConfigMap, so it must hold no key. */
+const certificates: is.Parser<string> = (pem) => {
+  if (!pem.includes("-----BEGIN CERTIFICATE-----") || pem.includes("PRIVATE KEY"))
+    throw new Error("must hold certificates in PEM, and no key");
+  return pem;
+};
+
 const quantity = is.matching(/^\d+(\.\d+)?(m|[kMGT]|[KMGT]i)?$/, "a quantity such as 250m or 512Mi");
 const memory = is.matching(/^\d+(\.\d+)?[MG]i?$/, "an amount of memory such as 512Mi or 2Gi");
 const bytesOf = (amount: string): number =>
@@ -106,6 +115,18 @@ export const INSTALL = {
     (text) => splitList(text.toLowerCase()).map(objectName),
     "A kubernetes.io/tls Secret, such as a wildcard's; may be given several times",
   ),
+  acmeCa: withDefault(
+    is.matching(/^https:\/\/[\w.:/~%-]+$/, "an https URL"),
+    "https://acme-v02.api.letsencrypt.org/directory",
+    "With ACME_EMAIL: the authority's directory",
+  ),
+  acmeCaRoot: optional(certificates, "A PEM file with the root that this directory is served under"),
+  acmeAccessMode: withDefault(
+    (text) => ACCESS_MODES[is.oneOf("readwriteonce", "readwritemany")(text)],
+    "ReadWriteOnce",
+    "Of the claim for certificates; ReadWriteMany allows replicas, and a rollout without an outage",
+  ),
+  acmeStorageClass: optional(objectName, "Of that claim; without it, the cluster's default"),
   http2: withDefault(is.boolean, "false", "Also serves HTTP/2, which is safe only while the host table is in use"),
   readinessProbe: withDefault(is.boolean, "true", "Keeps a Caddy unready until it has our route"),
 };
@@ -140,7 +161,7 @@ export function parseInstallation(given: readonly Layer[]): Installation {
   }
   if ((tls === "secret") !== Boolean(lookUp(given, "TLS_SECRET")))
     mistakes.push("TLS_SECRET: goes with TLS=secret, and only with it");
-  mistakes.push(...contradictions(values, given));
+  mistakes.push(...contradictions(values, given), ...acmeContradictions(values, given));
 
   const settings = collecting(mistakes, () => parseSettings(layers));
   if (!settings || mistakes.length > 0) throw new SettingsError(mistakes);
@@ -153,7 +174,7 @@ export function parseInstallation(given: readonly Layer[]): Installation {
   return { ...(values as ValuesOf<typeof INSTALL>), namespace, tls, settings, data: Object.fromEntries(data) };
 }
 
-const FOR_STOCK_CADDY = ["TRUSTED_PROXIES", "CADDY_SERVICE_ANNOTATION", "EXTERNAL_TRAFFIC_POLICY"];
+const FOR_STOCK_CADDY = ["TRUSTED_PROXIES", "CADDY_SERVICE_ANNOTATION", "EXTERNAL_TRAFFIC_POLICY", "ACME_EMAIL"];
 
 function contradictions(values: Partial<ValuesOf<typeof INSTALL>>, given: readonly Layer[]): string[] {
   const { caddyMemoryRequest: request, caddyMemoryLimit: limit } = values;
@@ -170,6 +191,21 @@ function contradictions(values: Partial<ValuesOf<typeof INSTALL>>, given: readon
       limit &&
       bytesOf(request) > bytesOf(limit) &&
       `CADDY_MEMORY_REQUEST: is over CADDY_MEMORY_LIMIT, ${limit}`,
+  ].filter((mistake) => typeof mistake === "string");
+}
+
+function acmeContradictions(values: Partial<ValuesOf<typeof INSTALL>>, given: readonly Layer[]): string[] {
+  if (!lookUp(given, "ACME_EMAIL")) {
+    const unused = ["ACME_CA", "ACME_CA_ROOT", "ACME_ACCESS_MODE", "ACME_STORAGE_CLASS"].filter((one) =>
+      lookUp(given, one),
+    );
+    return unused.map((variable) => `${variable}: needs ACME_EMAIL`);
+  }
+  return [
+    !lookUp(given, "TLS_SECRET") && "ACME_EMAIL: needs TLS_SECRET, for the hosts under BASE_DOMAIN",
+    Number(values.caddyReplicas) > 1 &&
+      values.acmeAccessMode === "ReadWriteOnce" &&
+      "CADDY_REPLICAS: several need ACME_ACCESS_MODE=ReadWriteMany, since they share their certificates",
   ].filter((mistake) => typeof mistake === "string");
 }
 

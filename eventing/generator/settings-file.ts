@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { parse } from "yaml";
 import { messageOf } from "../../functions/runtime/errors.ts";
 import { SHARED } from "../../functions/settings/definitions.ts";
-import { withFileRead } from "../../functions/settings/load.ts";
+import { withFilesRead } from "../../functions/settings/load.ts";
 import { type Layer, type Schema, SettingsError, variableOf } from "../../functions/settings/schema.ts";
 import { INSTALL } from "./options.ts";
 
@@ -26,7 +26,7 @@ export function readSettingsFile(path: string): Layer {
     else layer[variable] = parts.join(SCHEMA[key]?.repeatable ? "\n" : ",");
   }
   if (mistakes.length > 0) throw new SettingsError(mistakes);
-  return withFileRead(layer, dirname(path));
+  return withFilesRead(layer, dirname(path));
 }
 
 function readMap(path: string): object {

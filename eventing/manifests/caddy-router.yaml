@@ -903,6 +903,7 @@ spec:
     matchLabels:
       app.kubernetes.io/name: caddy-router-proxy
   strategy:
+    type: RollingUpdate
     rollingUpdate:
       maxSurge: 1
       maxUnavailable: 0

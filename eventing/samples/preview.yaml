@@ -1,9 +1,12 @@
-# A site, and an API that only the site calls. Any web servers will do.
+# A site, its API and a database, at site.example.com. The web servers answer with what they received.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: site
   namespace: preview
+  annotations:
+    gitspace.caddy.owner: group:team-a
+    gitspace.caddy.paths: /api=api, /hooks=api:8081
 spec:
   selector:
     matchLabels: { app: site }
@@ -12,9 +15,11 @@ spec:
       labels: { app: site }
     spec:
       containers:
-        - name: app
+        - name: site
           image: docker.io/traefik/whoami:v1.11
           args: [--port=8089]
+          ports:
+            - { containerPort: 8089 }
           readinessProbe:
             tcpSocket: { port: 8089 }
             periodSeconds: 1
@@ -24,9 +29,13 @@ kind: Deployment
 metadata:
   name: api
   namespace: preview
-  annotations: { gitspace.caddy.enabled: "false" }
+  annotations:
+    gitspace.caddy.owner: group:team-a
+    gitspace.caddy.paths-from: site
+    # Webhooks come without a login.
+    gitspace.caddy.ports: "8081"
+    gitspace.caddy.share: 8081=public
 spec:
-  replicas: 2
   selector:
     matchLabels: { app: api }
   template:
@@ -34,9 +43,50 @@ spec:
       labels: { app: api }
     spec:
       containers:
-        - name: app
+        - name: api
           image: docker.io/traefik/whoami:v1.11
           args: [--port=8089]
+          ports:
+            - { containerPort: 8089 }
           readinessProbe:
             tcpSocket: { port: 8089 }
             periodSeconds: 1
+        - name: hooks
+          image: docker.io/traefik/whoami:v1.11
+          args: [--port=8081]
+          ports:
+            - { containerPort: 8081 }
+          readinessProbe:
+            tcpSocket: { port: 8081 }
+            periodSeconds: 1
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: db
+  namespace: preview
+  annotations:
+    gitspace.caddy.enabled: "false"
+spec:
+  selector:
+    matchLabels: { app: db }
+  template:
+    metadata:
+      labels: { app: db }
+    spec:
+      containers:
+        - name: db
+          image: docker.io/valkey/valkey:9.1.0
+          readinessProbe:
+            tcpSocket: { port: 6379 }
+            periodSeconds: 1
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: db
+  namespace: preview
+spec:
+  selector: { app: db }
+  ports:
+    - { port: 6379 }

@@ -6,7 +6,7 @@ import packageJson from "../../package.json" with { type: "json" };
 import { messageOf } from "../runtime/errors.ts";
 import { serve } from "../serve.ts";
 import { LOCAL, SETTINGS, SHARED } from "../settings/definitions.ts";
-import { localLayers, withFileRead } from "../settings/load.ts";
+import { localLayers, withFilesRead } from "../settings/load.ts";
 import { flagOf, type Layer, type Schema, SettingsError, variableOf } from "../settings/schema.ts";
 import { boolean } from "../settings/values.ts";
 import { cleanup } from "./cleanup.ts";
@@ -53,10 +53,11 @@ function createProgram(): Command {
     .option("--all", "Delete all that manifests installed, but for the CRD and the function itself")
     .option("--dry-run", "Only list it");
   withInstallation(withCluster(pruneCommand)).action(async (options) => {
-    const { PAGE_TEMPLATE: _, ...fromFile } = options.settingsFile
-      ? readSettingsFile(options.settingsFile)
-      : ({} as Layer);
-    const { kube, home } = await connectOnly({ ...fromFile, ...flagsIn(options) }, options.context);
+    const fromFile: Layer = options.settingsFile ? readSettingsFile(options.settingsFile) : {};
+    const { kube, home } = await connectOnly(
+      { ROUTER_NAMESPACE: fromFile.ROUTER_NAMESPACE, ...flagsIn(options) },
+      options.context,
+    );
     const kept = options.all ? undefined : installationIn(options);
     print(await prune(kube, home, kept && manifests(kept), Boolean(options.dryRun)), options.output);
   });
@@ -75,7 +76,7 @@ function createProgram(): Command {
   );
   const statusCommand = program
     .command("status [name-or-host]")
-    .description("List the routes, or explain one Deployment's");
+    .description("List the routes, or explain one Deployment's, or that of HOST/PATH");
   inCluster(statusCommand, (context) => status(context, statusCommand.args[0]));
   const cleanupCommand = program
     .command("cleanup")
@@ -99,7 +100,7 @@ function installationIn(options: OptionValues): Installation {
     Object.fromEntries(shared.map((variable) => [variable, layer[variable]])),
   );
   return parseInstallation([
-    withFileRead(flagsIn(options)),
+    withFilesRead(flagsIn(options)),
     ...(options.settingsFile ? [readSettingsFile(options.settingsFile)] : ambient),
   ]);
 }

@@ -16,6 +16,7 @@ const KINDS = [
   ["", "Service", "services"],
   ["policy", "PodDisruptionBudget", "poddisruptionbudgets"],
   ["apps", "Deployment", "deployments"],
+  ["", "PersistentVolumeClaim", "persistentvolumeclaims"],
   ["networking.k8s.io", "NetworkPolicy", "networkpolicies"],
   ["coordination.k8s.io", "Lease", "leases"],
   ["", "ConfigMap", "configmaps"],

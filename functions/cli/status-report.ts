@@ -2,7 +2,7 @@ import { nameOf, namespaceOf } from "../plan/model.ts";
 import type { Access } from "../plan/policy/access.ts";
 import type { EffectivePolicy, Origin } from "../plan/policy/merge.ts";
 import { REASONS, type Refusal } from "../plan/reasons.ts";
-import { type Result, refusalsOf } from "../plan/result.ts";
+import { type HostResult, type Result, refusalsOf } from "../plan/result.ts";
 import type { Route } from "../plan/route.ts";
 import type { Check } from "./check.ts";
 import type { SleepReport } from "./sleep-report.ts";
@@ -27,6 +27,8 @@ export interface DeploymentReport {
   namespace: string;
   name: string;
   hosts: HostReport[];
+  /** The prefixes on its hosts. `target` is absent where one leads to no Deployment that agrees. */
+  paths?: Array<HostReport & { path: string; target?: string }>;
   problems: Array<Refusal & { fix: string }>;
   sleep?: SleepReport;
   /** For one Deployment, a visitor's way to the host that was asked about. In a list, only what is amiss. */
@@ -47,7 +49,9 @@ export function reportsOf(
   });
   const presenceOf: PresenceOf = (id) => Object.fromEntries(states.map((state) => state(id)));
 
-  const claimed = new Set(results.flatMap(({ hosts }) => hosts.map(({ claim }) => claim.id)));
+  const claimed = new Set(
+    results.flatMap(({ hosts, paths = [] }) => [...hosts, ...paths].map(({ claim }) => claim.id)),
+  );
   const deletions = replicas.flatMap((replica) => replica.changes).filter(({ route }) => !claimed.has(route.id));
   const orphans = new Map(deletions.map(({ route }) => [route.id, orphanReport(route, presenceOf)]));
   return [
@@ -57,18 +61,24 @@ export function reportsOf(
 }
 
 function resultReport(result: Result, presenceOf: PresenceOf): DeploymentReport {
-  const { deployment, hosts } = result;
+  const { deployment, hosts, paths } = result;
+  const hostReport = ({ claim, route, refusal, effective }: HostResult): HostReport => ({
+    host: claim.host,
+    upstream: route?.upstream ?? "",
+    state: refusal?.reason ?? "Routed",
+    replicas: presenceOf(claim.id),
+    who: route && whoMayEnter(route),
+    access: route?.access,
+    policy: effective ? settingsIn(effective) : [],
+  });
   return {
     namespace: deployment.namespace,
     name: deployment.name,
-    hosts: hosts.map(({ claim, route, refusal, effective }) => ({
-      host: claim.host,
-      upstream: route?.upstream ?? "",
-      state: refusal?.reason ?? "Routed",
-      replicas: presenceOf(claim.id),
-      who: route && whoMayEnter(route),
-      access: route?.access,
-      policy: effective ? settingsIn(effective) : [],
+    hosts: hosts.map(hostReport),
+    paths: paths?.map((one) => ({
+      ...hostReport(one),
+      path: String(one.route.path),
+      target: one.target?.deployment.name,
     })),
     problems: refusalsOf(result).map((refusal) => ({ ...refusal, fix: REASONS[refusal.reason].fix })),
   };
@@ -90,7 +100,7 @@ function settingsIn({ policy, origins }: EffectivePolicy): HostReport["policy"] 
 
 export function whoMayEnter({ config: { answer, auth, allowCIDRs }, access }: Route): string {
   const from = allowCIDRs ? `, from ${allowCIDRs.join(", ")}` : "";
-  if (answer === "blocked") return "nobody";
+  if (answer === "blocked" || answer === "absent") return "nobody";
   if (auth?.basic) return `the users ${auth.basic.users.map(({ name }) => name).join(", ")}, by password${from}`;
   if (!auth?.forward || access?.audience === "public") return `anyone${from}`;
   if (!access) return `anyone whom the auth service admits${from}`;

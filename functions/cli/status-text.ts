@@ -9,8 +9,16 @@ const paintState = (state: string): string => paint(state === "Routed" ? "good" 
 const paintPresence = (presence: Presence | undefined): string =>
   presence === undefined || presence === "Absent" ? "-" : paint(presence === "InSync" ? "good" : "bad", presence);
 
+/** Its hosts, and then the paths on them. */
+const placesOf = ({ hosts, paths = [] }: DeploymentReport): HostReport[] => [
+  ...hosts,
+  ...paths.map((one) => ({ ...one, host: `${one.host}${one.path}${one.target ? ` -> ${one.target}` : ""}` })),
+];
+
 export function overview(deployments: readonly DeploymentReport[], replicas: readonly string[]): string {
-  const rows = deployments.flatMap(({ namespace, name, hosts, problems }) => {
+  const rows = deployments.flatMap((deployment) => {
+    const { namespace, name, problems } = deployment;
+    const hosts = placesOf(deployment);
     const shown =
       hosts.length > 0
         ? hosts
@@ -60,8 +68,12 @@ export function detail(deployment: DeploymentReport): string {
       `${JSON.stringify(value)} from ${from} (${level} level${enforced ? ", enforced" : ""})`,
     ]),
   ];
-  const { hosts, sleep, steps = [] } = deployment;
-  const facts = [["Deployment:", keyOf(deployment)], ...hosts.flatMap(hostRows), ...(sleep ? sleepRows(sleep) : [])];
+  const { sleep, steps = [] } = deployment;
+  const facts = [
+    ["Deployment:", keyOf(deployment)],
+    ...placesOf(deployment).flatMap(hostRows),
+    ...(sleep ? sleepRows(sleep) : []),
+  ];
   return [table(facts), checksTable("STEP", steps), table(changesFor(deployment))].filter(Boolean).join("\n\n");
 }
 

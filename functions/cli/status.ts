@@ -1,6 +1,6 @@
 import { compare, isListed, keyOf, namespaceOf } from "../plan/model.ts";
 import { tidyHost } from "../plan/names.ts";
-import type { Result } from "../plan/result.ts";
+import type { PathResult, Result } from "../plan/result.ts";
 import { formatSelector } from "../plan/selector.ts";
 import type { Check } from "./check.ts";
 import { Checker } from "./checks/checks.ts";
@@ -43,14 +43,35 @@ export async function status(context: Context, wanted: string | undefined): Prom
     return { json: { deployments: deployments.map(toJson), errors: found.errors }, text, errors: found.errors };
   }
 
-  const name = tidyHost(wanted.replace(/^(\s*https?:\/\/[^/:]+).*/i, "$1"));
+  const { name, path } = addressIn(wanted);
   const named = all.filter((one) => [one.name, keyOf(one), ...one.hosts.map(({ host }) => host)].includes(name));
-  const deployments = await withSteps(named, (result) =>
-    checker.checksFor(result, result.hosts.find(({ claim }) => claim.host === name) ?? result.hosts[0]),
-  );
-  const errors = [...found.errors, ...shortcoming(name, deployments, context)];
+  const deployments = await withSteps(named, (result) => {
+    const prefix = prefixFor(result, name, path);
+    const host = prefix ?? result.hosts.find(({ claim }) => claim.host === name) ?? result.hosts[0];
+    return checker.checksFor(prefix?.target ?? result, host);
+  });
+  const errors = [...found.errors, ...shortcoming(name, path, deployments, context)];
   return { json: { deployments: deployments.map(toJson), errors }, text: deployments.map(detail).join("\n\n"), errors };
 }
+
+/** `NAME`, `NAMESPACE/NAME`, or a host with perhaps a scheme, a port and a path. A namespace has no dot. */
+function addressIn(wanted: string): { name: string; path: string } {
+  const [, host, path = ""] = /^\s*(?:https?:\/\/|(?=[^/]*\.))([^/:?#]+)(?::\d+)?([^?#\s]*)/i.exec(wanted) ?? [];
+  return { name: tidyHost(host ?? wanted), path };
+}
+
+/** Of these, the longest that the path starts with. */
+const longestOf = <T>(items: readonly T[], prefixOf: (item: T) => string | undefined, path: string): T | undefined =>
+  items
+    .filter((item) => `${path}/`.startsWith(`${prefixOf(item)}/`))
+    .sort((a, b) => compare(String(prefixOf(b)), String(prefixOf(a))))[0];
+
+const prefixFor = ({ paths = [] }: Result, host: string, path: string): PathResult | undefined =>
+  longestOf(
+    paths.filter(({ claim }) => claim.host === host),
+    ({ route }) => route.path,
+    path,
+  );
 
 /** The JSON calls each check a step. */
 const toJson = (report: DeploymentReport): object => ({
@@ -70,16 +91,27 @@ function whyNone(all: readonly DeploymentReport[], { settings }: Context, errors
     : `No Deployments found in NAMESPACES (${namespaces.join(", ")}).`;
 }
 
-function shortcoming(name: string, deployments: readonly DeploymentReport[], { settings }: Context): string[] {
+function shortcoming(
+  name: string,
+  path: string,
+  deployments: readonly DeploymentReport[],
+  { settings }: Context,
+): string[] {
   if (deployments.length === 0) {
     return name.includes("/") && !isListed(settings, namespaceOf(name))
       ? [`Namespace ${namespaceOf(name)} is not one of NAMESPACES. Add it, and apply the manifests again`]
       : [`No Deployment in ${settings.namespaces.join(", ")} has the name or host ${name}`];
   }
-  const routed = deployments.filter(({ hosts }) =>
-    ["Routed", "Sleeping"].includes((hosts.find(({ host }) => host === name) ?? hosts[0])?.state ?? ""),
-  );
-  if (routed.length === 0) return [`${name} has no route`];
+  const stateOf = ({ hosts, paths = [] }: DeploymentReport): string | undefined => {
+    const prefix = longestOf(
+      paths.filter(({ host }) => host === name),
+      (one) => one.path,
+      path,
+    );
+    return (prefix ?? hosts.find(({ host }) => host === name) ?? hosts[0])?.state;
+  };
+  const routed = deployments.filter((one) => ["Routed", "Sleeping"].includes(stateOf(one) ?? ""));
+  if (routed.length === 0) return [`${name}${path.replace(/\/$/, "")} has no route`];
   const broken = routed.flatMap(({ steps = [] }) => steps).find(({ result }) => result === "fail");
   if (broken?.check === "caddy")
     return ["Caddy is behind Kubernetes. Run caddy-router sync, and caddy-router doctor to see why"];

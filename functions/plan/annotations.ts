@@ -15,6 +15,8 @@ export const READ = {
   owner: "gitspace.caddy.owner",
   share: "gitspace.caddy.share",
   keepAwake: "gitspace.caddy.keep-awake",
+  paths: "gitspace.caddy.paths",
+  pathsFrom: "gitspace.caddy.paths-from",
 } as const;
 
 /** What we write. */
@@ -40,6 +42,8 @@ const LIMITS: Record<Name, [number, Reason]> = {
   owner: [256, "InvalidAnnotation"],
   share: [2_048, "InvalidAnnotation"],
   keepAwake: [256, "InvalidAnnotation"],
+  paths: [8_192, "InvalidPath"],
+  pathsFrom: [2_048, "InvalidAnnotation"],
 };
 
 const textOf = (deployment: Deployment, name: Name): string => deployment.annotations[READ[name]]?.trim() ?? "";

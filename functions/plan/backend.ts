@@ -39,12 +39,17 @@ export function backendOf(workload: Workload, rules: Rules): Backend | Refusal {
     hostNetwork(workload);
   if (refusal) return refusal;
 
-  const text = annotation(deployment, "port");
-  const mainPort = text === undefined ? rules.defaultPort : parsePort(text);
-  if (mainPort === undefined) return refuse("InvalidPort", `${quote(text ?? "")} in ${READ.port} is not a port.`);
+  const mainPort = mainPortOf(deployment, rules);
+  if (isRefusal(mainPort)) return mainPort;
 
   const target = modeOf(deployment) === "service" ? viaService(workload, rules) : viaPod(workload, rules);
   return isRefusal(target) ? target : { ...target, mainPort };
+}
+
+export function mainPortOf(deployment: Deployment, { defaultPort }: Rules): PortRef | Refusal {
+  const text = annotation(deployment, "port");
+  if (text === undefined) return defaultPort;
+  return parsePort(text) ?? refuse("InvalidPort", `${quote(text)} in ${READ.port} is not a port.`);
 }
 
 function invalidSwitch(deployment: Deployment): Refusal | undefined {

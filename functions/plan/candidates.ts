@@ -1,9 +1,10 @@
 import { joinAddress } from "./addresses.ts";
 import { annotation, READ } from "./annotations.ts";
-import { type Backend, backendOf, containerPort, type Workload } from "./backend.ts";
+import { type Backend, backendOf, containerPort, mainPortOf, type Workload } from "./backend.ts";
 import { type Claim, claimsOf, optOut } from "./claims.ts";
 import { type Deployment, keyOf, type Rules } from "./model.ts";
 import type { PortRef } from "./names.ts";
+import { prefixesOf } from "./paths/prefixes.ts";
 import { type Access, accessTo, type Sharing, sharingOf } from "./policy/access.ts";
 import type { Sleep } from "./policy/fields.ts";
 import type { Target } from "./policy/login.ts";
@@ -32,6 +33,15 @@ export interface CandidateInputs extends Workload {
 
 /** What a Deployment would get if nobody else claimed its hosts. */
 export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
+  const result = withoutPaths(inputs, rules);
+  const { prefixes, mistakes } = prefixesOf(inputs.deployment);
+  if (result.hosts.length === 0 || prefixes.length + mistakes.length === 0 || optOut(inputs.deployment)) return result;
+  const takesPaths = ({ claim }: HostResult): boolean => prefixes.length > 0 && claim.port === undefined;
+  const hosts = result.hosts.map((host) => (takesPaths(host) ? { ...host, prefixes } : host));
+  return { ...result, hosts, refusals: [...result.refusals, ...mistakes] };
+}
+
+function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
   const { deployment, pods, policies, loginHosts } = inputs;
   const { claims, refusals: unclaimed } = claimsOf(deployment, rules, loginHosts);
   const keepAwake = keepAwakeOf(deployment);
@@ -40,7 +50,8 @@ export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
     .concat(isRefusal(keepAwake) ? keepAwake : []);
   const refusals = [...unclaimed, ...(deployment.infrastructure ? [] : mistakes)];
   const sleep = sleepRuleOf(deployment, policies, rules);
-  const result = { deployment, pods, sleep, hosts: [], refusals };
+  const mainPort = mainPortOf(deployment, rules);
+  const result = { deployment, pods, sleep, hosts: [], refusals, mainPort: isRefusal(mainPort) ? undefined : mainPort };
   if (claims.length === 0) return result;
   const refuseAll = (refusal: Refusal): Result => ({ ...result, hosts: claims.map((claim) => ({ claim, refusal })) });
   const backend = optOut(deployment) ?? backendOf(inputs, rules);

@@ -3,6 +3,7 @@ import { WRITTEN } from "./annotations.ts";
 import type { Claim } from "./claims.ts";
 import { namespaceOf } from "./model.ts";
 import { type OperatorHosts, operatorRefusal } from "./operator-hosts.ts";
+import { withPaths } from "./paths/paths.ts";
 import type { Plan } from "./plan.ts";
 import { type Refusal, refuse } from "./reasons.ts";
 import { type HostResult, type Result, refuseHosts, routesOf } from "./result.ts";
@@ -26,22 +27,27 @@ export interface FittedPlan {
  * and it keeps the routes that the plan cannot speak for because a read failed.
  */
 export function fit(
-  { state, results: planned }: Plan,
+  { state, results: planned, incomplete }: Plan,
   served: Served,
   rejectionOf: (route: Route) => Refusal | undefined = () => undefined,
 ): FittedPlan {
-  const kept = new Map(unreadableRoutes(state, served).map((route) => [route.host, route]));
+  const kept = unreadableRoutes(state, served);
+  // A path's Deployment is in the namespace of its host's.
+  const keptByHost = new Map(kept.map((route) => [route.host, route]));
   const holderMayBeHidden = state.failures.some(({ part, forbidden }) => part === "workloads" && !forbidden);
 
   const obstacleTo = ({ claim, route }: HostResult): Refusal | undefined =>
     operatorRefusal(claim.host, served.operatorHosts) ??
-    takenBy(kept.get(claim.host)) ??
+    takenBy(keptByHost.get(claim.host)) ??
     (holderMayBeHidden && !served.routes.has(claim.id) ? lostBefore(claim) : undefined) ??
     (route && rejectionOf(route));
 
-  const results = planned.map((result) => withServedAuth(refuseHosts(result, obstacleTo), served.routes));
+  const results = withPaths(planned.map((result) => withServedAuth(refuseHosts(result, obstacleTo), served.routes)));
   const routes = routesOf(results);
-  for (const route of kept.values()) routes.set(route.id, route);
+  // Paths that lead nowhere must not make an empty Caddy ready.
+  const paths = incomplete && routes.size === 0 ? [] : results.flatMap((result) => result.paths ?? []);
+  for (const { route } of paths) if (!rejectionOf(route)) routes.set(route.id, route);
+  for (const route of kept) routes.set(route.id, route);
   return { routes, results };
 }
 
@@ -69,13 +75,13 @@ const lostBefore = ({ host, deployment: { annotations } }: Claim): Refusal | und
 function withServedAuth(result: Result, served: Routes): Result {
   if (!result.hosts.some(({ withheld }) => withheld)) return result;
   const hosts = result.hosts.map((host): HostResult => {
-    const { claim, withheld } = host;
+    const { claim, withheld, prefixes } = host;
     const old = served.get(claim.id);
     if (!withheld || old?.host !== claim.host || (old.access && !withheld.access)) return host;
     const ownership = old.config.auth?.forward?.ownership;
     const route = ownership ? { ...old, access: withheld.access?.(ownership.allowPublic) } : old;
     if (route.upstream === "") return { ...host, route };
-    return route.upstream === withheld.upstream ? { claim, route } : host;
+    return route.upstream === withheld.upstream ? { claim, route, prefixes } : host;
   });
   return { ...result, hosts };
 }

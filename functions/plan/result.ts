@@ -1,5 +1,7 @@
 import type { Claim } from "./claims.ts";
 import type { Deployment, Pod } from "./model.ts";
+import type { PortRef } from "./names.ts";
+import type { Prefix } from "./paths/prefixes.ts";
 import type { Access } from "./policy/access.ts";
 import type { EffectivePolicy } from "./policy/merge.ts";
 import type { Refusal } from "./reasons.ts";
@@ -17,6 +19,15 @@ export interface HostResult {
   problems?: readonly Refusal[];
   /** Set in place of a route while policies cannot be read: what the route would have. */
   withheld?: { upstream: string; access?(allowPublic: boolean): Access };
+  /** Those that lead elsewhere, for as long as the Deployment holds this host, with or without a route of its own. */
+  prefixes?: readonly Prefix[];
+}
+
+/** What becomes of one prefix on one host. It has a route even if it leads nowhere. */
+export interface PathResult extends HostResult {
+  route: Route;
+  /** Absent unless it exists and agrees. */
+  target: Result | undefined;
 }
 
 /** What one Deployment gets, and why. */
@@ -27,6 +38,9 @@ export interface Result {
   /** What was refused before it became a claim. */
   refusals: readonly Refusal[];
   pods: readonly Pod[];
+  /** Absent if it cannot be read. */
+  mainPort?: PortRef;
+  paths?: readonly PathResult[];
   /** In service mode, the cluster IP that its hosts lead to while a Pod is Ready. */
   via?: string;
   /** What its policy says of sleep. `unknown` while a policy is broken or cannot be read. */
@@ -59,7 +73,8 @@ export function routesOf(results: readonly Result[]): Map<string, Route> {
  * main host gets no further ones, which would pass for the holder's.
  */
 export function refuseHosts(result: Result, obstacleTo: (host: HostResult) => Refusal | undefined): Result {
-  const wantsRoute = ({ route, withheld }: HostResult): boolean => (route ?? withheld) !== undefined;
+  const wantsRoute = ({ route, withheld, prefixes }: HostResult): boolean =>
+    (route ?? withheld ?? prefixes) !== undefined;
   const obstacles = result.hosts.map((host) => (wantsRoute(host) ? obstacleTo(host) : undefined));
   if (!obstacles.some(Boolean)) return result;
   const hosts = result.hosts.map((host, index): HostResult => {

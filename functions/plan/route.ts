@@ -7,8 +7,8 @@ import type { WaitingReason } from "./waiting-reasons.ts";
 
 /** What Caddy does with a request. Routes with equal configs share one list of handlers. */
 export interface RouteConfig extends Policy {
-  /** `hold`: there is no Pod to go to, so Caddy asks the function for one. */
-  answer: "proxy" | "hold" | "starting" | "blocked";
+  /** `hold`: there is no Pod to go to, so Caddy asks the function for one. `absent`: a path's target has no route. */
+  answer: "proxy" | "hold" | "starting" | "blocked" | "absent";
   /** It is blocked for want of an owner. */
   ownerless?: true;
   protocol?: Protocol;
@@ -19,6 +19,8 @@ export interface RouteConfig extends Policy {
 export interface Route {
   id: string;
   host: string;
+  /** Present if it is for this prefix alone. `deployment` is then the target. */
+  path?: string;
   deployment: Key;
   /** `ip:port`, or empty when Caddy answers by itself. */
   upstream: string;
@@ -41,9 +43,11 @@ export interface Change {
 export const routeId = ({ namespace, name }: Named): string => `k8s-${namespace.replaceAll("-", "_")}-${name}`;
 
 export function deploymentOf(id: string): Key | undefined {
-  const [, namespace, name] = /^k8s-([a-z0-9_]+)-([a-z0-9.-]+)(?::[a-z0-9.-]+)?$/.exec(id) ?? [];
+  const [, namespace, name] = /^k8s-([a-z0-9_]+)-([a-z0-9.-]+)(?::[\w.~-]+)?$/.exec(id) ?? [];
   return namespace && name ? keyOf({ namespace: namespace.replaceAll("_", "-"), name }) : undefined;
 }
+
+export const placeOf = ({ host, path = "" }: Route): string => host + path;
 
 const texts = new WeakMap<RouteConfig, string>();
 
@@ -60,6 +64,7 @@ export const guardOf = ({ config: { auth, allowCIDRs }, access }: Route): string
 const sameRoute = (a: Route, b: Route): boolean =>
   a === b ||
   (a.host === b.host &&
+    a.deployment === b.deployment &&
     a.upstream === b.upstream &&
     a.wakeToken === b.wakeToken &&
     textOf(a.config) === textOf(b.config) &&

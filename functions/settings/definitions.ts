@@ -36,6 +36,10 @@ export const SHARED = {
     "false",
     "Names the Deployment and the user in Caddy's access log; manifests turns that log on",
   ),
+  acmeEmail: optional(
+    is.matching(/^[\w.+-]+@[\w.-]+$/, "an email address"),
+    "Has the stock Caddy order a certificate for each custom host; manifests sets that up",
+  ),
   pageTemplate: optional(parseTemplate, "An HTML file for all our pages; in the ConfigMap, its contents"),
   allowLoopbackUpstreams: withDefault(is.boolean, "false", "Routes to 127.x addresses too, for the sandbox"),
   logLevel: withDefault(

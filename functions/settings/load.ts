@@ -13,21 +13,22 @@ export function localLayers(flags: Layer): Layer[] {
     Object.entries(process.env).filter(([, value]) => !value?.startsWith("tcp://")),
   );
   const folders = lookUp([flags, environment], "SETTINGS_DIR")?.split(",") ?? [];
-  return [withFileRead(flags), withFileRead(environment), ...folders.map((folder) => readFolder(folder.trim()))];
+  return [withFilesRead(flags), withFilesRead(environment), ...folders.map((folder) => readFolder(folder.trim()))];
 }
 
-/** For a layer in which PAGE_TEMPLATE is a path, which is relative to `folder`. */
-export function withFileRead(layer: Layer, folder = "."): Layer {
-  const path = lookUp([layer], "PAGE_TEMPLATE");
-  if (!path) return layer;
-  let html: string;
-  try {
-    html = new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(resolve(folder, path)));
-  } catch (error) {
-    throw new SettingsError([`PAGE_TEMPLATE: ${messageOf(error)}`]);
-  }
-  if (!html.trim()) throw new SettingsError([`PAGE_TEMPLATE: ${path} is empty`]);
-  return { ...layer, PAGE_TEMPLATE: html };
+/** For a layer in which these settings are paths, which are relative to `folder`. */
+export function withFilesRead(layer: Layer, folder = "."): Layer {
+  const read = (variable: string): string | undefined => {
+    const path = lookUp([layer], variable);
+    try {
+      const text = path && new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(resolve(folder, path)));
+      if (path && !text?.trim()) throw new Error(`${path} is empty`);
+      return text;
+    } catch (error) {
+      throw new SettingsError([`${variable}: ${messageOf(error)}`]);
+    }
+  };
+  return { ...layer, PAGE_TEMPLATE: read("PAGE_TEMPLATE"), ACME_CA_ROOT: read("ACME_CA_ROOT") };
 }
 
 /** A missing folder is empty, since `func run` mounts no volumes. */

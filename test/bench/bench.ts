@@ -12,6 +12,7 @@ import { latency } from "./latency.ts";
 import { timed } from "./measure.ts";
 import { memory } from "./memory.ts";
 import { readOptions } from "./options.ts";
+import { paths } from "./paths.ts";
 import { policies } from "./policies.ts";
 import { heading, row } from "./report.ts";
 import { resync } from "./resync.ts";
@@ -26,6 +27,7 @@ const SECTIONS = [
   burst,
   calls,
   policies,
+  paths,
   retained,
   idleCheck,
   latency,

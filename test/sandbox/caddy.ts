@@ -39,7 +39,7 @@ export class CaddyProcess {
   }
 
   async start() {
-    const env = { ...this.#env, HOME: this.folder, XDG_DATA_HOME: this.folder, XDG_CONFIG_HOME: this.folder };
+    const env = { HOME: this.folder, XDG_DATA_HOME: this.folder, XDG_CONFIG_HOME: this.folder, ...this.#env };
     let serving = false;
     const started = start(this.program, ["run", "--config", this.#file], { env }, (line) => {
       if (line.includes("admin endpoint started")) this.loads++;

@@ -1,5 +1,15 @@
 import { reserveBlock } from "./network.ts";
-import { needsGo, onPath, program, RECIPE_OAUTH2_PROXY, releaseOf, STOCK_CADDY, Unfit, versionOf } from "./programs.ts";
+import {
+  needsGo,
+  onPath,
+  PEBBLE,
+  program,
+  RECIPE_OAUTH2_PROXY,
+  releaseOf,
+  STOCK_CADDY,
+  Unfit,
+  versionOf,
+} from "./programs.ts";
 
 type Programs = Array<Parameters<typeof program>[0]>;
 
@@ -17,11 +27,12 @@ export const preflightWithStockCaddy = (...more: Programs) =>
     );
   });
 
-/** The slow tests also run the versions of Caddy that have a trap of their own, and the sign-in recipe. */
+/** The slow tests also run the versions of Caddy that have a trap of their own, the sign-in recipe, and Pebble. */
 export const preflightSlow = () =>
   orExit(async () => {
     for (const version of ["2.11.2", ...(needsGo.skip ? [] : ["2.11.4"])]) releaseOf("caddy", version);
     if (!needsGo.skip) releaseOf("oauth2-proxy", RECIPE_OAUTH2_PROXY);
+    if (!needsGo.skip) releaseOf("pebble", PEBBLE);
     await prepare(["oauth2-proxy", "valkey-server", "code-server"]);
   });
 

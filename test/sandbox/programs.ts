@@ -50,9 +50,12 @@ export const STOCK_CADDY = String(INSTALL.caddyImage.fallback).split(":").at(-1)
 /** The version in the sign-in recipe. */
 export const RECIPE_OAUTH2_PROXY = "7.15.6";
 
+export const PEBBLE = "2.10.3";
+
 /** For the versions that conda-forge lacks: the package, and the variable that takes the version. */
 const GO = {
   caddy: ["github.com/caddyserver/caddy/v2/cmd/caddy", "github.com/caddyserver/caddy/v2.CustomVersion"],
+  pebble: ["github.com/letsencrypt/pebble/v2/cmd/...", "main.version"],
   "oauth2-proxy": [
     "github.com/oauth2-proxy/oauth2-proxy/v7",
     "github.com/oauth2-proxy/oauth2-proxy/v7/pkg/version.VERSION",
@@ -69,7 +72,7 @@ export const needsGo = { skip: onPath("go") ? (false as const) : "Go is not ther
 export function releaseOf(name: keyof typeof GO, version: string) {
   const path = releasePath(name, version);
   if (existsSync(path)) return path;
-  if (PROGRAMS[name].conda === `${name}=${version}`) return install(name, path);
+  if (PROGRAMS[name]?.conda === `${name}=${version}`) return install(name as Program, path);
   console.error(`Building ${name} ${version} with Go into .sandbox/`);
   const [command, variable] = GO[name];
   const args = ["install", "-ldflags", `-X ${variable}=v${version}`, `${command}@v${version}`];

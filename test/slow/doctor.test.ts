@@ -164,7 +164,7 @@ test("a cluster-wide policy that is not accepted, and an auth service that is do
   await deployLogin(sandbox, "team-a");
   await sandbox.scale("team-a/login", 0);
   await answers("vscode", 502);
-  await expectFailures({ "auth-services": /team-a\/login has no Ready Pod/ });
+  await expectFailures({ "auth-services": /team-a\/login has no Ready Pod/, policies: /that host has no route/ });
   await sandbox.kube.delete("RoutePolicy", "team-a", "login");
   await answers("vscode", 200);
 });

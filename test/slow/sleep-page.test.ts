@@ -30,11 +30,11 @@ describe("the lines of docs/sleep.md", needsActivityRecords, () => {
 
   test("a preview sleeps and wakes as one", async () => {
     await run("preview.yaml");
-    await says("site", /Group: +api, site\n(.*\n)? +Hours: +Mon-Fri 08:30-19:00 \(Europe\/Berlin\)/);
+    await says("site", /Group: +api, db, site\n(.*\n)? +Hours: +Mon-Fri 08:30-19:00 \(Europe\/Berlin\)/);
     await shorten("preview");
-    await Promise.all(["preview/site", "preview/api"].map(fallsAsleep));
+    await Promise.all(["preview/site", "preview/api", "preview/db"].map(fallsAsleep));
     await serves("site", "preview/site");
-    assert.equal(await replicasOf("preview/api"), 2);
+    assert.equal(await replicasOf("preview/db"), 1);
   });
 
   test("one step stops a sleeper", async () => {

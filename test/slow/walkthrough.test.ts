@@ -24,7 +24,7 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
   const cwd = temporaryFolder();
   const linesWith = (text: string) => blockIn("docs/walkthrough.md", text);
   const run = (lines: string, env = {}) => runLines(sandbox, lines, cwd, env);
-  let page;
+  let [browser, page] = [];
 
   test("its lines lead from an empty cluster to a code-server that only its owner gets into", async () => {
     const { files } = await certificateFor("*.example.com");
@@ -46,7 +46,7 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
       CLIENT_SECRET: provider.clientSecret,
     });
 
-    const browser = await launchBrowser(sandbox);
+    browser = await launchBrowser(sandbox);
     await (await signIn(browser, USERS.stranger, IDE)).page
       .getByRole("heading", { name: "This workspace is not yours" })
       .waitFor();
@@ -73,5 +73,27 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
     await openTerminal(tab);
     assert.equal(await runInTerminal(tab, "echo $((6 * 7))"), "42");
     assert.doesNotMatch(await run(linesWith("caddy-router doctor")), / (warn|fail) /);
+    await tab.close();
+  });
+
+  test("the preview of docs/previews.md is private to its group, takes a webhook, and sleeps and wakes as one", async () => {
+    const SITE = "https://site.example.com/";
+    const members = ["site", "api", "db"].map((name) => `preview/${name}`);
+    const { putToSleep, replicasOf } = sleepChecks(sandbox);
+    const inPreviews = (text: string) => blockIn("docs/previews.md", text);
+    await run(inPreviews("kubectl create namespace"));
+    await sandbox.kube.patch("RoutePolicy", "preview", "sleep", { spec: { sleep: { after: "5s" } } });
+    await sandbox.relay.ping();
+
+    assert.equal((await signIn(browser, USERS.stranger, `${SITE}api`)).response.status(), 403);
+    const { page, response } = await signIn(browser, USERS.teammate, SITE);
+    assert.equal(response.headers()["x-deployment"], "preview/site");
+    const post = () => page.evaluate(`(async () => ${inPreviews("fetch(").replace(";", "")})()`);
+    const inSandbox = `curl() { command curl --cacert tls.crt --connect-to :443:${new URL(sandbox.caddy.url).host} "$@"; }`;
+    for (const request of [post, () => run(`${inSandbox}\n${inPreviews("--data ping")}`)]) {
+      await putToSleep(...members);
+      assert.match(await request(), /^Hello from Pod api-/);
+      assert.deepEqual(await Promise.all(members.map(replicasOf)), [1, 1, 1]);
+    }
   });
 });

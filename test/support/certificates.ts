@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { isIP } from "node:net";
 import { join } from "node:path";
 import { mustRun, temporaryFolder } from "../sandbox/processes.ts";
 import { HOME, type Sandbox } from "../sandbox/sandbox.ts";
@@ -17,7 +18,7 @@ export async function certificateFor(name: string) {
     "-subj",
     `/CN=${name}`,
     "-addext",
-    `subjectAltName=DNS:${name}`,
+    `subjectAltName=${isIP(name) ? "IP" : "DNS"}:${name}`,
   ]);
   return { files, cert: readFileSync(files.cert, "utf8"), key: readFileSync(files.key, "utf8") };
 }

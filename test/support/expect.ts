@@ -105,9 +105,10 @@ export function useSandbox(setUp = (sandbox: Sandbox): Promise<unknown> => sandb
       }
     },
 
-    async openSocket(host: string, headers = {}, caddy = sandbox.caddy) {
+    async openSocket(host: string, headers = {}, caddy = sandbox.caddy, tls = {}) {
       const socket = new WebSocket(caddy.url.replace("http", "ws"), {
         headers: { host: hostOf(host), ...headers },
+        ...tls,
       });
       await once(socket, "open");
       const say = (text: string) =>

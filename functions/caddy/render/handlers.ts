@@ -3,7 +3,7 @@ import type { Policy } from "../../plan/policy/policy.ts";
 import { basicAuth, forwardAuth, keepTokensBack, stripCookies } from "./auth.ts";
 import { dispatch } from "./dispatch.ts";
 import { askFunction, holding, ignoring, sleepingProxy, watching } from "./hold.ts";
-import { always, type CaddyRoute, type Handler, noneOf, subroute, VARS, varIs, variable, when } from "./json.ts";
+import { type CaddyRoute, type Handler, noneOf, subroute, VARS, varIs, variable, when } from "./json.ts";
 import type { Lookup } from "./metadata.ts";
 import { beforeOwnership, CHECK_OWNERSHIP } from "./ownership.ts";
 import { page, waitingPage } from "./pages.ts";
@@ -47,13 +47,16 @@ export function stagesOf(policy: Policy, options: HandlerOptions) {
   };
 }
 
+const ANSWERS = {
+  blocked: page("closed"),
+  ownerless: page("ownerless"),
+  absent: page("nothingHere"),
+  starting: waitingPage("starting"),
+};
+
 const WITHOUT_POD: CaddyRoute = when(
-  varIs(VARS.answer, "blocked", "ownerless", "starting"),
-  subroute(
-    when(varIs(VARS.answer, "blocked"), page("closed")),
-    when(varIs(VARS.answer, "ownerless"), page("ownerless")),
-    always(waitingPage("starting")),
-  ),
+  varIs(VARS.answer, ...Object.keys(ANSWERS)),
+  subroute(...Object.entries(ANSWERS).map(([answer, handler]) => when(varIs(VARS.answer, answer), handler))),
 );
 
 export interface Serving {

@@ -5,6 +5,7 @@ import { split } from "./dispatch.ts";
 import { always, type CaddyRoute, type Handler, ROUTE_ID, setVars, when } from "./json.ts";
 import { dottedHost, HAD_NO_DOT, hostsOf, ourHosts, READY } from "./matchers.ts";
 import { page } from "./pages.ts";
+import { findPathRow, NOTE_PATH, NOTED_PATH } from "./paths.ts";
 import { type RenderOptions, renderBody } from "./route.ts";
 import { ALWAYS_NEEDED, configMap, KEEP_INDEX, rowsOf } from "./rows.ts";
 
@@ -13,15 +14,24 @@ const SPLIT_ABOVE = 1_250;
 const PART_SIZE = 625;
 
 export function renderInlineRoute(byId: Routes, revision: string, options: RenderOptions): CaddyRoute {
-  const { routes, configs, mapOf } = rowsOf(byId, options.accessLog);
+  const rows = rowsOf(byId, options.accessLog);
+  const { routes, paths, configs, mapOf } = rows;
+  const all = [...routes, ...paths];
   // Only the label placeholders are lower-cased. The source needs as many as the deepest host has, or a deeper
   // host would pass for a shallower one; missing labels are empty, so shallower inputs are padded with dots.
-  const depth = routes.reduce((most, { host }) => Math.max(most, labelsIn(host)), 0);
+  const depth = all.reduce((most, { host }) => Math.max(most, labelsIn(host)), 0);
   const source = Array.from({ length: depth }, (_, index) => `{http.request.host.labels.${depth - 1 - index}}`).join(
     ".",
   );
-  const byLabels = (part: Route[]): Handler => mapOf(part, source, (host) => ".".repeat(depth - labelsIn(host)) + host);
+  const inputOf = (host: string): string => ".".repeat(depth - labelsIn(host)) + host;
+  const byLabels = (part: Route[]): Handler => mapOf(part, source, inputOf);
   const parts = routes.length > SPLIT_ABOVE ? split(routes, Math.ceil(routes.length / PART_SIZE)) : [];
+  const single = parts.length === 0 && routes.length > 0 ? [byLabels(routes)] : [];
+  // A single map sits outside the body, because Caddy decodes its JSON once per level of nesting. It must follow the paths'.
+  const [outside, inside] =
+    paths.length === 0
+      ? [single, []]
+      : [[], [NOTE_PATH, ...findPathRow(rows, { host: source, inputOf, path: NOTED_PATH }), always(...single)]];
 
   // Rows and handlers are written together, so a config's index serves as its id.
   const policies = configs.map((config, index) => [String(index), config] as const);
@@ -29,7 +39,7 @@ export function renderInlineRoute(byId: Routes, revision: string, options: Rende
   const keepRow = setVars(ALWAYS_NEEDED);
   const body = renderBody(
     {
-      rows: parts.map((part) => when(hostsOf(part), byLabels(part))),
+      rows: [...inside, ...parts.map((part) => when(hostsOf(part), byLabels(part)))],
       findRow: [always(KEEP_INDEX, configMap(configs, ids), keepRow)],
       withoutRow: [when(HAD_NO_DOT, page("nothingHere"))],
       policies,
@@ -39,9 +49,8 @@ export function renderInlineRoute(byId: Routes, revision: string, options: Rende
   );
   return {
     "@id": ROUTE_ID,
-    match: [ourHosts(routes, options), READY, dottedHost(depth)],
-    // A single map sits outside the body, because Caddy decodes its JSON once per level of nesting.
-    handle: [...(parts.length === 0 && routes.length > 0 ? [byLabels(routes)] : []), body],
+    match: [ourHosts(all, options), READY, dottedHost(depth)],
+    handle: [...outside, body],
   };
 }
 

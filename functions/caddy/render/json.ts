@@ -53,6 +53,8 @@ export const VARS = {
   index: "caddy_router_index",
   /** The id of the handlers that the request runs. Empty for a host that is not ours. */
   config: "caddy_router_config",
+  /** The prefix of the path that has a row of its own, if any. */
+  prefix: "caddy_router_prefix",
   answer: "caddy_router_answer",
   protocol: "caddy_router_protocol",
   /** Set until the host table has answered with a row. */

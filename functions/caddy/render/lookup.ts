@@ -24,6 +24,7 @@ import {
 import { anyHostBut, GRPC } from "./matchers.ts";
 import type { Lookup } from "./metadata.ts";
 import { page } from "./pages.ts";
+import { NOTE_PATH, NOTED_PATH } from "./paths.ts";
 import { type RenderOptions, renderBody } from "./route.ts";
 import { ALWAYS_NEEDED } from "./rows.ts";
 
@@ -32,6 +33,8 @@ export const TABLE_VARIABLE = "caddy_router_table";
 
 /** The proxy has an object with this `@id` only while it uses the table. */
 export const LOOKUP_ID = "caddy-router:lookup";
+
+export const PATH_HEADER = "X-Path";
 
 export interface LookupOptions extends RenderOptions {
   tableAddress: string;
@@ -88,7 +91,12 @@ function lookUp(tableAddress: string, pooled: boolean): Handler[] {
     load_balancing: { try_duration: "2s", try_interval: "10ms" },
     transport: { ...(pooled ? POOLED : UNPOOLED), compression: false, response_header_timeout: "2s" },
     rewrite: bareGet("/row"),
-    headers: { request: { delete: ["*"], set: { Host: ["{http.request.host}"], "User-Agent": [""] } } },
+    headers: {
+      request: {
+        delete: ["*"],
+        set: { Host: ["{http.request.host}"], "User-Agent": [""], [PATH_HEADER]: [NOTED_PATH] },
+      },
+    },
     handle_response: [
       { match: answered(204), routes: found },
       { match: answered(404), routes: [always(setVars({ [VARS.cells]: "", [VARS.lookingUp]: "" }))] },
@@ -121,7 +129,7 @@ const handlerOptionsOf = <T extends RenderOptions>(options: T): T & HandlerOptio
 export function renderLookupRoute(lookup: Lookup, revision: string, options: LookupOptions): CaddyRoute {
   const handlers = lookUp(options.tableAddress, lookup.isRecent);
   const body = {
-    findRow: [always(NAME_CELLS, ...handlers)],
+    findRow: [NOTE_PATH, always(NAME_CELLS, ...handlers)],
     onceAdmitted: [lookUpAgain(handlers), ...(lookup.isRecent ? [KEEP_QUIET_GRPC] : [])],
     policies: lookup.policies,
     metadata: { revision, configs: [], lookup },

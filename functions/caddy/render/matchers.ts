@@ -41,7 +41,7 @@ export interface ServerNeeds {
   handlesErrors?: boolean;
 }
 
-export const hostsOf = (routes: readonly Route[]): Matcher => ({ host: routes.map(({ host }) => host) });
+export const hostsOf = (routes: readonly Route[]): Matcher => ({ host: [...new Set(routes.map(({ host }) => host))] });
 
 /** Automatic HTTPS only sees hosts in a top-level matcher. */
 export function ourHosts(routes: readonly Route[], { hidesHosts, yieldsTo = [] }: ServerNeeds): Matcher {

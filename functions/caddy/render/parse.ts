@@ -1,9 +1,11 @@
 /** Reads back what we have rendered. */
 
 import { isUpstream } from "../../plan/addresses.ts";
-import { isHost } from "../../plan/names.ts";
+import { type Key, keyOf, namespaceOf } from "../../plan/model.ts";
+import { isHost, isObjectName } from "../../plan/names.ts";
+import { isPrefix } from "../../plan/paths/prefixes.ts";
 import type { Access } from "../../plan/policy/access.ts";
-import { deploymentOf, type Route, type RouteConfig, type Routes } from "../../plan/route.ts";
+import { deploymentOf, placeOf, type Route, type RouteConfig, type Routes } from "../../plan/route.ts";
 import { namesIn } from "./access-patterns.ts";
 import { type CaddyRoute, COLUMNS, type Handler } from "./json.ts";
 import { type Lookup, METADATA_ID, parseMetadata } from "./metadata.ts";
@@ -20,26 +22,28 @@ export interface Parsed {
 
 /** Takes our route in the proxy, or our routes in the table. A row that we could not have written is left out. */
 export function parseRoutes(ours: readonly CaddyRoute[]): Parsed {
-  const outer = ours.flatMap(({ handle }) => handle ?? []);
-  const handlers = [...outer, ...outer.flatMap(({ routes }) => routes ?? []).flatMap(({ handle }) => handle ?? [])];
+  const handlers = handlersIn(ours);
   const handler = handlers.find((one) => one["@id"] === METADATA_ID);
   const { configs = [], lookup } = parseMetadata(handler) ?? {};
 
-  const byHost = new Map<string, Route>();
+  const byPlace = new Map<string, Route>();
   for (const map of handlers) {
     for (const mapping of mappingsOf(map)) {
       const route = parseMapping(mapping, map.destinations as string[], configs);
-      if (route) byHost.set(route.host, route);
+      if (route) byPlace.set(placeOf(route), route);
     }
   }
   const byIndex = handlers.filter(({ destinations }) => Object(destinations)[0] === COLUMNS.config);
   return {
-    routes: new Map([...byHost.values()].map((route) => [route.id, route])),
+    routes: new Map([...byPlace.values()].map((route) => [route.id, route])),
     revision: handler?.revision?.toString(),
     ids: byIndex.flatMap(mappingsOf).map(({ outputs }) => String(outputs?.[0])),
     lookup,
   };
 }
+
+const handlersIn = (routes: readonly CaddyRoute[] = []): Handler[] =>
+  routes.flatMap(({ handle = [] }) => handle.flatMap((handler) => [handler, ...handlersIn(handler.routes)]));
 
 const mappingsOf = ({ mappings = [] }: Handler): Array<Partial<Mapping>> => mappings as Array<Partial<Mapping>>;
 
@@ -49,18 +53,22 @@ function parseMapping(
   configs: readonly RouteConfig[],
 ): Route | undefined {
   const { "@id": id = "", input = "", outputs: [upstream, index] = [] } = mapping;
-  const host = input.replace(/^\.+/, "");
-  const deployment = deploymentOf(id);
+  const [, host = "", path] = /^\.*([^/]*)(\/.*)?$/s.exec(input) ?? [];
+  const cell = (placeholder: string): string => String(mapping.outputs?.[columns.indexOf(placeholder)] ?? "");
+  const holder = deploymentOf(id);
+  const deployment = holder && path ? targetIn(holder, path, cell(COLUMNS.name)) : holder;
   const config = configs[Number(index)];
   if (!deployment || !config || !isHost(host) || typeof upstream !== "string") return undefined;
   if (config.answer === "proxy" ? !isUpstream(upstream) : upstream !== "") return undefined;
-  const cell = (placeholder: string): string => String(mapping.outputs?.[columns.indexOf(placeholder)] ?? "");
   const wakeToken = config.sleep && /^[\w.: -]+$/.exec(cell(COLUMNS.wakeToken))?.[0];
-  const route = { id, host, deployment, upstream, config, wakeToken };
+  const route = { id, host, path, deployment, upstream, config, wakeToken };
   if (!config.auth?.forward?.ownership) return route;
   const access = accessIn(cell);
   return access && { ...route, access };
 }
+
+const targetIn = (holder: Key, path: string, name: string): Key | undefined =>
+  isPrefix(path) && isObjectName(name) ? keyOf({ namespace: namespaceOf(holder), name }) : undefined;
 
 function accessIn(cell: (placeholder: string) => string): Access | undefined {
   const [users, groups] = [namesIn(cell(COLUMNS.users)), namesIn(cell(COLUMNS.groups))];

@@ -15,23 +15,26 @@ export interface Mapping {
 }
 
 export interface Rows {
-  /** By host. */
+  /** Those of whole hosts, by host. */
   routes: Route[];
+  /** Those of prefixes, by host and path. */
+  paths: Route[];
   /** Each distinct one once. A row's second output is an index into these. */
   configs: RouteConfig[];
-  /** The map for some of the routes. `source` is to equal a host's `inputOf`. */
+  /** The map for some of the routes. `source` is to equal a host's `inputOf`, followed by the path. */
   mapOf(routes: readonly Route[], source: string, inputOf?: (host: string) => string): Handler;
 }
 
 export function rowsOf(byId: Routes, accessLog: boolean): Rows {
-  const routes = [...byId.values()].sort((a, b) => compare(a.host, b.host));
+  const routes = [...byId.values()].sort((a, b) => compare(a.host, b.host) || compare(a.path ?? "", b.path ?? ""));
   const distinct = new Map<string, RouteConfig>();
   for (const { config } of routes) if (!distinct.has(textOf(config))) distinct.set(textOf(config), config);
   const sorted = [...distinct].sort(([a], [b]) => compare(a, b));
   const indexes = new Map(sorted.map(([text], index) => [text, String(index)]));
   const columns = columnsFor(routes, ({ config }) => indexes.get(textOf(config)) ?? "", accessLog);
   return {
-    routes,
+    routes: routes.filter(({ path }) => !path),
+    paths: routes.filter(({ path }) => path),
     configs: sorted.map(([, config]) => config),
     mapOf: (part, source, inputOf = (host) => host) => ({
       handler: "map",
@@ -40,7 +43,7 @@ export function rowsOf(byId: Routes, accessLog: boolean): Rows {
       mappings: part.map(
         (route): Mapping => ({
           "@id": route.id,
-          input: inputOf(route.host),
+          input: inputOf(route.host) + (route.path ?? ""),
           outputs: columns.map(([, outputOf]) => outputOf(route)),
         }),
       ),
@@ -79,7 +82,7 @@ type Column = [placeholder: string, outputOf: (route: Route) => string];
 
 /** The columns that these routes need. The first two are where version 0.1.0 has them. */
 function columnsFor(routes: readonly Route[], indexOf: (route: Route) => string, accessLog: boolean): Column[] {
-  const isNamed = ({ config }: Route): boolean => accessLog || Boolean(config.auth?.forward);
+  const isNamed = ({ config, path }: Route): boolean => accessLog || Boolean(config.auth?.forward ?? path);
   const identity: Column[] = [
     [COLUMNS.namespace, (route) => (isNamed(route) ? namespaceOf(route.deployment) : "")],
     [COLUMNS.name, (route) => (isNamed(route) ? nameOf(route.deployment) : "")],
@@ -115,10 +118,13 @@ const ACCESS: Column[] = [
   [COLUMNS.audience, ({ access }) => access?.audience ?? ""],
 ];
 
-/** Only hosts that have a route count, since one that a Deployment claims and loses is a stranger's. */
+/** Only hosts that have a route count, since one that a Deployment claims and loses is a stranger's. A path's host is its target's too. */
 function originsAmong(routes: readonly Route[]): Column {
   const hosts = new Map<Key, string[]>();
-  for (const { deployment, host } of routes) hosts.set(deployment, [...(hosts.get(deployment) ?? []), host]);
+  for (const { deployment, host } of routes) {
+    const known = hosts.get(deployment) ?? [];
+    if (!known.includes(host)) hosts.set(deployment, [...known, host]);
+  }
   return [
     COLUMNS.origins,
     ({ deployment, access }) => (access && hosts.get(deployment)?.join("|").replaceAll(".", "[.]")) || "",

@@ -14,8 +14,9 @@ import {
   varMatches,
   when,
 } from "./json.ts";
-import { configIdOf, type LookupOptions, ROW_HEADERS } from "./lookup.ts";
+import { configIdOf, type LookupOptions, PATH_HEADER, ROW_HEADERS } from "./lookup.ts";
 import { renderMetadata } from "./metadata.ts";
+import { findPathRow } from "./paths.ts";
 import { configMap, KEEP_INDEX, rowsOf } from "./rows.ts";
 
 /** Its Admin API is under `adminPath` on the port that asks for the token. */
@@ -69,7 +70,8 @@ export interface RenderedTable {
 }
 
 export function renderTable(byId: Routes, revision: string, options: LookupOptions): RenderedTable {
-  const { routes, configs, mapOf } = rowsOf(byId, options.accessLog);
+  const rows = rowsOf(byId, options.accessLog);
+  const { routes, configs, mapOf } = rows;
   const policies = configs.map((config) => [configIdOf(config, options), policyOf(config)] as const);
   const ids = policies.map(([id]) => id);
   const parts = split(routes, Math.max(1, Math.ceil(routes.length / PART_SIZE)));
@@ -78,6 +80,7 @@ export function renderTable(byId: Routes, revision: string, options: LookupOptio
     renderMetadata({ revision, configs }),
     LOWER_CASE,
     always(setVars({ [HOST_VARIABLE]: HOST }), configMap(configs, ids), STATUS),
+    ...findPathRow(rows, { host: HOST, path: `{http.request.header.${PATH_HEADER}}` }),
     ...parts.map((part, index): CaddyRoute => {
       const next = parts[index + 1]?.[0];
       return { match: next ? [hostBefore(next.host)] : [], handle: [mapOf(part, HOST), KEEP_INDEX, ANSWER] };

@@ -4,6 +4,7 @@ import { connect } from "node:tls";
 import type { V1Deployment, V1Secret } from "@kubernetes/client-node";
 import { CADDY } from "../../../eventing/generator/names.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
+import { isUnder } from "../../plan/names.ts";
 import { notChecked, type Outcome, ok, warn } from "../check.ts";
 import type { Context, Look } from "../context.ts";
 import { CONNECT_TIMEOUT_MS, portOf } from "./port.ts";
@@ -23,13 +24,25 @@ export async function mountedCertificates({ kube, home }: Context): Promise<X509
     .catch(() => []);
 }
 
+/** For a host whose certificate Caddy orders. A handshake would cause that order, so there is none. */
+export function orderedOnDemand(
+  host: string,
+  certificates: readonly X509Certificate[],
+  { settings, home }: Context,
+): Outcome | undefined {
+  const isCovered = certificates.some((certificate) => certificate.checkHost(host, { subject: "never" }));
+  if (!settings.acmeEmail || isCovered || isUnder(host, settings.baseDomain)) return undefined;
+  const logs = `kubectl -n ${home} logs deployment/${CADDY} -c caddy | grep ${host}`;
+  return notChecked(`Caddy orders its certificate at the first visit. For a failed order, see ${logs}`);
+}
+
 export function judgeCertificates(host: string, certificates: readonly X509Certificate[]): Outcome {
   const covering = certificates.filter((certificate) => certificate.checkHost(host, { subject: "never" }));
   const validTo = Math.max(...covering.map((certificate) => Date.parse(certificate.validTo)));
   if (covering.length === 0) {
     return warn(
       `No certificate covers ${host}, so browsers refuse it`,
-      "Give Caddy one that does. For the stock Caddy, add its Secret with --tls-secret",
+      "Give Caddy one that does. For the stock Caddy, add its Secret with --tls-secret, or use --acme-email",
     );
   }
   const day = new Date(validTo).toISOString().slice(0, 10);

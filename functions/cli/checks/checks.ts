@@ -12,7 +12,7 @@ import type { Context } from "../context.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { whoMayEnter } from "../status-report.ts";
 import { checkAuthService } from "./auth-service.ts";
-import { checkServedCertificate, judgeCertificates, mountedCertificates } from "./certificate.ts";
+import { checkServedCertificate, judgeCertificates, mountedCertificates, orderedOnDemand } from "./certificate.ts";
 import { checkPod } from "./pod.ts";
 import { annotateCommand, type Connection, checkConnection, checkPort, endOf, portOf, tryConnecting } from "./port.ts";
 
@@ -98,7 +98,8 @@ export class Checker {
     const certificates = await this.#mounted();
     for (const route of hosts.flatMap(({ route }) => route ?? [])) {
       steps.push(named("auth-service", await this.#checkAuth(route)));
-      if (certificates.length > 0) steps.push(named("certificate", judgeCertificates(route.host, certificates)));
+      if (certificates.length > 0 && !orderedOnDemand(route.host, certificates, this.#context))
+        steps.push(named("certificate", judgeCertificates(route.host, certificates)));
     }
     return steps.filter(({ result }) => result !== "ok");
   }
@@ -113,7 +114,7 @@ export class Checker {
     const withPod = (check: typeof checkConnection) => () =>
       claim && route?.upstream ? check(claim, route, state, connection) : notChecked("Its route leads to no Pod");
     return [
-      ["selected", () => ok(`${keyOf(result.deployment)} has the host ${claim?.host}`)],
+      ["selected", () => ok(`${keyOf(result.deployment)} has the host ${claim?.host}${route?.path ?? ""}`)],
       ["pod", () => checkPod(this.#context.kube, result)],
       ["port", withPod(checkPort)],
       ["policy", withRoute((one) => ok(`It admits ${whoMayEnter(one)}`))],
@@ -145,6 +146,8 @@ export class Checker {
 
   async #checkCertificate(host: string): Promise<Outcome> {
     const certificates = await this.#mounted();
+    const ordered = orderedOnDemand(host, certificates, this.#context);
+    if (ordered) return ordered;
     if (certificates.length > 0) return judgeCertificates(host, certificates);
     const replica = this.#snapshot.replicas.find(({ caddyState }) => caddyState);
     if (!replica) return notChecked("No Caddy can be read from here");

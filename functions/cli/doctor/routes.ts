@@ -110,7 +110,8 @@ export async function checkWay(context: Context, found: Snapshot): Promise<Check
 }
 
 async function otherwiseOfCertificates(context: Context, { replicas }: Snapshot): Promise<Outcome> {
-  if ((await mountedCertificates(context)).length > 0) return ok("The TLS Secrets cover every host");
+  const butCustom = context.settings.acmeEmail ? " for which Caddy orders no certificate" : "";
+  if ((await mountedCertificates(context)).length > 0) return ok(`The TLS Secrets cover every host${butCustom}`);
   return replicas.some(({ caddyState }) => caddyState?.proxy.tls === false)
     ? ok("Caddy serves plain HTTP")
     : notChecked("There is no TLS Secret to read. caddy-router status NAME asks Caddy for one host's certificate");

@@ -22,6 +22,8 @@ export async function caddyFor(pod, address: string, adminPort: number, volumes:
   );
   await until(() => [...folders.values()].every((folder) => existsSync(folder)));
 
+  const claim = pod.spec.volumes.find((volume) => volume.persistentVolumeClaim)?.persistentVolumeClaim;
+
   const processFor = async ({ volumeMounts, command, image, env = [] }) => {
     const relocate = (text: string) =>
       volumeMounts
@@ -38,6 +40,7 @@ export async function caddyFor(pod, address: string, adminPort: number, volumes:
     const [, socket] = /admin unix\/(\S+)/.exec(caddyfile) ?? [];
     const url = caddyfile.includes("https_port") ? `https://${address}:8443` : `http://${address}:8080`;
     const variables = Object.fromEntries(env.map(({ name, value }) => [name, relocate(value)]));
+    if (claim) variables.XDG_DATA_HOME = volumes("PersistentVolumeClaim", pod.metadata.namespace, claim.claimName);
     const caddy = new CaddyProcess(caddyfile, socket ?? `http://127.0.0.1:${adminPort}`, url, variables);
     const [, version = STOCK_CADDY] = /^caddy:(.+)/.exec(image) ?? [];
     if (version !== STOCK_CADDY) caddy.program = releaseOf("caddy", version);

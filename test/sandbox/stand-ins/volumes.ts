@@ -19,6 +19,7 @@ export async function mountVolumes(kube: Kube, folder: string, signal: AbortSign
       renameSync(`${fresh}.link`, pathOf(kind, metadata.namespace, metadata.name));
     });
   }
+  // The program makes the folder of a claim, which outlives its Pod.
   return pathOf;
 }
 

@@ -1,0 +1,77 @@
+/** A path's route is a copy of its target's own, so it has that guard, that Pod and that wake token, and no other. */
+import { annotation, READ } from "../annotations.ts";
+import { containerPort } from "../backend.ts";
+import { memoizer } from "../memoize.ts";
+import { type Key, keyOf } from "../model.ts";
+import { type PortRef, splitList } from "../names.ts";
+import { isRefusal, type Refusal, refuse } from "../reasons.ts";
+import { type HostResult, type PathResult, type Result, refusalsOf } from "../result.ts";
+import type { RouteConfig } from "../route.ts";
+import type { Prefix } from "./prefixes.ts";
+
+const NOTHING_HERE: RouteConfig = { answer: "absent" };
+
+const hasPrefixes = ({ hosts }: Result): boolean => hosts.some(({ prefixes }) => prefixes);
+
+const memoized = memoizer<Result>();
+
+/** Comes last, once it is settled who has which host, and which hosts have a route. */
+export function withPaths(results: readonly Result[]): readonly Result[] {
+  if (!results.some(hasPrefixes)) return results;
+  const byKey = new Map<Key, Result>(results.map((result) => [keyOf(result.deployment), result]));
+  return results.map((result) => {
+    if (!hasPrefixes(result)) return result;
+    const { namespace } = result.deployment;
+    const prefixes = result.hosts.find((host) => host.prefixes)?.prefixes ?? [];
+    const targets = prefixes.map(({ target }) => target && byKey.get(keyOf({ namespace, name: target.name })));
+    return memoized(result, targets, () => addPaths(result, prefixes, targets));
+  });
+}
+
+function addPaths(result: Result, prefixes: readonly Prefix[], targets: ReadonlyArray<Result | undefined>): Result {
+  const ends = prefixes.map((prefix, index) => ({
+    prefix,
+    target: targets[index],
+    end: endOf(prefix, result, targets[index]),
+  }));
+  const paths = result.hosts.flatMap(({ claim, prefixes: applies }) =>
+    (applies ? ends : []).map(({ prefix: { path }, target, end }): PathResult => {
+      const place = { id: `${claim.id}${claim.main ? ":" : ""}${path.replaceAll("/", "~")}`, host: claim.host };
+      const own = isRefusal(end) ? { claim, refusal: end } : end;
+      const route = own.route ?? { deployment: keyOf(result.deployment), upstream: "", config: NOTHING_HERE };
+      return {
+        ...own,
+        claim: { ...own.claim, ...place },
+        route: { ...route, ...place, path },
+        target: isRefusal(end) ? undefined : target,
+      };
+    }),
+  );
+  const mistakes = ends.flatMap(({ prefix, end }) => (prefix.target && isRefusal(end) ? end : []));
+  return { ...result, paths, refusals: [...result.refusals, ...mistakes] };
+}
+
+/** The target's own host for the port that the prefix leads to. */
+function endOf(
+  { path, target: named }: Prefix,
+  { deployment: from }: Result,
+  target: Result | undefined,
+): HostResult | Refusal {
+  if (!named) return refuse("InvalidPath", `The target of ${path} cannot be read.`);
+  const leads = `${path} leads to Deployment ${named.name}`;
+  if (!target) return refuse("PathTargetNotFound", `${leads}, which does not exist in namespace ${from.namespace}.`);
+  const { deployment, hosts, mainPort } = target;
+  const agrees =
+    deployment === from || splitList(annotation(deployment, "pathsFrom")?.toLowerCase() ?? "").includes(from.name);
+  if (!agrees) return refuse("PathNotAllowed", `${leads}, whose ${READ.pathsFrom} does not name ${from.name}.`);
+  const [first] = refusalsOf(target);
+  if (hosts.length === 0 || first?.reason === "Disabled" || first?.reason === "Infrastructure") {
+    return refuse("PathNotAllowed", `${leads}, which can have no route: ${first?.message}`);
+  }
+  const numberOf = (port: PortRef | undefined): PortRef | undefined =>
+    (port && containerPort(deployment.template.ports, port)) ?? port;
+  const host = hosts.find(
+    ({ claim }) => named.port === undefined || numberOf(claim.main ? mainPort : claim.port) === numberOf(named.port),
+  );
+  return host ?? refuse("InvalidPort", `${leads}, which does not list port ${named.port} in ${READ.ports}.`);
+}

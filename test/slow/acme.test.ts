@@ -1,0 +1,145 @@
+import assert from "node:assert/strict";
+import { describe, test } from "node:test";
+import { needsGo } from "../sandbox/programs.ts";
+import { HOME } from "../sandbox/sandbox.ts";
+import { until } from "../sandbox/waiting.ts";
+import { issueSecret } from "../support/certificates.ts";
+import { useSandbox } from "../support/expect.ts";
+import { startPebble } from "../support/pebble.ts";
+
+const SHOP = "shop.example.org";
+
+function useAuthority(validSeconds: number, flags: string[]) {
+  const state = { pebble: undefined, wildcard: undefined, paid: undefined };
+  const used = useSandbox(async (sandbox) => {
+    await sandbox.boot();
+    state.pebble = await startPebble(sandbox, validSeconds);
+    state.wildcard = await issueSecret(sandbox, "wildcard", "*.example.com");
+    state.paid = await issueSecret(sandbox, "paid", "paid.example.org");
+    const before = ["--tls-secret", "wildcard,paid", "--allowed-domains", "default=example.org", ...flags];
+    await sandbox.install({ flags: before });
+    await used.replacingCaddy(() =>
+      sandbox.apply(["--namespaces", "default", ...before, "--acme-email", "ops@example.com", ...state.pebble.flags]),
+    );
+    await state.pebble.addRecord(SHOP, (await sandbox.kube.get("Service", HOME, "caddy-router-proxy")).spec.clusterIP);
+    await sandbox.deploy("ide");
+    await used.serves("ide", "ide", state.wildcard);
+  });
+  const { sandbox } = used;
+  return Object.assign(used, {
+    state,
+    async replacingCaddy(change: () => Promise<unknown>) {
+      const old = sandbox.caddy;
+      await change();
+      await until(() => !old.process.running());
+      await sandbox.caddiesReady();
+    },
+    async deployShop(hosts: string) {
+      await sandbox.deploy("shop", { annotations: { hosts } });
+      await used.hasStatus("shop", { url: "shop.example.com" });
+    },
+    /** One request, by a client that verifies the certificate. Resolves to its serial number. */
+    async visitShop() {
+      let serial: string;
+      const onSocket = (socket) =>
+        socket.once("secureConnect", () => (serial = socket.getPeerCertificate().serialNumber));
+      assert.equal(
+        (await used.visit(SHOP, { ca: state.pebble.root, onSocket })).headers["x-deployment"],
+        "default/shop",
+      );
+      return serial;
+    },
+  });
+}
+
+describe("certificates from an authority", needsGo, () => {
+  const { sandbox, state, visit, serves, openSocket, deployShop, visitShop, replacingCaddy } = useAuthority(86_400, []);
+  const UNVERIFIED = { rejectUnauthorized: false };
+  let serial: string;
+
+  test("there is one issuer, and one replica that is recreated on a claim", async () => {
+    const { json: tls } = await sandbox.caddy.admin("GET", "/config/apps/tls");
+    for (const { issuers } of tls.automation.policies)
+      assert.deepEqual(
+        issuers.map(({ module, ca }) => [module, ca]),
+        [["acme", state.pebble.flags[1]]],
+      );
+    const claim = await sandbox.kube.get("PersistentVolumeClaim", HOME, "caddy-router-proxy");
+    const { spec } = await sandbox.kube.get("Deployment", HOME, "caddy-router-proxy");
+    assert.deepEqual([claim.spec.accessModes, spec.strategy], [["ReadWriteOnce"], { type: "Recreate" }]);
+  });
+
+  test("a made-up name, a host that a Secret covers and status cause no order, and status says where to look", async () => {
+    await deployShop(`${SHOP}, paid.example.org, lost.example.org`);
+    for (const host of ["scan.example.org", "a.b.example.com", "example.net"])
+      await assert.rejects(visit(host, UNVERIFIED), /alert/);
+    await serves("paid.example.org", "shop", state.paid);
+    await serves("shop", "shop", state.wildcard);
+    const { code, stdout } = await sandbox.cli("status", SHOP);
+    assert.equal(code, 0);
+    assert.match(
+      stdout,
+      /For a failed order, see kubectl -n caddy-system logs deployment\/caddy-router-proxy -c caddy/,
+    );
+    assert.doesNotMatch((await sandbox.cli("doctor")).stdout, /No certificate covers/);
+    assert.equal(state.pebble.orders(), 0);
+  });
+
+  test("a custom host gets a certificate that a client verifies, with no reload, while a WebSocket stays open", async () => {
+    const socket = await openSocket("ide", {}, sandbox.caddy, { ...state.wildcard, servername: "ide.example.com" });
+    const { loads } = sandbox.caddy;
+    serial = await visitShop();
+    assert.deepEqual([await socket.say("ls"), sandbox.caddy.loads, state.pebble.orders()], ["ls", loads, 1]);
+  });
+
+  test("a failed order is in Caddy's log, and leaves the other hosts alone", async () => {
+    const leaving = new AbortController();
+    const waiting = assert.rejects(visit("lost.example.org", { ...UNVERIFIED, signal: leaving.signal }));
+    await until(() => sandbox.caddy.process.lines.some((line) => /"error".*lost\.example\.org/.test(line)));
+    assert.equal(await visitShop(), serial);
+    await serves("ide", "ide", state.wildcard);
+    leaving.abort();
+    await waiting;
+  });
+
+  test("after the Pod is replaced, no new order is made", async () => {
+    await replacingCaddy(() => sandbox.kubectl(["-n", HOME, "rollout", "restart", "deployment/caddy-router-proxy"]));
+    const orders = state.pebble.orders();
+    assert.deepEqual([await visitShop(), state.pebble.orders()], [serial, orders]);
+  });
+
+  test("settings that cannot work are refused with the cause", async () => {
+    const withEmail = ["--acme-email", "ops@example.com"];
+    for (const [flags, cause] of [
+      [withEmail, /needs TLS_SECRET/],
+      [[...withEmail, "--tls-secret", "a", "--caddy-replicas", "2"], /several need ACME_ACCESS_MODE=ReadWriteMany/],
+      [["--acme-ca", "https://ca.example.org/dir"], /ACME_CA: needs ACME_EMAIL/],
+      [["--acme-email", "a@example.com }"], /an email address/],
+      [[...withEmail, "--acme-ca-root", import.meta.filename], /must hold certificates in PEM/],
+    ] as const) {
+      await assert.rejects(sandbox.render(["--namespaces", "default", ...flags]), cause);
+    }
+  });
+});
+
+describe("short-lived certificates, on the inline map", needsGo, () => {
+  const { sandbox, state, visit, hasStatus, deployShop, visitShop } = useAuthority(60, ["--no-host-table"]);
+
+  test("a certificate is renewed before it expires", async () => {
+    await deployShop(SHOP);
+    const first = await visitShop();
+    // One failed visit would be an expired certificate.
+    const isRenewed = () => visitShop().then((serial) => serial !== first, String);
+    assert.equal(await until(isRenewed, { timeoutMs: 90_000, everyMs: 300 }), true);
+    assert(state.pebble.orders() > 1);
+  });
+
+  test("a routed host under BASE_DOMAIN causes no order", async () => {
+    await sandbox.kube.patch("ConfigMap", HOME, "caddy-router", {
+      data: { HOST_TEMPLATE: "{name}.{namespace}.{domain}" },
+    });
+    await hasStatus("ide", { url: "ide.default.example.com" });
+    await assert.rejects(visit("ide.default.example.com", { rejectUnauthorized: false }), /alert/);
+    assert(!sandbox.caddy.process.lines.some((line) => line.includes("obtain") && line.includes("ide.default")));
+  });
+});
