@@ -94,8 +94,10 @@ const withInstallation = (command: Command): Command =>
   });
 
 function installationIn(options: OptionValues): Installation {
-  // Names such as IMAGE and TLS are too common to take from the environment.
-  const shared = Object.keys(SHARED).map(variableOf);
+  // Names such as IMAGE, TLS and ACME_EMAIL are too common to take from the environment.
+  const shared = Object.keys(SHARED)
+    .map(variableOf)
+    .filter((variable) => variable !== "ACME_EMAIL");
   const ambient = localLayers({}).map((layer) =>
     Object.fromEntries(shared.map((variable) => [variable, layer[variable]])),
   );

@@ -3,7 +3,7 @@ import { WRITTEN } from "./annotations.ts";
 import type { Claim } from "./claims.ts";
 import { namespaceOf } from "./model.ts";
 import { type OperatorHosts, operatorRefusal } from "./operator-hosts.ts";
-import { withPaths } from "./paths/paths.ts";
+import { leadingNowhere, pathRoutesOf, withPaths } from "./paths/paths.ts";
 import type { Plan } from "./plan.ts";
 import { type Refusal, refuse } from "./reasons.ts";
 import { type HostResult, type Result, refuseHosts, routesOf } from "./result.ts";
@@ -45,8 +45,8 @@ export function fit(
   const results = withPaths(planned.map((result) => withServedAuth(refuseHosts(result, obstacleTo), served.routes)));
   const routes = routesOf(results);
   // Paths that lead nowhere must not make an empty Caddy ready.
-  const paths = incomplete && routes.size === 0 ? [] : results.flatMap((result) => result.paths ?? []);
-  for (const { route } of paths) if (!rejectionOf(route)) routes.set(route.id, route);
+  const paths = incomplete && routes.size === 0 ? [] : results.flatMap(pathRoutesOf);
+  for (const route of paths) if (!rejectionOf(route)) routes.set(route.id, route);
   for (const route of kept) routes.set(route.id, route);
   return { routes, results };
 }
@@ -55,10 +55,12 @@ export function fit(
 function unreadableRoutes(state: ClusterState, served: Served): Route[] {
   if (state.failures.length === 0) return [];
   const isUnreadable = unreadable(state, "workloads");
-  return [...served.routes.values()].filter(({ deployment, host, upstream }) => {
-    const namespace = namespaceOf(deployment);
-    const tenant = state.podAt.get(addressOf(upstream))?.namespace ?? namespace;
-    return isUnreadable(namespace) && tenant === namespace && !operatorRefusal(host, served.operatorHosts);
+  return [...served.routes.values()].flatMap((route) => {
+    const namespace = namespaceOf(route.deployment);
+    if (!isUnreadable(namespace) || operatorRefusal(route.host, served.operatorHosts)) return [];
+    const tenant = state.podAt.get(addressOf(route.upstream))?.namespace ?? namespace;
+    if (tenant === namespace) return route;
+    return route.path ? leadingNowhere(route) : [];
   });
 }
 

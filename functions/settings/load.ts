@@ -13,7 +13,11 @@ export function localLayers(flags: Layer): Layer[] {
     Object.entries(process.env).filter(([, value]) => !value?.startsWith("tcp://")),
   );
   const folders = lookUp([flags, environment], "SETTINGS_DIR")?.split(",") ?? [];
-  return [withFilesRead(flags), withFilesRead(environment), ...folders.map((folder) => readFolder(folder.trim()))];
+  return [
+    withFilesRead(flags),
+    withFilesRead({ ...environment, ACME_CA_ROOT: undefined }),
+    ...folders.map((folder) => readFolder(folder.trim())),
+  ];
 }
 
 /** For a layer in which these settings are paths, which are relative to `folder`. */

@@ -166,6 +166,7 @@ test("a mistake gets a reason and an Event, and the main host and the other path
     ["/{env.HOME}=api, /=api", "InvalidPath", /"\/\{env.HOME\}=api" .* needs a prefix/],
     ["/x=nobody", "PathTargetNotFound", /nobody, which does not exist/],
     ["/api=next", "InvalidPath", /repeats a prefix/],
+    ["/y=\n/z=api", "InvalidPath", /"\/y=" .* does not end in =NAME/],
     ["/x=next:", "InvalidPath", /does not end in =NAME/],
     [many.join(), "InvalidPath", /"\/p19=api" .* past the limit of 20/],
   ] as const) {

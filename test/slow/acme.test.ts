@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { mustRun } from "../sandbox/processes.ts";
 import { needsGo } from "../sandbox/programs.ts";
-import { HOME } from "../sandbox/sandbox.ts";
+import { CLI, HOME } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
 import { issueSecret } from "../support/certificates.ts";
 import { useSandbox } from "../support/expect.ts";
@@ -102,10 +103,21 @@ describe("certificates from an authority", needsGo, () => {
     await waiting;
   });
 
-  test("after the Pod is replaced, no new order is made", async () => {
+  test("after the Pod is replaced no new order is made, and a path has the certificate while its host's Deployment is stopped", async () => {
+    await sandbox.annotate("ide", { "paths-from": "shop" });
+    await sandbox.annotate("shop", { paths: "/ide=ide" });
+    await sandbox.scale("shop", 0);
     await replacingCaddy(() => sandbox.kubectl(["-n", HOME, "rollout", "restart", "deployment/caddy-router-proxy"]));
     const orders = state.pebble.orders();
+    await serves(SHOP, "ide", { path: "/ide", ca: state.pebble.root });
+    await sandbox.scale("shop", 1);
+    await serves("shop", "shop", state.wildcard);
     assert.deepEqual([await visitShop(), state.pebble.orders()], [serial, orders]);
+  });
+
+  test("ACME_EMAIL in the environment turns nothing on", async () => {
+    const args = [CLI, "manifests", "--base-domain", "example.com", "--namespaces", "default", "--tls-secret", "a"];
+    assert.doesNotMatch(await mustRun(process.execPath, args, { env: { ACME_EMAIL: "ops@example.com" } }), /acme/i);
   });
 
   test("settings that cannot work are refused with the cause", async () => {

@@ -3,6 +3,7 @@ import { type Browser, chromium, type Page } from "playwright-core";
 import type { User } from "../sandbox/identity-provider.ts";
 import { onPath } from "../sandbox/programs.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
+import { until } from "../sandbox/waiting.ts";
 
 const executablePath =
   process.env.CHROMIUM ?? ["chromium", "chromium-browser", "google-chrome"].map(onPath).find(Boolean);
@@ -69,9 +70,16 @@ export const sessionCookieOf = async (page: Page) =>
 /** Opens a terminal in code-server, and waits for its prompt. */
 export async function openTerminal(page: Page) {
   await page.locator(".monaco-workbench .statusbar").waitFor();
-  await page.getByRole("menuitem", { name: "Application Menu" }).click();
-  await page.getByRole("menuitem", { name: "Terminal", exact: true }).click();
-  await page.getByRole("menuitem", { name: /^New Terminal(?! Window)/ }).click();
+  // While extensions load, the menu is built again, and a click on the old one does nothing.
+  await until(
+    async () => {
+      await page.keyboard.press("Escape");
+      for (const name of ["Application Menu", /^Terminal$/, /^New Terminal(?! Window)/])
+        await page.getByRole("menuitem", { name }).click({ timeout: 10_000 });
+      await page.locator(".terminal-wrapper.active").first().waitFor({ state: "attached", timeout: 20_000 });
+    },
+    { timeoutMs: 90_000 },
+  );
   await terminalOf(page)
     .getByText(/[$#]\s*$/)
     .first()

@@ -142,3 +142,18 @@ test("generated annotations and labels give only plain hosts, distinct ids, or a
     assert.equal(parseRoutes([render(byId)]).routes.size, routes.length);
   }
 });
+
+test("in a namespace that cannot be read, a path whose address has passed to a stranger leads nowhere, and not to its host", () => {
+  const web = workload("a/web", { annotations: { paths: "/api=api" } });
+  const api = workload("a/api", { annotations: { "paths-from": "web" } }, [pod("192.0.2.2")]);
+  const routes = parseRoutes([render(planFor([web, api]).byId)]).routes;
+  const state = {
+    ...stateOf([], [{ namespace: "a", part: "workloads" }]),
+    podAt: new Map([["192.0.2.2", { namespace: "b" }]]),
+  };
+  const kept = fit(plan(state as never, rules), { routes, operatorHosts: NO_OPERATOR_HOSTS }).routes;
+  assert.deepEqual([...kept.values()].map(({ id, upstream }) => [id, upstream]).sort(), [
+    ["k8s-a-web", "192.0.2.1:8089"],
+    ["k8s-a-web:~api", ""],
+  ]);
+});

@@ -118,7 +118,10 @@ const ACCESS: Column[] = [
   [COLUMNS.audience, ({ access }) => access?.audience ?? ""],
 ];
 
-/** Only hosts that have a route count, since one that a Deployment claims and loses is a stranger's. A path's host is its target's too. */
+/**
+ * Only hosts that have a route count, since one that a Deployment claims and loses is a stranger's.
+ * A path's host is its target's too, and is the only one in the path's own row.
+ */
 function originsAmong(routes: readonly Route[]): Column {
   const hosts = new Map<Key, string[]>();
   for (const { deployment, host } of routes) {
@@ -127,6 +130,7 @@ function originsAmong(routes: readonly Route[]): Column {
   }
   return [
     COLUMNS.origins,
-    ({ deployment, access }) => (access && hosts.get(deployment)?.join("|").replaceAll(".", "[.]")) || "",
+    ({ deployment, host, path, access }) =>
+      (access && (path ? [host] : hosts.get(deployment))?.join("|").replaceAll(".", "[.]")) || "",
   ];
 }

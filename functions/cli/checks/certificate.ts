@@ -31,7 +31,9 @@ export function orderedOnDemand(
   { settings, home }: Context,
 ): Outcome | undefined {
   const isCovered = certificates.some((certificate) => certificate.checkHost(host, { subject: "never" }));
-  if (!settings.acmeEmail || isCovered || isUnder(host, settings.baseDomain)) return undefined;
+  const isCustom =
+    settings.allowedDomains.some(({ domain }) => isUnder(host, domain)) && !isUnder(host, settings.baseDomain);
+  if (!settings.acmeEmail || isCovered || !isCustom) return undefined;
   const logs = `kubectl -n ${home} logs deployment/${CADDY} -c caddy | grep ${host}`;
   return notChecked(`Caddy orders its certificate at the first visit. For a failed order, see ${logs}`);
 }

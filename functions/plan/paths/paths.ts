@@ -6,10 +6,34 @@ import { type Key, keyOf } from "../model.ts";
 import { type PortRef, splitList } from "../names.ts";
 import { isRefusal, type Refusal, refuse } from "../reasons.ts";
 import { type HostResult, type PathResult, type Result, refusalsOf } from "../result.ts";
-import type { RouteConfig } from "../route.ts";
+import type { Route, RouteConfig } from "../route.ts";
 import type { Prefix } from "./prefixes.ts";
 
+/** The hosts of each are origins in the target's rows. */
+const MAX_PATHS_FROM = 10;
+
 const NOTHING_HERE: RouteConfig = { answer: "absent" };
+
+/** Answers 404 in a route's place, where no route would leave its requests to another. */
+export const leadingNowhere = ({ id, host, path, deployment }: Omit<Route, "upstream" | "config">): Route => ({
+  id,
+  host,
+  path,
+  deployment,
+  upstream: "",
+  config: NOTHING_HERE,
+});
+
+/** With one for each of their hosts that has no route, since only a host with a row gets a certificate. */
+export const pathRoutesOf = ({ deployment, hosts, paths }: Result): Route[] =>
+  paths
+    ? [
+        ...paths.map(({ route }) => route),
+        ...hosts.flatMap(({ claim, route, prefixes }) =>
+          prefixes && !route ? leadingNowhere({ ...claim, deployment: keyOf(deployment) }) : [],
+        ),
+      ]
+    : [];
 
 const hasPrefixes = ({ hosts }: Result): boolean => hosts.some(({ prefixes }) => prefixes);
 
@@ -38,7 +62,7 @@ function addPaths(result: Result, prefixes: readonly Prefix[], targets: Readonly
     (applies ? ends : []).map(({ prefix: { path }, target, end }): PathResult => {
       const place = { id: `${claim.id}${claim.main ? ":" : ""}${path.replaceAll("/", "~")}`, host: claim.host };
       const own = isRefusal(end) ? { claim, refusal: end } : end;
-      const route = own.route ?? { deployment: keyOf(result.deployment), upstream: "", config: NOTHING_HERE };
+      const route = own.route ?? leadingNowhere({ ...place, deployment: keyOf(result.deployment) });
       return {
         ...own,
         claim: { ...own.claim, ...place },
@@ -62,8 +86,15 @@ function endOf(
   if (!target) return refuse("PathTargetNotFound", `${leads}, which does not exist in namespace ${from.namespace}.`);
   const { deployment, hosts, mainPort } = target;
   const agrees =
-    deployment === from || splitList(annotation(deployment, "pathsFrom")?.toLowerCase() ?? "").includes(from.name);
-  if (!agrees) return refuse("PathNotAllowed", `${leads}, whose ${READ.pathsFrom} does not name ${from.name}.`);
+    deployment === from ||
+    splitList(annotation(deployment, "pathsFrom")?.toLowerCase() ?? "")
+      .slice(0, MAX_PATHS_FROM)
+      .includes(from.name);
+  if (!agrees)
+    return refuse(
+      "PathNotAllowed",
+      `${leads}, whose ${READ.pathsFrom} does not name ${from.name} among its first ${MAX_PATHS_FROM}.`,
+    );
   const [first] = refusalsOf(target);
   if (hosts.length === 0 || first?.reason === "Disabled" || first?.reason === "Infrastructure") {
     return refuse("PathNotAllowed", `${leads}, which can have no route: ${first?.message}`);

@@ -21,7 +21,7 @@ export const isPrefix = (path: string): boolean =>
 /** Reads `/api=api, /hooks=api:8081`. A mistake costs no other entry its effect. */
 export function prefixesOf(deployment: Deployment): { prefixes: Prefix[]; mistakes: Refusal[] } {
   const entries = (annotation(deployment, "paths") ?? "")
-    .replace(/\s*([=:])\s*/g, "$1")
+    .replace(/\s*([=:])(?:\s+(?![\s/]))?/g, "$1")
     .split(/[\s,;]+/)
     .filter(Boolean);
   const prefixes: Prefix[] = [];
