@@ -25,7 +25,7 @@ export function prefixesOf(deployment: Deployment): { prefixes: Prefix[]; mistak
     .split(/[\s,;]+/)
     .filter(Boolean);
   const prefixes: Prefix[] = [];
-  const mistakes = [tooLong(deployment, "paths") ?? []].flat();
+  const mistakes = [tooLong(deployment, "paths", "pathsFrom") ?? []].flat();
   const note = (entry: string, fault: string): unknown =>
     mistakes.push(refuse("InvalidPath", `${quote(entry)} in ${READ.paths} ${fault}.`));
   for (const entry of entries.slice(0, MAX_PATHS)) {
