@@ -99,7 +99,7 @@ describe("waking", needsActivityRecords, () => {
     const browser = as("dev", undefined, { accept: "text/html", "sec-fetch-mode": "navigate" });
     const { status, headers, text } = await visit("page", browser);
     assert.deepEqual([status, headers["retry-after"]], [503, "2"]);
-    assert.match(text, /http-equiv="refresh".*waking up/s);
+    assert.match(text, /waking up.*location\.reload/s);
     await serves("page", "page", browser);
 
     await sandbox.quiet();
