@@ -108,6 +108,9 @@ class Visit {
         return Object.keys(rule).every((name) => name === "Host" && rule.Host.includes(host));
       case "method":
         return rule.includes("GET");
+      // Visitors ask for the root, and no scenario has paths.
+      case "path_regexp":
+        return new RegExp(rule.pattern).test("/");
       case "header_regexp":
         return new RegExp(rule.Host.pattern).test(host);
       case "client_ip":
