@@ -13,7 +13,16 @@ import {
 } from "./caddyfile.ts";
 import { MOUNTS } from "./caddyfile-parts.ts";
 import { TABLE_ENV, tableCaddyfile } from "./host-table.ts";
-import { CADDY, CADDY_LABELS, type Manifest, manifest, PORTS, SERVING_LABEL, TABLE_PORTS } from "./names.ts";
+import {
+  CADDY,
+  CADDY_LABELS,
+  type Manifest,
+  METRICS_PORT,
+  manifest,
+  PORTS,
+  SERVING_LABEL,
+  TABLE_PORTS,
+} from "./names.ts";
 import type { Installation } from "./options.ts";
 
 const SELECTOR = { matchLabels: CADDY_LABELS };
@@ -46,6 +55,9 @@ export function stockCaddy(installation: Installation): Manifest[] {
   const ingress = [
     { ports: [...new Set(ports.map(({ targetPort }) => targetPort))].map((port) => ({ port })) },
     { from: [{ podSelector: { matchLabels: { [SERVING_LABEL]: NAME } } }], ports: [{ port: PORTS.admin }] },
+    ...(installation.monitoring
+      ? [{ from: [{ namespaceSelector: {} }], ports: [{ port: METRICS_PORT.containerPort }] }]
+      : []),
   ];
   // allowCIDRs needs the client's address, which the default policy hides behind a node's.
   const externalTrafficPolicy =
@@ -108,7 +120,10 @@ function podSpec(installation: Installation): object {
     image: caddyImage,
     command: ["caddy", "run", "--config", `${MOUNTS.caddyfile}/Caddyfile`],
     ...(hostTable && { env: [TABLE_ENV, SMALL_STACKS] }),
-    ports: Object.entries(PORTS).map(([name, containerPort]) => ({ name, containerPort })),
+    ports: [
+      ...Object.entries(PORTS).map(([name, containerPort]) => ({ name, containerPort })),
+      ...(installation.monitoring ? [METRICS_PORT] : []),
+    ],
     // The probe is also what has an empty Caddy ask to be filled, so without it there is one that never acts.
     ...(readinessProbe
       ? { readinessProbe: { ...probe, failureThreshold: 2 } }

@@ -1,8 +1,11 @@
+import { FUNCTION_PROBE } from "../../functions/caddy/admin/server.ts";
 import { fillTemplate } from "../../functions/caddy/render/page-template.ts";
 import { actionOf, PAGES } from "../../functions/caddy/render/pages.ts";
+import { NAME_PATH } from "../../functions/http/server.ts";
 import { acmeCaddyfile } from "./acme.ts";
 import { askToBeFilled, block, MOUNTS, NOT_FOUND, PROXY_ADMIN, textOf } from "./caddyfile-parts.ts";
 import { adminOfBoth, askSite, ON_DEMAND_TLS } from "./host-table.ts";
+import { FAILED_WAKE_ROUTE, KEEP_FAILED_WAKE_ROUTE, metricsSite } from "./monitoring/caddyfile.ts";
 import { PORTS } from "./names.ts";
 import type { Installation } from "./options.ts";
 
@@ -59,10 +62,15 @@ function behindBalancer({ trustedProxies, proxyProtocol }: Installation, more: s
 
 /** Without ACME_EMAIL, no mode contacts a certificate authority. */
 export function caddyfile(installation: Installation): string {
-  const { tls, tlsSecret, http2, hostTable, settings } = installation;
+  const { tls, tlsSecret, http2, hostTable, monitoring, settings } = installation;
   const { baseDomain, caddyServerName, accessLog, functionUrl = "" } = settings;
   const log = accessLog ? ["log"] : [];
-  const catchAll = [...log, ...askToBeFilled(functionUrl), "import nothing-here"];
+  const catchAll = [
+    ...log,
+    ...(monitoring ? KEEP_FAILED_WAKE_ROUTE : []),
+    ...askToBeFilled(functionUrl),
+    "import nothing-here",
+  ];
   const certificates = tlsSecret.map((_, index) => `tls ${tlsMount(index)}/tls.crt ${tlsMount(index)}/tls.key`);
   // The kubelet's probe names no server, so it gets the wildcard certificate.
   const defaultSni = `default_sni *.${baseDomain}`;
@@ -107,6 +115,7 @@ export function caddyfile(installation: Installation): string {
     `shutdown_delay ${SHUTDOWN_DELAY_S}s`,
     `http_port ${PORTS.http}`,
     ...options,
+    ...(monitoring ? ["metrics"] : []),
     ...block("log", ["exclude admin.api"]),
     ...(accessLog ? ACCESS_LOG : []),
     ...block(`servers :${tls === "none" ? PORTS.http : PORTS.https}`, [
@@ -120,7 +129,8 @@ export function caddyfile(installation: Installation): string {
       ? block(`servers :${PORTS.http}`, behindBalancer(installation, []))
       : []),
   ]);
-  return textOf([global, NOTHING_HERE, ...sites, adminSite(hostTable)]);
+  const forPrometheus = monitoring ? [FAILED_WAKE_ROUTE, metricsSite(hostTable)] : [];
+  return textOf([global, NOTHING_HERE, ...sites, adminSite(hostTable), ...forPrometheus]);
 }
 
 function adminSite(hostTable: boolean): string[] {
@@ -129,9 +139,22 @@ function adminSite(hostTable: boolean): string[] {
     "header_up -Authorization",
     ...block("transport http", ["compression off"]),
   ]);
+  const askFunction = block(`reverse_proxy ${FUNCTION_PROBE.dial}`, [
+    "method GET",
+    `rewrite ${NAME_PATH}?`,
+    "header_up -*",
+    "header_up Host {query.host}",
+    ...block("transport http", ["keepalive off", "dial_timeout 2s"]),
+    "@refused status 3xx 4xx 5xx",
+    ...block("handle_response @refused", ['respond "status {rp.status_code}"']),
+  ]);
   return block(`:${PORTS.admin}`, [
     ...block("@admitted", [`header Authorization "Bearer ${TOKEN}"`, `not vars ${TOKEN} ""`]),
-    ...block("handle @admitted", hostTable ? adminOfBoth(toProxy) : toProxy),
+    ...block("handle @admitted", [
+      ...block(`handle ${FUNCTION_PROBE.path}`, askFunction),
+      ...(hostTable ? adminOfBoth(toProxy) : block("handle", toProxy)),
+    ]),
+    ...block("handle_errors", [`respond ${FUNCTION_PROBE.path} "error: {err.message}" 200`]),
     'respond "The admin token is missing or wrong." 401',
   ]);
 }

@@ -33,6 +33,12 @@ const COLUMNS = [
   { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
 ];
 
+/** Deleting the CRD deletes every installation's policies, and so opens their hosts. */
+const NEVER_PRUNED = {
+  "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+  "kustomize.toolkit.fluxcd.io/prune": "disabled",
+};
+
 export function routePolicyCrd(): Manifest {
   const { group, version, plural } = RESOURCES.policies;
   const served = {
@@ -47,7 +53,7 @@ export function routePolicyCrd(): Manifest {
   return manifest(
     "apiextensions.k8s.io/v1",
     "CustomResourceDefinition",
-    { name: `${plural}.${group}` },
+    { name: `${plural}.${group}`, annotations: NEVER_PRUNED },
     {
       spec: { group, scope: "Namespaced", names, versions: [served] },
     },

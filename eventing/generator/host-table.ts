@@ -62,6 +62,14 @@ export function adminOfBoth(toProxy: readonly string[]): string[] {
   ];
 }
 
+export const TABLE_METRICS = call(ADMIN, [
+  "method GET",
+  "rewrite /metrics?",
+  "header_up -*",
+  "header_up Host localhost",
+  "lb_retries 3",
+]);
+
 export const ON_DEMAND_TLS = block("on_demand_tls", [`ask http://127.0.0.1:${TABLE_PORTS.ask}/ask`]);
 
 /** Only a template can look into the body of an answer, which here is the inline route's list of hosts. */

@@ -4,6 +4,7 @@ import { NAME } from "../../functions/kube/resources.ts";
 import { stockCaddy } from "./caddy.ts";
 import { routePolicyCrd } from "./crd.ts";
 import { eventing } from "./knative.ts";
+import { monitoring } from "./monitoring/monitors.ts";
 import { INVENTORY, type Manifest, manifest } from "./names.ts";
 import type { Installation } from "./options.ts";
 import { rbac } from "./rbac.ts";
@@ -12,11 +13,12 @@ import { servingService } from "./serving.ts";
 /** Everything but the namespace and the token's Secret, which the operator makes once and keeps. */
 export function manifests(installation: Installation): Manifest[] {
   const { namespace, settings, data, image } = installation;
-  const before = [routePolicyCrd(), ...rbac(settings, namespace)];
+  const before = [...(installation.crd ? [routePolicyCrd()] : []), ...rbac(settings, namespace)];
   const after = [
     manifest("coordination.k8s.io/v1", "Lease", { name: NAME, namespace }),
     ...(installation.stockCaddy ? stockCaddy(installation) : []),
     ...eventing(installation),
+    ...(installation.monitoring ? monitoring(installation) : []),
   ];
   const names = [...before, ...after].map(({ kind, metadata }) => [kind, metadata.namespace, metadata.name]);
   const annotations = { [INVENTORY]: createHash("sha256").update(JSON.stringify(names)).digest("hex").slice(0, 16) };

@@ -8,6 +8,7 @@ export const CADDY_LABELS = { "app.kubernetes.io/name": CADDY } as const;
 export const PORTS = { http: 8080, https: 8443, admin: 2020 } as const;
 /** `ask` is the proxy's, on loopback. `alive` is the host table's, for the kubelet. */
 export const TABLE_PORTS = { ask: 2021, alive: 2022 } as const;
+export const METRICS_PORT = { name: "metrics", containerPort: 2023 } as const;
 
 /** On the ConfigMap: a hash of the names of all that was applied with it, which `prune` must be given again. */
 export const INVENTORY = "gitspace.caddy/inventory";

@@ -1,5 +1,6 @@
 import { NAME } from "../../functions/kube/resources.ts";
 import { isCidr } from "../../functions/plan/addresses.ts";
+import { DEFAULT_NAMESPACE } from "../../functions/plan/model.ts";
 import { splitList } from "../../functions/plan/names.ts";
 import { isLabelKey } from "../../functions/plan/selector.ts";
 import { type Settings, SHARED } from "../../functions/settings/definitions.ts";
@@ -17,8 +18,7 @@ import {
 } from "../../functions/settings/schema.ts";
 import * as is from "../../functions/settings/values.ts";
 import { CADDY_LABELS, PORTS } from "./names.ts";
-
-export const DEFAULT_NAMESPACE = "caddy-system";
+import { isSchedule } from "./ping.ts";
 
 const image = is.matching(/^\w[\w./:@-]*$/, "an image reference");
 const objectName = is.matching(/^[a-z0-9][a-z0-9.-]*$/, "the name of an object");
@@ -36,7 +36,7 @@ const certificates: is.Parser<string> = (pem) => {
 
 const quantity = is.matching(/^\d+(\.\d+)?(m|[kMGT]|[KMGT]i)?$/, "a quantity such as 250m or 512Mi");
 const memory = is.matching(/^\d+(\.\d+)?[MG]i?$/, "an amount of memory such as 512Mi or 2Gi");
-const bytesOf = (amount: string): number =>
+export const bytesOf = (amount: string): number =>
   Number.parseFloat(amount) * (amount.endsWith("i") ? 1024 : 1000) ** (amount.includes("G") ? 3 : 2);
 
 const whole =
@@ -54,27 +54,30 @@ const cidrs: is.Parser<string[]> = (text) =>
   });
 
 /** One on each line, since a value may hold commas. */
-const annotations: is.Parser<Record<string, string>> = (text) =>
-  Object.fromEntries(
-    text
-      .split("\n")
-      .filter(Boolean)
-      .map((line) => {
-        const [, key = "", value = ""] = /^\s*([^=]*?)\s*=\s*(.*?)\s*$/.exec(line) ?? [];
-        return isLabelKey(key) ? [key, value] : is.wrong(line, "an annotation in the form key=value");
-      }),
-  );
+const pairs =
+  (what: string): is.Parser<Record<string, string>> =>
+  (text) =>
+    Object.fromEntries(
+      text
+        .split("\n")
+        .filter(Boolean)
+        .map((line) => {
+          const [, key = "", value = ""] = /^\s*([^=]*?)\s*=\s*(.*?)\s*$/.exec(line) ?? [];
+          return isLabelKey(key) ? [key, value] : is.wrong(line, `${what} in the form key=value`);
+        }),
+    );
 
 /** What only the manifests depend on. */
 export const INSTALL = {
   image: optional(image, "Also renders the Knative Service with this image, instead of func deploy"),
+  crd: withDefault(is.boolean, "true", "Renders the RoutePolicy CRD; false where another installation brings it"),
   broker: optional(objectName, "An existing Broker in the function's namespace, instead of an in-memory one"),
   deadLetterSink: optional(
     is.matching(/^https?:\/\/\S+$/, "an http or https URL"),
     "The URL that gets undeliverable events",
   ),
   pingSchedule: withDefault(
-    is.matching(/^(\S+\s+){4}\S+$/, "a cron schedule"),
+    (text) => (isSchedule(text) ? text : is.wrong(text, "a cron schedule")),
     "*/5 * * * *",
     "When to resync in full",
   ),
@@ -100,7 +103,7 @@ export const INSTALL = {
     "LoadBalancer",
     "LoadBalancer, NodePort or ClusterIP",
   ),
-  caddyServiceAnnotation: repeatable(annotations, "key=value on the Service; may be given several times"),
+  caddyServiceAnnotation: repeatable(pairs("an annotation"), "key=value on the Service; may be given several times"),
   externalTrafficPolicy: optional(
     (text) => TRAFFIC_POLICIES[is.oneOf("local", "cluster")(text)],
     "Local or Cluster; without it Local, which keeps the visitor's address",
@@ -129,6 +132,20 @@ export const INSTALL = {
   acmeStorageClass: optional(objectName, "Of that claim; without it, the cluster's default"),
   http2: withDefault(is.boolean, "false", "Also serves HTTP/2, which is safe only while the host table is in use"),
   readinessProbe: withDefault(is.boolean, "true", "Keeps a Caddy unready until it has our route"),
+  monitoring: withDefault(
+    is.boolean,
+    "false",
+    "Adds Caddy's metrics port, and PodMonitors and alerts for the Prometheus Operator",
+  ),
+  monitoringLabel: repeatable(
+    pairs("a label"),
+    "key=value by which your Prometheus selects them; may be given several times",
+  ),
+  runbookUrl: withDefault(
+    is.matching(/^[^\s#{}]+$/, "a URL without a fragment"),
+    "docs/troubleshooting.md",
+    "Where the alerts' links find that page",
+  ),
 };
 
 export interface Installation extends ValuesOf<typeof INSTALL> {
@@ -181,6 +198,7 @@ function contradictions(values: Partial<ValuesOf<typeof INSTALL>>, given: readon
   const unused = values.stockCaddy === false ? FOR_STOCK_CADDY.filter((variable) => lookUp(given, variable)) : [];
   return [
     ...unused.map((variable) => `${variable}: is for the stock Caddy; set this up in your own`),
+    values.monitoring === false && lookUp(given, "MONITORING_LABEL") && "MONITORING_LABEL: needs MONITORING",
     values.proxyProtocol &&
       values.trustedProxies?.length === 0 &&
       "PROXY_PROTOCOL: needs TRUSTED_PROXIES, or any visitor could claim any address",

@@ -3,6 +3,9 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: routepolicies.gitspace.caddy
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/part-of: caddy-router
 spec:
@@ -757,6 +760,22 @@ data:
     		not vars {file./etc/caddy-token/CADDY_ADMIN_TOKEN} ""
     	}
     	handle @admitted {
+    		handle /function {
+    			reverse_proxy {http.request.uri.query.address} {
+    				method GET
+    				rewrite /installation?
+    				header_up -*
+    				header_up Host {query.host}
+    				transport http {
+    					keepalive off
+    					dial_timeout 2s
+    				}
+    				@refused status 3xx 4xx 5xx
+    				handle_response @refused {
+    					respond "status {rp.status_code}"
+    				}
+    			}
+    		}
     		vars caddy_router_table "{$CADDY_ROUTER_TABLE}"
     		handle_path /table/* {
     			reverse_proxy unix//run/caddy-table/admin.sock {
@@ -813,6 +832,9 @@ data:
     				}
     			}
     		}
+    	}
+    	handle_errors {
+    		respond /function "error: {err.message}" 200
     	}
     	respond "The admin token is missing or wrong." 401
     }
@@ -912,7 +934,7 @@ spec:
       labels:
         app.kubernetes.io/name: caddy-router-proxy
       annotations:
-        gitspace.caddy/caddyfile: 06dd8d994bf723ba
+        gitspace.caddy/caddyfile: d1fdec8ff20b9738
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 40

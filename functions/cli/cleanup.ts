@@ -1,14 +1,23 @@
+import { randomUUID } from "node:crypto";
 import type { V1Deployment } from "@kubernetes/client-node";
+import type { WriteResult } from "../caddy/admin/api.ts";
 import type { Caddy, CaddyState } from "../caddy/admin/caddy.ts";
-import { toDeployment } from "../kube/objects.ts";
+import { hasStatus } from "../kube/client.ts";
+import { toDeployment, toStored } from "../kube/objects.ts";
+import { toPolicy } from "../kube/policy.ts";
 import { pathOf, RESOURCES } from "../kube/resources.ts";
 import { hasSleepConditions } from "../kube/sleep-conditions.ts";
-import { statusIsCurrent, writeStatus } from "../kube/status.ts";
-import { keyOf } from "../plan/model.ts";
+import { annotationsAreCurrent, statusIsCurrent, writePolicyStatus, writeStatus } from "../kube/status.ts";
+import { isSelected } from "../plan/claims.ts";
+import { mayWrite, ownMark, roleForDeployment } from "../plan/installations.ts";
+import { ALL, type Deployment, installationOf, isListed, keyOf } from "../plan/model.ts";
+import { holderOf, type Route } from "../plan/route.ts";
+import { formatSelector } from "../plan/selector.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { forgetSleep, wake } from "../sleep/store.ts";
 import { type Context, lookAtCaddy } from "./context.ts";
 import type { Printout } from "./output.ts";
+import { takeSnapshot } from "./snapshot.ts";
 
 const ATTEMPTS = 8;
 
@@ -18,6 +27,7 @@ interface Released {
 }
 
 export async function cleanup(context: Context, keepRoute: boolean): Promise<Printout> {
+  const { namespaces, policyNamespace, partial } = context.settings;
   const { looks, errors }: Awaited<ReturnType<typeof lookAtCaddy>> = keepRoute
     ? { looks: [], errors: [] }
     : await lookAtCaddy(context);
@@ -25,14 +35,20 @@ export async function cleanup(context: Context, keepRoute: boolean): Promise<Pri
   const { deployments, woken }: Released = { deployments: [], woken: [] };
   const noting = (work: Promise<unknown>): Promise<unknown> => work.catch((error) => errors.push(messageOf(error)));
 
-  for (const { name, caddy } of looks.filter(({ caddyState }) => caddyState && hasRoutes(caddyState))) {
-    await noting(removeRoute(caddy).then(() => replicas.push(name)));
+  const leavesAlone = partial && looks.length > 0 ? (await takeSnapshot(context)).plan.leavesAlone : undefined;
+  const stays = (route: Route): boolean => Boolean(leavesAlone?.(holderOf(route)));
+  for (const { name, caddy } of looks.filter(({ caddyState }) => caddyState)) {
+    await noting(removeRoutes(caddy, stays).then((removed) => removed && replicas.push(name)));
   }
-  for (const namespace of context.settings.namespaces)
-    await noting(release(context, namespace, { deployments, woken }));
+  const isInside = await namespaceTest(context);
+  for (const namespace of namespaces)
+    await noting(releaseDeployments(context, namespace, isInside, { deployments, woken }));
+  for (const namespace of [...namespaces, ...(policyNamespace && !partial ? [policyNamespace] : [])]) {
+    await noting(releasePolicies(context, namespace, isInside));
+  }
 
   const lines = [
-    ...replicas.map((name) => `route removed from ${name}`),
+    ...replicas.map((name) => `${partial ? "routes within these settings" : "route"} removed from ${name}`),
     ...woken.map((key) => `woke ${key}`),
     ...deployments.map((key) => `annotations removed from ${key}`),
   ];
@@ -43,31 +59,78 @@ export async function cleanup(context: Context, keepRoute: boolean): Promise<Pri
   };
 }
 
-const hasRoutes = ({ proxy, table }: CaddyState): boolean => Boolean(proxy.placement.ours ?? table?.revision);
-
-async function removeRoute(caddy: Caddy): Promise<void> {
+/** Resolves to whether there was anything to remove. */
+async function removeRoutes(caddy: Caddy, stays: (route: Route) => boolean): Promise<boolean> {
   let cause = "its config keeps changing";
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-    const caddyState = await caddy.read();
-    if (!hasRoutes(caddyState)) return;
-    const result = await caddy.remove(caddyState);
+    const result = await removeSome(caddy, await caddy.read(), stays);
+    if (!result) return attempt > 0;
     if ("message" in result) cause = result.message;
   }
   throw new Error(`Caddy at ${caddy.admin.url} kept our route: ${cause}`);
 }
 
-/** Wakes what we put to sleep, and removes our annotations and conditions. */
-async function release({ kube, settings }: Context, namespace: string, done: Released): Promise<void> {
-  const path = pathOf(RESOURCES.deployments, namespace);
-  const { items } = await kube.list(path, (raw: V1Deployment) => ({
-    deployment: toDeployment(raw, settings),
-    hasConditions: hasSleepConditions(raw),
+function removeSome(
+  caddy: Caddy,
+  caddyState: CaddyState,
+  stays: (route: Route) => boolean,
+): Promise<WriteResult> | undefined {
+  const { proxy, table } = caddyState;
+  const routes = new Map([...caddyState.routes].filter(([, route]) => stays(route)));
+  if (routes.size === 0) return (proxy.placement.ours ?? table?.revision) ? caddy.remove(caddyState) : undefined;
+  if (routes.size === caddyState.routes.size) return undefined;
+  const revision = `${randomUUID()}@${Date.now()}`;
+  return caddy.write(caddyState, { routes, revision, reload: false, spare: 0, onReload: () => {} });
+}
+
+type NamespaceTest = (namespace: string) => boolean;
+
+async function namespaceTest({ kube, settings }: Context): Promise<NamespaceTest> {
+  const labelSelector = settings.namespaceSelector && formatSelector(settings.namespaceSelector);
+  const list = labelSelector && (await kube.list(pathOf(RESOURCES.namespaces, ALL), toStored, { labelSelector }));
+  const matching = list ? new Set(list.items.map(({ name }) => name)) : undefined;
+  return (namespace) => isListed(settings, namespace) && (matching?.has(namespace) ?? true);
+}
+
+async function releaseDeployments(
+  context: Context,
+  namespace: string,
+  isInside: NamespaceTest,
+  done: Released,
+): Promise<void> {
+  const { kube, settings } = context;
+  const { items } = await kube.list(pathOf(RESOURCES.deployments, namespace), (raw: V1Deployment) => ({
+    ...toDeployment(raw, settings),
+    hasSleepConditions: hasSleepConditions(raw),
   }));
-  for (const { deployment, hasConditions } of items) {
-    if (deployment.sleep && (await wake(kube, deployment))) done.woken.push(keyOf(deployment));
-    if (deployment.sleep ?? hasConditions) await forgetSleep(kube, deployment);
-    if (statusIsCurrent(deployment, {})) continue;
-    await writeStatus(kube, deployment, {});
-    done.deployments.push(keyOf(deployment));
+  for (const deployment of items) {
+    const selected = isInside(deployment.namespace) && isSelected(deployment, settings);
+    if (selected || !settings.partial) await release(context, deployment, selected, done);
+  }
+}
+
+/** Wakes what we put to sleep, and removes our annotations and conditions. */
+async function release(
+  { kube, settings }: Context,
+  deployment: Deployment & { hasSleepConditions: boolean },
+  selected: boolean,
+  done: Released,
+): Promise<void> {
+  const isOurs = mayWrite(roleForDeployment(deployment, settings, selected));
+  if (isOurs && deployment.sleep && (await wake(kube, deployment))) done.woken.push(keyOf(deployment));
+  if (isOurs && (deployment.sleep ?? deployment.hasSleepConditions)) await forgetSleep(kube, deployment);
+  const status = { installation: installationOf(settings), route: isOurs ? {} : undefined };
+  if (!statusIsCurrent(deployment, status)) await writeStatus(kube, deployment, status);
+  if (!annotationsAreCurrent(deployment, status)) done.deployments.push(keyOf(deployment));
+}
+
+/** Another installation that reads these policies then takes their status over. */
+async function releasePolicies({ kube, settings }: Context, namespace: string, isInside: NamespaceTest): Promise<void> {
+  const { items } = await kube
+    .list(pathOf(RESOURCES.policies, namespace), toPolicy)
+    .catch((error) => (hasStatus(error, 403, 404) ? { items: [] } : Promise.reject(error)));
+  for (const policy of items) {
+    if (ownMark(policy.marks, settings) && (!settings.partial || isInside(policy.namespace)))
+      await writePolicyStatus(kube, policy, []);
   }
 }

@@ -1,10 +1,12 @@
-import { DEFAULT_NAMESPACE } from "../../eventing/generator/options.ts";
+import { isDeepStrictEqual } from "node:util";
 import { AdminApi, Unreachable } from "../caddy/admin/api.ts";
 import { Caddy, type CaddyState } from "../caddy/admin/caddy.ts";
 import { CaddyPods, type Endpoint } from "../kube/caddy-pods.ts";
 import { hasStatus, type KubeClient } from "../kube/client.ts";
 import { connectToCluster } from "../kube/connect.ts";
-import { NAME, pathOf } from "../kube/resources.ts";
+import { PART_OF_SELECTOR } from "../kube/objects.ts";
+import { NAME, pathOf, type Resource } from "../kube/resources.ts";
+import { ALL, DEFAULT_NAMESPACE, type Rules } from "../plan/model.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { LOCAL, type Settings } from "../settings/definitions.ts";
 import { localLayers, parseSettings } from "../settings/load.ts";
@@ -13,13 +15,15 @@ import { type Layer, lookUp, SettingsError } from "../settings/schema.ts";
 /** An installation, as a command sees it. */
 export interface Context {
   kube: KubeClient;
-  settings: Settings;
+  settings: Settings & Pick<Rules, "partial">;
+  /** The settings without what the command overrides. Absent if nothing is installed. */
+  installed: Settings | "unknown" | undefined;
   /** The function's namespace. */
   home: string;
 }
 
 /** Reaches the cluster, whether or not anything is installed there. */
-export async function connectOnly(flags: Layer, context: string | undefined): Promise<Omit<Context, "settings">> {
+export async function connectOnly(flags: Layer, context: string | undefined): Promise<Pick<Context, "kube" | "home">> {
   const local = localLayers(flags);
   const home = lookUp(local, "ROUTER_NAMESPACE")?.toLowerCase() ?? DEFAULT_NAMESPACE;
   const serviceAccountDir = lookUp(local, "SERVICE_ACCOUNT_DIR") ?? String(LOCAL.serviceAccountDir.fallback);
@@ -29,28 +33,69 @@ export async function connectOnly(flags: Layer, context: string | undefined): Pr
   };
 }
 
+const SELECTION = ["namespaces", "namespaceSelector", "labelSelector"] as const;
+
+/** Whether the command may have other values for these than the installation has. */
+export const overrides = (
+  { settings, installed }: Pick<Context, "settings" | "installed">,
+  keys: ReadonlyArray<keyof Settings>,
+): boolean =>
+  installed === "unknown" || keys.some((key) => installed && !isDeepStrictEqual(installed[key], settings[key]));
+
 /** What is set here overrides what is installed in the cluster. */
 export async function connect(flags: Layer, context: string | undefined): Promise<Context> {
   const local = localLayers(flags);
   const { kube, home } = await connectOnly(flags, context);
-  const [installed, secret] = await Promise.all([readData(kube, "configmaps", home), readData(kube, "secrets", home)]);
-  if (!installed && !lookUp(local, "BASE_DOMAIN")) {
+  const [configMap, secret] = await Promise.all([readData(kube, "configmaps", home), readData(kube, "secrets", home)]);
+  if (!configMap && !lookUp(local, "BASE_DOMAIN")) {
     throw new SettingsError([
       `There is no readable ConfigMap ${NAME} in namespace ${home}. Name its namespace with -n, or give --base-domain and --namespaces`,
     ]);
   }
   const token = Buffer.from(secret?.CADDY_ADMIN_TOKEN ?? "", "base64").toString();
-  return { kube, home, settings: parseSettings([...local, installed ?? {}, { CADDY_ADMIN_TOKEN: token }]) };
+  const settings = parseSettings([...local, configMap ?? {}, { CADDY_ADMIN_TOKEN: token }], true);
+
+  // In the function's own Pod, the ConfigMap arrives as files.
+  const [, , ...files] = local;
+  const layers = configMap ? [configMap] : files;
+  const mayBeHidden = async (): Promise<boolean> =>
+    configMap === null || (!settings.routerNamespace && (await isInstalledAnywhere(kube)));
+  const installed = lookUp(layers, "BASE_DOMAIN")
+    ? parseInstalled(layers)
+    : (await mayBeHidden())
+      ? "unknown"
+      : undefined;
+  return { kube, home, installed, settings: { ...settings, partial: overrides({ settings, installed }, SELECTION) } };
 }
 
-async function readData(kube: KubeClient, plural: string, home: string): Promise<Layer | undefined> {
+function parseInstalled(layers: readonly Layer[]): Settings | "unknown" {
   try {
-    return (await kube.get<{ data?: Layer }>(pathOf({ group: "", version: "v1", plural }, home, NAME)))?.data;
+    return parseSettings(layers);
+  } catch {
+    return "unknown";
+  }
+}
+
+const core = (plural: string): Resource => ({ group: "", version: "v1", plural });
+
+/** Resolves to `null` if we may not read it. */
+async function readData(kube: KubeClient, plural: string, home: string): Promise<Layer | null | undefined> {
+  try {
+    return (await kube.get<{ data?: Layer }>(pathOf(core(plural), home, NAME)))?.data;
   } catch (error) {
-    if (hasStatus(error, 403)) return undefined;
+    if (hasStatus(error, 403)) return null;
     throw error;
   }
 }
+
+/** A forgotten -n must not pass for a cluster without an installation. */
+const isInstalledAnywhere = (kube: KubeClient): Promise<boolean> =>
+  kube
+    .list(pathOf(core("configmaps"), ALL), () => true, { labelSelector: PART_OF_SELECTOR, metadataOnly: true })
+    .then(
+      ({ items }) => items.length > 0,
+      () => false,
+    );
 
 /** One replica, with either what it holds or why that could not be read. */
 export interface Look extends Endpoint {

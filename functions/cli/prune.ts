@@ -6,9 +6,12 @@ import { ALL } from "../plan/model.ts";
 import type { Printout } from "./output.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
+const MONITORING = "monitoring.coreos.com";
 
 /** Each kind that some version's manifests render, in the order of deletion. The CRD would take every policy with it. */
 const KINDS = [
+  [MONITORING, "PrometheusRule", "prometheusrules"],
+  [MONITORING, "PodMonitor", "podmonitors"],
   ["sources.knative.dev", "ApiServerSource", "apiserversources"],
   ["sources.knative.dev", "PingSource", "pingsources"],
   ["eventing.knative.dev", "Trigger", "triggers"],
@@ -74,9 +77,11 @@ async function installedIn(kube: KubeClient, home: string): Promise<Installed[]>
       metadata,
       path: pathOf(resource, metadata.namespace ?? ALL, metadata.name),
     });
+    // Whoever has never installed the Prometheus Operator's kinds has no reason to have rights for them.
+    const none = group === MONITORING ? [403, 404] : [404];
     const { items } = await kube
       .list(pathOf(resource, group === RBAC ? ALL : home), shrink, { labelSelector: PART_OF_SELECTOR })
-      .catch((error) => (hasStatus(error, 404) ? { items: [] } : Promise.reject(error)));
+      .catch((error) => (hasStatus(error, ...none) ? { items: [] } : Promise.reject(error)));
     return items.filter(
       ({ metadata: { name, ownerReferences } }) =>
         name.startsWith(NAME) && !ownerReferences?.length && (group !== RBAC || name.endsWith(`:${home}`)),

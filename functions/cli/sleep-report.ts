@@ -64,6 +64,7 @@ const notChecked = (cause: string): SleepReport => ({ state: "NotChecked", detai
 const BECAUSE = {
   activity: ["Awake", "if it stays idle"],
   "keep-awake": ["KeptAwake", `because of ${READ.keepAwake}`],
+  "selected-twice": ["KeptAwake", "because two installations select it"],
   hours: ["KeptAwake", "because of its awake hours"],
   reverted: ["Reverted", "because a controller keeps undoing its sleep"],
 } as const;

@@ -60,6 +60,16 @@ export function reportsOf(
   ];
 }
 
+/** By the state of each one's main host, the most common first. */
+export function countByState(deployments: readonly DeploymentReport[]): Record<string, number> {
+  const counts = new Map<string, number>();
+  for (const { hosts, problems } of deployments) {
+    const state = hosts[0]?.state ?? problems[0]?.reason ?? "";
+    counts.set(state, (counts.get(state) ?? 0) + 1);
+  }
+  return Object.fromEntries([...counts].sort(([, a], [, b]) => b - a));
+}
+
 function resultReport(result: Result, presenceOf: PresenceOf): DeploymentReport {
   const { deployment, hosts, paths } = result;
   const hostReport = ({ claim, route, refusal, effective }: HostResult): HostReport => ({

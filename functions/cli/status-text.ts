@@ -36,6 +36,12 @@ export function overview(deployments: readonly DeploymentReport[], replicas: rea
   return [hosts, warnings(deployments).join("\n")].filter(Boolean).join("\n\n");
 }
 
+export function countsLine(counts: Record<string, number>): string {
+  const total = Object.values(counts).reduce((sum, count) => sum + count, 0);
+  const each = Object.entries(counts).map(([state, count]) => `${count} ${state}`);
+  return `${total} ${total === 1 ? "Deployment" : "Deployments"}: ${each.join(", ")}`;
+}
+
 /** What the table cannot show. Deployments with the same warning share a line. */
 function warnings(deployments: readonly DeploymentReport[]): string[] {
   const affected = new Map<string, Set<string>>();

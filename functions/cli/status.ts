@@ -1,6 +1,7 @@
+import { customHosts } from "../plan/claims.ts";
 import { compare, isListed, keyOf, namespaceOf } from "../plan/model.ts";
 import { tidyHost } from "../plan/names.ts";
-import type { PathResult, Result } from "../plan/result.ts";
+import { type PathResult, type Result, refusalsOf } from "../plan/result.ts";
 import { formatSelector } from "../plan/selector.ts";
 import type { Check } from "./check.ts";
 import { Checker } from "./checks/checks.ts";
@@ -8,11 +9,13 @@ import type { Context } from "./context.ts";
 import type { Printout } from "./output.ts";
 import { sleepReports } from "./sleep-report.ts";
 import { takeSnapshot } from "./snapshot.ts";
-import { type DeploymentReport, reportsOf } from "./status-report.ts";
-import { detail, overview } from "./status-text.ts";
+import { countByState, type DeploymentReport, reportsOf } from "./status-report.ts";
+import { countsLine, detail, overview } from "./status-text.ts";
 
 export async function status(context: Context, wanted: string | undefined): Promise<Printout> {
-  const found = await takeSnapshot(context);
+  const { name, path } = addressIn(wanted ?? "");
+  const snapshot = await takeSnapshot(context);
+  const found = { ...snapshot, results: snapshot.results.map((result) => withRefusedHost(result, name)) };
   const all = reportsOf(found, await sleepReports(context, found)).sort((a, b) => compare(keyOf(a), keyOf(b)));
   const checker = new Checker(context, found);
   const results = new Map(found.results.map((result) => [keyOf(result.deployment), result]));
@@ -35,15 +38,15 @@ export async function status(context: Context, wanted: string | undefined): Prom
     const replicas = found.replicas.map(({ name }) => name);
     // Routes that have outlived their Deployments are listed too.
     const isNone = selected.every(({ hosts }) => hosts[0]?.state === "Orphaned");
+    const counts = countByState(selected);
     const parts = [
       deployments.length > 0 && overview(deployments, replicas),
-      isNone && whyNone(all, context, found.errors),
+      isNone ? whyNone(all, context, found.errors) : countsLine(counts),
     ];
     const text = parts.filter(Boolean).join("\n\n");
-    return { json: { deployments: deployments.map(toJson), errors: found.errors }, text, errors: found.errors };
+    return { json: { deployments: deployments.map(toJson), counts, errors: found.errors }, text, errors: found.errors };
   }
 
-  const { name, path } = addressIn(wanted);
   const named = all.filter((one) => [one.name, keyOf(one), ...one.hosts.map(({ host }) => host)].includes(name));
   const deployments = await withSteps(named, (result) => {
     const prefix = prefixFor(result, name, path);
@@ -58,6 +61,14 @@ export async function status(context: Context, wanted: string | undefined): Prom
 function addressIn(wanted: string): { name: string; path: string } {
   const [, host, path = ""] = /^\s*(?:https?:\/\/|(?=[^/]*\.))([^/:?#]+)(?::\d+)?([^?#\s]*)/i.exec(wanted) ?? [];
   return { name: tidyHost(host ?? wanted), path };
+}
+
+/** A custom host that was refused has no claim, so this gives it one to be found by. */
+function withRefusedHost(result: Result, host: string): Result {
+  const { deployment, hosts, refusals } = result;
+  if (!customHosts(deployment).includes(host) || hosts.some(({ claim }) => claim.host === host)) return result;
+  const refusal = refusals.find(({ message }) => message.split(/[ "]/).includes(host)) ?? refusalsOf(result)[0];
+  return { ...result, hosts: [...hosts, { claim: { id: "", host, deployment, main: false }, refusal }] };
 }
 
 /** Of these, the longest that the path starts with. */

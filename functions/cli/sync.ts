@@ -4,11 +4,14 @@ import { createLog } from "../runtime/log.ts";
 import { createMetrics } from "../runtime/metrics.ts";
 import { type Context, lookAtCaddy } from "./context.ts";
 import { type Printout, table } from "./output.ts";
+import { dangerIn } from "./overrides.ts";
 import { takeSnapshot } from "./snapshot.ts";
 
 const STATUS_WAIT_MS = 10 * 60_000;
 
 export async function sync(context: Context, reload: boolean): Promise<Printout> {
+  const danger = await dangerIn(context);
+  if (danger) throw new Error(`${danger}. Nothing was changed`);
   const controller = new Controller({ ...context, log: createLog("silent"), metrics: createMetrics(), once: true });
   const result = reportOf(await controller.handle({ type: "ping", direct: true, reload }));
   await controller.close(STATUS_WAIT_MS);

@@ -2,7 +2,7 @@ import { ClusterCache } from "../kube/cache.ts";
 import { CaddyPods, NoReplicas } from "../kube/caddy-pods.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { recordResync } from "../kube/lease.ts";
-import { namespaceOf } from "../plan/model.ts";
+import { installationOf, namespaceOf } from "../plan/model.ts";
 import { liveRoute, type Result, refusalsOf } from "../plan/result.ts";
 import type { Change, Routes } from "../plan/route.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -101,7 +101,7 @@ export class Controller {
       onChanges: this.#afterWrite,
       onReload: (plan) => this.#pacer.noteReload(plan),
     });
-    this.#status = new StatusWriter(kube, log, signal);
+    this.#status = new StatusWriter(kube, log, installationOf(settings), signal);
     this.#changes = new ChangeLog(log);
   }
 
@@ -172,10 +172,11 @@ export class Controller {
   /** Syncs merge, so each names its own plan. */
   #report(syncs: readonly ReplicaSync[]): void {
     const synced = syncs.filter((sync) => sync.state === "synced");
-    if (synced.every(({ results }) => this.#reported.has(results))) return;
+    const [first] = synced;
+    if (!first || synced.every(({ results }) => this.#reported.has(results))) return;
     for (const { results } of synced) this.#reported.add(results);
     this.#results = resultsOf(syncs);
-    this.#status.report(synced[0]?.plan.policies ?? [], this.#results);
+    this.#status.report(first.plan, this.#results);
     this.onSynced(this.#results);
   }
 
@@ -292,9 +293,10 @@ export class Controller {
   }
 
   async #recordResync(sentAt: number | undefined): Promise<void> {
-    const { kube, log, metrics } = this.#dependencies;
+    const { kube, log, metrics, once } = this.#dependencies;
     metrics.lastResync.setToCurrentTime();
-    if (!this.settings.routerNamespace) return;
+    // The Lease tells whether the function works, of which a command's sync says nothing.
+    if (!this.settings.routerNamespace || once) return;
     await recordResync(kube, this.settings.routerNamespace, sentAt).catch((error) => log.warn(messageOf(error)));
   }
 }

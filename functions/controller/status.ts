@@ -1,6 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import type { KubeClient } from "../kube/client.ts";
 import {
+  annotationsAreCurrent,
+  policyConditionsOf,
   policyStatusIsCurrent,
   recordEvent,
   type Status,
@@ -12,7 +14,9 @@ import {
 } from "../kube/status.ts";
 import { WriteQueue } from "../kube/write-queue.ts";
 import { WRITTEN } from "../plan/annotations.ts";
+import { mayWrite } from "../plan/installations.ts";
 import { type Deployment, keyOf, type Stored } from "../plan/model.ts";
+import type { Plan } from "../plan/plan.ts";
 import type { PolicyStatus } from "../plan/policy/status.ts";
 import { REASONS } from "../plan/reasons.ts";
 import type { Result } from "../plan/result.ts";
@@ -25,22 +29,25 @@ const NO_READY_POD_DELAY_MS = 2_000;
 export class StatusWriter {
   readonly #kube: KubeClient;
   readonly #log: Log;
+  readonly #installation: string;
   readonly #queue: WriteQueue;
   /** What was last settled for each state of an object, so that no write is made twice while the cache lags. */
   #reported = new WeakMap<Deployment, Result>();
   #reportedPolicies = new WeakMap<Stored, PolicyStatus["conditions"]>();
   readonly #warned = new Set<string>();
 
-  constructor(kube: KubeClient, log: Log, signal: AbortSignal) {
+  constructor(kube: KubeClient, log: Log, installation: string, signal: AbortSignal) {
+    this.#installation = installation;
     this.#kube = kube;
     this.#log = log;
     this.#queue = new WriteQueue(log, signal);
   }
 
   /** Writes the status that has changed. A policy's first, since it may bring thousands of other writes with it. */
-  report(policies: readonly PolicyStatus[], results: readonly Result[]): void {
-    for (const policy of policies) this.#reportPolicy(policy);
-    for (const result of results) this.#reportDeployment(result);
+  report({ policies, leavesAlone }: Plan, results: readonly Result[]): void {
+    // Which policy is overridden follows from all the Deployments that it reaches.
+    for (const policy of leavesAlone ? [] : policies) this.#reportPolicy(policy);
+    for (const result of results) if (!leavesAlone?.(keyOf(result.deployment))) this.#reportDeployment(result);
   }
 
   /** Has the next report try again what was refused for good. */
@@ -58,10 +65,10 @@ export class StatusWriter {
     const last = this.#reported.get(deployment);
     if (last === result) return;
     this.#reported.set(deployment, result);
-    const status = statusOf(result);
-    if (status.refusal) this.#warnOfUnknownAnnotations(result);
-    if (last && isDeepStrictEqual(statusOf(last), status)) return;
-    const isNew = status.refusal?.reason === "NoReadyPod" && !deployment.annotations[WRITTEN.url];
+    const status = statusOf(result, this.#installation);
+    if (status.route?.refusal) this.#warnOfUnknownAnnotations(result);
+    if (last && isDeepStrictEqual(statusOf(last, this.#installation), status)) return;
+    const isNew = status.route?.refusal?.reason === "NoReadyPod" && !deployment.annotations[WRITTEN.url];
     const write = (): Promise<void> => this.#writeDeployment(deployment, status);
     const job = { object: deployment, write, delayMs: isNew ? NO_READY_POD_DELAY_MS : 0 };
     this.#queue.set(deployment.uid, statusIsCurrent(deployment, status) ? undefined : job);
@@ -78,16 +85,21 @@ export class StatusWriter {
   }
 
   #reportPolicy(status: PolicyStatus): void {
-    const { source, conditions } = status;
+    const { source, role } = status;
+    if (!mayWrite(role)) return void this.#queue.set(source.uid, undefined);
+    const conditions = policyConditionsOf(status, this.#installation);
     if (isDeepStrictEqual(this.#reportedPolicies.get(source), conditions)) return;
     this.#reportedPolicies.set(source, conditions);
-    const job = { object: source, write: () => writePolicyStatus(this.#kube, status) };
-    this.#queue.set(source.uid, policyStatusIsCurrent(status) ? undefined : job);
+    const job = { object: source, write: () => writePolicyStatus(this.#kube, source, conditions) };
+    this.#queue.set(source.uid, policyStatusIsCurrent(source, conditions) ? undefined : job);
   }
 
   async #writeDeployment(deployment: Deployment, status: Status): Promise<void> {
-    const { url, refusal } = status;
+    const { url, refusal } = status.route ?? {};
     await writeStatus(this.#kube, deployment, status);
+    if (status.manages === false)
+      this.#log.warn({ deployment: keyOf(deployment) }, "another installation selects it too");
+    if (annotationsAreCurrent(deployment, status)) return;
     this.#log.info({ deployment: keyOf(deployment), url, reason: refusal?.reason }, "status changed");
     const isNewMistake =
       refusal && REASONS[refusal.reason].mistake && refusal.reason !== deployment.annotations[WRITTEN.reason];

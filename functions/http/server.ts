@@ -1,6 +1,7 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { WAKE } from "../caddy/render/hold.ts";
 import type { Controllers } from "../controllers.ts";
+import { installationOf } from "../plan/model.ts";
 import { EVENT_DEADLINE_MS, MAX_HELD, MAX_WAITING_EVENTS } from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
@@ -14,6 +15,9 @@ import { wake } from "./wake.ts";
 
 /** A Caddy without our route asks here to be filled. */
 export const FILL_PATH = "/fill";
+
+/** The function answers here with the name of its installation, which shows where FUNCTION_URL leads. */
+export const NAME_PATH = "/installation";
 
 interface Dependencies {
   /** Those for the settings now in force. */
@@ -30,6 +34,7 @@ export function createEventServer(dependencies: Dependencies): Server {
     const path = request.url?.split("?")[0];
     if (path === "/health/liveness" || path === "/health/readiness") return textReply(200, "ok");
     if (path === WAKE.path) return wake(request, response, controllers);
+    if (path === NAME_PATH) return textReply(200, installationOf((await controllers()).routing.settings));
     // Its answer tells nothing.
     if (path === FILL_PATH) return (await controllers()).routing.fill().then(() => ({ status: 204 }));
     if (path === "/metrics") {

@@ -38,7 +38,8 @@ const THROTTLED_ATTEMPTS = 10;
 const PAGE_SIZE = 100;
 /** Each object may carry 256 KB of annotations. A page that grows past this is asked for again in smaller ones. */
 const MAX_PAGE_BYTES = 16 * 2 ** 20;
-/** The API server sends a bookmark every minute, so a watch that is silent for longer is dead. */
+/** The API server ends a watch after this long, so one that is silent for much longer is dead and not just quiet. */
+const WATCH_SECONDS = 60;
 const WATCH_SILENCE_MS = 90_000;
 
 const JSON_TYPE = "application/json";
@@ -89,7 +90,12 @@ export class KubeClient {
 
   /** The changes after a resourceVersion, until the server ends the watch. */
   async *watch<Raw>(path: string, after: bigint, options: ReadOptions = {}): AsyncGenerator<WatchEvent<Raw>> {
-    const query = queryOf(options, { watch: "1", allowWatchBookmarks: "true", resourceVersion: String(after) });
+    const query = queryOf(options, {
+      watch: "1",
+      allowWatchBookmarks: "true",
+      timeoutSeconds: String(WATCH_SECONDS),
+      resourceVersion: String(after),
+    });
     const call = { method: "GET", path: `${path}?${query}`, headers: accept(options.metadataOnly) };
     const body = await this.#call({ ...call, timeoutMs: WATCH_SILENCE_MS }, async (response) => response.body);
     const input = Readable.from(body);

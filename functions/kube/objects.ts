@@ -3,6 +3,7 @@ import { ANNOTATION_PREFIX } from "../plan/annotations.ts";
 import type { Deployment, Labels, Owner, Pod, Ports, Rules, Service, Stored } from "../plan/model.ts";
 import { formatLabels } from "../plan/selector.ts";
 import { unknownAnnotationsIn } from "../plan/unknown-annotations.ts";
+import { marksIn } from "./marks.ts";
 import { sleepStateOf } from "./sleep-conditions.ts";
 import { awaitsNode, waitingReasonOfDeployment, waitingReasonOfPod } from "./waiting-reasons.ts";
 
@@ -53,6 +54,7 @@ export function toDeployment(raw: V1Deployment, { hostLabel, labelSelector }: Ru
   const { metadata = {}, spec } = raw;
   const isRead = (label: string): boolean => label === hostLabel || labelSelector.some(({ key }) => key === label);
   return Object.assign(toStored(raw), sleepStateOf(raw), {
+    marks: marksIn(raw.status?.conditions),
     labels: only(metadata.labels, isRead),
     annotations: only(metadata.annotations, (key) => key.startsWith(ANNOTATION_PREFIX)),
     unknownAnnotations: unknownAnnotationsIn({

@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { type PolicySpec, SPEC, TARGET_REFS } from "../plan/policy/fields.ts";
 import type { PolicyCondition, RoutePolicy } from "../plan/policy/policy.ts";
+import { marksIn } from "./marks.ts";
 import { type HasMetadata, toStored } from "./objects.ts";
 
 export interface RawPolicy extends HasMetadata {
@@ -28,5 +29,6 @@ export function toPolicy(raw: RawPolicy): RoutePolicy {
       : undefined,
     spec: parseSpec(raw.spec),
     conditions: raw.status?.conditions ?? [],
+    marks: marksIn(raw.status?.conditions),
   };
 }

@@ -193,12 +193,13 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
     try {
       const path = pathOf(this.#options.resource, scope);
       for (;;) {
+        const notBefore = now() + backoff(0, 200, 200);
         for await (const event of kube.until(watch.signal).watch<Raw>(path, this.#versionOf(scope), this.#options)) {
           watch.signal.throwIfAborted();
           this.#apply(scope, event.type, event.object);
         }
         this.#interruptedAt = now();
-        await delay(backoff(0, 200, 200), watch.signal);
+        await delay(Math.max(0, notBefore - now()), watch.signal);
       }
     } catch (error) {
       if (watch.signal.aborted) return;

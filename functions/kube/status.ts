@@ -2,23 +2,47 @@ import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { WRITTEN } from "../plan/annotations.ts";
 import type { Deployment, Stored } from "../plan/model.ts";
+import type { PolicyCondition, RoutePolicy } from "../plan/policy/policy.ts";
 import type { PolicyStatus } from "../plan/policy/status.ts";
 import { REASONS, type Refusal } from "../plan/reasons.ts";
 import { liveRoute, type Result, refusalsOf } from "../plan/result.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
+import { conditionFor, markType } from "./marks.ts";
 import { NAME, pathOf, RESOURCES } from "./resources.ts";
 
 /** What a Deployment's annotations should say. */
-export interface Status {
+export interface RouteStatus {
   url?: string;
   id?: string;
   refusal?: Refusal;
 }
 
-/** A Deployment that is not ours to route carries none of our annotations. */
-export function statusOf(result: Result): Status {
+/** All that one installation wants on a Deployment. */
+export interface Status {
+  installation: string;
+  /** What its mark says. Absent for no mark. */
+  manages?: boolean;
+  /** Absent when the annotations are not ours to write. */
+  route?: RouteStatus;
+}
+
+export function statusOf(result: Result, installation: string): Status {
+  const { sleep, activity } = result.deployment;
+  switch (result.role) {
+    case "manager":
+      return { installation, manages: true, route: routeStatusOf(result) };
+    case "second":
+      return { installation, manages: false };
+    case "former":
+      // The mark stays until sleep has taken its records back, or nobody would wake a sleeper.
+      return { installation, manages: (sleep ?? activity) && true, route: {} };
+    case "none":
+      return { installation };
+  }
+}
+
+function routeStatusOf(result: Result): RouteStatus {
   const [refusal] = refusalsOf(result);
-  if (refusal?.reason === "NotSelected" || refusal?.reason === "Infrastructure") return {};
   // A URL that has worked goes on working while its requests are held.
   const main = result.hosts[0]?.route;
   const { sleep, annotations } = result.deployment;
@@ -27,7 +51,7 @@ export function statusOf(result: Result): Status {
   return { url: live?.host, id: live?.id, refusal };
 }
 
-function annotationsFor({ annotations }: Deployment, { url, id, refusal }: Status): Record<string, string | null> {
+function annotationsFor({ annotations }: Deployment, { url, id, refusal }: RouteStatus): Record<string, string | null> {
   const moved = annotations[WRITTEN.url] !== url || annotations[WRITTEN.id] !== id;
   const kept = annotations[WRITTEN.syncedAt];
   const syncedAt = moved || (url && !kept) ? new Date().toISOString() : kept;
@@ -39,10 +63,16 @@ function annotationsFor({ annotations }: Deployment, { url, id, refusal }: Statu
   };
 }
 
-export const statusIsCurrent = (deployment: Deployment, status: Status): boolean =>
-  Object.entries(annotationsFor(deployment, status)).every(
+export const annotationsAreCurrent = (deployment: Deployment, { route }: Status): boolean =>
+  Object.entries(route ? annotationsFor(deployment, route) : {}).every(
     ([key, value]) => (deployment.annotations[key] ?? null) === value,
   );
+
+const markIsCurrent = ({ marks }: Deployment, { installation, manages }: Status): boolean =>
+  marks.find((mark) => mark.installation === installation)?.manages === manages;
+
+export const statusIsCurrent = (deployment: Deployment, status: Status): boolean =>
+  annotationsAreCurrent(deployment, status) && markIsCurrent(deployment, status);
 
 /**
  * Patches through `deployments/status`, which bumps no generation and needs no right to change the workload.
@@ -50,8 +80,16 @@ export const statusIsCurrent = (deployment: Deployment, status: Status): boolean
  */
 export async function writeStatus(kube: KubeClient, deployment: Deployment, status: Status): Promise<void> {
   const { namespace, name, uid } = deployment;
-  const metadata = { uid, annotations: annotationsFor(deployment, status) };
-  await kube.patch(`${pathOf(RESOURCES.deployments, namespace, name)}/status`, { metadata });
+  const { installation, manages, route } = status;
+  const mark =
+    manages === undefined
+      ? { type: markType(installation), $patch: "delete" }
+      : { ...conditionFor({ installation, manages }), lastTransitionTime: new Date().toISOString() };
+  const patch = {
+    metadata: { uid, annotations: route && annotationsFor(deployment, route) },
+    status: markIsCurrent(deployment, status) ? undefined : { conditions: [mark] },
+  };
+  await kube.patch(`${pathOf(RESOURCES.deployments, namespace, name)}/status`, patch, "strategic-merge-patch+json");
 }
 
 export interface KubeEvent {
@@ -85,13 +123,26 @@ export const warningFor = ({ reason, message }: Refusal): KubeEvent => ({
   message: `${message} ${REASONS[reason].fix}`,
 });
 
-export const policyStatusIsCurrent = ({ source, conditions }: PolicyStatus): boolean =>
+/** A policy's conditions are written as one list, so of two first writers, the later one's mark stays. */
+export function policyConditionsOf(
+  { source, role, conditions }: PolicyStatus,
+  installation: string,
+): PolicyCondition[] {
+  const mark = { ...conditionFor({ installation, manages: true }), observedGeneration: source.generation };
+  return role === "manager" ? [...conditions, mark] : [];
+}
+
+export const policyStatusIsCurrent = (source: RoutePolicy, conditions: readonly PolicyCondition[]): boolean =>
   isDeepStrictEqual(
     conditions,
     source.conditions.map(({ lastTransitionTime: _, ...condition }) => condition),
   );
 
-export async function writePolicyStatus(kube: KubeClient, { source, conditions }: PolicyStatus): Promise<void> {
+export async function writePolicyStatus(
+  kube: KubeClient,
+  source: RoutePolicy,
+  conditions: readonly PolicyCondition[],
+): Promise<void> {
   const { namespace, name, uid } = source;
   const dated = conditions.map((condition) => {
     const stored = source.conditions.find(({ type, status }) => type === condition.type && status === condition.status);

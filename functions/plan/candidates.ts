@@ -1,7 +1,8 @@
 import { joinAddress } from "./addresses.ts";
 import { annotation, READ } from "./annotations.ts";
 import { type Backend, backendOf, containerPort, mainPortOf, type Workload } from "./backend.ts";
-import { type Claim, claimsOf, optOut } from "./claims.ts";
+import { type Claim, claimsOf, isSelected, optOut } from "./claims.ts";
+import { rivalsIn, roleForDeployment } from "./installations.ts";
 import { type Deployment, keyOf, type Rules } from "./model.ts";
 import type { PortRef } from "./names.ts";
 import { prefixesOf } from "./paths/prefixes.ts";
@@ -41,6 +42,15 @@ export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
   return { ...result, hosts, refusals: [...result.refusals, ...mistakes] };
 }
 
+export const withoutHosts = (deployment: Deployment, rules: Rules, selected: boolean): Result => ({
+  deployment,
+  role: roleForDeployment(deployment, rules, selected),
+  rivals: selected ? rivalsIn(deployment.marks, rules) : [],
+  pods: [],
+  hosts: [],
+  refusals: [],
+});
+
 function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
   const { deployment, pods, policies, loginHosts } = inputs;
   const { claims, refusals: unclaimed } = claimsOf(deployment, rules, loginHosts);
@@ -51,7 +61,10 @@ function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
   const refusals = [...unclaimed, ...(deployment.infrastructure ? [] : mistakes)];
   const sleep = sleepRuleOf(deployment, policies, rules);
   const mainPort = mainPortOf(deployment, rules);
-  const result = { deployment, pods, sleep, hosts: [], refusals, mainPort: isRefusal(mainPort) ? undefined : mainPort };
+  const result = {
+    ...withoutHosts(deployment, rules, isSelected(deployment, rules)),
+    ...{ pods, sleep, refusals, mainPort: isRefusal(mainPort) ? undefined : mainPort },
+  };
   if (claims.length === 0) return result;
   const refuseAll = (refusal: Refusal): Result => ({ ...result, hosts: claims.map((claim) => ({ claim, refusal })) });
   const backend = optOut(deployment) ?? backendOf(inputs, rules);

@@ -50,6 +50,10 @@ export function claimsOf(deployment: Deployment, rules: Rules, loginHosts: reado
   return { ...result, claims };
 }
 
+/** Whether the settings take it in, provided that they take in its namespace. */
+export const isSelected = ({ infrastructure, labels }: Deployment, { labelSelector }: Rules): boolean =>
+  !infrastructure && selects(labelSelector, labels);
+
 function exclusion(deployment: Deployment, rules: Rules): Refusal | undefined {
   if (!selects(rules.labelSelector, deployment.labels)) {
     return refuse("NotSelected", "The Deployment does not match LABEL_SELECTOR.");
@@ -71,7 +75,7 @@ export function optOut(deployment: Deployment): Refusal | undefined {
   return undefined;
 }
 
-function templatedHost(deployment: Deployment, suffix: string, rules: Rules): string | Refusal {
+export function templatedHost(deployment: Deployment, suffix: string, rules: Rules): string | Refusal {
   const name = (rules.hostLabel && labelValue(deployment.labels, rules.hostLabel)) || deployment.name;
   const host = rules.hostTemplate
     .replaceAll("{name}", name.replace(/[._]/g, "-") + suffix)
@@ -87,7 +91,7 @@ const invalidHost = (host: string): Refusal =>
     `${quote(host)} is not a valid DNS name, whose labels have 1 to 63 letters, digits or hyphens.`,
   );
 
-const customHosts = (deployment: Deployment): string[] =>
+export const customHosts = (deployment: Deployment): string[] =>
   splitList(annotation(deployment, "hosts") ?? "").map(tidyHost);
 
 function furtherClaims(deployment: Deployment, mainHost: string, rules: Rules): Array<Claim | Refusal> {

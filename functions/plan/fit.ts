@@ -1,13 +1,13 @@
 import { addressOf } from "./addresses.ts";
 import { WRITTEN } from "./annotations.ts";
 import type { Claim } from "./claims.ts";
-import { namespaceOf } from "./model.ts";
+import { type Key, namespaceOf } from "./model.ts";
 import { type OperatorHosts, operatorRefusal } from "./operator-hosts.ts";
 import { leadingNowhere, pathRoutesOf, withPaths } from "./paths/paths.ts";
 import type { Plan } from "./plan.ts";
 import { type Refusal, refuse } from "./reasons.ts";
 import { type HostResult, type Result, refuseHosts, routesOf } from "./result.ts";
-import type { Route, Routes } from "./route.ts";
+import { holderOf, type Route, type Routes } from "./route.ts";
 import { type ClusterState, unreadable } from "./state.ts";
 
 /** What one Caddy replica holds now. */
@@ -24,17 +24,19 @@ export interface FittedPlan {
 
 /**
  * Fits the one plan to one replica. It leaves out the operator's hosts and the routes that this Caddy has rejected,
- * and it keeps the routes that the plan cannot speak for because a read failed.
+ * and it keeps the routes that the plan cannot speak for because a read failed or its settings are partial.
  */
 export function fit(
-  { state, results: planned, incomplete }: Plan,
+  { state, results: planned, incomplete, leavesAlone }: Plan,
   served: Served,
   rejectionOf: (route: Route) => Refusal | undefined = () => undefined,
 ): FittedPlan {
-  const kept = unreadableRoutes(state, served);
-  // A path's Deployment is in the namespace of its host's.
-  const keptByHost = new Map(kept.map((route) => [route.host, route]));
-  const holderMayBeHidden = state.failures.some(({ part, forbidden }) => part === "workloads" && !forbidden);
+  const lacksWorkloads = unreadable(state, "workloads");
+  const isHidden = (key: Key): boolean => lacksWorkloads(namespaceOf(key)) || Boolean(leavesAlone?.(key));
+  const kept = state.failures.length > 0 || leavesAlone ? hiddenRoutes(state, served, isHidden) : [];
+  const keptByHost = new Map(kept.filter((route) => isHidden(holderOf(route))).map((route) => [route.host, route]));
+  const holderMayBeHidden =
+    leavesAlone !== undefined || state.failures.some(({ part, forbidden }) => part === "workloads" && !forbidden);
 
   const obstacleTo = ({ claim, route }: HostResult): Refusal | undefined =>
     operatorRefusal(claim.host, served.operatorHosts) ??
@@ -51,13 +53,12 @@ export function fit(
   return { routes, results };
 }
 
-/** An unreadable namespace keeps its routes, except one whose address now belongs to another namespace's Pod. */
-function unreadableRoutes(state: ClusterState, served: Served): Route[] {
-  if (state.failures.length === 0) return [];
-  const isUnreadable = unreadable(state, "workloads");
+/** A hidden Deployment keeps its routes, except one whose address now belongs to another namespace's Pod. */
+function hiddenRoutes(state: ClusterState, served: Served, isHidden: (deployment: Key) => boolean): Route[] {
   return [...served.routes.values()].flatMap((route) => {
     const namespace = namespaceOf(route.deployment);
-    if (!isUnreadable(namespace) || operatorRefusal(route.host, served.operatorHosts)) return [];
+    if (![route.deployment, holderOf(route)].some(isHidden) || operatorRefusal(route.host, served.operatorHosts))
+      return [];
     const tenant = state.podAt.get(addressOf(route.upstream))?.namespace ?? namespace;
     if (tenant === namespace) return route;
     return route.path ? leadingNowhere(route) : [];

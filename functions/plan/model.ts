@@ -33,7 +33,14 @@ export const compare = (a: string, b: string): number => Number(a > b) - Number(
 export const olderFirst = (a: Stored, b: Stored): number =>
   a.createdAt - b.createdAt || compare(a.namespace, b.namespace) || compare(a.name, b.name);
 
+/** What one installation has noted on an object that it selects. */
+export interface Mark {
+  installation: string;
+  manages: boolean;
+}
+
 export interface Deployment extends Stored {
+  marks: readonly Mark[];
   /** Only those that a setting names. */
   labels: Labels;
   /** Only ours. */
@@ -123,7 +130,15 @@ export interface Rules {
   allowLoopbackUpstreams: boolean;
   sleep: boolean;
   caddyAdminToken: string | undefined;
+  routerNamespace: string | undefined;
+  /** For a command: the installation may select more than these settings do, and all that is left as it is. */
+  partial?: boolean;
 }
+
+export const DEFAULT_NAMESPACE = "caddy-system";
+
+/** An installation goes by the name of its namespace. */
+export const installationOf = ({ routerNamespace }: Rules): string => routerNamespace ?? DEFAULT_NAMESPACE;
 
 /** Whether NAMESPACES lets Deployments in this namespace have routes. */
 export const isListed = ({ namespaces, caddyNamespace }: Rules, namespace: string): boolean =>

@@ -1,9 +1,10 @@
 import { WRITTEN } from "./annotations.ts";
 import { serviceKeyOf } from "./backend.ts";
-import { candidateFor } from "./candidates.ts";
-import { type Claim, strongerFirst } from "./claims.ts";
+import { candidateFor, withoutHosts } from "./candidates.ts";
+import { type Claim, isSelected, strongerFirst } from "./claims.ts";
+import { roleFor } from "./installations.ts";
 import { memoizer } from "./memoize.ts";
-import { type Deployment, keyOf, type Rules } from "./model.ts";
+import { type Deployment, isListed, type Key, keyOf, namespaceOf, type Rules } from "./model.ts";
 import { loginHostsOf } from "./policy/login.ts";
 import { judgePolicies } from "./policy/policy.ts";
 import { type PolicyStatus, policyStatuses } from "./policy/status.ts";
@@ -20,6 +21,8 @@ export interface Plan {
   policies: readonly PolicyStatus[];
   /** No namespace could be read, or a read has failed that may yet succeed. */
   incomplete: boolean;
+  /** Under partial settings, tells the Deployments that lie outside them. */
+  leavesAlone: ((deployment: Key) => boolean) | undefined;
 }
 
 const OUTSIDE_SELECTOR = refuse("NotSelected", "The Deployment's namespace does not match NAMESPACE_SELECTOR.");
@@ -32,11 +35,12 @@ export function plan(state: ClusterState, rules: Rules): Plan {
   const lacksPolicies = unreadable(state, "policies");
   const lacksWorkloads = unreadable(state, "workloads");
 
+  const isInside = (namespace: string): boolean =>
+    isListed(rules, namespace) && (state.selectedNamespaces?.has(namespace) ?? true);
+
   const candidateOf = (deployment: Deployment): Result => {
     const { namespace, uid } = deployment;
-    if (state.selectedNamespaces?.has(namespace) === false) {
-      return { deployment, pods: [], hosts: [], refusals: [OUTSIDE_SELECTOR] };
-    }
+    if (!isInside(namespace)) return { ...withoutHosts(deployment, rules, false), refusals: [OUTSIDE_SELECTOR] };
     const pods = state.pods.get(uid) ?? [];
     const service = state.services.get(serviceKeyOf(deployment) ?? "");
     const local = (namespace !== rules.policyNamespace && policies.get(namespace)) || [];
@@ -57,10 +61,17 @@ export function plan(state: ClusterState, rules: Rules): Plan {
 
   const results = settleHostConflicts(state.deployments.map(candidateOf));
   const readable = [...policies].flatMap(([namespace, judged]) => (lacksPolicies(namespace) ? [] : judged));
+  const unselected = new Set(
+    (rules.partial ? state.deployments : []).filter((one) => !isSelected(one, rules)).map(keyOf),
+  );
+  const isOutside = (key: Key): boolean => !isInside(namespaceOf(key)) || unselected.has(key);
   return {
     state,
+    leavesAlone: rules.partial ? isOutside : undefined,
     results: results.filter(({ deployment }) => !lacksWorkloads(deployment.namespace)),
-    policies: policyStatuses(readable, results),
+    policies: policyStatuses(readable, results, ({ namespace, marks }) =>
+      roleFor(marks, rules, namespace === rules.policyNamespace || isInside(namespace)),
+    ),
     incomplete:
       state.failures.some(({ forbidden }) => !forbidden) ||
       rules.namespaces.every((namespace) => lacksWorkloads(namespace) || lacksPolicies(namespace)),

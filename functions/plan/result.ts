@@ -1,4 +1,5 @@
 import type { Claim } from "./claims.ts";
+import type { Role } from "./installations.ts";
 import type { Deployment, Pod } from "./model.ts";
 import type { PortRef } from "./names.ts";
 import type { Prefix } from "./paths/prefixes.ts";
@@ -33,6 +34,9 @@ export interface PathResult extends HostResult {
 /** What one Deployment gets, and why. */
 export interface Result {
   deployment: Deployment;
+  role: Role;
+  /** The other installations that select it too. */
+  rivals: readonly string[];
   /** The main host's first. */
   hosts: readonly HostResult[];
   /** What was refused before it became a claim. */

@@ -47,6 +47,9 @@ export function deploymentOf(id: string): Key | undefined {
   return namespace && name ? keyOf({ namespace: namespace.replaceAll("_", "-"), name }) : undefined;
 }
 
+/** The Deployment whose host it is on. For a path, that is not the one that it leads to. */
+export const holderOf = ({ id, deployment }: Route): Key => deploymentOf(id) ?? deployment;
+
 export const placeOf = ({ host, path = "" }: Route): string => host + path;
 
 const texts = new WeakMap<RouteConfig, string>();

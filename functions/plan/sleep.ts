@@ -1,6 +1,7 @@
 /** What a plan says of sleep. What is done about it is in `sleep/`. */
 import { createHmac } from "node:crypto";
 import { annotation, READ, tooLong } from "./annotations.ts";
+import { isSelected } from "./claims.ts";
 import { type Deployment, type Key, keyOf, type Rules } from "./model.ts";
 import { parseBoolean } from "./names.ts";
 import type { Sleep } from "./policy/fields.ts";
@@ -8,7 +9,6 @@ import type { Hours } from "./policy/hours.ts";
 import { type PoliciesInReach, sleepPolicyOf } from "./policy/merge.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import { guardOf, type Route } from "./route.ts";
-import { selects } from "./selector.ts";
 
 export interface SleepRule {
   policy: Key;
@@ -20,9 +20,9 @@ export interface SleepRule {
 export function sleepRuleOf(
   deployment: Deployment,
   policies: PoliciesInReach | undefined,
-  { labelSelector }: Rules,
+  rules: Rules,
 ): SleepRule | "unknown" | undefined {
-  if (deployment.infrastructure || deployment.deleting || !selects(labelSelector, deployment.labels)) return undefined;
+  if (deployment.deleting || !isSelected(deployment, rules)) return undefined;
   const policy = policies && sleepPolicyOf(deployment, policies);
   if (!policies || policy?.problem) return "unknown";
   const settings = policy?.settings.sleep;

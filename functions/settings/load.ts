@@ -50,12 +50,18 @@ function readFolder(folder: string): Layer {
 }
 
 /** Throws a SettingsError with every mistake. */
-export function parseSettings(layers: readonly Layer[]): Settings {
+export function parseSettings(layers: readonly Layer[], isCommand = false): Settings {
   const { values, mistakes } = parseAll(SETTINGS, layers);
   // A URL overrides a selector from a later layer, as when the CLI goes through a port-forward.
   const chooser = layers.find((layer) => layer.CADDY_POD_SELECTOR?.trim() || layer.CADDY_ADMIN_URL?.trim());
   if (!chooser?.CADDY_POD_SELECTOR?.trim()) values.caddyPodSelector = undefined;
-  mistakes.push(...contradictions(values));
+  // A command may name some of the namespaces that the installed selector takes in.
+  const narrowest = layers.find((layer) => layer.NAMESPACES?.trim() || layer.NAMESPACE_SELECTOR?.trim());
+  mistakes.push(
+    ...contradictions(
+      narrowest?.NAMESPACE_SELECTOR?.trim() || !isCommand ? values : { ...values, namespaceSelector: undefined },
+    ),
+  );
   if (mistakes.length > 0) throw new SettingsError(mistakes);
   return values as Settings;
 }

@@ -58,6 +58,7 @@ export const allowedDomains: Parser<Array<{ namespace: string; domain: string }>
   splitList(text.replace(/\s*=\s*/g, "=")).map((pair) => {
     const [left, right, extra] = pair.split("=");
     if (!left || !right || extra !== undefined) wrong(pair, "a namespace=domain pair");
+    if (!domain(right).includes(".")) throw new Error(`${quote(pair)} would give a whole top-level domain away`);
     return { namespace: dnsLabel(left), domain: domain(right) };
   });
 
@@ -81,7 +82,7 @@ export const functionUrl: Parser<string> = (text) => {
 };
 
 export const token: Parser<string> = (text) => {
-  if (!/^[!-~]+$/.test(text)) throw new Error("must be printable ASCII without spaces");
+  if (!/^[!-~]+$/.test(text)) throw new Error("must be printable ASCII without spaces or line breaks");
   return text;
 };
 

@@ -1,4 +1,5 @@
 /** Every decision of sleep, as one table. It is pure. */
+import { mayWrite } from "../plan/installations.ts";
 import { isWithin } from "../plan/policy/hours.ts";
 import type { Reason } from "../plan/reasons.ts";
 import type { Result } from "../plan/result.ts";
@@ -42,6 +43,7 @@ const TABLE: ReadonlyArray<[State[], Action, Test]> = [
   [SLEEPING, "wake", (_, { sleep }) => !sleep && "since it is no longer meant to sleep"],
   [SLEEPING, "wake", ({ rule, wantsHost }) => rule && !wantsHost && "since it has no host that could wake it"],
   [SLEEPING, "wake", ({ keptAwake }) => keptAwake && `because of keep-awake on ${keptAwake.deployment.name}`],
+  [SLEEPING, "wake", ({ contested }) => contested && `since two installations select ${contested.deployment.name}`],
   [SLEEPING, "wake", ({ inHours }) => inHours && "since its policy's awake hours have begun"],
   [SLEEPING, "wake", ({ running }) => running && `since ${running.deployment.name} of its group is awake`],
 
@@ -60,6 +62,7 @@ const TABLE: ReadonlyArray<[State[], Action, Test]> = [
 export function decide(group: Group, occasion: Occasion): Step[] {
   const facts = factsOf(group, occasion);
   return group.members.flatMap((member) => {
+    if (!mayWrite(member.role)) return [];
     const state = stateOf(member);
     for (const [states, action, test] of TABLE) {
       const verdict = states.includes(state) && test(facts, member);
@@ -94,6 +97,7 @@ function factsOf({ rule, members: everyone }: Group, occasion: Occasion) {
     idle: occasion.on === "check" && !inHours && whyIdle(occasion.idleness, now),
     wantsHost: members.some(({ hosts: [main] }) => !WANTS_NO_HOST.includes(main?.refusal?.reason)),
     keptAwake: members.find(({ deployment }) => keptAwakeUntil(deployment) > now),
+    contested: members.find(({ rivals }) => rivals.length > 0),
     /** One that runs while others are at zero: it is new, was scaled up, or was the first of a wake that broke off. */
     running: isDown ? members.find((member) => !isAsleep(member)) : undefined,
     allAwake: members.every((member) => stateOf(member) === "awake"),

@@ -24,8 +24,8 @@ const memoized = memoizer<Group>();
 export function groupsOf(results: readonly Result[]): Group[] {
   const groups = new Map<string, [Result, ...Result[]]>();
   for (const result of results) {
-    const { deployment, sleep } = result;
-    if (deployment.deleting || !(sleep ?? deployment.sleep ?? deployment.activity)) continue;
+    const { deployment, role, sleep } = result;
+    if (role === "none" || deployment.deleting || !(sleep ?? deployment.sleep ?? deployment.activity)) continue;
     const policy = groupPolicyOf(result);
     const key = policy ? `${deployment.namespace} ${policy}` : deployment.uid;
     if (!groups.get(key)?.push(result)) groups.set(key, [result]);

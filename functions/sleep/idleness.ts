@@ -1,3 +1,4 @@
+import { mayWrite } from "../plan/installations.ts";
 import type { StoredActivity } from "../plan/model.ts";
 import type { Result } from "../plan/result.ts";
 import { keptAwakeUntil } from "../plan/sleep.ts";
@@ -51,7 +52,7 @@ export function extendCoverage(last: Coverage | undefined, { readAt, replicas, s
 }
 
 /** Why a group may not sleep any sooner. */
-export type Cause = "activity" | "keep-awake" | "reverted";
+export type Cause = "activity" | "keep-awake" | "reverted" | "selected-twice";
 
 export interface Idleness {
   /** The last activity that is known of, or else when a Pod started or the policy began. */
@@ -134,6 +135,8 @@ export function idlenessOf(group: Group, activity: Activity, last: Coverage | un
       ...members.flatMap((member) => [
         { member, cause: "keep-awake", until: keptAwakeUntil(member.deployment) } as const,
         { member, cause: "reverted", until: member.deployment.backOffUntil ?? 0 } as const,
+        // The other installation's visitors are not in our Caddy's activity.
+        { member, cause: "selected-twice", until: member.rivals.length > 0 ? Number.POSITIVE_INFINITY : 0 } as const,
       ]),
     ],
     (one) => one.until,
@@ -143,6 +146,6 @@ export function idlenessOf(group: Group, activity: Activity, last: Coverage | un
     sleepsAt: until,
     keptAwakeBy,
     cutsSockets: closedLongEnoughAt > Math.max(until, activity.readAt),
-    records: uses.flatMap(({ member, record }) => (record ? { member, record } : [])),
+    records: uses.flatMap(({ member, record }) => (record && mayWrite(member.role) ? { member, record } : [])),
   };
 }

@@ -1,5 +1,6 @@
 import { reserveBlock } from "./network.ts";
 import {
+  KUBE_STATE_METRICS,
   needsGo,
   onPath,
   PEBBLE,
@@ -27,12 +28,13 @@ export const preflightWithStockCaddy = (...more: Programs) =>
     );
   });
 
-/** The slow tests also run the versions of Caddy that have a trap of their own, the sign-in recipe, and Pebble. */
+/** The slow tests also run the versions of Caddy that have a trap of their own, the sign-in recipe, Pebble and kube-state-metrics. */
 export const preflightSlow = () =>
   orExit(async () => {
     for (const version of ["2.11.2", ...(needsGo.skip ? [] : ["2.11.4"])]) releaseOf("caddy", version);
     if (!needsGo.skip) releaseOf("oauth2-proxy", RECIPE_OAUTH2_PROXY);
     if (!needsGo.skip) releaseOf("pebble", PEBBLE);
+    if (!needsGo.skip) releaseOf("kube-state-metrics", KUBE_STATE_METRICS);
     await prepare(["oauth2-proxy", "valkey-server", "code-server"]);
   });
 

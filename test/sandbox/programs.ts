@@ -52,9 +52,12 @@ export const RECIPE_OAUTH2_PROXY = "7.15.6";
 
 export const PEBBLE = "2.10.3";
 
+export const KUBE_STATE_METRICS = "2.20.0";
+
 /** For the versions that conda-forge lacks: the package, and the variable that takes the version. */
 const GO = {
   caddy: ["github.com/caddyserver/caddy/v2/cmd/caddy", "github.com/caddyserver/caddy/v2.CustomVersion"],
+  "kube-state-metrics": ["k8s.io/kube-state-metrics/v2", "github.com/prometheus/common/version.Version"],
   pebble: ["github.com/letsencrypt/pebble/v2/cmd/...", "main.version"],
   "oauth2-proxy": [
     "github.com/oauth2-proxy/oauth2-proxy/v7",
@@ -67,6 +70,10 @@ const releasePath = (name: string, version: string) => join(ROOT, ".sandbox", `$
 
 /** The options of a test that calls `releaseOf` for a version that conda-forge lacks. */
 export const needsGo = { skip: onPath("go") ? (false as const) : "Go is not there to build this version" };
+
+export const needsPrometheus = {
+  skip: !(onPath("prometheus") && onPath("promtool")) && "prometheus or promtool is not on PATH",
+};
 
 /** The path of one version of a program. Go builds those that conda-forge lacks, which takes minutes the first time. */
 export function releaseOf(name: keyof typeof GO, version: string) {

@@ -132,11 +132,11 @@ export class Sandbox {
   }
 
   /** An operator's own Caddy, outside the cluster. `sites` gets the port to serve on. */
-  async ownCaddy(sites: (port: number) => string, adminOptions = "") {
+  async ownCaddy(sites: (port: number) => string, adminOptions = "", env = {}) {
     const [admin, port] = [await this.block.freePort(), await this.block.freePort()];
     const options = `{\nadmin 127.0.0.1:${admin} ${adminOptions}\npersist_config off\nauto_https off\ndefault_bind 127.0.0.1\n}\n`;
     return this.own(
-      new CaddyProcess(options + sites(port), `http://127.0.0.1:${admin}`, `http://127.0.0.1:${port}`),
+      new CaddyProcess(options + sites(port), `http://127.0.0.1:${admin}`, `http://127.0.0.1:${port}`, env),
     ).start();
   }
 

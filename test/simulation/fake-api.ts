@@ -47,7 +47,7 @@ function patchStatus(cluster: FakeCluster, object, { metadata: { annotations, ..
   const merged = Object.entries({ ...object.metadata.annotations, ...annotations });
   const patched = structuredClone(object);
   patched.metadata.annotations = Object.fromEntries(merged.filter(([, value]) => value !== null));
-  patched.status = status;
+  patched.status = status ?? object.status;
   // As in Kubernetes, a patch that changes nothing makes no new version.
   if (JSON.stringify(patched) !== JSON.stringify(object)) cluster.edit(object, (copy) => Object.assign(copy, patched));
   return json(200, {});

@@ -60,8 +60,12 @@ for (const [change, flags] of Object.entries(CHANGES)) {
       const lines = blockIn("docs/deploying.md", "prune --all").split("\n");
       // The namespace's own deletion would hide leftovers, and takes long without a kubelet.
       await runLines(sandbox, lines.filter((line) => !/^func |delete namespace/.test(line)).join("\n"));
+      await sandbox.kubectl(["delete", "crd", "routepolicies.gitspace.caddy"]);
       await until(async () => assert.deepEqual(await installed(), []));
-      assert.doesNotMatch(JSON.stringify(await sandbox.kube.list("Deployment")), /"gitspace\.caddy\.route/);
+      assert.doesNotMatch(
+        JSON.stringify(await sandbox.kube.list("Deployment")),
+        /"gitspace\.caddy\.route|gitspace\.caddy\/Managed/,
+      );
       await sandbox.kube.get("Broker", HOME, "kafka");
     });
   });

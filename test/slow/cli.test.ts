@@ -17,10 +17,10 @@ test("status lists each host, upstream and state on each replica, with only a ku
   await hasStatus("team-a/broken", { reason: "InvalidPort" });
   await sandbox.quiet();
   const { stdout, code } = await sandbox.cli("status");
-  const [header, ...rows] = stdout
-    .trim()
-    .split("\n")
-    .map((line) => line.split(/ +/));
+  const [hosts, counts] = stdout.trim().split("\n\n");
+  assert.equal(counts, "2 Deployments: 1 Routed, 1 InvalidPort");
+  assert.deepEqual((await json("status")).counts, { Routed: 1, InvalidPort: 1 });
+  const [header, ...rows] = hosts.split("\n").map((line) => line.split(/ +/));
   assert.equal(code, 0);
   assert.match(header.join(" "), /^NAMESPACE NAME HOST UPSTREAM STATE( caddy-router-proxy-\S+){2}$/);
   assert.deepEqual(rows, [
@@ -43,6 +43,15 @@ test("status of one says why it has no route and what to change", async () => {
     (await sandbox.cli("status", "-n", "elsewhere")).stderr,
     /no readable ConfigMap caddy-router in namespace elsewhere/,
   );
+});
+
+test("status of a custom host that was refused names the reason", async () => {
+  await sandbox.annotate("vscode", { hosts: "www.example.org, shop.example.org" });
+  await hasStatus("vscode", { url: "vscode.example.com", reason: "HostNotAllowed" });
+  const { stdout, code } = await sandbox.cli("status", "Shop.example.org");
+  assert.equal(code, 1);
+  assert.match(stdout, /selected +fail +HostNotAllowed: shop.example.org is under none/);
+  await sandbox.quiet();
 });
 
 test("sync --dry-run shows the diff and writes nothing; sync writes it", async () => {

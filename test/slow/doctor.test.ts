@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { policy } from "../sandbox/objects.ts";
+import { needsRelease, release } from "../sandbox/release.ts";
 import { HOME } from "../sandbox/sandbox.ts";
 import { markFunctionReady, putServingObject, servingPath } from "../sandbox/stand-ins/serving.ts";
 import { until } from "../sandbox/waiting.ts";
@@ -97,6 +98,42 @@ test("an open Admin API, a missing catch-all and a Caddy that is too old", async
   await expectFailures({ abilities: /must be 2.10 or later/ }, "--caddy-admin-url", old.url);
 });
 
+test("a wildcard site under a placeholder, with a last handle, is a catch-all", async () => {
+  const caddy = await sandbox.ownCaddy((port) => `http://*.{env.DOMAIN}:${port} {\nhandle {\nrespond 404\n}\n}`, "", {
+    DOMAIN: "example.com",
+  });
+  const own = ["--caddy-admin-url", caddy.adminUrl, "--caddy-server-name", "srv0"];
+  await sandbox.cli("sync", ...own);
+  assert.equal((await caddy.request("unknown.example.com")).status, 404);
+  await expectFailures({ "admin-token": /answers without a token/ }, ...own);
+});
+
+test("the resync is judged by the ping's schedule", async () => {
+  const lastResync = (minutes: number) => {
+    const renewTime = new Date(Date.now() - minutes * 60_000).toISOString().replace("Z", "000Z");
+    return sandbox.kube.patch("Lease", HOME, "caddy-router", { spec: { renewTime } });
+  };
+  const schedule = (schedule: string) => sandbox.kube.patch("PingSource", HOME, "caddy-router", { spec: { schedule } });
+  await lastResync(20);
+  await expectFailures({ resync: /20 min ago. A ping was due at/ });
+  const last = new Date(Date.now() - 100 * 60_000);
+  await schedule(`${last.getUTCMinutes()} ${last.getUTCHours() % 2}-23/2 * * *`);
+  await lastResync(100);
+  assert.equal((await doctor()).code, 0);
+  await lastResync(220);
+  await expectFailures({ resync: /220 min ago/ });
+  await schedule("*/5 * * * *");
+  await lastResync(0);
+});
+
+test("a CRD that an older installation has put back", needsRelease, async () => {
+  const crdOf = async (cli = undefined) => (await sandbox.render(["--namespaces", "default"], cli)).split("\n---\n")[0];
+  const apply = (crd: string) => sandbox.kubectl(["apply", "--server-side", "--force-conflicts", "-f", "-"], crd);
+  await apply(await crdOf((await release("1a7dc8d")).cli));
+  await expectFailures({ crd: /older version's, which hides spec\..*--no-crd/ });
+  await apply(await crdOf());
+});
+
 test("a Caddy that differs from the plan, and one that is empty and unready", async () => {
   await unheard(async () => {
     await sandbox.deploy("unheard");
@@ -128,6 +165,12 @@ test("a function that is not deployed, whose Service is not Ready, or whose Pod 
   const conditions = [{ type: "Ready", status: "False", reason: "RevisionMissing", message: "Unable to fetch image" }];
   await putServingObject(kube, HOME, "Service", "caddy-router", { conditions });
   await expectFailures({ function: /Service caddy-router is not Ready: Unable to fetch image/ });
+
+  const pulling = { type: "ConfigurationsReady", status: "Unknown", reason: "ImagePullBackOff" };
+  await putServingObject(kube, HOME, "Service", "caddy-router", {
+    conditions: [{ type: "Ready", status: "Unknown" }, pulling],
+  });
+  await expectFailures({ function: /Service caddy-router is not Ready: ImagePullBackOff/ });
 
   await markFunctionReady(kube, HOME);
   const removePod = await createFunctionPod(stuckIn("Unschedulable"));
@@ -183,7 +226,7 @@ test("what the user may not read is not checked, and the exit code is not 0", as
   const { code, withResult } = await doctor("--kubeconfig", kubeconfig, ...flags);
   assert.deepEqual(
     [code, withResult("fail"), withResult("not-checked")],
-    [1, [], ["rbac", "caddy-pods", "function", "sources", "triggers"]],
+    [1, [], ["rbac", "crd", "caddy-pods", "function", "sources", "triggers", "resync"]],
   );
 });
 

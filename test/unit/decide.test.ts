@@ -19,6 +19,8 @@ const WORDS = {
   "route-lost": (one) => Object.assign(one, { hosts: [{ refusal: { reason: "InvalidPort" } }] }) && WORDS.new(one),
   "invalid-host": (one) => Object.assign(one, { hosts: [] }) && WORDS.new(one),
   "keep-awake": (one) => Object.assign(one.deployment, { annotations: { "gitspace.caddy.keep-awake": "true" } }),
+  contested: (one) => Object.assign(one, { rivals: ["staging"] }),
+  second: (one) => Object.assign(WORDS.contested(one), { role: "second" }),
   new: (one) => Object.assign(one.deployment, { activity: undefined }),
 };
 
@@ -51,6 +53,8 @@ function memberOf(words: string, index: number, sleep: unknown) {
     hosts: [{ route: { config: { sleep: typeof sleep === "object" } } }],
     pods: [{ ready: true, createdAt: NOW - 1_000 }],
     sleep,
+    role: "manager",
+    rivals: [],
   };
   for (const word of words.split(" ").filter((one) => one !== "awake")) WORDS[word](member);
   return member;
@@ -76,6 +80,9 @@ for (const [ruleName, occasion, given, expected, why = /(?:)/] of [
   ["alone", "sync", "woken stopped", "settle"],
   ["alone", "sync", "restored", "wake", /backup/],
   ["alone", "sync", "asleep keep-awake", "wake", /keep-awake on member-0/],
+  ["alone", "sync", "asleep contested", "wake", /two installations select member-0/],
+  ["alone", "sync", "asleep second", "-"],
+  ["alone", "sync", "new second", "-"],
   ["alone", "sync", "asleep route-lost", "-"],
   ["alone", "sync", "asleep invalid-host", "-"],
   ["alone", "sync", "asleep opted-out", "wake", /no host/],

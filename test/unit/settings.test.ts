@@ -80,3 +80,14 @@ test("LABEL_SELECTOR selects as Kubernetes does", () => {
   for (const [text, expected] of Object.entries(cases))
     assert.equal(selects(settingsOf({ LABEL_SELECTOR: text }).labelSelector, labels), expected, text);
 });
+
+test("a top-level domain and a token with a line break are refused, with the cause", () => {
+  assert.throws(
+    () => settingsOf({ ALLOWED_DOMAINS: "b=com" }),
+    /ALLOWED_DOMAINS: "b=com" would give a whole top-level domain/,
+  );
+  assert.throws(
+    () => settingsOf({ CADDY_ADMIN_TOKEN: "one\ntwo\n" }),
+    /CADDY_ADMIN_TOKEN: .* without spaces or line breaks/,
+  );
+});

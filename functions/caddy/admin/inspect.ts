@@ -3,13 +3,15 @@ import type { Server } from "../render/json.ts";
 import type { AdminApi } from "./api.ts";
 import { operatorRoutes } from "./placement.ts";
 
-/** Without one, Caddy answers an unknown host with an empty 200. */
-export const hasCatchAll = (server: Server, baseDomain: string): boolean =>
-  operatorRoutes(server).some(
+/** Without one, Caddy answers an unknown host with an empty 200. Only Caddy knows a placeholder's value, so it may fit. */
+export function hasCatchAll(server: Server, baseDomain: string): boolean {
+  const mayCover = (host: string): boolean => host === `*.${baseDomain}` || /^\*\..*\{/.test(host);
+  return operatorRoutes(server).some(
     ({ match = [] }) =>
       match.length === 0 ||
-      match.some(({ host, ...rest }) => Object.keys(rest).length === 0 && (host?.includes(`*.${baseDomain}`) ?? true)),
+      match.some(({ host, ...rest }) => Object.keys(rest).length === 0 && (host?.some(mayCover) ?? true)),
   );
+}
 
 /** An HTTP/2 connection that is opened across a reload stays on the old config for good. */
 export function servesHttp2({ server, tls }: { server: Server; tls: boolean }): boolean {

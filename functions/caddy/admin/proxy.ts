@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Served } from "../../plan/fit.ts";
 import type { Routes } from "../../plan/route.ts";
 import { causeIn } from "../../runtime/http.ts";
+import { FAILED_WAKE } from "../render/hold.ts";
 import { renderInlineRoute } from "../render/inline.ts";
 import type { CaddyRoute, Config, Server } from "../render/json.ts";
 import { type LookupOptions, renderLookupRoute } from "../render/lookup.ts";
@@ -121,6 +122,7 @@ export class ProxyProcess {
       isInvoked: placement.named,
       yieldsTo: operatorHosts.withPlaceholders,
       handlesErrors: handlesOurErrors(server.errors?.routes ?? [], operatorHosts),
+      countsFailedWakes: FAILED_WAKE in (server.named_routes ?? {}),
     };
     const options = this.#last && isDeepStrictEqual(this.#last.options, fresh) ? this.#last.options : fresh;
     const ours = this.#readBack(placement.ours, options);

@@ -9,6 +9,9 @@ import { operatorRoutes } from "./placement.ts";
 
 export const serversIn = (config: Config): Record<string, Server> => config.apps?.http?.servers ?? {};
 
+/** Under this path, the site that checks the token calls the function at the address in the query, and tells what came of it. */
+export const FUNCTION_PROBE = { path: "/function", dial: "{http.request.uri.query.address}" } as const;
+
 const portOf = (address: string): string => address.slice(address.lastIndexOf(":") + 1);
 const portsOf = ({ listen = [] }: Server): string[] => listen.map(portOf);
 
@@ -85,6 +88,7 @@ export function guardsAdminApi(server: Server, config: Config): boolean {
   const isTable = (dial: string): boolean => dial.startsWith("unix/") && tableAddressIn(config) !== undefined;
   const isAdmin = ({ dial = "" }): boolean =>
     dial === admin ||
+    dial === FUNCTION_PROBE.dial ||
     isTable(dial) ||
     (/^(localhost|127\.0\.0\.1|\[::1\]):/.test(dial) && portOf(dial) === portOf(admin));
   const routes = operatorRoutes(server);

@@ -11,6 +11,7 @@ import { type PodProxyOptions, podProxy, setOnOwnAnswers } from "./pod-proxy.ts"
 
 export interface HandlerOptions extends PodProxyOptions {
   functionUrl: string | undefined;
+  countsFailedWakes?: boolean;
 }
 
 const present = (...handlers: Array<Handler | Handler[] | undefined | false | 0>): Handler[] =>
@@ -86,7 +87,7 @@ export function serve(policies: Lookup["policies"], options: HandlerOptions): Se
       ...stage("hideLogin"),
       ...stage("limitBody"),
       ...stage("watch"),
-      holding(stage("ignore"), stage("ask")),
+      holding(stage("ignore"), stage("ask"), options.countsFailedWakes),
       ...stage("proxy"),
     ],
     onPages: stage("onPages"),

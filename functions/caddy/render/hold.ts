@@ -40,6 +40,9 @@ export const WAKE = {
   starting: "X-Wake-Starting",
 } as const;
 
+/** A named route that we invoke for each wake that fails, if the server has it. Caddy's metrics then count those. */
+export const FAILED_WAKE = "caddy-router-failed-wake";
+
 /** What may last long. */
 const STREAMS: Matcher[] = [...SOCKETS, { header: { Accept: ["*text/event-stream*"] } }, GRPC];
 
@@ -66,7 +69,7 @@ export function ignoring({ ignorePaths }: Sleep, auth: ForwardAuth | undefined):
  * Comes just before the Pod's proxy. When there is no Pod, or the Pod refuses the connection, it holds the request until
  * the function names an upstream. A subroute's error routes go on to what follows it, which is how that runs again.
  */
-export function holding(ignore: CaddyRoute[], ask: CaddyRoute[]): CaddyRoute {
+export function holding(ignore: CaddyRoute[], ask: CaddyRoute[], countsFailures = false): CaddyRoute {
   const firstTry = [{ match: STREAMS, handle: [setKind("stream")] }, ...ignore, when(varIs(VARS.answer, "hold"), HOLD)];
   const secondTry = [
     // A Caddy that cannot dial a record fails with the second message, and then serves without that shortcut.
@@ -83,7 +86,11 @@ export function holding(ignore: CaddyRoute[], ask: CaddyRoute[]): CaddyRoute {
       when({ ...PAGE_LOAD, method: ["GET"] }, setVars({ [VARS.holding]: "page" })),
       ...ask,
     ],
-    [{ match: [varIs(VARS.holding, ""), kindIs("ignored")], handle: [RETHROW] }, always(waitingPage("waking"))],
+    [
+      { match: [varIs(VARS.holding, ""), kindIs("ignored")], handle: [RETHROW] },
+      ...(countsFailures ? [COUNT_FAILURE] : []),
+      always(waitingPage("waking")),
+    ],
   );
   return when(
     noneOf(varIs(VARS.kind, "")),
@@ -91,6 +98,12 @@ export function holding(ignore: CaddyRoute[], ask: CaddyRoute[]): CaddyRoute {
     subroute(when(isHeld, ...REDIALS), when(isHeld, hold), TRACK),
   );
 }
+
+/** A browser gets the function's 503 at once, and goes on waiting. For any other request, that ends the hold. */
+const COUNT_FAILURE: CaddyRoute = {
+  match: [varIs(VARS.holding, "request"), noneOf(varIs(VARS.wakeStatus, "503"))],
+  handle: [{ handler: "invoke", name: FAILED_WAKE }],
+};
 
 /**
  * Each of these doubles the tries at a Pod that does not listen yet. Caddy's own retries would dial its address without
@@ -169,7 +182,7 @@ function wakeCall(functionUrl: string, holdFor: number, load_balancing: object):
         routes: [always(setVars(found))],
       },
       // Falling off the end of these would let the request through.
-      { routes: [always(page("waking"))] },
+      { routes: [always(setVars({ [VARS.wakeStatus]: "{http.reverse_proxy.status_code}" }), page("waking"))] },
     ],
   };
 }

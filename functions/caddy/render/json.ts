@@ -85,6 +85,8 @@ export const VARS = {
   holding: "caddy_router_holding",
   /** `true` when the function has named a Pod that may not listen yet. */
   starting: "caddy_router_starting",
+  /** The status with which the function named no Pod. */
+  wakeStatus: "caddy_router_wake_status",
 } as const;
 
 /** What a host's row tells. Each use of one of these placeholders scans a map. */

@@ -39,6 +39,8 @@ export interface ServerNeeds {
   yieldsTo?: readonly string[];
   /** The operator has error pages that may be meant for our hosts. */
   handlesErrors?: boolean;
+  /** The server has the named route `FAILED_WAKE`. */
+  countsFailedWakes?: boolean;
 }
 
 export const hostsOf = (routes: readonly Route[]): Matcher => ({ host: [...new Set(routes.map(({ host }) => host))] });

@@ -7,12 +7,13 @@ import { REASONS, type Reason, type Refusal } from "../../plan/reasons.ts";
 import { type HostResult, type Result, refusalsOf } from "../../plan/result.ts";
 import type { Route } from "../../plan/route.ts";
 import { waitingReasonOf } from "../../plan/waiting-reasons.ts";
-import { type Check, fail, named, notChecked, type Outcome, ok } from "../check.ts";
+import { type Check, fail, named, notChecked, type Outcome, ok, warn } from "../check.ts";
 import type { Context } from "../context.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { whoMayEnter } from "../status-report.ts";
 import { checkAuthService } from "./auth-service.ts";
 import { checkServedCertificate, judgeCertificates, mountedCertificates, orderedOnDemand } from "./certificate.ts";
+import { checkFunctionUrl } from "./function-url.ts";
 import { checkPod } from "./pod.ts";
 import { annotateCommand, type Connection, checkConnection, checkPort, endOf, portOf, tryConnecting } from "./port.ts";
 
@@ -55,6 +56,11 @@ function checkReplica(
   return fail(`${name} ${fault}`, "caddy-router sync, and caddy-router doctor to see why it fell behind");
 }
 
+const selectedTwice = ({ rivals: [rival] }: Result): Outcome | undefined =>
+  rival
+    ? warn(`The installation in namespace ${rival} selects it too, so it stays awake`, "caddy-router doctor")
+    : undefined;
+
 type Pending = [Step, () => Outcome | Promise<Outcome>];
 
 /** Follows a visitor's way to a Pod, as far as it can be seen from where the CLI runs. */
@@ -63,6 +69,7 @@ export class Checker {
   readonly #snapshot: Snapshot;
   readonly #authServices = new Map<string, Promise<Outcome>>();
   #certificates: Promise<X509Certificate[]> | undefined;
+  #functionUrl: Promise<Outcome> | undefined;
 
   constructor(context: Context, snapshot: Snapshot) {
     this.#context = context;
@@ -87,21 +94,31 @@ export class Checker {
   }
 
   /** What is wrong or doubtful about a Deployment, of all that can be told for thousands at little cost. */
-  async summary({ deployment, hosts }: Result): Promise<Check[]> {
+  async summary(result: Result): Promise<Check[]> {
+    const { deployment, hosts } = result;
     const { state } = this.#snapshot.plan;
     const [main] = hosts;
-    const steps: Check[] = [];
+    const [rivalry, cannotWake] = [selectedTwice(result), await this.#cannotWake(result)];
+    const steps = [rivalry && named("selected", rivalry), cannotWake && named("pod", cannotWake)].filter(
+      (step) => step !== undefined,
+    );
     if (main?.refusal?.reason === "NoReadyPod" && waitingReasonOf(deployment, state.pods.get(deployment.uid) ?? [])) {
       steps.push(named("pod", fail(main.refusal.message, `caddy-router status ${keyOf(deployment)}`)));
     }
     if (main?.route?.upstream) steps.push(named("port", checkPort(main.claim, main.route, state, "unknown")));
+    return [...steps, ...(await this.sharedSteps(result))].filter(({ result }) => result !== "ok");
+  }
+
+  /** The steps that many hosts have in common. */
+  async sharedSteps({ hosts }: Result): Promise<Check[]> {
+    const steps: Check[] = [];
     const certificates = await this.#mounted();
     for (const route of hosts.flatMap(({ route }) => route ?? [])) {
       steps.push(named("auth-service", await this.#checkAuth(route)));
       if (certificates.length > 0 && !orderedOnDemand(route.host, certificates, this.#context))
         steps.push(named("certificate", judgeCertificates(route.host, certificates)));
     }
-    return steps.filter(({ result }) => result !== "ok");
+    return steps;
   }
 
   async #checks(result: Result, host: HostResult | undefined): Promise<Pending[]> {
@@ -114,8 +131,12 @@ export class Checker {
     const withPod = (check: typeof checkConnection) => () =>
       claim && route?.upstream ? check(claim, route, state, connection) : notChecked("Its route leads to no Pod");
     return [
-      ["selected", () => ok(`${keyOf(result.deployment)} has the host ${claim?.host}${route?.path ?? ""}`)],
-      ["pod", () => checkPod(this.#context.kube, result)],
+      [
+        "selected",
+        () =>
+          selectedTwice(result) ?? ok(`${keyOf(result.deployment)} has the host ${claim?.host}${route?.path ?? ""}`),
+      ],
+      ["pod", async () => (await this.#cannotWake(result)) ?? checkPod(this.#context.kube, result)],
       ["port", withPod(checkPort)],
       ["policy", withRoute((one) => ok(`It admits ${whoMayEnter(one)}`))],
       ["auth-service", withRoute((one) => this.#checkAuth(one))],
@@ -123,6 +144,13 @@ export class Checker {
       ["certificate", withRoute(({ host }) => this.#checkCertificate(host))],
       ["connection", withPod(checkConnection)],
     ];
+  }
+
+  async #cannotWake({ deployment, role }: Result): Promise<Outcome | undefined> {
+    if (deployment.sleep !== "asleep" || role !== "manager") return undefined;
+    this.#functionUrl ??= checkFunctionUrl(this.#context, this.#snapshot.replicas);
+    const outcome = await this.#functionUrl;
+    return outcome.result === "fail" ? outcome : undefined;
   }
 
   #replicaChecks(id: string | undefined): Pending[] {

@@ -8,18 +8,21 @@ import { checkCaddy } from "./caddy.ts";
 import { checkCaddyPods } from "./caddy-pods.ts";
 import { checkResync, checkSources, checkTriggers } from "./eventing.ts";
 import { checkFunction } from "./function.ts";
+import { checkCrd, checkInstallations } from "./installations.ts";
 import { checkRbac } from "./rbac.ts";
 import { checkPolicies, checkRoutes, checkWay } from "./routes.ts";
 import { checkSleep } from "./sleep.ts";
 
 const CHECKS: Record<string, (context: Context, snapshot: Snapshot) => Promise<Check[]> | Check[]> = {
   rbac: checkRbac,
+  crd: checkCrd,
   "admin-api": checkCaddy,
   "caddy-pods": checkCaddyPods,
   function: checkFunction,
   sources: checkSources,
   triggers: checkTriggers,
   routes: checkRoutes,
+  installations: checkInstallations,
   policies: checkPolicies,
   "auth-services": checkWay,
   sleep: checkSleep,

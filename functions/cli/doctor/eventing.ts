@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { NAMESPACE_LABEL } from "../../../eventing/generator/knative.ts";
+import { PING_GRACE_MS, pingsOf } from "../../../eventing/generator/ping.ts";
 import { watchedNamespaces, watchesFor } from "../../../eventing/generator/watches.ts";
 import { PING_TYPE } from "../../http/subject.ts";
 import { hasStatus } from "../../kube/client.ts";
@@ -8,7 +9,7 @@ import { PART_OF_SELECTOR } from "../../kube/objects.ts";
 import { NAME, pathOf, SOURCE_LABEL } from "../../kube/resources.ts";
 import { ALL } from "../../plan/model.ts";
 import { selects } from "../../plan/selector.ts";
-import { type Check, failEach, named, notChecked } from "../check.ts";
+import { type Check, fail, failEach, named, notChecked, ok } from "../check.ts";
 import type { Context } from "../context.ts";
 import { type Filter, type KnativeObject, notReady } from "./knative.ts";
 import { ownPods } from "./pods.ts";
@@ -77,23 +78,23 @@ export async function checkTriggers(context: Context): Promise<Check[]> {
   return failEach("triggers", faults, "Ready, and passing every listed namespace and the ping");
 }
 
-const OVERDUE_MINUTES = 60;
-
 export async function checkResync(context: Context): Promise<Check[]> {
   const last = await lastResync(context.kube, context.home);
-  if (!last) {
-    const [ping] = await listOurs(context, "sources", "pingsources");
-    const isOverdue = Date.now() - Date.parse(ping?.metadata.creationTimestamp ?? "") > OVERDUE_MINUTES * 60_000;
-    const detail = `Lease ${NAME} records no full resync yet`;
-    return isOverdue
-      ? failEach("resync", [`${detail}. See the function's log for why pings fail`], "")
-      : [named("resync", notChecked(`${detail}; the first ping makes one`))];
+  const [ping] = await listOurs(context, "sources", "pingsources");
+  const minutes = Math.max(0, Math.round((Date.now() - Number(last)) / 60_000));
+  const detail = last
+    ? `The last successful full resync was at ${last.toISOString()}, ${minutes} min ago`
+    : `Lease ${NAME} records no full resync yet`;
+  const { schedule, timezone } = ping?.spec ?? {};
+  if (!schedule) return [named("resync", notChecked(`${detail}, and there is no schedule to judge by`))];
+  const dueAt = pingsOf(schedule, timezone).nextRun(last ?? new Date(ping?.metadata.creationTimestamp ?? 0));
+  if (dueAt && Date.now() > dueAt.getTime() + PING_GRACE_MS) {
+    return [
+      named(
+        "resync",
+        fail(`${detail}. A ping was due at ${dueAt.toISOString()}. See the function's log for why pings fail`),
+      ),
+    ];
   }
-  const minutes = Math.max(0, Math.round((Date.now() - last.getTime()) / 60_000));
-  const detail = `The last successful full resync was at ${last.toISOString()}, ${minutes} min ago`;
-  return failEach(
-    "resync",
-    minutes > OVERDUE_MINUTES ? [`${detail}. See the function's log for why pings fail`] : [],
-    detail,
-  );
+  return [named("resync", last ? ok(detail) : notChecked(`${detail}; the first ping makes one`))];
 }

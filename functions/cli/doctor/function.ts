@@ -1,7 +1,9 @@
 import { SERVING_LABEL } from "../../../eventing/generator/names.ts";
 import { NAME, pathOf } from "../../kube/resources.ts";
 import { type Check, failEach, named, notChecked } from "../check.ts";
+import { checkFunctionUrl } from "../checks/function-url.ts";
 import type { Context } from "../context.ts";
+import type { Snapshot } from "../snapshot.ts";
 import { conditionOf, type KnativeObject, notReady } from "./knative.ts";
 import { ownPods } from "./pods.ts";
 
@@ -12,7 +14,8 @@ const serving = (plural: string) => ({ group: "serving.knative.dev", version: "v
 const isOld = (time: number): boolean => Date.now() - time > START_SECONDS * 1000;
 
 /** When its Pod cannot start, the Service and the Revision both stay Ready. Only `Active` and the Pod tell. */
-export async function checkFunction({ kube, home }: Context): Promise<Check[]> {
+export async function checkFunction(context: Context, { replicas }: Snapshot): Promise<Check[]> {
+  const { kube, home, settings } = context;
   const service = await kube.get<KnativeObject>(pathOf(serving("services"), home, NAME));
   if (!service) {
     return failEach(
@@ -33,7 +36,11 @@ export async function checkFunction({ kube, home }: Context): Promise<Check[]> {
   ];
   if (faults.length === 0 && unready.length > 0)
     return [named("function", notChecked("Its Pod is starting. Ask again in a moment"))];
-  return failEach("function", faults, `Revision ${name} is Ready`);
+  const checks = failEach("function", faults, `Revision ${name} is Ready`);
+  if (faults.length > 0 || !settings.sleep) return checks;
+  // Last, since it starts a Pod that the checks above would find unready.
+  const { detail, fix, result } = await checkFunctionUrl(context, replicas);
+  return [...checks, named("function-url", { result, detail: fix ? `${detail}. ${fix}` : detail })];
 }
 
 function stuck(revision: KnativeObject): string[] {

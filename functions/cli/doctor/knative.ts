@@ -21,6 +21,8 @@ export interface KnativeObject {
     namespaceSelector?: { matchExpressions?: Selector };
     resources?: Array<{ kind: string }>;
     filters?: Filter[];
+    schedule?: string;
+    timezone?: string;
   };
   status?: { conditions?: Condition[]; latestCreatedRevisionName?: string };
 }
@@ -28,8 +30,13 @@ export interface KnativeObject {
 export const conditionOf = ({ status }: KnativeObject, type: string): Condition | undefined =>
   status?.conditions?.find((condition) => condition.type === type);
 
+/** `Ready` may be silent while a condition that it sums up has the cause. `Active` is false for a healthy function at zero. */
 export function notReady(object: KnativeObject): string[] {
   const ready = conditionOf(object, "Ready");
-  const why = ready?.message ?? ready?.reason ?? "no status yet";
-  return ready?.status === "True" ? [] : [`${object.kind} ${object.metadata.name} is not Ready: ${why}`];
+  if (ready?.status === "True") return [];
+  const unmet = [ready, ...(object.status?.conditions ?? [])].filter(
+    (one) => one?.status !== "True" && one?.type !== "Active",
+  );
+  const why = unmet.find((one) => one?.message)?.message ?? unmet.find((one) => one?.reason)?.reason;
+  return [`${object.kind} ${object.metadata.name} is not Ready${why ? `: ${why}` : ready ? "" : ": no status yet"}`];
 }

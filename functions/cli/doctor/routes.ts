@@ -14,7 +14,7 @@ import { type Snapshot, takeSnapshot } from "../snapshot.ts";
 const SECOND_LOOK_MS = 3_000;
 const MAX_SHOWN = 3;
 
-const some = (items: readonly string[]): string =>
+export const some = (items: readonly string[]): string =>
   [...items.slice(0, MAX_SHOWN), ...(items.length > MAX_SHOWN ? [`and ${items.length - MAX_SHOWN} more`] : [])].join(
     ", ",
   );
@@ -59,7 +59,8 @@ export function checkPolicies({ settings }: Context, found: Snapshot): Check[] {
   const { plan } = found;
   const unread = plan.state.failures.find(({ part }) => part === "policies");
   if (unread) return [named("policies", notChecked(unread.message))];
-  const refused = plan.policies.flatMap(({ source, conditions: [accepted] }): Check[] => {
+  const refused = plan.policies.flatMap(({ source, role, conditions: [accepted] }): Check[] => {
+    if (role === "none") return [];
     const result = source.namespace === settings.policyNamespace ? "fail" : "warn";
     const faults =
       accepted?.status === "True"
@@ -87,7 +88,7 @@ function deadLinksOf(policy: RoutePolicy, baseDomain: string, { results, replica
 /** The steps of a visitor's way that many hosts share. `status` has the rest. */
 export async function checkWay(context: Context, found: Snapshot): Promise<Check[]> {
   const checker = new Checker(context, found);
-  const steps = (await Promise.all(found.results.map((result) => checker.summary(result)))).flat();
+  const steps = (await Promise.all(found.results.map((result) => checker.sharedSteps(result)))).flat();
   const at = (wanted: string, result: Check["result"]): string[] => [
     ...new Set(
       steps

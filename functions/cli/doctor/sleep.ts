@@ -11,8 +11,10 @@ const LONGEST_GAP_MINUTES = 35;
 
 export async function checkSleep(context: Context, { plan, replicas }: Snapshot): Promise<Check[]> {
   // The stored conditions too, since they tell of the function's rights and not of ours.
-  const unavailable = plan.policies.flatMap(({ source, conditions }) => {
-    const condition = [...conditions, ...source.conditions].find(({ type }) => type === "SleepUnavailable");
+  const unavailable = plan.policies.flatMap(({ source, role, conditions }) => {
+    const condition = (role === "manager" ? [...conditions, ...source.conditions] : []).find(
+      ({ type }) => type === "SleepUnavailable",
+    );
     return condition ? [`RoutePolicy ${keyOf(source)}: ${condition.message}`] : [];
   });
   if (!context.settings.sleep) return failEach("sleep", unavailable, "Off, and no policy asks for it");

@@ -1,6 +1,6 @@
 import { joinAddress } from "../addresses.ts";
 import { memoizer } from "../memoize.ts";
-import { type Key, keyOf, olderFirst, type Rules, type Service, type Stored } from "../model.ts";
+import { type Key, keyOf, type Mark, olderFirst, type Rules, type Service, type Stored } from "../model.ts";
 import type { PortRef } from "../names.ts";
 import { isRefusal } from "../reasons.ts";
 import { servicePort, usableService } from "../services.ts";
@@ -33,6 +33,7 @@ export interface RoutePolicy extends Stored {
   spec: PolicySpec | string;
   /** As stored. */
   conditions: readonly PolicyCondition[];
+  marks: readonly Mark[];
 }
 
 export interface TargetRef {

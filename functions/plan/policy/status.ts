@@ -1,3 +1,4 @@
+import type { Role } from "../installations.ts";
 import { type Key, keyOf } from "../model.ts";
 import type { Result } from "../result.ts";
 import type { JudgedPolicy, PolicyCondition, RoutePolicy } from "./policy.ts";
@@ -5,13 +6,18 @@ import type { JudgedPolicy, PolicyCondition, RoutePolicy } from "./policy.ts";
 /** The conditions that a RoutePolicy should have. */
 export interface PolicyStatus {
   source: RoutePolicy;
+  role: Role;
   conditions: PolicyCondition[];
 }
 
 const MAX_LOSSES_SHOWN = 5;
 
 /** The messages name no Deployment and give no count, so that they do not change with each workspace. */
-export function policyStatuses(policies: readonly JudgedPolicy[], results: readonly Result[]): PolicyStatus[] {
+export function policyStatuses(
+  policies: readonly JudgedPolicy[],
+  results: readonly Result[],
+  roleOf: (policy: RoutePolicy) => Role,
+): PolicyStatus[] {
   const losses = new Map<Key, Set<string>>();
   for (const { hosts } of policies.length > 1 ? results : []) {
     for (const { loser, field, winner } of hosts.flatMap(({ effective }) => effective?.losses ?? [])) {
@@ -20,6 +26,7 @@ export function policyStatuses(policies: readonly JudgedPolicy[], results: reado
   }
   return policies.map((policy) => ({
     source: policy.source,
+    role: roleOf(policy.source),
     conditions: conditionsOf(policy, [...(losses.get(keyOf(policy.source)) ?? [])].sort()).map((condition) => ({
       ...condition,
       observedGeneration: policy.source.generation,

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { apiVersionOf, pluralOf } from "../kube.ts";
 
-function standInCrd(kind: string, apiVersion = apiVersionOf(kind)) {
+export function standInCrd(kind: string, apiVersion = apiVersionOf(kind)) {
   const [group, name] = apiVersion.split("/");
   const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
   const versions = [{ name, served: true, storage: true, subresources: { status: {} }, schema }];

@@ -16,6 +16,8 @@ export class RelayStandIn extends EventEmitter {
   /** An event is lost when this returns true. */
   drop = (_event: SentEvent) => false;
   subscriber: Subscriber;
+  /** Those of further installations, by namespace. */
+  readonly subscribers = new Map<string, Subscriber>();
   /** The events under way or queued. */
   pending = 0;
 
@@ -71,8 +73,9 @@ export class RelayStandIn extends EventEmitter {
     const triggers = [...this.#objects.Trigger.values()].filter(
       ({ metadata, spec }) => metadata.namespace === namespace && spec.broker === sink.ref.name && passes(spec, event),
     );
+    const subscriber: Subscriber = (request) => (this.subscribers.get(namespace) ?? this.subscriber)(request);
     const dispatch = async () =>
-      (await Promise.all(triggers.map(({ spec }) => deliver(event, spec, this.subscriber, this.#signal)))).flat();
+      (await Promise.all(triggers.map(({ spec }) => deliver(event, spec, subscriber, this.#signal)))).flat();
     const serial = this.serial ?? broker.metadata.annotations?.["messaging.knative.dev/async-handler"] !== "true";
     this.pending++;
     const delivery = serial ? this.#queue.then(dispatch) : dispatch();
