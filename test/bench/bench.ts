@@ -8,7 +8,7 @@ import { Cluster } from "./cluster.ts";
 import { coldStart } from "./cold-start.ts";
 import { coldWake } from "./cold-wake.ts";
 import { idleCheck } from "./idle-check.ts";
-import { latency } from "./latency.ts";
+import { latency, privateLatency } from "./latency.ts";
 import { timed } from "./measure.ts";
 import { memory } from "./memory.ts";
 import { readOptions } from "./options.ts";
@@ -40,6 +40,7 @@ const SECTIONS = [
   coldWake,
   wake,
   // The cluster stays private until it next grows, so these come last.
+  privateLatency,
   privateThroughput,
   sockets,
   swaps,

@@ -1,5 +1,6 @@
+import { conditionFor } from "../../functions/kube/marks.ts";
 import { policy, split } from "../sandbox/objects.ts";
-import { Sandbox } from "../sandbox/sandbox.ts";
+import { HOME, Sandbox } from "../sandbox/sandbox.ts";
 import { range, until } from "../sandbox/waiting.ts";
 import { baseline, type Contender, traefik, us } from "./contenders.ts";
 import { LOGIN, ownerOf, PLATFORM, startLogin } from "./login.ts";
@@ -16,6 +17,9 @@ const PER_NAMESPACE = 1_000;
 export const LAST = "zz";
 /** Only Traefik has this name, for the same Pod. */
 export const FIRST_IN_TRAEFIK = "the-longest-name-of-all";
+
+export const MARK = conditionFor({ installation: HOME, manages: true });
+const MARKED = { conditions: [MARK] };
 
 const FOREIGN = { origin: "https://example.org" };
 
@@ -78,7 +82,7 @@ export class Cluster {
     await withoutEvents(sandbox, async () => {
       await sandbox.quiet();
       await sandbox.activator.scaleToZero();
-      await populate(sandbox, keys.slice(this.size), annotationsOf);
+      await populate(sandbox, keys.slice(this.size), annotationsOf, MARKED);
       // The controllers work through their queue in order, so one rollout shows that their backlog is gone.
       await replacePod(sandbox, nameAt(0));
       await catchUp(sandbox);

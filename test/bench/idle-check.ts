@@ -2,6 +2,7 @@ import { Agent } from "node:http";
 import { policy } from "../sandbox/objects.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { inParallel, range, until } from "../sandbox/waiting.ts";
+import { MARK } from "./cluster.ts";
 import { median, nameAt } from "./measure.ts";
 import { heading, mb, ms, row } from "./report.ts";
 import type { Section } from "./section.ts";
@@ -68,7 +69,7 @@ async function deployWithPod(sandbox: Sandbox, name: string) {
   const deployment = await deployWorkspace(sandbox, name, { annotations: status });
   const message = JSON.stringify({ requestAt: Date.now(), streamAt: 0, streaming: false });
   const clock = { type: "gitspace.caddy/Activity", status: "True", message };
-  await sandbox.kube.patch("Deployment", "default", `${name}/status`, { status: { conditions: [clock] } });
+  await sandbox.kube.patch("Deployment", "default", `${name}/status`, { status: { conditions: [MARK, clock] } });
   const { selector, template } = deployment.spec;
   const replicaSet = await sandbox.kube.create({
     kind: "ReplicaSet",

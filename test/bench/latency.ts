@@ -7,9 +7,9 @@ import type { Contender } from "./contenders.ts";
 import { idle } from "./idle.ts";
 import { median, nameAt, podBehind, rightAnswer, timed } from "./measure.ts";
 import { logAdminRequests, reloadMs } from "./reload.ts";
-import { ms, percent, row, spread, timesAsFast } from "./report.ts";
+import { mb, ms, percent, row, spread, timesAsFast } from "./report.ts";
 import type { Section } from "./section.ts";
-import { PATIENT } from "./steps.ts";
+import { catchUp, PATIENT } from "./steps.ts";
 import { deployWorkspace } from "./workspace.ts";
 
 type Sample = Awaited<ReturnType<typeof sample>>;
@@ -34,6 +34,22 @@ export const latency: Section = {
     panels.push({ title: `${size.toLocaleString("en")} Deployments`, bars });
     if (options.chart)
       writeFileSync(options.chart, chart("From the API write to the first right answer: one change, median", panels));
+  },
+};
+
+/** The same for us alone, with owners and sleep, and the memory of an instance that has done that. */
+export const privateLatency: Section = {
+  name: "private-latency",
+  private: true,
+  async atMainSize(cluster, { roundsAt }) {
+    const { sandbox, size } = cluster;
+    const { us } = await cluster.contenders();
+    const samples: Sample[] = [];
+    await catchUp(sandbox);
+    await sandbox.quiet();
+    for (const _ of range(roundsAt(size))) samples.push(await sample(sandbox, us, nameAt(size - 1), false));
+    row("One change on a private host", spread(times(samples)));
+    row("Peak RSS: the function", mb(us.controller().peakRssMb()));
   },
 };
 

@@ -1,19 +1,15 @@
 import assert from "node:assert/strict";
 import type { CaddyProcess } from "../sandbox/caddy.ts";
 import { policy } from "../sandbox/objects.ts";
-import { needsRelease, release } from "../sandbox/release.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { inParallel, range } from "../sandbox/waiting.ts";
 import { Cluster } from "./cluster.ts";
 import { growthPerSocket } from "./growth.ts";
 import { hostOf, nameAt } from "./measure.ts";
-import { fineMb, heading, percent, row } from "./report.ts";
+import { fineMb, heading, row } from "./report.ts";
 import type { Section } from "./section.ts";
 import { restartProxy, syncFully, withoutEvents } from "./steps.ts";
 import { inlineTwin } from "./twins.ts";
-
-/** The last release whose proxy holds the hosts. */
-const INLINE_RELEASE = "1a7dc8d";
 
 /** Caddy is told only how finely to note activity, so many of these render alike. A header makes each one differ. */
 const sleepAt = (index: number) => ({ sleep: { after: `${10 + index}m` } });
@@ -51,17 +47,12 @@ async function compare(sandbox: Sandbox, what: string, tiny: boolean) {
   for (const { status } of await sandbox.kube.list("RoutePolicy", "default"))
     assert.equal(status.conditions[0].status, "True", status.conditions[0].message);
 
-  const ours = await costOfConfig(sandbox.caddy, tiny);
-  row(`${what}: this checkout`, `${fineMb(ours.rss)} of RSS, ${fineMb(ours.live)} live`);
-  if (needsRelease.skip) return row(`${what}: ${INLINE_RELEASE}`, needsRelease.skip);
-
-  const released = await inlineTwin(sandbox, (await release(INLINE_RELEASE)).cli);
-  const { rss, live } = await costOfConfig(released, tiny);
-  await released.stop();
-  row(
-    `${what}: ${INLINE_RELEASE}`,
-    `${fineMb(rss)} of RSS, ${fineMb(live)} live; ours is ${percent(ours.rss / rss)} and ${percent(ours.live / live)} of that`,
-  );
+  const inline = await inlineTwin(sandbox);
+  for (const [which, caddy] of Object.entries({ "host table": sandbox.caddy, "inline map": inline })) {
+    const { rss, live } = await costOfConfig(caddy, tiny);
+    row(`${what}: ${which}`, `${fineMb(rss)} of RSS, ${fineMb(live)} live`);
+  }
+  await inline.stop();
 }
 
 /** Naming an object reloads the proxy and changes nothing else, so every retained config is the same size. */

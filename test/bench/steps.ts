@@ -7,11 +7,19 @@ import { deployWorkspace } from "./workspace.ts";
 export const PATIENT = { timeoutMs: 1_800_000 };
 
 /** Creates these Deployments, and resolves to the moment when the last Pod was Ready. */
-export async function populate(sandbox: Sandbox, keys: string[], annotationsOf = (_key: string) => ({})) {
+export async function populate(
+  sandbox: Sandbox,
+  keys: string[],
+  annotationsOf = (_key: string) => ({}),
+  status = undefined,
+) {
   const readyAt: number[] = [];
   const onReady = () => readyAt.push(performance.now());
   sandbox.kubelet.on("ready", onReady);
-  await inParallel(keys, 16, (key) => deployWorkspace(sandbox, key, { annotations: annotationsOf(key) }));
+  await inParallel(keys, 16, async (key) => {
+    const { metadata } = await deployWorkspace(sandbox, key, { annotations: annotationsOf(key) });
+    if (status) await sandbox.kube.patch("Deployment", metadata.namespace, `${metadata.name}/status`, { status });
+  });
   await until(() => readyAt.length >= keys.length, PATIENT);
   sandbox.kubelet.off("ready", onReady);
   return readyAt.at(-1);

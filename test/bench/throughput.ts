@@ -45,9 +45,22 @@ export const privateThroughput: Section = {
       const other = { whose: "the inline map's", url: inline.url, host: HOST };
       row("Requests/s to a private host", await compare(sandbox, roundsAt(size), other));
       await inline.stop();
+      row("The same with Caddy's metrics on", await withMetrics(sandbox, roundsAt(size)));
     });
   },
 };
+
+/** The option that `--monitoring` sets, turned on and off between runs. */
+async function withMetrics({ caddy }: Sandbox, rounds: number) {
+  const rateAfter = (method: string, value?: object) => async () => {
+    await caddy.admin(method, "/config/apps/http/metrics", value);
+    await requestsPerSecond(caddy.url, HOST);
+    return requestsPerSecond(caddy.url, HOST);
+  };
+  const { share } = await compareRates(rounds, rateAfter("DELETE"), rateAfter("POST", {}));
+  await caddy.admin("DELETE", "/config/apps/http/metrics");
+  return `${percent(share)} of the rate without`;
+}
 
 async function compare({ caddy }: Sandbox, rounds: number, other: { whose: string; url: string; host: string }) {
   const theirs = () => requestsPerSecond(other.url, other.host);

@@ -9,11 +9,11 @@ const SERVER = "/config/apps/http/servers/srv0";
 
 export const emptyCaddy = (sandbox: Sandbox) => sandbox.ownCaddy((port) => `:${port} {\nrespond 404\n}`);
 
-/** An operator's own Caddy, with the inline map that this CLI renders. */
-export async function inlineTwin(sandbox: Sandbox, cli = CLI) {
+/** An operator's own Caddy, with the inline map. */
+export async function inlineTwin(sandbox: Sandbox) {
   const caddy = await emptyCaddy(sandbox);
   const { loads } = caddy;
-  const args = [cli, "sync", "--caddy-admin-url", caddy.adminUrl, "--caddy-server-name", "srv0"];
+  const args = [CLI, "sync", "--caddy-admin-url", caddy.adminUrl, "--caddy-server-name", "srv0"];
   const sync = start(process.execPath, args, { env: { KUBECONFIG: sandbox.plane.kubeconfig } });
   await until(() => caddy.loads > loads || !sync.running(), PATIENT);
   // Caddy answers this only once it has loaded the route. `sync` would go on to write status, perhaps for minutes.

@@ -46,8 +46,9 @@ sign_in() {
 }
 `,
   );
-  const { owner, stranger } = USERS;
+  const { owner, stranger, teammate } = USERS;
   const check = "visit -o /dev/null -w '%{http_code}\\n' https://vscode.example.com";
+  const checkSite = check.replace("vscode", "site");
   return `The sandbox is up, with an identity provider, and a ping every 5 seconds.
 In another terminal, in this folder:
 
@@ -65,7 +66,16 @@ In another terminal, in this folder:
   node dist/main.js status vscode
   ${check}   # wakes it: 200
 
-Or open it in a browser, and sign in as ${owner.email} with the password ${owner.password}:
+A preview of a site, an API and a database, which belongs to the group team-a and sleeps as one:
+
+  kubectl -n platform patch routepolicy owners --type merge -p '{"spec": {"auth": {"forward": {"ownership": {"allowPublic": true}}}}}'
+  kubectl apply -f eventing/samples/preview.yaml -f eventing/samples/preview-sleep.yaml
+  kubectl -n preview patch routepolicy sleep --type merge -p '{"spec": {"sleep": {"after": "15s"}}}'
+  kubectl -n preview wait deployment/site deployment/api deployment/db --for=jsonpath='{.spec.replicas}'=0 --timeout=2m
+  sign_in ${teammate.email} ${teammate.password} && visit https://site.example.com/api   # wakes all three
+  visit -o /dev/null https://login.example.com/oauth2/sign_out && ${checkSite}   # signed out: 401
+
+Or open the code-server in a browser, and sign in as ${owner.email} with the password ${owner.password}:
 
   chromium --user-data-dir=${join(folder, "browser")} --ignore-certificate-errors \\
     --host-resolver-rules='MAP *.example.com ${address}' https://vscode.example.com`;

@@ -9,7 +9,7 @@ const USAGE = `Usage: npm run sandbox -- [flag]
 
 Starts a Kubernetes API server, Caddy and the function on loopback, and prints the lines to try.
 
-  --private   Also start an identity provider, and allow sleep: for a private code-server that sleeps
+  --private   Also start an identity provider, and allow sleep: for a code-server and a preview that are private and sleep
   --manual    Deliver no events, so that only those you send change routes
   --help      Show this`;
 
@@ -41,7 +41,7 @@ if (help) {
 await preflight();
 console.log("Starting the sandbox…");
 const sandbox = new Sandbox();
-await (isPrivate ? prepareSignIn(sandbox, { flags: ["--sleep"] }) : sandbox.install());
+await (isPrivate ? prepareSignIn(sandbox, { flags: ["--sleep"], namespaces: ["preview"] }) : sandbox.install());
 const { activator, relay } = sandbox;
 if (manual) {
   await sandbox.quiet();

@@ -5,7 +5,7 @@ import { until } from "../sandbox/waiting.ts";
 import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
 import { applyPolicy, as, deployLogin, requireOwners, SIGN_IN } from "../support/login.ts";
 
-const { sandbox, visit, serves, answers, routed, hasStatus } = useSandbox((sandbox) =>
+const { sandbox, synced, visit, serves, answers, routed, hasStatus } = useSandbox((sandbox) =>
   sandbox.install({
     namespaces: ["default", "team-a", "team-b", "platform"],
     flags: ["--policy-namespace", "platform", "--host-label", "host"],
@@ -42,6 +42,7 @@ test("signInURL opens no host that is not the auth Service's own port", async ()
   await sandbox.kube.delete("RoutePolicy", "team-b", "login");
 
   await sandbox.kube.patch("RoutePolicy", "team-a", "login", { spec: { auth: signInAt("shell") } });
+  await synced();
   await answers("door", 401);
   await answers("shell", 401);
   await sandbox.kube.patch("RoutePolicy", "team-a", "login", { spec: { auth: signInAt("door") } });

@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { policy, service } from "../sandbox/objects.ts";
+import { service } from "../sandbox/objects.ts";
 import { range, until } from "../sandbox/waiting.ts";
 import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
+import { applyPolicy } from "../support/login.ts";
 
-const { sandbox, visit, serves, answers, routed, echo, openSocket } = useSandbox(async (sandbox) => {
+const { sandbox, synced, visit, serves, answers, routed, echo, openSocket } = useSandbox(async (sandbox) => {
   await sandbox.install({
     namespaces: ["default", "team-a", "team-b"],
     flags: ["--policy-namespace", "platform"],
@@ -27,12 +28,7 @@ const FORWARD = { service: "login", port: 4180, path: "/oauth2/auth", copyHeader
 const BASIC = { basic: { users: [{ name: "dev", bcrypt: SECRET_HASH }] } };
 const TWO_PORTS = { ports: { ide: 8089, web: 3000 }, annotations: { ports: "3000" } };
 
-async function attach(name: string, spec: object, namespace = "default") {
-  await sandbox.kube.create(policy(name, spec, namespace));
-  await until(
-    async () => (await sandbox.kube.get("RoutePolicy", namespace, name)).status.conditions[0].status === "True",
-  );
-}
+const attach = (name: string, spec: object, namespace = "default") => applyPolicy(sandbox, namespace, name, spec);
 
 /** A routed Deployment with a policy of its own. */
 async function guarded(name: string, spec: object, options = {}) {
@@ -56,6 +52,7 @@ test("a policy takes effect when edited, and ends when deleted", async () => {
   await sandbox.kube.patch("RoutePolicy", "default", "basic", {
     spec: { auth: { basic: { users: [{ name: "ops", bcrypt: SECRET_HASH }] } } },
   });
+  await synced();
   await answers("basic", 401, { headers: basic("dev") });
   await serves("basic", "basic", { headers: basic("ops") });
   await until(
@@ -184,9 +181,15 @@ test("under a policy that already exists, no request reaches a new Pod without a
   const names = range(5).map((index) => `user-${index}`);
   await Promise.all(
     names.map(async (name) => {
-      const refused = until(async () => (await visit(name)).status === 401, { everyMs: 1 });
+      const first = until(
+        async () => {
+          const { status } = await visit(name);
+          return status !== 404 && status;
+        },
+        { everyMs: 1 },
+      );
       await sandbox.deploy(`team-a/${name}`);
-      await refused;
+      assert.equal(await first, 401);
     }),
   );
   assert.deepEqual(
@@ -212,43 +215,8 @@ test("a narrower policy can neither lift enforced auth, nor forge or strip what 
   assert.deepEqual([headers["x-auth-request-user"], headers["x-own"]], ["user-1", "yes"]);
 });
 
-test("four levels merge field by field: the narrower wins, the older at one level, and the wider when enforced", async () => {
-  await routed("team-b/levels", TWO_PORTS);
-  const marks = (level: string) => ({ requestHeaders: { set: { "X-Level": level } } });
-  const levels = () =>
-    Promise.all(["levels", "levels-3000"].map(async (host) => (await echo(host)).headers["x-level"]));
-  const expectLevels = (...expected: string[]) => until(async () => assert.deepEqual(await levels(), expected));
-
-  await attach("cluster", { ...marks("cluster"), responseHeaders: { set: { "X-Wide": "yes" } } }, "platform");
-  await expectLevels("cluster", "cluster");
-  await attach("namespace", marks("namespace"), "team-b");
-  await expectLevels("namespace", "namespace");
-  await attach("deployment", { targetRefs: [{ name: "levels" }], ...marks("deployment") }, "team-b");
-  await attach("younger", { targetRefs: [{ name: "levels" }], ...marks("younger") }, "team-b");
-  await expectLevels("deployment", "deployment");
-  await attach(
-    "port",
-    { targetRefs: [{ group: "apps", kind: "Deployment", name: "levels", sectionName: "3000" }], ...marks("port") },
-    "team-b",
-  );
-  await expectLevels("deployment", "port");
-  assert.equal((await visit("levels-3000")).headers["x-wide"], "yes");
-
-  const { stdout } = await sandbox.cli("status", "levels-3000.example.com");
-  assert.match(stdout, /requestHeaders: .*"port".* from team-b\/port \(port level\)/);
-  assert.match(stdout, /responseHeaders: .*X-Wide.* from platform\/cluster \(cluster level\)/);
-
-  for (const [namespace, name] of [
-    ["team-b", "deployment"],
-    ["team-b", "namespace"],
-    ["platform", "cluster"],
-  ]) {
-    await sandbox.kube.patch("RoutePolicy", namespace, name, { spec: { enforce: true } });
-    await expectLevels(name, name);
-  }
-});
-
 test("forward auth in POLICY_NAMESPACE guards every namespace, and closes them when its Service goes", async () => {
+  await routed("team-b/levels");
   await attach("everyone", { auth: { forward: FORWARD } }, "platform");
   await answers("levels", 401);
   await serves("levels", "team-b/levels", signedIn("dev"));

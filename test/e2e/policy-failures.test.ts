@@ -6,7 +6,7 @@ import { about, direct, ping, viaBroker } from "../support/events.ts";
 import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
 import { interceptKubernetes } from "../support/fault-proxy.ts";
 
-const { sandbox, visit, serves, answers, routed, hasStatus, unheard } = useSandbox((sandbox) =>
+const { sandbox, synced, visit, serves, answers, routed, hasStatus, unheard } = useSandbox((sandbox) =>
   sandbox.install({ namespaces: ["default", "crowded"] }),
 );
 
@@ -108,6 +108,7 @@ test("a port's policy follows the port through a Service, and closes the Deploym
   await sandbox.kube.create(
     policy("sectioned", { targetRefs: [{ name: "sectioned", sectionName: "8089" }], auth: BASIC }),
   );
+  await synced();
   await answers("sectioned", 401);
   await sandbox.kube.create(service("sectioned", { ports: [{ port: 7000, targetPort: "ide" }] }));
   await sandbox.annotate("sectioned", { mode: "service" });
@@ -148,6 +149,7 @@ test("while policies cannot be read nothing new is published, auth stays, and st
   const moved = await routed("moved");
   await routed("private");
   await sandbox.kube.create(policy("private", { ...target("private"), auth: BASIC }));
+  await synced();
   await answers("private", 401);
   await sandbox.quiet();
   const kubernetes = await interceptKubernetes(sandbox);

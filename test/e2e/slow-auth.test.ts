@@ -29,7 +29,7 @@ const ACTS = {
   },
 };
 
-const { sandbox, visit, serves, routed, answers } = useSandbox(async (sandbox) => {
+const { sandbox, synced, visit, serves, routed, answers } = useSandbox(async (sandbox) => {
   await sandbox.install();
   const tenants = service("gate", { ports: [{ port: 4180 }] });
   const { spec } = await sandbox.kube.create({
@@ -101,6 +101,7 @@ describe("a request that took over a second to be admitted is looked up again", 
     seen.length = 0;
     const narrowed = await admittedAfter(async () => {
       await sandbox.kube.patch("RoutePolicy", "default", "gate", { spec: { allowCIDRs: ["192.0.2.1"] } });
+      await synced();
       await answers("gated", 403, ADMIT);
     });
     await sandbox.kube.patch("RoutePolicy", "default", "gate", { spec: { allowCIDRs: null } });

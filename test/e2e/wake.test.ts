@@ -11,25 +11,27 @@ describe("waking", needsActivityRecords, () => {
   let calls: Awaited<ReturnType<typeof faultProxy>>;
   const seen = [];
 
-  const { sandbox, visit, serves, answers, hasStatus, openSocket, metric, unheard } = useSandbox(async (sandbox) => {
-    await sandbox.boot();
-    calls = await faultProxy(sandbox, sandbox.functionUrl);
-    const flags = ["--sleep", "--policy-namespace", "platform", "--function-url", calls.url];
-    await sandbox.install({ namespaces: ["default", "platform"], flags });
-    await requireOwners(sandbox, { allowPreflight: true }, { allowCIDRs: ["127.0.0.1"] });
-    await applyPolicy(sandbox, "default", "sleep", { sleep: { after: "5s", holdFor: "4m" }, maxRequestBody: "4Mi" });
-    await applyPolicy(sandbox, "default", "brief", {
-      targetRefs: [{ name: "brief" }],
-      sleep: { after: "5s", holdFor: "1s" },
-    });
-    for (const name of NAMES) await sandbox.deploy(name, { annotations: { owner: "dev" } });
-    const pings = keepPinging(sandbox);
-    await Promise.all(NAMES.map(fallsAsleep));
-    await pings.stop();
-    for (const name of ["slow", "brief"]) await sandbox.rollOut(name, { "sandbox/ready": "false" });
-    await sandbox.quiet();
-    sandbox.kubelet.on("request", (request) => seen.push(request));
-  });
+  const { sandbox, synced, visit, serves, answers, hasStatus, openSocket, metric, unheard } = useSandbox(
+    async (sandbox) => {
+      await sandbox.boot();
+      calls = await faultProxy(sandbox, sandbox.functionUrl);
+      const flags = ["--sleep", "--policy-namespace", "platform", "--function-url", calls.url];
+      await sandbox.install({ namespaces: ["default", "platform"], flags });
+      await requireOwners(sandbox, { allowPreflight: true }, { allowCIDRs: ["127.0.0.1"] });
+      await applyPolicy(sandbox, "default", "sleep", { sleep: { after: "5s", holdFor: "4m" }, maxRequestBody: "4Mi" });
+      await applyPolicy(sandbox, "default", "brief", {
+        targetRefs: [{ name: "brief" }],
+        sleep: { after: "5s", holdFor: "1s" },
+      });
+      for (const name of NAMES) await sandbox.deploy(name, { annotations: { owner: "dev" } });
+      const pings = keepPinging(sandbox);
+      await Promise.all(NAMES.map(fallsAsleep));
+      await pings.stop();
+      for (const name of ["slow", "brief"]) await sandbox.rollOut(name, { "sandbox/ready": "false" });
+      await sandbox.quiet();
+      sandbox.kubelet.on("request", (request) => seen.push(request));
+    },
+  );
   const { replicasOf, hasReplicas, fallsAsleep } = sleepChecks(sandbox);
 
   const DEV = as("dev");
@@ -142,6 +144,7 @@ describe("waking", needsActivityRecords, () => {
     const answer = send("slow", { path: "/former-owner" });
     await held(1);
     await sandbox.annotate("slow", { owner: "qa" });
+    await synced();
     await answers("slow", 403, as("dev", undefined, { accept: "text/html" }));
     await pod.setReady(true);
     assert.deepEqual([(await answer).status, timesSeen("/former-owner")], [503, 0]);

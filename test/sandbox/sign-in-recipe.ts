@@ -19,12 +19,12 @@ export const USERS = {
 /** All that the recipe needs before its files are applied: the installation, an identity provider and its Secret. */
 export async function prepareSignIn(
   sandbox: Sandbox,
-  { users = Object.values<User>(USERS), flags = [], callback = CALLBACK } = {},
+  { users = Object.values<User>(USERS), flags = [], callback = CALLBACK, namespaces = [] } = {},
 ) {
   // An install would hold up the stand-ins, which live in this process.
   for (const name of RECIPE_PROGRAMS) program(name);
   await sandbox.install({
-    namespaces: ["default", "platform"],
+    namespaces: ["default", "platform", ...namespaces],
     flags: ["--policy-namespace", "platform", "--tls", "internal", ...flags],
   });
   const provider = sandbox.own(await startIdentityProvider(await sandbox.block.freePort(), callback, users));

@@ -62,7 +62,7 @@ test("the sandbox explains its flags, and refuses a wrong one without a stack tr
 });
 
 test(
-  "in the private sandbox the printed lines refuse a stranger, admit the owner, and wake what sleeps",
+  "in the private sandbox the printed lines refuse a stranger, admit the owner, wake what sleeps, and sign out of a preview",
   needsActivityRecords,
   async (t) => {
     const sandbox = launch("test/demo/sandbox.ts", "--private");
@@ -71,7 +71,7 @@ test(
     const lines = sandbox.lines.filter((line) => /^ {2}(source|kubectl|sign_in|node|visit) /.test(line));
     assert.match(
       await mustRun("bash", ["-ec", lines.join("\n")], { cwd: ROOT }),
-      /^403$.*^200$.*Asleep until its next request.*^200$/ms,
+      /^403$.*^200$.*Asleep until its next request.*^200$.*^Hello from Pod api-.*^401$/ms,
     );
   },
 );

@@ -179,6 +179,17 @@ describe(
       assert.deepEqual([await marksOn(sandbox, "orphan"), await replicasOf("ide")], [{ [HOME]: "True" }, 0]);
     });
 
+    test("the docs' line for a further installation shares no object with the others", async () => {
+      for (const namespace of ["caddy-third", "staging"]) await sandbox.namespace(namespace);
+      const line = blockIn("docs/deploying.md", "--no-crd").replace("caddy-staging", "caddy-third");
+      const applied = (await runLines(sandbox, line.replace("-f -", "-f - --dry-run=server"))).trim().split("\n");
+      assert(applied.some((one) => one.startsWith("clusterrole")));
+      assert.deepEqual(
+        applied.filter((one) => !one.includes(" created")),
+        [],
+      );
+    });
+
     test("FUNCTION_URL that leads to the other's function fails doctor", async () => {
       const failures = await failuresOf(sandbox.cli("doctor", "-o", "json", "--function-url", staging.url));
       assert.match(failures.join("\n"), /^function-url: .*the answer is "caddy-staging"/m);

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { policy } from "../sandbox/objects.ts";
 import { until } from "../sandbox/waiting.ts";
 import { SECRET_HASH, useSandbox } from "../support/expect.ts";
+import { applyPolicy } from "../support/login.ts";
 
 const flags = ["--namespace-selector", " workspaces = yes ", "--policy-namespace", "platform"];
 const { sandbox, visit, serves, answers, routed, statusOf } = useSandbox((sandbox) =>
@@ -40,7 +40,7 @@ test("POLICY_NAMESPACE need not match the selector", async () => {
   await sandbox.quiet();
   await sandbox.activator.scaleToZero();
   const auth = { basic: { users: [{ name: "dev", bcrypt: SECRET_HASH }] } };
-  await sandbox.kube.create(policy("login", { auth }, "platform"));
+  await applyPolicy(sandbox, "platform", "login", { auth });
   await answers("shell", 401);
 });
 

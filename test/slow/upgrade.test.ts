@@ -81,7 +81,7 @@ test("under the released manifests, whose Roles lack watch, events keep the rout
   const first = await routed("fresh");
   await first.delete();
   await serves("fresh", "fresh", { pod: await sandbox.pod("fresh", first) });
-  await sandbox.kube.create(policy("fresh", { targetRefs: [{ name: "fresh" }], allowCIDRs: ["192.0.2.1"] }));
+  await applyPolicy(sandbox, "default", "fresh", { targetRefs: [{ name: "fresh" }], allowCIDRs: ["192.0.2.1"] });
   await answers("fresh", 403);
   await sandbox.remove("fresh");
   await answers("fresh", 404);

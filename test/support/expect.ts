@@ -11,6 +11,11 @@ import { until } from "../sandbox/waiting.ts";
 export const SECRET_HASH = "$2a$04$0G22j7j0GIMZ2AhNkwZJS.bU/ibJPmKaF7jvR0.nLJbkue8OnDG1u";
 export const basic = (user: string, password = "secret") => ({ authorization: `Basic ${btoa(`${user}:${password}`)}` });
 
+const [REFUSALS, NOT_SERVED] = [
+  [302, 401, 403],
+  [404, 502, 503],
+];
+
 const hostOf = (name: string) => (name.includes(".") ? name : `${name}.example.com`);
 
 /** One sandbox for a test file, and ways to wait for what a visitor or a tenant sees. A bare host is under example.com. */
@@ -21,12 +26,18 @@ export function useSandbox(setUp = (sandbox: Sandbox): Promise<unknown> => sandb
 
   const visit = (host: string, options?: Options, caddy = sandbox.caddy) => caddy.request(hostOf(host), options);
 
-  const answers = (host: string, status: number, options?: Options, caddy = undefined) =>
-    until(async () => {
+  /** A refusal is waited for only while the host is not served yet, so that nobody can have got in first. */
+  async function answers(host: string, status: number, options?: Options, caddy = undefined) {
+    const isFinal = (got: number) => got === status || (REFUSALS.includes(status) && !NOT_SERVED.includes(got));
+    const expect = (answer) => assert.equal(answer.status, status, `${host} answered ${answer.status} ${answer.text}`);
+    const answer = await until(async () => {
       const answer = await visit(host, options, caddy);
-      assert.equal(answer.status, status, `${host} answered ${answer.status} ${answer.text}`);
+      if (!isFinal(answer.status)) expect(answer);
       return answer;
     });
+    expect(answer);
+    return answer;
+  }
 
   /** The answer must come from this Deployment's Pod, since an unknown host can get an empty 200. */
   const serves = (host: string, key = host, { pod = undefined, caddy = undefined, ...options } = {}) =>
@@ -61,6 +72,10 @@ export function useSandbox(setUp = (sandbox: Sandbox): Promise<unknown> => sandb
     serves,
     statusOf,
     hasStatus,
+
+    /** Waits until Caddy has what Kubernetes calls for. It changes nothing itself. */
+    synced: () =>
+      until(async () => assert.equal((await sandbox.cli("sync", "--dry-run")).stdout, "Nothing to change.\n")),
 
     /** Creates a Deployment, and waits for its route and its status. */
     async routed(key: string, options = {}) {

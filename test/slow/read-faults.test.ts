@@ -1,9 +1,7 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, test } from "node:test";
-import { call } from "../sandbox/http.ts";
 import { deployment } from "../sandbox/objects.ts";
 import { HOME } from "../sandbox/sandbox.ts";
 import { eventFor } from "../sandbox/stand-ins/sources.ts";
@@ -21,19 +19,6 @@ afterEach(() => kubernetes.heal());
 
 const statusFor = async (event) => (await sandbox.activator.send(viaBroker(event))).status;
 const ready = (key: string) => sandbox.deploy(key).then(() => sandbox.pod(key));
-
-/** Holds matching calls to Kubernetes until `release`. */
-function hold(pattern: RegExp) {
-  const gate = new EventTarget();
-  const released = once(gate, "release");
-  const reached = once(gate, "reached");
-  kubernetes.fault = async ({ path }) => {
-    if (!pattern.test(path)) return undefined;
-    gate.dispatchEvent(new Event("reached"));
-    await released;
-  };
-  return { reached, release: () => gate.dispatchEvent(new Event("release")) };
-}
 
 test("after a lost create and a lost delete, an old event revives nothing and a resync converges", async () => {
   await routed("team-a/steady");
@@ -143,31 +128,6 @@ test("two 429s with Retry-After are waited out", async () => {
   });
 });
 
-test("a failed status write fails no event and undoes no route, and is tried again", async () => {
-  await unheard(async () => {
-    await ready("unstamped");
-    kubernetes.fault = ({ method }) => (method === "PATCH" ? { status: 500 } : undefined);
-    assert.equal(await statusFor(about("unstamped")), 204);
-    await serves("unstamped");
-    await until(() => kubernetes.seen.filter(({ path }) => path.includes("/unstamped/status")).length > 3);
-    assert.deepEqual(await statusOf("unstamped"), {});
-    kubernetes.heal();
-    await hasStatus("unstamped", { url: "unstamped.example.com" });
-  });
-});
-
-test("a status write that hangs delays no route and no answer", async () => {
-  kubernetes.fault = ({ method }) => (method === "PATCH" ? NEVER : undefined);
-  for (const name of range(6).map((index) => `hanging-${index}`)) {
-    await ready(name);
-    assert.equal(await statusFor(about(name)), 204);
-    await serves(name);
-    assert.deepEqual(await statusOf(name), {});
-  }
-  kubernetes.heal();
-  await sandbox.activator.scaleToZero("SIGKILL");
-});
-
 test("a replaced service-account token is used", async () => {
   await sandbox.activator.wake();
   const { starts } = sandbox.activator;
@@ -177,56 +137,6 @@ test("a replaced service-account token is used", async () => {
   await routed("rotated");
   assert.deepEqual(await sandbox.relay.ping(), [204]);
   assert.equal(sandbox.activator.starts, starts);
-});
-
-test("concurrent events merge into few writes; past 1,000 waiting they get 503", async () => {
-  await unheard(async () => {
-    const names = range(10).map((index) => `merged-${index}`);
-    await Promise.all(names.map(ready));
-    const { loads } = sandbox.caddy.rows;
-    const { release } = hold(/caddy-system\/pods/);
-    await sandbox.activator.wake();
-    const post = (index: number) =>
-      call(sandbox.activator.instanceUrl, { method: "POST", ...viaBroker(about(names[index % 10])) });
-    const answers = range(1_020).map(post);
-    const refusal = await Promise.race(answers);
-    assert.deepEqual([refusal.status, refusal.text], [503, "1000 events are waiting already\n"]);
-    release();
-    assert((await Promise.all(answers)).filter(({ status }) => status === 204).length >= 1_000);
-    assert(sandbox.caddy.rows.loads - loads <= 2, `${sandbox.caddy.rows.loads - loads} reloads`);
-    for (const name of names) await serves(name);
-  });
-});
-
-test("SIGTERM finishes the event in flight, and exits 0", async () => {
-  await unheard(async () => {
-    await ready("in-flight");
-    const { reached, release } = hold(/default\/deployments/);
-    const answer = statusFor(about("in-flight"));
-    await reached;
-    const exit = sandbox.activator.scaleToZero();
-    await until(() =>
-      call(sandbox.activator.instanceUrl).then(
-        () => false,
-        () => true,
-      ),
-    );
-    release();
-    assert.deepEqual([await answer, await exit], [204, 0]);
-    await serves("in-flight");
-  });
-});
-
-test("what a killed instance left undone is done by the next, on an event about anything", async () => {
-  await unheard(async () => {
-    const pod = await ready("abandoned");
-    await statusFor(about("abandoned"));
-    await serves("abandoned");
-    await sandbox.activator.scaleToZero("SIGKILL");
-    await pod.setReady(false);
-    await statusFor(about("team-a/steady"));
-    await answers("abandoned", 404);
-  });
 });
 
 test("with 2,000 Deployments and a 410 on the third page, the list restarts; a partial list prunes nothing", async () => {

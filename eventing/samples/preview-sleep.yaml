@@ -1,0 +1,10 @@
+# Everything in the namespace sleeps and wakes as one. It needs the manifests' --sleep.
+apiVersion: gitspace.caddy/v1alpha1
+kind: RoutePolicy
+metadata:
+  name: sleep
+  namespace: preview
+spec:
+  sleep:
+    after: 30m
+    together: true
