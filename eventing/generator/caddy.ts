@@ -13,6 +13,7 @@ import {
 } from "./caddyfile.ts";
 import { MOUNTS } from "./caddyfile-parts.ts";
 import { TABLE_ENV, tableCaddyfile } from "./host-table.ts";
+import { fromPrometheus } from "./monitoring/monitors.ts";
 import {
   CADDY,
   CADDY_LABELS,
@@ -55,9 +56,7 @@ export function stockCaddy(installation: Installation): Manifest[] {
   const ingress = [
     { ports: [...new Set(ports.map(({ targetPort }) => targetPort))].map((port) => ({ port })) },
     { from: [{ podSelector: { matchLabels: { [SERVING_LABEL]: NAME } } }], ports: [{ port: PORTS.admin }] },
-    ...(installation.monitoring
-      ? [{ from: [{ namespaceSelector: {} }], ports: [{ port: METRICS_PORT.containerPort }] }]
-      : []),
+    ...(installation.monitoring ? [fromPrometheus(installation)] : []),
   ];
   // allowCIDRs needs the client's address, which the default policy hides behind a node's.
   const externalTrafficPolicy =

@@ -141,6 +141,7 @@ export const INSTALL = {
     pairs("a label"),
     "key=value by which your Prometheus selects them; may be given several times",
   ),
+  monitoringNamespace: optional(is.dnsLabel, "Your Prometheus's, which alone may then reach the metrics port"),
   runbookUrl: withDefault(
     is.matching(/^[^\s#{}]+$/, "a URL without a fragment"),
     "docs/troubleshooting.md",
@@ -198,7 +199,9 @@ function contradictions(values: Partial<ValuesOf<typeof INSTALL>>, given: readon
   const unused = values.stockCaddy === false ? FOR_STOCK_CADDY.filter((variable) => lookUp(given, variable)) : [];
   return [
     ...unused.map((variable) => `${variable}: is for the stock Caddy; set this up in your own`),
-    values.monitoring === false && lookUp(given, "MONITORING_LABEL") && "MONITORING_LABEL: needs MONITORING",
+    ...["MONITORING_LABEL", "MONITORING_NAMESPACE"].map(
+      (variable) => values.monitoring === false && lookUp(given, variable) && `${variable}: needs MONITORING`,
+    ),
     values.proxyProtocol &&
       values.trustedProxies?.length === 0 &&
       "PROXY_PROTOCOL: needs TRUSTED_PROXIES, or any visitor could claim any address",

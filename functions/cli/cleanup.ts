@@ -10,7 +10,7 @@ import { hasSleepConditions } from "../kube/sleep-conditions.ts";
 import { annotationsAreCurrent, statusIsCurrent, writePolicyStatus, writeStatus } from "../kube/status.ts";
 import { isSelected } from "../plan/claims.ts";
 import { mayWrite, ownMark, roleForDeployment } from "../plan/installations.ts";
-import { ALL, type Deployment, installationOf, isListed, keyOf } from "../plan/model.ts";
+import { ALL, type Deployment, isListed, keyOf } from "../plan/model.ts";
 import { holderOf, type Route } from "../plan/route.ts";
 import { formatSelector } from "../plan/selector.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -37,6 +37,12 @@ export async function cleanup(context: Context, keepRoute: boolean): Promise<Pri
 
   const leavesAlone = partial && looks.length > 0 ? (await takeSnapshot(context)).plan.leavesAlone : undefined;
   const stays = (route: Route): boolean => Boolean(leavesAlone?.(holderOf(route)));
+  const kept = looks.flatMap(({ caddyState }) => [...(caddyState?.routes.values() ?? [])]).filter(stays);
+  const sleeper = !context.settings.sleep && kept.find(({ config }) => config.sleep);
+  if (sleeper)
+    throw new Error(
+      `Without SLEEP, ${sleeper.host} could no longer be woken. Give the installed settings, or --keep-route`,
+    );
   for (const { name, caddy } of looks.filter(({ caddyState }) => caddyState)) {
     await noting(removeRoutes(caddy, stays).then((removed) => removed && replicas.push(name)));
   }
@@ -111,7 +117,7 @@ async function releaseDeployments(
 
 /** Wakes what we put to sleep, and removes our annotations and conditions. */
 async function release(
-  { kube, settings }: Context,
+  { kube, home, settings }: Context,
   deployment: Deployment & { hasSleepConditions: boolean },
   selected: boolean,
   done: Released,
@@ -119,7 +125,7 @@ async function release(
   const isOurs = mayWrite(roleForDeployment(deployment, settings, selected));
   if (isOurs && deployment.sleep && (await wake(kube, deployment))) done.woken.push(keyOf(deployment));
   if (isOurs && (deployment.sleep ?? deployment.hasSleepConditions)) await forgetSleep(kube, deployment);
-  const status = { installation: installationOf(settings), route: isOurs ? {} : undefined };
+  const status = { installation: home, route: isOurs ? {} : undefined };
   if (!statusIsCurrent(deployment, status)) await writeStatus(kube, deployment, status);
   if (!annotationsAreCurrent(deployment, status)) done.deployments.push(keyOf(deployment));
 }

@@ -58,14 +58,18 @@ export async function connect(flags: Layer, context: string | undefined): Promis
   // In the function's own Pod, the ConfigMap arrives as files.
   const [, , ...files] = local;
   const layers = configMap ? [configMap] : files;
-  const mayBeHidden = async (): Promise<boolean> =>
-    configMap === null || (!settings.routerNamespace && (await isInstalledAnywhere(kube)));
+  const mayBeHidden = async (): Promise<boolean> => configMap === null || isInstalledAnywhere(kube);
   const installed = lookUp(layers, "BASE_DOMAIN")
     ? parseInstalled(layers)
     : (await mayBeHidden())
       ? "unknown"
       : undefined;
-  return { kube, home, installed, settings: { ...settings, partial: overrides({ settings, installed }, SELECTION) } };
+  return {
+    kube,
+    home,
+    installed,
+    settings: { ...settings, routerNamespace: home, partial: overrides({ settings, installed }, SELECTION) },
+  };
 }
 
 function parseInstalled(layers: readonly Layer[]): Settings | "unknown" {
@@ -88,7 +92,7 @@ async function readData(kube: KubeClient, plural: string, home: string): Promise
   }
 }
 
-/** A forgotten -n must not pass for a cluster without an installation. */
+/** A forgotten or a wrong -n must not pass for a cluster without an installation. */
 const isInstalledAnywhere = (kube: KubeClient): Promise<boolean> =>
   kube
     .list(pathOf(core("configmaps"), ALL), () => true, { labelSelector: PART_OF_SELECTOR, metadataOnly: true })

@@ -2,7 +2,7 @@
 import { keyOf } from "../plan/model.ts";
 import { type Change, guardOf, type Routes } from "../plan/route.ts";
 import { isAsleep, isReady } from "../sleep/group.ts";
-import { type Context, overrides } from "./context.ts";
+import { type Context, lookAtCaddy, overrides } from "./context.ts";
 import { takeSnapshot } from "./snapshot.ts";
 
 /** Why the sync must not run. Fewer namespaces or a narrower selector are no reason, since the plan leaves the rest alone. */
@@ -14,6 +14,11 @@ export async function dangerIn(context: Context): Promise<string | undefined> {
   }
   if (installed !== "unknown" && installed?.policyNamespace && overrides(context, ["policyNamespace"])) {
     return `The installed POLICY_NAMESPACE is ${installed.policyNamespace}, and routes would lose its policies`;
+  }
+  if (installed !== "unknown" && settings.partial) {
+    const empty = (await lookAtCaddy(context)).looks.find(({ caddyState }) => caddyState?.empty);
+    if (empty)
+      return `Caddy ${empty.name} is empty, and would turn Ready with only some of its routes. Sync under the installed settings`;
   }
   if (!overrides(context, ["allowedDomains", "sleep"])) return undefined;
 

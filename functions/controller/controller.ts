@@ -2,7 +2,7 @@ import { ClusterCache } from "../kube/cache.ts";
 import { CaddyPods, NoReplicas } from "../kube/caddy-pods.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { recordResync } from "../kube/lease.ts";
-import { installationOf, namespaceOf } from "../plan/model.ts";
+import { namespaceOf } from "../plan/model.ts";
 import { liveRoute, type Result, refusalsOf } from "../plan/result.ts";
 import type { Change, Routes } from "../plan/route.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -21,7 +21,7 @@ import { type DatedPlan, Planner } from "./planner.ts";
 import type { Depth, Replica } from "./replica.ts";
 import { type ReplicaSync, Replicas } from "./replicas.ts";
 import type { Outcome, Request } from "./request.ts";
-import { StatusWriter } from "./status.ts";
+import { StatusWriter, writerFor } from "./status.ts";
 
 export interface Dependencies {
   settings: Settings;
@@ -101,7 +101,7 @@ export class Controller {
       onChanges: this.#afterWrite,
       onReload: (plan) => this.#pacer.noteReload(plan),
     });
-    this.#status = new StatusWriter(kube, log, installationOf(settings), signal);
+    this.#status = new StatusWriter(kube, log, writerFor(settings, once), signal);
     this.#changes = new ChangeLog(log);
   }
 

@@ -8,6 +8,7 @@ import {
   type Status,
   statusIsCurrent,
   statusOf,
+  type Writer,
   warningFor,
   writePolicyStatus,
   writeStatus,
@@ -15,7 +16,7 @@ import {
 import { WriteQueue } from "../kube/write-queue.ts";
 import { WRITTEN } from "../plan/annotations.ts";
 import { mayWrite } from "../plan/installations.ts";
-import { type Deployment, keyOf, type Stored } from "../plan/model.ts";
+import { type Deployment, keyOf, type Rules, type Stored } from "../plan/model.ts";
 import type { Plan } from "../plan/plan.ts";
 import type { PolicyStatus } from "../plan/policy/status.ts";
 import { REASONS } from "../plan/reasons.ts";
@@ -25,19 +26,25 @@ import type { Log } from "../runtime/log.ts";
 /** A new Deployment's Pod is often Ready so soon that NoReadyPod need not be written. */
 const NO_READY_POD_DELAY_MS = 2_000;
 
+/** A mark stays until its installation takes it back, so neither a command nor a function without a name adds one. */
+export const writerFor = ({ routerNamespace }: Rules, once = false): Writer => ({
+  installation: routerNamespace ?? "",
+  addsMarks: !once && routerNamespace !== undefined,
+});
+
 /** Writes status beside the reconciles, so that it neither delays a route nor fails an event. */
 export class StatusWriter {
   readonly #kube: KubeClient;
   readonly #log: Log;
-  readonly #installation: string;
+  readonly #writer: Writer;
   readonly #queue: WriteQueue;
   /** What was last settled for each state of an object, so that no write is made twice while the cache lags. */
   #reported = new WeakMap<Deployment, Result>();
   #reportedPolicies = new WeakMap<Stored, PolicyStatus["conditions"]>();
   readonly #warned = new Set<string>();
 
-  constructor(kube: KubeClient, log: Log, installation: string, signal: AbortSignal) {
-    this.#installation = installation;
+  constructor(kube: KubeClient, log: Log, writer: Writer, signal: AbortSignal) {
+    this.#writer = writer;
     this.#kube = kube;
     this.#log = log;
     this.#queue = new WriteQueue(log, signal);
@@ -65,9 +72,9 @@ export class StatusWriter {
     const last = this.#reported.get(deployment);
     if (last === result) return;
     this.#reported.set(deployment, result);
-    const status = statusOf(result, this.#installation);
+    const status = statusOf(result, this.#writer);
     if (status.route?.refusal) this.#warnOfUnknownAnnotations(result);
-    if (last && isDeepStrictEqual(statusOf(last, this.#installation), status)) return;
+    if (last && isDeepStrictEqual(statusOf(last, this.#writer), status)) return;
     const isNew = status.route?.refusal?.reason === "NoReadyPod" && !deployment.annotations[WRITTEN.url];
     const write = (): Promise<void> => this.#writeDeployment(deployment, status);
     const job = { object: deployment, write, delayMs: isNew ? NO_READY_POD_DELAY_MS : 0 };
@@ -87,7 +94,7 @@ export class StatusWriter {
   #reportPolicy(status: PolicyStatus): void {
     const { source, role } = status;
     if (!mayWrite(role)) return void this.#queue.set(source.uid, undefined);
-    const conditions = policyConditionsOf(status, this.#installation);
+    const conditions = policyConditionsOf(status, this.#writer);
     if (isDeepStrictEqual(this.#reportedPolicies.get(source), conditions)) return;
     this.#reportedPolicies.set(source, conditions);
     const job = { object: source, write: () => writePolicyStatus(this.#kube, source, conditions) };

@@ -1,7 +1,6 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { WAKE } from "../caddy/render/hold.ts";
 import type { Controllers } from "../controllers.ts";
-import { installationOf } from "../plan/model.ts";
 import { EVENT_DEADLINE_MS, MAX_HELD, MAX_WAITING_EVENTS } from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
@@ -34,16 +33,10 @@ export function createEventServer(dependencies: Dependencies): Server {
     const path = request.url?.split("?")[0];
     if (path === "/health/liveness" || path === "/health/readiness") return textReply(200, "ok");
     if (path === WAKE.path) return wake(request, response, controllers);
-    if (path === NAME_PATH) return textReply(200, installationOf((await controllers()).routing.settings));
+    if (path === NAME_PATH) return textReply(200, (await controllers()).routing.settings.routerNamespace ?? "");
     // Its answer tells nothing.
     if (path === FILL_PATH) return (await controllers()).routing.fill().then(() => ({ status: 204 }));
-    if (path === "/metrics") {
-      const { routing, sleep } = await controllers();
-      routing.measure();
-      sleep.measure();
-      const { registry } = metrics;
-      return { status: 200, headers: { "content-type": registry.contentType }, body: await registry.metrics() };
-    }
+    if (path === "/metrics") return scrape(await controllers(), metrics);
     if (path !== "/") return textReply(404, "Events go to POST /");
     if (request.method !== "POST") return { ...textReply(405, "Events go to POST /"), headers: { allow: "POST" } };
     return receiveEvent(request, intake, dependencies);
@@ -58,6 +51,12 @@ export function createEventServer(dependencies: Dependencies): Server {
   server.keepAliveTimeout = 120_000;
   server.maxConnections = 4 * MAX_WAITING_EVENTS + MAX_HELD;
   return server;
+}
+
+async function scrape({ routing, sleep }: Controllers, { registry }: Metrics): Promise<Reply> {
+  routing.measure();
+  sleep.measure();
+  return { status: 200, headers: { "content-type": registry.contentType }, body: await registry.metrics() };
 }
 
 async function receiveEvent(request: IncomingMessage, intake: Intake, dependencies: Dependencies): Promise<Reply> {

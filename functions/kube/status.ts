@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { WRITTEN } from "../plan/annotations.ts";
-import type { Deployment, Stored } from "../plan/model.ts";
+import type { Deployment, Mark, Stored } from "../plan/model.ts";
 import type { PolicyCondition, RoutePolicy } from "../plan/policy/policy.ts";
 import type { PolicyStatus } from "../plan/policy/status.ts";
 import { REASONS, type Refusal } from "../plan/reasons.ts";
@@ -26,19 +26,28 @@ export interface Status {
   route?: RouteStatus;
 }
 
-export function statusOf(result: Result, installation: string): Status {
-  const { sleep, activity } = result.deployment;
-  switch (result.role) {
-    case "manager":
-      return { installation, manages: true, route: routeStatusOf(result) };
-    case "second":
-      return { installation, manages: false };
-    case "former":
-      // The mark stays until sleep has taken its records back, or nobody would wake a sleeper.
-      return { installation, manages: (sleep ?? activity) && true, route: {} };
-    case "none":
-      return { installation };
-  }
+export interface Writer {
+  installation: string;
+  addsMarks: boolean;
+}
+
+const mayMark = ({ installation, addsMarks }: Writer, marks: readonly Mark[]): boolean =>
+  addsMarks || marks.some((mark) => mark.installation === installation);
+
+export function statusOf(result: Result, writer: Writer): Status {
+  const { role, deployment } = result;
+  // A former manager's mark stays until sleep has taken its records back, or nobody would wake a sleeper.
+  const manages = {
+    manager: true,
+    second: false,
+    former: (deployment.sleep ?? deployment.activity) && true,
+    none: undefined,
+  };
+  return {
+    installation: writer.installation,
+    manages: mayMark(writer, deployment.marks) ? manages[role] : undefined,
+    route: role === "manager" ? routeStatusOf(result) : role === "former" ? {} : undefined,
+  };
 }
 
 function routeStatusOf(result: Result): RouteStatus {
@@ -124,12 +133,12 @@ export const warningFor = ({ reason, message }: Refusal): KubeEvent => ({
 });
 
 /** A policy's conditions are written as one list, so of two first writers, the later one's mark stays. */
-export function policyConditionsOf(
-  { source, role, conditions }: PolicyStatus,
-  installation: string,
-): PolicyCondition[] {
-  const mark = { ...conditionFor({ installation, manages: true }), observedGeneration: source.generation };
-  return role === "manager" ? [...conditions, mark] : [];
+export function policyConditionsOf({ source, role, conditions }: PolicyStatus, writer: Writer): PolicyCondition[] {
+  if (role !== "manager") return [];
+  const mark = conditionFor({ installation: writer.installation, manages: true });
+  return mayMark(writer, source.marks)
+    ? [...conditions, { ...mark, observedGeneration: source.generation }]
+    : conditions;
 }
 
 export const policyStatusIsCurrent = (source: RoutePolicy, conditions: readonly PolicyCondition[]): boolean =>

@@ -1,7 +1,7 @@
 /** Which of a cluster's installations may write to an object. Each marks what it selects, and the first manages it. */
 import { WRITTEN } from "./annotations.ts";
 import { templatedHost } from "./claims.ts";
-import { compare, type Deployment, installationOf, type Mark, type Rules } from "./model.ts";
+import { compare, type Deployment, type Mark, type Rules } from "./model.ts";
 
 /**
  * What we are to an object. A `manager` writes its status and its replicas. A `second` selects it too, but came later. A
@@ -18,7 +18,7 @@ export const managerOf = (marks: readonly Mark[]): string | undefined =>
 /** `adopts`: the object counts as ours if nobody has marked it. */
 export function roleFor(marks: readonly Mark[], rules: Rules, selected: boolean, adopts = selected): Role {
   const manager = managerOf(marks);
-  const isOurs = manager === undefined ? adopts : manager === installationOf(rules);
+  const isOurs = manager === undefined ? adopts : manager === rules.routerNamespace;
   if (selected) return isOurs ? "manager" : "second";
   return isOurs ? "former" : "none";
 }
@@ -30,8 +30,8 @@ export function roleForDeployment(deployment: Deployment, rules: Rules, selected
 }
 
 export const ownMark = (marks: readonly Mark[], rules: Rules): Mark | undefined =>
-  marks.find(({ installation }) => installation === installationOf(rules));
+  marks.find(({ installation }) => installation === rules.routerNamespace);
 
 /** The other installations that have marked it. */
 export const rivalsIn = (marks: readonly Mark[], rules: Rules): string[] =>
-  marks.map(({ installation }) => installation).filter((one) => one !== installationOf(rules));
+  marks.map(({ installation }) => installation).filter((one) => one !== rules.routerNamespace);

@@ -130,15 +130,13 @@ export interface Rules {
   allowLoopbackUpstreams: boolean;
   sleep: boolean;
   caddyAdminToken: string | undefined;
+  /** The name of the installation. A function that is run by hand has none. */
   routerNamespace: string | undefined;
   /** For a command: the installation may select more than these settings do, and all that is left as it is. */
   partial?: boolean;
 }
 
 export const DEFAULT_NAMESPACE = "caddy-system";
-
-/** An installation goes by the name of its namespace. */
-export const installationOf = ({ routerNamespace }: Rules): string => routerNamespace ?? DEFAULT_NAMESPACE;
 
 /** Whether NAMESPACES lets Deployments in this namespace have routes. */
 export const isListed = ({ namespaces, caddyNamespace }: Rules, namespace: string): boolean =>

@@ -21,7 +21,7 @@ export interface Plan {
   policies: readonly PolicyStatus[];
   /** No namespace could be read, or a read has failed that may yet succeed. */
   incomplete: boolean;
-  /** Under partial settings, tells the Deployments that lie outside them. */
+  /** Under partial settings, tells the Deployments that lie outside them, or may. */
   leavesAlone: ((deployment: Key) => boolean) | undefined;
 }
 
@@ -64,7 +64,8 @@ export function plan(state: ClusterState, rules: Rules): Plan {
   const unselected = new Set(
     (rules.partial ? state.deployments : []).filter((one) => !isSelected(one, rules)).map(keyOf),
   );
-  const isOutside = (key: Key): boolean => !isInside(namespaceOf(key)) || unselected.has(key);
+  const isOutside = (key: Key): boolean =>
+    !isInside(namespaceOf(key)) || lacksWorkloads(namespaceOf(key)) || unselected.has(key);
   return {
     state,
     leavesAlone: rules.partial ? isOutside : undefined,

@@ -161,7 +161,7 @@ describe("sleep", needsActivityRecords, () => {
       await serves("left", "team-a/left");
       await until(
         async () =>
-          !JSON.stringify((await sandbox.kube.get("Deployment", "team-a", "left")).status).includes("gitspace"),
+          !JSON.stringify((await sandbox.kube.get("Deployment", "team-a", "left")).status).match(/Sleeping|Activity/),
       );
     });
   });

@@ -71,7 +71,13 @@ const HEALTHY = {
 const CASES: Array<[string, Record<string, string>, string?, string[]?]> = [
   ["nothing", {}],
   ["no resync for half an hour", { [LEASE]: "0+60x30 1800+0x29" }, "ResyncStale"],
-  ["no Lease", { [LEASE]: "_x61" }, "ResyncStale"],
+  ["no Lease", { [LEASE]: "_x61" }, "NoResync"],
+  [
+    "a new installation before its first two-hourly ping",
+    { [LEASE]: "_x61" },
+    undefined,
+    ["--ping-schedule", "0 */2 * * *"],
+  ],
   [
     "no resync for an hour, with a ping every two",
     { [LEASE]: "0+0x60" },
@@ -87,6 +93,7 @@ const CASES: Array<[string, Record<string, string>, string?, string[]?]> = [
   ["the first three wakes that ever fail", { [FAILED_WAKES]: "_x57 3 3 3 3" }, "WakesFailing"],
   ["wakes go on failing", { [FAILED_WAKES]: "0+1x60" }, "WakesFailing"],
   ["wakes failed long ago", { [FAILED_WAKES]: "50+0x60" }],
+  ["wakes failed long ago, and some scrapes were missed", { [FAILED_WAKES]: "50+0x45 stale _x5 50+0x8" }],
   ["a woken Pod does not turn Ready", { [available(IDE)]: "0+0x60" }, "WokenPodNotReady"],
   ["a workspace sleeps", { [available(IDE)]: "0+0x60", [replicas(IDE)]: "0+0x60" }],
   ["another installation came first", { [condition(MANAGED, "false")]: "1+0x60" }, "SelectedTwice"],
@@ -114,6 +121,8 @@ test("each alert has a case here, and links to a section of its own", async () =
     "https://docs.example.com/troubleshooting",
     "--monitoring-label",
     "release=ops",
+    "--monitoring-namespace",
+    "ops",
   );
   const page = readFileSync(join(ROOT, "docs/troubleshooting.md"), "utf8");
   const [{ rules }] = rulesIn(objects).groups;
@@ -125,6 +134,10 @@ test("each alert has a case here, and links to a section of its own", async () =
     assert.equal(annotations.runbook_url, `https://docs.example.com/troubleshooting#${alert.toLowerCase()}`);
     assert(page.includes(`\n### ${alert}\n`), alert);
   }
+  assert.deepEqual(objects.find(({ kind }) => kind === "NetworkPolicy").spec.ingress.at(-1), {
+    from: [{ namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": "ops" } } }],
+    ports: [{ port: 2023 }],
+  });
   const labelled = objects.filter(({ metadata }) => metadata.labels.release === "ops");
   assert.deepEqual(
     labelled.map(({ kind }) => kind),

@@ -77,7 +77,7 @@ describe("real Prometheus on the manifests of --monitoring", { skip: needsGo.ski
       assert.equal((await scrape(path)).status, 404);
   });
 
-  test("scraping does not wake the function", async () => {
+  test("the function is scraped at its container's own port, so at zero it is down and stays so", async () => {
     await sandbox.quiet();
     await sandbox.activator.scaleToZero();
     const { starts } = sandbox.activator;

@@ -5,6 +5,8 @@ import { writeKubeconfig } from "../sandbox/control-plane.ts";
 import { HOME } from "../sandbox/sandbox.ts";
 import { cli } from "../support/cli.ts";
 import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
+import { adminPortOf } from "../support/host-table.ts";
+import { marksOn } from "../support/installations.ts";
 import { applyPolicy } from "../support/login.ts";
 
 const flags = [
@@ -80,6 +82,43 @@ for (const [flags, cause] of [
   });
 }
 
+test("a wrong -n does not pass for a cluster without an installation", async () => {
+  const caddy = [
+    "--caddy-admin-url",
+    adminPortOf(sandbox.caddy),
+    "--caddy-server-name",
+    "public",
+    "--caddy-admin-token",
+    sandbox.token,
+  ];
+  const { stderr } = await sandbox.cli(
+    "sync",
+    "-n",
+    "team-a",
+    "--namespaces",
+    "team-a",
+    "--base-domain",
+    "example.com",
+    ...caddy,
+  );
+  assert.match(stderr, /installed settings cannot be read in namespace team-a/);
+});
+
+test("sync adds no mark, which under wider settings nobody would take back", async () => {
+  await sandbox.namespace("theirs");
+  await deployUnheard("theirs/app");
+  assert.equal((await sandbox.cli("sync", "--namespaces", "theirs")).code, 0);
+  assert.deepEqual([await marksOn(sandbox, "theirs/app"), await marksOn(sandbox, "vscode")], [{}, { [HOME]: "True" }]);
+  await sandbox.cli("cleanup", "--namespaces", "theirs");
+});
+
+test("a narrow sync does not make an empty Caddy Ready", async () => {
+  await sandbox.caddy.reload();
+  assert.match((await sandbox.cli("sync", "--namespaces", "team-a")).stderr, /is empty, and would turn Ready/);
+  assert.equal((await visit("ready.caddy-router.invalid")).status, 404);
+  await sandbox.cli("sync");
+});
+
 test("someone who may not read the installed settings is refused without POLICY_NAMESPACE, and keeps the rest with it", async () => {
   const resources = "deployments,deployments/status,replicasets,pods,services,namespaces,events,routepolicies";
   await sandbox.kubectl(["create", "clusterrole", "dev", "--verb=*", `--resource=${resources}`]);
@@ -101,9 +140,27 @@ test("someone who may not read the installed settings is refused without POLICY_
   assert.equal((await visit("later")).status, 404);
   assert.equal((await cli(["sync", "--policy-namespace", "platform"], env)).code, 0);
   await expectGuarded("later", "team-a/later");
+  assert.match((await cli(["cleanup", "--no-sleep"], env)).stderr, /could no longer be woken/);
   // As in the function's own Pod.
   const { SETTINGS_DIR } = sandbox.activator.environment;
   assert.equal((await cli(["sync"], { KUBECONFIG, SETTINGS_DIR })).stdout, "Nothing to change.\n");
+});
+
+test("cleanup by label leaves the routes of a namespace that it cannot read", async () => {
+  await sandbox.kubectl(["delete", "clusterrolebinding", "dev"]);
+  await sandbox.kubectl([
+    "-n",
+    HOME,
+    "create",
+    "rolebinding",
+    "dev",
+    "--clusterrole=cluster-admin",
+    "--serviceaccount=default:default",
+  ]);
+  const { stderr } = await cli(["cleanup", "--label-selector", "tier=web"], {
+    KUBECONFIG: join(sandbox.folder, "dev"),
+  });
+  assert.match(stderr, /namespaces\/default\/deployments: 403/);
 });
 
 test("cleanup for one namespace removes the routes and the annotations of that one", async () => {

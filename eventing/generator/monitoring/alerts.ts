@@ -27,8 +27,15 @@ function ofFunction({ namespace, pingSchedule }: Installation): Alert[] {
       name: "ResyncStale",
       severity: "critical",
       summary: "The function has missed its resync, so routes may be out of date.",
-      expr: `time() - max(${renewed}) > ${seconds} or absent_over_time(${renewed}[${seconds}s])`,
+      expr: `time() - max(${renewed}) > ${seconds}`,
       for: "5m",
+    },
+    {
+      name: "NoResync",
+      severity: "critical",
+      summary: "There is no record of any resync by the function.",
+      expr: `absent(${renewed})`,
+      for: `${seconds}s`,
     },
     {
       name: "SelectedTwice",
@@ -72,10 +79,11 @@ function ofCaddy({ namespace, caddyMemoryLimit, settings }: Installation): Alert
     },
     {
       name: "WakesFailing",
-      severity: "critical",
+      // Any tenant can cause it, with a Pod that never starts.
+      severity: "warning",
       summary: "Requests that Caddy holds for a Pod get none.",
       // The series begins with the first failure, which increase() would not count.
-      expr: `sum((${failedWakes} unless ${failedWakes} offset 10m) or increase(${failedWakes}[10m])) >= 3`,
+      expr: `sum((${failedWakes} unless last_over_time(${failedWakes}[1d] offset 10m)) or increase(${failedWakes}[10m])) >= 3`,
       for: "1m",
     },
     {

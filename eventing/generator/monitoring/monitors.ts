@@ -1,11 +1,22 @@
 import { NAME } from "../../../functions/kube/resources.ts";
+import { NAMESPACE_LABEL } from "../knative.ts";
 import { CADDY, CADDY_LABELS, type Manifest, METRICS_PORT, manifest, SERVING_LABEL } from "../names.ts";
 import type { Installation } from "../options.ts";
 import { alerts } from "./alerts.ts";
 import { METRICS_PATHS } from "./caddyfile.ts";
 
-/** A Pod can answer with any of 900 status codes, and each would bring some 50 buckets with it. */
-const DROP_BUCKETS = { action: "drop", sourceLabels: ["__name__"], regex: "caddy_http_.*_bucket" };
+/** A Pod can answer with any of 900 status codes, and each brings some 50 series with it. We keep the one that counts it. */
+const DROP_HISTOGRAMS = {
+  action: "drop",
+  sourceLabels: ["__name__"],
+  regex: "caddy_http_(.*_(bucket|sum)|.*_size_bytes_count|response_duration_seconds_count)",
+};
+
+/** A rule for Caddy's NetworkPolicy. */
+export const fromPrometheus = ({ monitoringNamespace }: Installation): object => ({
+  from: [{ namespaceSelector: monitoringNamespace ? { matchLabels: { [NAMESPACE_LABEL]: monitoringNamespace } } : {} }],
+  ports: [{ port: METRICS_PORT.containerPort }],
+});
 
 /** The Prometheus Operator's objects. */
 export function monitoring(installation: Installation): Manifest[] {
@@ -19,7 +30,7 @@ export function monitoring(installation: Installation): Manifest[] {
       port: METRICS_PORT.name,
       path,
       relabelings: [{ action: "replace", targetLabel: "container", replacement: container }],
-      metricRelabelings: [DROP_BUCKETS],
+      metricRelabelings: [DROP_HISTOGRAMS],
     })),
   };
   // The container's own port. Knative counts only the requests that pass its queue-proxy, so a scrape keeps no Pod there.

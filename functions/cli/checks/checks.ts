@@ -150,7 +150,7 @@ export class Checker {
     if (deployment.sleep !== "asleep" || role !== "manager") return undefined;
     this.#functionUrl ??= checkFunctionUrl(this.#context, this.#snapshot.replicas);
     const outcome = await this.#functionUrl;
-    return outcome.result === "fail" ? outcome : undefined;
+    return outcome.fix ? outcome : undefined;
   }
 
   #replicaChecks(id: string | undefined): Pending[] {

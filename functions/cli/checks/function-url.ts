@@ -1,7 +1,6 @@
 import { FUNCTION_PROBE } from "../../caddy/admin/server.ts";
-import { installationOf } from "../../plan/model.ts";
 import { quote } from "../../plan/reasons.ts";
-import { fail, notChecked, type Outcome, ok } from "../check.ts";
+import { fail, notChecked, type Outcome, ok, warn } from "../check.ts";
 import type { Context, Look } from "../context.ts";
 
 /** Each lasts as long as a read of Caddy may, and a start from zero can take several. */
@@ -25,7 +24,12 @@ export async function checkFunctionUrl({ settings }: Context, replicas: readonly
     if (answer.status !== 200)
       return notChecked(`This Caddy's admin site lacks the ${FUNCTION_PROBE.path} block of today's manifests`);
     const said = answer.text.trim();
-    if (said === installationOf(settings)) return ok(`Caddy reaches the function at ${functionUrl}`);
+    if (said === settings.routerNamespace) return ok(`Caddy reaches the function at ${functionUrl}`);
+    if (said === "status 404")
+      return warn(
+        `At FUNCTION_URL ${functionUrl} is an older function, or something else`,
+        "Run func deploy, or correct FUNCTION_URL",
+      );
     return broken(said.startsWith("error: ") ? said.slice("error: ".length) : `the answer is ${quote(said)}`);
   }
   return broken("nothing answers");
