@@ -33,7 +33,7 @@ export function createEventServer(dependencies: Dependencies): Server {
     const path = request.url?.split("?")[0];
     if (path === "/health/liveness" || path === "/health/readiness") return textReply(200, "ok");
     if (path === WAKE.path) return wake(request, response, controllers);
-    if (path === NAME_PATH) return textReply(200, (await controllers()).routing.settings.routerNamespace ?? "");
+    if (path === NAME_PATH) return nameOf(await controllers());
     // Its answer tells nothing.
     if (path === FILL_PATH) return (await controllers()).routing.fill().then(() => ({ status: 204 }));
     if (path === "/metrics") return scrape(await controllers(), metrics);
@@ -52,6 +52,8 @@ export function createEventServer(dependencies: Dependencies): Server {
   server.maxConnections = 4 * MAX_WAITING_EVENTS + MAX_HELD;
   return server;
 }
+
+const nameOf = ({ routing }: Controllers): Reply => textReply(200, routing.settings.routerNamespace ?? "");
 
 async function scrape({ routing, sleep }: Controllers, { registry }: Metrics): Promise<Reply> {
   routing.measure();

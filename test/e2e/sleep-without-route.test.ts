@@ -1,9 +1,7 @@
 import assert from "node:assert/strict";
-import { join } from "node:path";
 import { describe, test } from "node:test";
-import { writeKubeconfig } from "../sandbox/control-plane.ts";
 import { until } from "../sandbox/waiting.ts";
-import { cli } from "../support/cli.ts";
+import { cli, limitedUser } from "../support/cli.ts";
 import { direct, ping } from "../support/events.ts";
 import { useSandbox } from "../support/expect.ts";
 import { interceptKubernetes } from "../support/fault-proxy.ts";
@@ -65,16 +63,7 @@ describe("a sleeper whose route is lost or in doubt", needsActivityRecords, () =
   test("it sleeps on after a sync by someone who may not read the token", async () => {
     const resources = "deployments,deployments/scale,deployments/status,replicasets,pods,services,namespaces";
     const more = "configmaps,events,leases,routepolicies,routepolicies/status";
-    await sandbox.kubectl(["create", "clusterrole", "dev", "--verb=*", `--resource=${resources},${more}`]);
-    await sandbox.kubectl([
-      "create",
-      "clusterrolebinding",
-      "dev",
-      "--clusterrole=dev",
-      "--serviceaccount=default:default",
-    ]);
-    const token = await sandbox.kube.tokenFor("default", "default");
-    const KUBECONFIG = writeKubeconfig(join(sandbox.folder, "dev"), sandbox.kube.url, sandbox.plane.caFile, token);
+    const KUBECONFIG = await limitedUser(sandbox, `${resources},${more}`);
     await unheard(async () => {
       const { code, stdout, stderr } = await cli(["sync"], { KUBECONFIG });
       assert.equal(code, 0, stderr);

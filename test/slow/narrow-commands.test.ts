@@ -1,9 +1,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { afterEach, test } from "node:test";
-import { writeKubeconfig } from "../sandbox/control-plane.ts";
 import { HOME } from "../sandbox/sandbox.ts";
-import { cli } from "../support/cli.ts";
+import { cli, limitedUser } from "../support/cli.ts";
 import { basic, SECRET_HASH, useSandbox } from "../support/expect.ts";
 import { adminPortOf } from "../support/host-table.ts";
 import { marksOn } from "../support/installations.ts";
@@ -121,17 +120,8 @@ test("a narrow sync does not make an empty Caddy Ready", async () => {
 
 test("someone who may not read the installed settings is refused without POLICY_NAMESPACE, and keeps the rest with it", async () => {
   const resources = "deployments,deployments/status,replicasets,pods,services,namespaces,events,routepolicies";
-  await sandbox.kubectl(["create", "clusterrole", "dev", "--verb=*", `--resource=${resources}`]);
-  await sandbox.kubectl([
-    "create",
-    "clusterrolebinding",
-    "dev",
-    "--clusterrole=dev",
-    "--serviceaccount=default:default",
-  ]);
-  const token = await sandbox.kube.tokenFor("default", "default");
+  const KUBECONFIG = await limitedUser(sandbox, resources);
   const { data } = await sandbox.kube.get("ConfigMap", HOME, "caddy-router");
-  const KUBECONFIG = writeKubeconfig(join(sandbox.folder, "dev"), sandbox.kube.url, sandbox.plane.caFile, token);
   const env = { ...data, KUBECONFIG, CADDY_ADMIN_TOKEN: sandbox.token, NAMESPACES: "team-a", POLICY_NAMESPACE: "" };
   await deployUnheard("team-a/later");
 

@@ -29,7 +29,7 @@ test("over days of requests, sockets and missed pings, nothing sleeps early, nor
     const settings = { after: after / 1000 };
     const hosts = [{ route: { config: { sleep: settings } } }];
     const pods = [{ address: "pod", ready: true, readyAt: 0, createdAt: 0 }];
-    const group = { rule: { settings }, members: [{ deployment, hosts, pods }] };
+    const group = { rule: { settings }, members: [{ deployment, role: "manager", rivals: [], hosts, pods }] };
 
     let [coverage, sleptAt] = [undefined, undefined];
     const lastActivity = (now: number) =>
