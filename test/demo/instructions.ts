@@ -39,6 +39,7 @@ export function privateInstructions(sandbox: Sandbox) {
     file,
     `${exportLine(sandbox)}
 visit() { curl -sSkL --noproxy '*' --connect-to :443:${address} -b ${jar} -c ${jar} "$@"; }
+sign_out() { visit -o /dev/null https://login.example.com/oauth2/sign_out; }
 sign_in() {
   rm -f ${jar}
   form=$(visit -o /dev/null -w '%{url_effective}' 'https://login.example.com/oauth2/start?rd=/')
@@ -52,7 +53,7 @@ sign_in() {
   return `The sandbox is up, with an identity provider, and a ping every 5 seconds.
 In another terminal, in this folder:
 
-  source ${file}   # sets KUBECONFIG, and defines visit and sign_in, which are curl with a cookie jar
+  source ${file}   # sets KUBECONFIG, and defines visit, sign_in and sign_out, which are curl -L with a cookie jar
   kubectl apply -f eventing/samples/sign-in/
   kubectl -n platform wait deployment/login ${HAS_URL}
   kubectl wait deployment/vscode ${HAS_URL}
@@ -66,14 +67,16 @@ In another terminal, in this folder:
   node dist/main.js status vscode
   ${check}   # wakes it: 200
 
-A preview of a site, an API and a database, which belongs to the group team-a and sleeps as one:
+A preview of a site, an API and a database, which sleeps as one. It needs the first four lines above, and belongs to the group
+team-a, whose only member is ${teammate.email}:
 
   kubectl -n platform patch routepolicy owners --type merge -p '{"spec": {"auth": {"forward": {"ownership": {"allowPublic": true}}}}}'
   kubectl apply -f eventing/samples/preview.yaml -f eventing/samples/preview-sleep.yaml
   kubectl -n preview patch routepolicy sleep --type merge -p '{"spec": {"sleep": {"after": "15s"}}}'
   kubectl -n preview wait deployment/site deployment/api deployment/db --for=jsonpath='{.spec.replicas}'=0 --timeout=2m
+  sign_in ${stranger.email} ${stranger.password} && ${checkSite}   # 403
   sign_in ${teammate.email} ${teammate.password} && visit https://site.example.com/api   # wakes all three
-  visit -o /dev/null https://login.example.com/oauth2/sign_out && ${checkSite}   # signed out: 401
+  sign_out && ${checkSite}   # 401
 
 Or open the code-server in a browser, and sign in as ${owner.email} with the password ${owner.password}:
 

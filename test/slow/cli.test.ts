@@ -13,7 +13,7 @@ const json = async (...args: string[]) => {
 
 test("status lists each host, upstream and state on each replica, with only a kubeconfig", async () => {
   const { address } = await routed("vscode");
-  await sandbox.deploy("team-a/broken", { annotations: { "default.port": "web" } });
+  await sandbox.deploy("team-a/broken", { ports: { http: 8080 }, annotations: { "default.port": "web" } });
   await hasStatus("team-a/broken", { reason: "InvalidPort" });
   await sandbox.quiet();
   const { stdout, code } = await sandbox.cli("status");
@@ -32,7 +32,10 @@ test("status lists each host, upstream and state on each replica, with only a ku
 test("status of one says why it has no route and what to change", async () => {
   const { stdout, code } = await sandbox.cli("status", "https://Broken.example.com/path");
   assert.equal(code, 1);
-  assert.match(stdout, /Why: +InvalidPort: No port "web" is declared.*\nChange: +Give a number/);
+  assert.match(
+    stdout,
+    /Why: +InvalidPort: No port "web" is declared.*\nChange: +kubectl .* gitspace.caddy.default.port=8080/,
+  );
   assert.equal((await sandbox.cli("status", "default/vscode")).code, 0);
   assert.match((await sandbox.cli("status", "kube-system/dns")).stderr, /kube-system is not one of NAMESPACES/);
   assert.match(

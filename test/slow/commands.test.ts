@@ -68,10 +68,10 @@ test(
     const sandbox = launch("test/demo/sandbox.ts", "--private");
     t.after(() => sandbox.stop("SIGINT"));
     await until(() => sandbox.lines.join().includes("Ctrl-C"), { timeoutMs: 600_000 });
-    const lines = sandbox.lines.filter((line) => /^ {2}(source|kubectl|sign_in|node|visit) /.test(line));
+    const lines = sandbox.lines.filter((line) => /^ {2}(source|kubectl|sign_in|sign_out|node|visit) /.test(line));
     assert.match(
       await mustRun("bash", ["-ec", lines.join("\n")], { cwd: ROOT }),
-      /^403$.*^200$.*Asleep until its next request.*^200$.*^Hello from Pod api-.*^401$/ms,
+      /^403$.*^200$.*Asleep until its next request.*^200$.*^403$.*^Hello from Pod api-.*^401$/ms,
     );
   },
 );

@@ -1,9 +1,10 @@
 import type { X509Certificate } from "node:crypto";
 import { TableDown } from "../../caddy/admin/table.ts";
 import { addressOf } from "../../plan/addresses.ts";
-import { READ } from "../../plan/annotations.ts";
+import { annotation, READ } from "../../plan/annotations.ts";
+import { serviceKeyOf } from "../../plan/backend.ts";
 import { type Deployment, keyOf } from "../../plan/model.ts";
-import { REASONS, type Reason, type Refusal } from "../../plan/reasons.ts";
+import { quote, REASONS, type Reason, type Refusal } from "../../plan/reasons.ts";
 import { type HostResult, type Result, refusalsOf } from "../../plan/result.ts";
 import type { Route } from "../../plan/route.ts";
 import { waitingReasonOf } from "../../plan/waiting-reasons.ts";
@@ -36,8 +37,12 @@ const STEP_OF: Partial<Record<Reason, Step | "none">> = {
   PolicyUnreadable: "policy",
 };
 
-function fixFor({ reason }: Refusal, deployment: Deployment): string {
+function fixFor({ reason, message }: Refusal, deployment: Deployment): string {
   const { namespace, name } = deployment;
+  const [declared] = deployment.template.ports;
+  const isMainPort = message.includes(quote(annotation(deployment, "port")?.toLowerCase() ?? ""));
+  if (reason === "InvalidPort" && isMainPort && declared && !serviceKeyOf(deployment))
+    return annotateCommand(deployment, READ.port, declared.port);
   if (reason === "ScaledToZero") return `kubectl -n ${namespace} scale deployment/${name} --replicas=1`;
   if (reason === "Disabled") return `kubectl -n ${namespace} annotate deployment/${name} ${READ.enabled}-`;
   return reason === "NoOwner" ? annotateCommand(deployment, READ.owner, "OWNERS_EMAIL") : REASONS[reason].fix;

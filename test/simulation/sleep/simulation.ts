@@ -37,7 +37,9 @@ const ENVIRONMENT = {
 
 /** The function has taken the first step of a sleep, and nobody has changed the Deployment since. */
 const isAnnounced = ({ metadata, status }) =>
-  status?.conditions.some(({ message = "{}" }) => JSON.parse(message).generation === metadata.generation);
+  status?.conditions.some(
+    ({ type, message }) => type === "gitspace.caddy/Sleeping" && JSON.parse(message).generation === metadata.generation,
+  );
 
 /** Two real instances, and one random history of visitors, people and faults. */
 export class SleepHistory {
