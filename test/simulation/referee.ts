@@ -105,7 +105,9 @@ export class Referee {
   #judgeCurrent({ request, isSecondWrite, fences }: Call, before: CaddyState, after: CaddyState) {
     this.report(olderState(after.served, this.#highestPorts));
     if (this.#writers.size === 1) this.report(missingId(after));
-    this.report(lostBystander(before.served, after.served));
+    // A table that restarts between the two writes loses its rows as it would a moment later, and asks to be filled.
+    const tableRestarted = isSecondWrite && !before.usesTable && after.usesTable && !after.ready;
+    if (!tableRestarted) this.report(lostBystander(before.served, after.served));
     this.report(missingPolicy(this.#cluster, before.served, after.served));
     if (!fences) this.report(needlessReload(before, after));
     if (after.usesTable && !before.usesTable && !isSecondWrite)
