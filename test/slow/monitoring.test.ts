@@ -87,7 +87,7 @@ describe("real Prometheus on the manifests of --monitoring", { skip: needsGo.ski
 
   test("the docs' queries count a sleeper, and a wake that works counts as no failure", async () => {
     await putToSleep("ide");
-    assert.equal((await answerTo(blockIn("docs/monitoring.md", "# Asleep now"))).value, 1);
+    await answerTo(`(${blockIn("docs/monitoring.md", "# Asleep now")}) == 1`);
     assert.equal((await visit("ide", { headers: { accept: "text/html" } })).status, 503);
     await serves("ide");
     assert.equal(await failedWakes(), 0);

@@ -26,6 +26,8 @@ const IMAGES = {
     env: { SHELL: "/bin/bash", EXTENSIONS_GALLERY: "{}" },
     files: {
       ".local/share/code-server/User/settings.json": JSON.stringify({
+        // Or it replaces the shell of a new terminal once its extensions have loaded, perhaps amid the first command.
+        "terminal.integrated.environmentChangesRelaunch": false,
         // With --disable-telemetry alone, it still tries to reach mobile.events.data.microsoft.com.
         "telemetry.telemetryLevel": "off",
         // Its dialog can take the keyboard at any moment.
