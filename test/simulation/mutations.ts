@@ -54,7 +54,7 @@ const MUTATIONS: Record<string, Mutation> = {
     symptom: /reachable without its policy/,
   },
   "a failed read deletes routes": {
-    edit: ["plan/fit.ts", /unreadableRoutes\(state, served\)/, "[]"],
+    edit: ["plan/fit.ts", /hiddenRoutes\(state, served, isHidden\)/, "[]"],
     scenario: "inline: one instance converges with no ping despite every fault",
     symptom: /took away a route/,
   },
@@ -106,8 +106,8 @@ const MUTATIONS: Record<string, Mutation> = {
   "sleep: no second look at the activity": {
     edit: [
       "sleep/decide.ts",
-      /\{ idle, all \}\) => all\(\.\.\.SLEEPING\) && idle/,
-      '{ on, all }) => all(...SLEEPING) && on === "check"',
+      /\{ idle, allAsleep \}\) => allAsleep && idle/,
+      '{ on, allAsleep }) => allAsleep && on === "check"',
     ],
     scenario: { sleep: "groups sleep and wake on a slow network" },
     symptom: /was in use/,
