@@ -9,7 +9,7 @@ import { pathOf, RESOURCES } from "../kube/resources.ts";
 import { hasSleepConditions } from "../kube/sleep-conditions.ts";
 import { annotationsAreCurrent, statusIsCurrent, writePolicyStatus, writeStatus } from "../kube/status.ts";
 import { isSelected } from "../plan/claims.ts";
-import { mayWrite, ownMark, roleForDeployment } from "../plan/installations.ts";
+import { markOf, mayWrite, roleForDeployment } from "../plan/installations.ts";
 import { ALL, type Deployment, isListed, keyOf } from "../plan/model.ts";
 import { holderOf, type Route } from "../plan/route.ts";
 import { formatSelector } from "../plan/selector.ts";
@@ -131,12 +131,16 @@ async function release(
 }
 
 /** Another installation that reads these policies then takes their status over. */
-async function releasePolicies({ kube, settings }: Context, namespace: string, isInside: NamespaceTest): Promise<void> {
+async function releasePolicies(
+  { kube, home, settings }: Context,
+  namespace: string,
+  isInside: NamespaceTest,
+): Promise<void> {
   const { items } = await kube
     .list(pathOf(RESOURCES.policies, namespace), toPolicy)
     .catch((error) => (hasStatus(error, 403, 404) ? { items: [] } : Promise.reject(error)));
   for (const policy of items) {
-    if (ownMark(policy.marks, settings) && (!settings.partial || isInside(policy.namespace)))
+    if (markOf(home, policy.marks) && (!settings.partial || isInside(policy.namespace)))
       await writePolicyStatus(kube, policy, []);
   }
 }

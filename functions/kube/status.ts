@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { WRITTEN } from "../plan/annotations.ts";
+import { markOf } from "../plan/installations.ts";
 import type { Deployment, Mark, Stored } from "../plan/model.ts";
 import type { PolicyCondition, RoutePolicy } from "../plan/policy/policy.ts";
 import type { PolicyStatus } from "../plan/policy/status.ts";
@@ -32,7 +33,7 @@ export interface Writer {
 }
 
 const mayMark = ({ installation, addsMarks }: Writer, marks: readonly Mark[]): boolean =>
-  addsMarks || marks.some((mark) => mark.installation === installation);
+  addsMarks || markOf(installation, marks) !== undefined;
 
 export function statusOf(result: Result, writer: Writer): Status {
   const { role, deployment } = result;
@@ -78,7 +79,7 @@ export const annotationsAreCurrent = (deployment: Deployment, { route }: Status)
   );
 
 const markIsCurrent = ({ marks }: Deployment, { installation, manages }: Status): boolean =>
-  marks.find((mark) => mark.installation === installation)?.manages === manages;
+  markOf(installation, marks)?.manages === manages;
 
 export const statusIsCurrent = (deployment: Deployment, status: Status): boolean =>
   annotationsAreCurrent(deployment, status) && markIsCurrent(deployment, status);

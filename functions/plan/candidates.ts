@@ -63,7 +63,10 @@ function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
   const mainPort = mainPortOf(deployment, rules);
   const result = {
     ...withoutHosts(deployment, rules, isSelected(deployment, rules)),
-    ...{ pods, sleep, refusals, mainPort: isRefusal(mainPort) ? undefined : mainPort },
+    pods,
+    sleep,
+    refusals,
+    mainPort: isRefusal(mainPort) ? undefined : mainPort,
   };
   if (claims.length === 0) return result;
   const refuseAll = (refusal: Refusal): Result => ({ ...result, hosts: claims.map((claim) => ({ claim, refusal })) });

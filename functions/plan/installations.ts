@@ -29,8 +29,8 @@ export function roleForDeployment(deployment: Deployment, rules: Rules, selected
   return roleFor(deployment.marks, rules, selected, adopts);
 }
 
-export const ownMark = (marks: readonly Mark[], rules: Rules): Mark | undefined =>
-  marks.find(({ installation }) => installation === rules.routerNamespace);
+export const markOf = (installation: string, marks: readonly Mark[]): Mark | undefined =>
+  marks.find((mark) => mark.installation === installation);
 
 /** The other installations that have marked it. */
 export const rivalsIn = (marks: readonly Mark[], rules: Rules): string[] =>

@@ -57,20 +57,18 @@ export function parseSettings(layers: readonly Layer[], isCommand = false): Sett
   if (!chooser?.CADDY_POD_SELECTOR?.trim()) values.caddyPodSelector = undefined;
   // A command may name some of the namespaces that the installed selector takes in.
   const narrowest = layers.find((layer) => layer.NAMESPACES?.trim() || layer.NAMESPACE_SELECTOR?.trim());
-  mistakes.push(
-    ...contradictions(
-      narrowest?.NAMESPACE_SELECTOR?.trim() || !isCommand ? values : { ...values, namespaceSelector: undefined },
-    ),
-  );
+  const narrowsSelector = isCommand && !narrowest?.NAMESPACE_SELECTOR?.trim();
+  mistakes.push(...contradictions(values, narrowsSelector));
   if (mistakes.length > 0) throw new SettingsError(mistakes);
   return values as Settings;
 }
 
-function contradictions(values: Partial<Settings>): string[] {
+function contradictions(values: Partial<Settings>, narrowsSelector: boolean): string[] {
   const { caddyPodSelector, caddyNamespace, namespaces, baseDomain, allowedDomains = [] } = values;
   const underBase = allowedDomains.filter(({ domain }) => baseDomain && isUnder(domain, baseDomain));
   return [
     values.namespaceSelector &&
+      !narrowsSelector &&
       namespaces &&
       !namespaces.includes(ALL) &&
       "NAMESPACE_SELECTOR: goes only with NAMESPACES=*",

@@ -31,9 +31,7 @@ export async function installAnother(sandbox: Sandbox, name: string, flags: stri
       ) ?? false,
   );
   return {
-    namespace,
     url,
-    settings,
     activator,
     caddy,
     cli: (...args: string[]) => sandbox.cli(...args, "-n", namespace),
