@@ -33,7 +33,7 @@ const COLUMNS = [
   { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
 ];
 
-/** Deleting the CRD deletes every installation's policies, and so opens their hosts. */
+/** Deleting the CRD deletes every installation's policies, which closes the hosts with an owner and opens the rest. */
 const NEVER_PRUNED = {
   "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
   "kustomize.toolkit.fluxcd.io/prune": "disabled",

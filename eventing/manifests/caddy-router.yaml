@@ -95,7 +95,7 @@ spec:
                   type: boolean
                   default: false
                 auth:
-                  description: "Exactly one of `forward`, `basic` and `none: {}`"
+                  description: "Exactly one of `forward`, `basic` and `none: {}`, and perhaps `ignoreOwner: true`"
                   type: object
                   properties:
                     forward:
@@ -230,9 +230,14 @@ spec:
                     none:
                       description: Admits everyone
                       type: object
+                    ignoreOwner:
+                      description: Serves a Deployment that has an owner or a share without checking them
+                      type: boolean
                   x-kubernetes-validations:
                     - rule: "[has(self.forward), has(self.basic), has(self.none)].exists_one(set, set)"
                       message: must have exactly one of forward, basic and none
+                    - rule: "!(has(self.ignoreOwner) && self.ignoreOwner && has(self.forward) && has(self.forward.ownership))"
+                      message: cannot have both ignoreOwner and forward.ownership
                 allowCIDRs:
                   description: The addresses that may enter. Others get 403
                   type: array

@@ -3,7 +3,7 @@ import type { Access } from "../plan/policy/access.ts";
 import type { EffectivePolicy, Origin } from "../plan/policy/merge.ts";
 import { REASONS, type Refusal } from "../plan/reasons.ts";
 import { type HostResult, type Result, refusalsOf } from "../plan/result.ts";
-import type { Route } from "../plan/route.ts";
+import { isOpen, type Route } from "../plan/route.ts";
 import type { Check } from "./check.ts";
 import type { SleepReport } from "./sleep-report.ts";
 import type { Snapshot } from "./snapshot.ts";
@@ -108,9 +108,10 @@ function settingsIn({ policy, origins }: EffectivePolicy): HostReport["policy"] 
   return Object.entries(origins).map(([setting, origin]) => ({ setting, value: values[setting], ...origin }));
 }
 
-export function whoMayEnter({ config: { answer, auth, allowCIDRs }, access }: Route): string {
+export function whoMayEnter({ config, access }: Route): string {
+  const { auth, allowCIDRs } = config;
   const from = allowCIDRs ? `, from ${allowCIDRs.join(", ")}` : "";
-  if (answer === "blocked" || answer === "absent") return "nobody";
+  if (!isOpen(config)) return "nobody";
   if (auth?.basic) return `the users ${auth.basic.users.map(({ name }) => name).join(", ")}, by password${from}`;
   if (!auth?.forward || access?.audience === "public") return `anyone${from}`;
   if (!access) return `anyone whom the auth service admits${from}`;

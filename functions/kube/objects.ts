@@ -2,7 +2,7 @@ import type { V1Deployment, V1ObjectMeta, V1Pod, V1PodSpec, V1Service } from "@k
 import { ANNOTATION_PREFIX } from "../plan/annotations.ts";
 import type { Deployment, Labels, Owner, Pod, Ports, Rules, Service, Stored } from "../plan/model.ts";
 import { formatLabels } from "../plan/selector.ts";
-import { unknownAnnotationsIn } from "../plan/unknown-annotations.ts";
+import { isOwnerOrShare, unknownAnnotationsIn } from "../plan/unknown-annotations.ts";
 import { marksIn } from "./marks.ts";
 import { sleepStateOf } from "./sleep-conditions.ts";
 import { awaitsNode, waitingReasonOfDeployment, waitingReasonOfPod } from "./waiting-reasons.ts";
@@ -15,6 +15,9 @@ export interface HasMetadata {
 export const PART_OF = { "app.kubernetes.io/part-of": "caddy-router" } as const;
 
 export const PART_OF_SELECTOR = formatLabels(PART_OF);
+
+/** A condition on a Deployment whose hosts are closed for that reason. kube-state-metrics shows it to the alert. */
+export const OWNER_NOT_CHECKED = "gitspace.caddy/OwnerNotChecked";
 
 export const versionOf = ({ metadata }: HasMetadata): bigint => BigInt(metadata?.resourceVersion ?? 0);
 
@@ -53,22 +56,26 @@ const only = (labels: Labels = {}, keep: (key: string) => boolean): Labels =>
 export function toDeployment(raw: V1Deployment, { hostLabel, labelSelector }: Rules): Deployment {
   const { metadata = {}, spec } = raw;
   const isRead = (label: string): boolean => label === hostLabel || labelSelector.some(({ key }) => key === label);
+  const { annotations, labels } = spec?.template.metadata ?? {};
+  const keys = [metadata.annotations, metadata.labels, annotations, labels].flatMap((map) => Object.keys(map ?? {}));
   return Object.assign(toStored(raw), sleepStateOf(raw), {
+    isPrivate: keys.some(isOwnerOrShare),
+    reportedUnchecked: Boolean(raw.status?.conditions?.some(({ type }) => type === OWNER_NOT_CHECKED)),
     marks: marksIn(raw.status?.conditions),
     labels: only(metadata.labels, isRead),
     annotations: only(metadata.annotations, (key) => key.startsWith(ANNOTATION_PREFIX)),
     unknownAnnotations: unknownAnnotationsIn({
       "metadata.annotations": metadata.annotations,
       "metadata.labels": only(metadata.labels, (label) => !isRead(label)),
-      "spec.template.metadata.annotations": spec?.template.metadata?.annotations,
-      "spec.template.metadata.labels": only(spec?.template.metadata?.labels, (label) => !isRead(label)),
+      "spec.template.metadata.annotations": annotations,
+      "spec.template.metadata.labels": only(labels, (label) => !isRead(label)),
     }),
     waitingReason: waitingReasonOfDeployment(raw),
     deleting: Boolean(metadata.deletionTimestamp),
     infrastructure: isInfrastructure(metadata),
     replicas: spec?.replicas ?? 1,
     template: {
-      labels: spec?.template.metadata?.labels ?? {},
+      labels: labels ?? {},
       hostNetwork: Boolean(spec?.template.spec?.hostNetwork),
       ports: portsOf(spec?.template.spec),
     },

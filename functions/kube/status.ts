@@ -6,9 +6,10 @@ import type { Deployment, Mark, Stored } from "../plan/model.ts";
 import type { PolicyCondition, RoutePolicy } from "../plan/policy/policy.ts";
 import type { PolicyStatus } from "../plan/policy/status.ts";
 import { REASONS, type Refusal } from "../plan/reasons.ts";
-import { liveRoute, type Result, refusalsOf } from "../plan/result.ts";
+import { liveRoute, type Result, refusalsOf, uncheckedHostsOf } from "../plan/result.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
 import { conditionFor, markType } from "./marks.ts";
+import { OWNER_NOT_CHECKED } from "./objects.ts";
 import { NAME, pathOf, RESOURCES } from "./resources.ts";
 
 /** What a Deployment's annotations should say. */
@@ -16,6 +17,8 @@ export interface RouteStatus {
   url?: string;
   id?: string;
   refusal?: Refusal;
+  /** Some host is closed because no policy checks the owner. */
+  isUnchecked?: boolean;
 }
 
 /** All that one installation wants on a Deployment. */
@@ -58,7 +61,7 @@ function routeStatusOf(result: Result): RouteStatus {
   const { sleep, annotations } = result.deployment;
   const isHeld = main?.config.answer === "hold" && (sleep === "asleep" || main.host === annotations[WRITTEN.url]);
   const live = isHeld ? main : liveRoute(result);
-  return { url: live?.host, id: live?.id, refusal };
+  return { url: live?.host, id: live?.id, refusal, isUnchecked: uncheckedHostsOf(result).length > 0 };
 }
 
 function annotationsFor({ annotations }: Deployment, { url, id, refusal }: RouteStatus): Record<string, string | null> {
@@ -78,11 +81,27 @@ export const annotationsAreCurrent = (deployment: Deployment, { route }: Status)
     ([key, value]) => (deployment.annotations[key] ?? null) === value,
   );
 
-const markIsCurrent = ({ marks }: Deployment, { installation, manages }: Status): boolean =>
-  markOf(installation, marks)?.manages === manages;
+const UNCHECKED = {
+  type: OWNER_NOT_CHECKED,
+  status: "True",
+  reason: "OwnerNotChecked",
+  message: "It has an owner or a share that no RoutePolicy checks, so it answers 503.",
+};
+
+/** The entries of a strategic merge patch that bring our conditions up to date. */
+function conditionChanges(deployment: Deployment, { installation, manages, route }: Status): object[] {
+  const change = (type: string, condition: object | false | undefined): object =>
+    condition ? { ...condition, lastTransitionTime: new Date().toISOString() } : { type, $patch: "delete" };
+  const changes: object[] = [];
+  if (markOf(installation, deployment.marks)?.manages !== manages)
+    changes.push(change(markType(installation), manages !== undefined && conditionFor({ installation, manages })));
+  if (route && Boolean(route.isUnchecked) !== deployment.reportedUnchecked)
+    changes.push(change(OWNER_NOT_CHECKED, route.isUnchecked && UNCHECKED));
+  return changes;
+}
 
 export const statusIsCurrent = (deployment: Deployment, status: Status): boolean =>
-  annotationsAreCurrent(deployment, status) && markIsCurrent(deployment, status);
+  annotationsAreCurrent(deployment, status) && conditionChanges(deployment, status).length === 0;
 
 /**
  * Patches through `deployments/status`, which bumps no generation and needs no right to change the workload.
@@ -90,14 +109,10 @@ export const statusIsCurrent = (deployment: Deployment, status: Status): boolean
  */
 export async function writeStatus(kube: KubeClient, deployment: Deployment, status: Status): Promise<void> {
   const { namespace, name, uid } = deployment;
-  const { installation, manages, route } = status;
-  const mark =
-    manages === undefined
-      ? { type: markType(installation), $patch: "delete" }
-      : { ...conditionFor({ installation, manages }), lastTransitionTime: new Date().toISOString() };
+  const conditions = conditionChanges(deployment, status);
   const patch = {
-    metadata: { uid, annotations: route && annotationsFor(deployment, route) },
-    status: markIsCurrent(deployment, status) ? undefined : { conditions: [mark] },
+    metadata: { uid, annotations: status.route && annotationsFor(deployment, status.route) },
+    status: conditions.length > 0 ? { conditions } : undefined,
   };
   await kube.patch(`${pathOf(RESOURCES.deployments, namespace, name)}/status`, patch, "strategic-merge-patch+json");
 }

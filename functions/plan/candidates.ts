@@ -1,5 +1,4 @@
 import { joinAddress } from "./addresses.ts";
-import { annotation, READ } from "./annotations.ts";
 import { type Backend, backendOf, containerPort, mainPortOf, type Workload } from "./backend.ts";
 import { type Claim, claimsOf, isSelected, optOut } from "./claims.ts";
 import { rivalsIn, roleForDeployment } from "./installations.ts";
@@ -11,7 +10,6 @@ import type { Sleep } from "./policy/fields.ts";
 import type { Target } from "./policy/login.ts";
 import { outsideLoginDomain } from "./policy/login.ts";
 import { type EffectivePolicy, mergePolicies, type PoliciesInReach } from "./policy/merge.ts";
-import type { Policy } from "./policy/policy.ts";
 import { type Protocol, protocolsOf } from "./protocol.ts";
 import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import type { HostResult, Result } from "./result.ts";
@@ -21,7 +19,6 @@ import { unknownAnnotationRefusal } from "./unknown-annotations.ts";
 import { WAITING_REASONS, type WaitingReason, waitingReasonOf, whyStuck } from "./waiting-reasons.ts";
 
 const NO_READY_POD = refuse("NoReadyPod", "The Deployment has no Ready Pod.");
-const OWNER_NOT_CHECKED = refuse("OwnerNotChecked", `The Deployment has ${READ.owner}, but no RoutePolicy checks it.`);
 const SLEEPING = refuse("Sleeping", "The Deployment was idle, and sleeps until its next request.");
 const GROUP_WAKING = refuse("NoReadyPod", "The Deployment waits for the others of its group to be Ready.");
 const POLICY_UNREADABLE = refuse("PolicyUnreadable", "RoutePolicies cannot be read, so nothing new is published.");
@@ -141,21 +138,18 @@ function hostCandidate(claim: Claim, shared: Shared): HostResult {
   }
 
   const effective = mergePolicies(targetOf(claim, backend, port.reaches), policies);
-  if (isRefusal(effective)) return blocked(claim, effective);
+  if (isRefusal(effective)) return closed(claim, "blocked", effective);
   const destination = { upstream, protocol: protocols.get(port.reaches), noPod, trouble };
   const ownership = effective.policy.auth?.forward?.ownership;
-  const problems = loginProblemsOf(claim, effective.policy);
-  if (!ownership) return { ...routed(claim, destination, effective), problems };
-  if (isRefusal(sharing)) return { ...blocked(claim, sharing, true), effective };
+  const problems = outsideLoginDomain(claim, effective.policy);
+  if (!ownership) {
+    return claim.deployment.isPrivate && !effective.liftsOwnerCheck
+      ? { ...closedAsUnchecked(claim), effective }
+      : { ...routed(claim, destination, effective), problems };
+  }
+  if (isRefusal(sharing)) return { ...closed(claim, "ownerless", sharing), effective };
   const { access, problems: more } = accessTo(port.reaches, sharing, ownership.allowPublic);
   return { ...routed(claim, destination, effective, access), problems: [...more, ...problems] };
-}
-
-function loginProblemsOf({ main, port, host, deployment }: Claim, policy: Policy): Refusal[] {
-  if (main)
-    return annotation(deployment, "owner") === undefined || policy.auth?.forward?.ownership ? [] : [OWNER_NOT_CHECKED];
-  const isCustom = port === undefined;
-  return isCustom ? [outsideLoginDomain(host, policy) ?? []].flat() : [];
 }
 
 interface Destination extends Pick<Shared, "noPod" | "trouble"> {
@@ -186,6 +180,7 @@ function routed(
       ...policy,
       protocol,
       trouble,
+      ignoresOwner: (claim.deployment.isPrivate && !access) || undefined,
     }),
     access,
   };
@@ -208,11 +203,18 @@ const targetOf = ({ deployment, host }: Claim, backend: Backend, reaches: PortRe
   isContainerPort: (ref) => containerPort(deployment.template.ports, ref) === reaches,
 });
 
-const blocked = (claim: Claim, refusal: Refusal, ownerless?: true): HostResult => ({
+const closed = (claim: Claim, answer: RouteConfig["answer"], refusal: Refusal): HostResult => ({
   claim,
-  route: routeFor(claim, "", { answer: "blocked", ownerless }),
+  route: routeFor(claim, "", { answer }),
   refusal,
 });
+
+const OWNER_NOT_CHECKED = refuse(
+  "OwnerNotChecked",
+  "The Deployment has an owner or a share that no RoutePolicy checks, so its hosts are closed.",
+);
+
+export const closedAsUnchecked = (claim: Claim): HostResult => closed(claim, "unchecked", OWNER_NOT_CHECKED);
 
 const routeFor = ({ id, host, deployment }: Claim, upstream: string, config: RouteConfig): Route => ({
   id,

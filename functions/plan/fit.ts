@@ -1,5 +1,6 @@
 import { addressOf } from "./addresses.ts";
 import { WRITTEN } from "./annotations.ts";
+import { closedAsUnchecked } from "./candidates.ts";
 import type { Claim } from "./claims.ts";
 import { type Key, namespaceOf } from "./model.ts";
 import { type OperatorHosts, operatorRefusal } from "./operator-hosts.ts";
@@ -7,7 +8,7 @@ import { leadingNowhere, pathRoutesOf, withPaths } from "./paths/paths.ts";
 import type { Plan } from "./plan.ts";
 import { type Refusal, refuse } from "./reasons.ts";
 import { type HostResult, type Result, refuseHosts, routesOf } from "./result.ts";
-import { holderOf, type Route, type Routes } from "./route.ts";
+import { holderOf, isOpen, type Route, type Routes } from "./route.ts";
 import { type ClusterState, unreadable } from "./state.ts";
 
 /** What one Caddy replica holds now. */
@@ -74,7 +75,10 @@ const lostBefore = ({ host, deployment: { annotations } }: Claim): Refusal | und
     ? refuse("HostConflict", `${host} may belong to a Deployment in a namespace that cannot be read.`)
     : undefined;
 
-/** While policies cannot be read, a route keeps its config for as long as its address is right. Its owner may change. */
+/**
+ * While policies cannot be read, a route keeps its config for as long as its address is right. Its owner may change, and
+ * one that gains an owner which that config does not check is closed.
+ */
 function withServedAuth(result: Result, served: Routes): Result {
   if (!result.hosts.some(({ withheld }) => withheld)) return result;
   const hosts = result.hosts.map((host): HostResult => {
@@ -82,6 +86,8 @@ function withServedAuth(result: Result, served: Routes): Result {
     const old = served.get(claim.id);
     if (!withheld || old?.host !== claim.host || (old.access && !withheld.access)) return host;
     const ownership = old.config.auth?.forward?.ownership;
+    const isUnchecked = claim.deployment.isPrivate && !ownership && !old.config.ignoresOwner;
+    if (isUnchecked && isOpen(old.config)) return { ...closedAsUnchecked(claim), prefixes };
     const route = ownership ? { ...old, access: withheld.access?.(ownership.allowPublic) } : old;
     if (route.upstream === "") return { ...host, route };
     return route.upstream === withheld.upstream ? { claim, route, prefixes } : host;

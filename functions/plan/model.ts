@@ -46,6 +46,10 @@ export interface Deployment extends Stored {
   /** Only ours. */
   annotations: Labels;
   unknownAnnotations: readonly UnknownAnnotation[];
+  /** It has an owner annotation or a share, even one that is blank, misspelt or in the wrong place. */
+  isPrivate: boolean;
+  /** Its status says that its hosts are closed because no policy checks its owner. */
+  reportedUnchecked: boolean;
   waitingReason?: WaitingReason;
   deleting: boolean;
   /** It belongs to Knative, or is our Caddy. */

@@ -34,7 +34,10 @@ export const REASONS = {
   ServiceNotFound: { mistake: true, fix: "Create the Service, or name it in gitspace.caddy.service." },
   ServiceRefused: { mistake: true, fix: "Use a Service with a cluster IP and a selector for the right Pods." },
   NoOwner: { mistake: true, fix: "Set the gitspace.caddy.owner annotation to a user's name or group:NAME." },
-  OwnerNotChecked: { mistake: true, fix: "Give its RoutePolicy auth.forward.ownership, or remove the annotation." },
+  OwnerNotChecked: {
+    mistake: true,
+    fix: "Give its RoutePolicy auth.forward.ownership, or remove the owner and the shares.",
+  },
   OutsideLoginDomain: { mistake: true, fix: "Use a host under the login's domain, or an auth service of its own." },
   ShareNotAllowed: { mistake: true, fix: "Remove that entry from gitspace.caddy.share, or share another port." },
   PolicyNotApplied: { mistake: true, fix: "Correct the policy; kubectl get routepolicies shows its state." },

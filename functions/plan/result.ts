@@ -66,6 +66,10 @@ export function refusalsOf({ hosts, refusals }: Result): Refusal[] {
   return [...all].sort((a, b) => isTypo(a) - isTypo(b));
 }
 
+/** The hosts that are closed because the Deployment has an owner or a share that no policy checks. */
+export const uncheckedHostsOf = ({ hosts }: Result): string[] =>
+  hosts.filter(({ refusal }) => refusal?.reason === "OwnerNotChecked").map(({ claim }) => claim.host);
+
 export function routesOf(results: readonly Result[]): Map<string, Route> {
   const routes = new Map<string, Route>();
   for (const { hosts } of results) for (const { route } of hosts) if (route) routes.set(route.id, route);

@@ -7,14 +7,20 @@ import type { WaitingReason } from "./waiting-reasons.ts";
 
 /** What Caddy does with a request. Routes with equal configs share one list of handlers. */
 export interface RouteConfig extends Policy {
-  /** `hold`: there is no Pod to go to, so Caddy asks the function for one. `absent`: a path's target has no route. */
-  answer: "proxy" | "hold" | "starting" | "blocked" | "absent";
-  /** It is blocked for want of an owner. */
-  ownerless?: true;
+  /**
+   * `hold`: there is no Pod to go to, so Caddy asks the function for one. `absent`: a path's target has no route.
+   * `blocked`, `ownerless` and `unchecked` close the host: a policy is broken, the owner is missing, or nothing checks it.
+   */
+  answer: "proxy" | "hold" | "starting" | "absent" | "blocked" | "ownerless" | "unchecked";
+  /** The Deployment has an owner or a share, and its policy says in so many words not to check them. */
+  ignoresOwner?: true;
   protocol?: Protocol;
   /** The waiting reason, under the name that it is stored by. */
   trouble?: WaitingReason;
 }
+
+/** Whether the route lets anyone through to a Pod, now or once there is one. */
+export const isOpen = ({ answer }: RouteConfig): boolean => ["proxy", "hold", "starting"].includes(answer);
 
 export interface Route {
   id: string;

@@ -15,6 +15,12 @@ function seemsOurs(key: string): boolean {
   return tidy(key).startsWith(ANNOTATION_PREFIX) || KNOWN.some((known) => distance(tidy(key), known) <= MAX_TYPOS);
 }
 
+/** Whether a key names an owner or a share, or seems meant to. A slip in such a key must not leave a host open. */
+export const isOwnerOrShare = (key: string): boolean =>
+  seemsOurs(key) &&
+  (/[.-](own|shar)/.test(tidy(key)) ||
+    [READ.owner, READ.share].some((known) => distance(tidy(key), known) <= MAX_TYPOS));
+
 /** The keys that seem meant for us, and have no effect where or as they are written. */
 export const unknownAnnotationsIn = (
   places: Record<UnknownAnnotation["place"], Labels | undefined>,

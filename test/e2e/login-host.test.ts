@@ -50,7 +50,8 @@ test("signInURL opens no host that is not the auth Service's own port", async ()
 });
 
 test("in POLICY_NAMESPACE the login Deployment takes its host from an older tenant's, and keeps it while stopped", async () => {
-  await routed("login", { annotations: { owner: "eve" } });
+  await routed("login");
+  await sandbox.annotate("login", { owner: "eve" });
   await requireOwners(sandbox);
   await signInPage("login");
   await hasStatus("platform/login", { url: "login.example.com" });

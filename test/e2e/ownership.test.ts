@@ -85,11 +85,11 @@ test("an app that uses Authorization itself gets it behind forward auth", async 
   assert.equal(headers.authorization, "token abc");
 });
 
-test("an owner that no policy checks gets a warning, and a bare `ownership:` that reaches the API server does check", async () => {
+test("an owner that no policy checks closes every host, and a bare `ownership:` that reaches the API server does check", async () => {
   await setForward({ ownership: null });
-  await hasStatus("ide", { url: "ide.example.com", reason: "OwnerNotChecked" });
+  await hasStatus("ide", { reason: "OwnerNotChecked" });
   await warnedOf("ide", /no RoutePolicy checks it/);
-  await gets(STRANGER, 200, 200, 200);
+  await gets(STRANGER, 503, 503, 503);
   const { apiVersion, kind, spec } = await sandbox.kube.get("RoutePolicy", "platform", "owners");
   spec.auth.forward.ownership = null;
   const bare = JSON.stringify({ apiVersion, kind, metadata: { namespace: "platform", name: "owners" }, spec });

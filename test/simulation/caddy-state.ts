@@ -11,6 +11,8 @@ export interface Served {
   port: number;
   /** Only a policy's range of addresses is admitted. */
   guarded: boolean;
+  /** The owner gets in, and someone else who is signed in does not. */
+  checksOwner: boolean;
 }
 
 export type CaddyState = ReturnType<typeof stateOf>;
@@ -21,10 +23,12 @@ const PROBE = { host: "ready.caddy-router.invalid", range: STRANGERS };
 export function stateOf(proxy, table) {
   const [inProxy, inTable] = [proxy, table].map((routes) => [...objectsIn(routes)].map(([object]) => object));
   const usesTable = inProxy.some(({ dial }) => dial?.startsWith("unix/"));
-  const answerTo = (host: string, range = STRANGERS) => visit(proxy, { host, range }, table);
+  const answerTo = (host: string, range = STRANGERS, user = "dev") => visit(proxy, { host, range, user }, table);
   const served = rowsAmong(usesTable ? inTable : inProxy).flatMap(({ id, host }): Served[] => {
     const [address, port] = answerTo(host, ALLOWED_RANGE).upstream?.split(":") ?? [];
-    return address ? [{ id, host, address, port: Number(port), guarded: !answerTo(host).upstream }] : [];
+    if (!address) return [];
+    const checksOwner = !answerTo(host, ALLOWED_RANGE, "outsider").upstream;
+    return [{ id, host, address, port: Number(port), guarded: !answerTo(host).upstream, checksOwner }];
   });
   return {
     proxy,

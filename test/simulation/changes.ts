@@ -5,7 +5,9 @@ import { type FakeCluster, keyOf } from "./fake-cluster.ts";
 import type { Random } from "./random.ts";
 import {
   appliesTo,
+  CHECKS_OWNERS,
   collectGarbage,
+  createAuthService,
   createDeployment,
   createNamespace,
   createPod,
@@ -13,6 +15,7 @@ import {
   deleteDeployment,
   editPolicy,
   nextPort,
+  OWNER,
   POLICY_NAMESPACE,
   PORT,
   podsOf,
@@ -33,13 +36,20 @@ export function populate(cluster: FakeCluster) {
     createPod(cluster, createDeployment(cluster, key), `127.0.2.${index + 1}`);
 }
 
-/** `flapping`: one Pod goes ready and unready. `policies`: they change more often than a proxy has room for. */
-export type Theme = "flapping" | "policies";
+/**
+ * `flapping`: one Pod goes ready and unready. `policies`: they change more often than a proxy has room for.
+ * `owners`: owners come and go, and so do the policies that check them.
+ */
+export type Theme = "flapping" | "policies" | "owners";
 
 /** Picks the kind of history, and returns a function that makes its next change. */
 export function tenants(cluster: FakeCluster, random: Random, theme?: Theme): () => unknown {
   if (theme === "flapping") return () => flap(cluster, KEYS[0]);
   if (theme === "policies") return () => editPolicies(cluster, random);
+  if (theme === "owners") {
+    for (const namespace of [...NAMESPACES, POLICY_NAMESPACE]) createAuthService(cluster, namespace);
+    return () => changeOwnership(cluster, random.pick(["one/a", "one/b", "brief/c"]), random);
+  }
   const keys = KEYS.slice(0, 2 + random.below(KEYS.length - 1));
   const anything = () => changeSomething(cluster, random.pick(keys), random);
   return random.pick([
@@ -73,6 +83,27 @@ async function editPolicies(cluster: FakeCluster, random: Random) {
     if (deployment) editPolicy(cluster, policiesOf(cluster, deployment)[0]);
     else await comeOrGo(cluster, key, random);
   }
+}
+
+function changeOwnership(cluster: FakeCluster, key: string, random: Random) {
+  const [namespace, name] = key.split("/");
+  const check = () => createPolicy(cluster, random.pick([namespace, POLICY_NAMESPACE]), name, CHECKS_OWNERS);
+  const deployment = cluster.get("Deployment", key);
+  if (!deployment) {
+    const annotations = { "default.port": nextPort(cluster), owner: "dev", ports: "3000" };
+    if (random.chance(0.5)) check();
+    return addPod(cluster, createDeployment(cluster, key, { annotations }));
+  }
+  const checking = policiesOf(cluster, deployment).find(({ spec }) => spec.auth);
+  return random.pick([
+    () => (checking ? cluster.delete(checking) : check()),
+    () =>
+      cluster.edit(deployment, ({ metadata: { annotations } }) => {
+        annotations[PORT] = nextPort(cluster);
+        toggle(annotations, OWNER, "dev");
+      }),
+    () => changeSomething(cluster, key, random),
+  ])();
 }
 
 function changeSomething(cluster: FakeCluster, key: string, random: Random) {

@@ -5,10 +5,10 @@ import { BYSTANDERS } from "./changes.ts";
 import { OPERATOR_ROUTES } from "./fake-caddy.ts";
 import { type FakeCluster, keyOf } from "./fake-cluster.ts";
 import { expectedRoutes, idOf } from "./oracle.ts";
-import { appliesTo, isPodOf, isReady, PORT } from "./workloads.ts";
+import { appliesTo, isPodOf, isReady, OWNER, PORT } from "./workloads.ts";
 
-const textOf = ({ id, host, address, port, guarded }: Served) =>
-  `${id} ${host} ${address}:${port} ${guarded ? "guarded" : "open"}`;
+const textOf = ({ id, host, address, port, guarded, checksOwner }: Served) =>
+  `${id} ${host} ${address}:${port} ${guarded ? "guarded" : "open"}${checksOwner ? " for its owner" : ""}`;
 
 const statesOf = (cluster: FakeCluster, kind: string) =>
   cluster.history.filter(({ type, object }) => object.kind === kind && type !== "DELETED");
@@ -81,6 +81,13 @@ export function missingPolicy(cluster: FakeCluster, before: Served[], after: Ser
   return open && `a Pod is reachable without its policy: ${textOf(open)}`;
 }
 
+/** A further port is judged by the state that its Deployment's main route was made from. */
+export function uncheckedOwner(cluster: FakeCluster, served: Served[]) {
+  const owned = mainRoutes(served).filter((route) => OWNER in sourcesOf(cluster, route)[0].object.metadata.annotations);
+  const open = served.find(({ id, checksOwner }) => !checksOwner && owned.some((main) => main.id === id.split(":")[0]));
+  return open && `a Deployment with an owner is served unchecked: ${textOf(open)}`;
+}
+
 /** Finds a route that can only have been made from a state before this change of a Deployment, Pod or policy. */
 export function routeBehind(cluster: FakeCluster, served: Served[], { object, version }) {
   const isSince = (state) => state.version >= version;
@@ -92,6 +99,7 @@ export function routeBehind(cluster: FakeCluster, served: Served[], { object, ve
       const isDialled = isPodOf(object, deployment) && object.status.podIP === route.address;
       return isDialled && !readyAt(cluster, deployment, route.address).some(isSince);
     }
+    if (object.kind === "Service") return false;
     return !route.guarded && appliesTo(object, deployment) && deletedAt(cluster, object) > cluster.version;
   };
   const behind = mainRoutes(served).find(isBehind);

@@ -58,6 +58,11 @@ const MUTATIONS: Record<string, Mutation> = {
     scenario: "inline: one instance converges with no ping despite every fault",
     symptom: /took away a route/,
   },
+  "an owner that no policy checks closes nothing": {
+    edit: ["plan/candidates.ts", /!effective\.liftsOwnerCheck/, "false"],
+    scenario: "table: no Deployment with an owner is served unchecked, despite every fault",
+    symptom: /served unchecked/,
+  },
   "no If-Match on the table": {
     edit: ["caddy/admin/table.ts", /base\.fallback\], base\.etag/, 'base.fallback], ""'],
     scenario: "table: one instance converges with no ping despite late writes",

@@ -1,6 +1,6 @@
 import type { Served } from "./caddy-state.ts";
 import { type FakeCluster, keyOf } from "./fake-cluster.ts";
-import { appliesTo, isReady, PORT, podsOf } from "./workloads.ts";
+import { appliesTo, isReady, OWNER, PORT, podsOf } from "./workloads.ts";
 
 export const idOf = (key: string) => `k8s-${key.replace("/", "-")}`;
 
@@ -22,8 +22,12 @@ export function expectedRoutes(cluster: FakeCluster, hostLabel: string | undefin
     const address = podsOf(cluster, one).findLast(isReady)?.status.podIP;
     const [name, id] = [nameOf(one), idOf(keyOf(one))];
     if (!address || !enabled(one) || one.spec.replicas !== 1 || !holds(one, name)) return [];
-    const guarded = cluster.all("RoutePolicy").some((policy) => appliesTo(policy, one));
-    const main = { id, host: `${name}.example.com`, address, port: Number(one.metadata.annotations[PORT]), guarded };
+    const policies = cluster.all("RoutePolicy").filter((policy) => appliesTo(policy, one));
+    const [guarded, checksOwner] = [policies.length > 0, policies.some(({ spec }) => spec.auth)];
+    // An owner that nothing checks closes the hosts, and so does a check without an owner.
+    if (checksOwner !== OWNER in one.metadata.annotations) return [];
+    const port = Number(one.metadata.annotations[PORT]);
+    const main = { id, host: `${name}.example.com`, address, port, guarded, checksOwner };
     const further = { ...main, id: `${id}:3000`, host: `${name}-3000.example.com`, port: 3000 };
     return hasPort(one) && holds(one, `${name}-3000`) ? [main, further] : [main];
   });

@@ -1,7 +1,7 @@
 import { type CaddyState, type Served, stateOf } from "./caddy-state.ts";
 import { type FakeCaddy, type ProcessName, processAt } from "./fake-caddy.ts";
 import type { FakeCluster } from "./fake-cluster.ts";
-import { changedOperatorRoutes, lostBystander, missingPolicy, olderState } from "./invariants.ts";
+import { changedOperatorRoutes, lostBystander, missingPolicy, olderState, uncheckedOwner } from "./invariants.ts";
 import { missingId, needlessReload, rowsWithoutHandlers, unknownIdServed } from "./table-invariants.ts";
 
 export interface Sender {
@@ -24,6 +24,7 @@ export interface Call {
 export type Situation =
   | `a crash before the ${ProcessName}'s write`
   | `a restart of the ${ProcessName}`
+  | "a host for its owner alone"
   | "an unknown config id"
   | "a config id is dropped"
   | "a takeover with stale rows in the table";
@@ -86,6 +87,7 @@ export class Referee {
     const { sender } = call;
     this.served.push(after.served);
     this.#writers.add(sender);
+    if (after.served.some(({ checksOwner }) => checksOwner)) this.situations.add("a host for its owner alone");
     if (sender.retired) this.report("the old instance wrote after the new one had taken over");
     if (sender.version === "released") this.#judgeReleased(before, after);
     else this.#judgeCurrent(call, before, after);
@@ -109,6 +111,7 @@ export class Referee {
     const tableRestarted = isSecondWrite && !before.usesTable && after.usesTable && !after.ready;
     if (!tableRestarted) this.report(lostBystander(before.served, after.served));
     this.report(missingPolicy(this.#cluster, before.served, after.served));
+    this.report(uncheckedOwner(this.#cluster, after.served));
     if (!fences) this.report(needlessReload(before, after));
     if (after.usesTable && !before.usesTable && !isSecondWrite)
       this.report("the proxy was pointed at a table that had not been written");

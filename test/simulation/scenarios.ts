@@ -29,6 +29,12 @@ const ON_EITHER_KIND = {
     redeploy: true,
   },
   "late writes do not come back when a Pod flaps": { instances: 1, lateWrites: true, theme: "flapping" },
+  "no Deployment with an owner is served unchecked, despite every fault": {
+    instances: 2,
+    ...EVERY_FAULT,
+    theme: "owners",
+    reaches: ["a host for its owner alone"],
+  },
 } satisfies Scenarios;
 
 const CRASHES = {

@@ -1,7 +1,10 @@
 // Runs one request through rendered routes, as Caddy would. It knows the handlers and matchers that the simulation's
 // requests meet, and throws at any other, so that it never guesses.
+import { AUTH_SERVICE_ADDRESS } from "./workloads.ts";
 
 export interface Visitor {
+  /** Whom the auth service names. */
+  user?: string;
   host: string;
   /** The range that the visitor's address is in. */
   range: string;
@@ -61,6 +64,7 @@ class Visit {
       case "map":
         return void this.#defineMap(fields);
       case "headers":
+      case "copy_response_headers":
         return undefined;
       case "error":
       case "static_response": {
@@ -68,7 +72,13 @@ class Visit {
         return { status: Number(this.#expand(fields.status_code ?? 200)), headers: Object.fromEntries(headers) };
       }
       case "reverse_proxy":
-        if (fields.upstreams[0].dial.startsWith("unix/")) return this.#lookUp(fields.handle_response);
+        if (fields.upstreams[0].dial.startsWith("unix/"))
+          return this.#handle(visit(this.#tableRoutes, this.#visitor), fields.handle_response);
+        if (fields.upstreams[0].dial.startsWith(AUTH_SERVICE_ADDRESS))
+          return this.#handle(
+            { status: 202, headers: { "X-Auth-Request-Email": this.#visitor.user } },
+            fields.handle_response,
+          );
         return { status: 200, upstream: this.#expand(fields.upstreams[0].dial) };
       default:
         throw new Error(`The simulation does not know the handler ${handler}`);
@@ -84,11 +94,10 @@ class Visit {
     }
   }
 
-  #lookUp(responseHandlers) {
-    const { status, headers = {} } = visit(this.#tableRoutes, this.#visitor);
+  #handle({ status, headers = {} }: Answer, responseHandlers) {
     for (const [name, value] of Object.entries(headers)) this.#set(`http.reverse_proxy.header.${name}`, value);
     const applies = ({ match }) =>
-      (match?.status_code?.includes(status) ?? true) &&
+      (match?.status_code?.some((code) => String(status).startsWith(code)) ?? true) &&
       Object.keys(match?.headers ?? {}).every((name) => name in headers);
     return this.through(responseHandlers.find(applies).routes);
   }
@@ -105,7 +114,11 @@ class Visit {
       case "host":
         return rule.includes(host);
       case "header":
-        return Object.keys(rule).every((name) => name === "Host" && rule.Host.includes(host));
+        return Object.keys(rule).every((name) => rule[name] === null || (name === "Host" && rule.Host.includes(host)));
+      // The only one that a visitor meets tests the shares, and no scenario has any.
+      case "expression":
+        if (!rule.includes("caddy_router_audience")) throw new Error(`The simulation does not know ${rule}`);
+        return false;
       case "method":
         return rule.includes("GET");
       // Visitors ask for the root, and no scenario has paths.
@@ -129,7 +142,7 @@ class Visit {
   }
 
   #expand(text: unknown): string {
-    return String(text).replace(/\{[\w.]+\}/g, (placeholder) => this.#values.get(placeholder)?.() ?? "");
+    return String(text).replace(/\{[\w.-]+\}/g, (placeholder) => this.#values.get(placeholder)?.() ?? "");
   }
 
   #set(name: string, value: string) {

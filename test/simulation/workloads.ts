@@ -1,7 +1,9 @@
-import { type DeploymentOptions, deployment, policy } from "../sandbox/objects.ts";
+import { type DeploymentOptions, deployment, policy, service } from "../sandbox/objects.ts";
 import { type FakeCluster, keyOf } from "./fake-cluster.ts";
 
 export const PORT = "gitspace.caddy.default.port";
+export const OWNER = "gitspace.caddy.owner";
+export const AUTH_SERVICE_ADDRESS = "127.0.3.1";
 export const POLICY_NAMESPACE = "policies";
 /** Every policy admits this range. */
 export const ALLOWED_RANGE = "192.0.2.0/24";
@@ -70,7 +72,12 @@ export function editPolicy(cluster: FakeCluster, edited) {
   });
 }
 
-export function createPolicy(cluster: FakeCluster, namespace: string, target: string) {
-  const spec = { targetRefs: [{ name: target }], allowCIDRs: nextRanges(cluster) };
+export const CHECKS_OWNERS = { auth: { forward: { service: "login", port: 8089, ownership: {} } } };
+
+export const createAuthService = (cluster: FakeCluster, namespace: string) =>
+  cluster.create({ apiVersion: "v1", ...service("login", { clusterIP: AUTH_SERVICE_ADDRESS }, namespace) });
+
+export function createPolicy(cluster: FakeCluster, namespace: string, target: string, more = {}) {
+  const spec = { targetRefs: [{ name: target }], allowCIDRs: nextRanges(cluster), ...more };
   cluster.create({ apiVersion: "gitspace.caddy/v1alpha1", ...policy(`p-${cluster.version}`, spec, namespace) });
 }

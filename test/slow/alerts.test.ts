@@ -52,6 +52,7 @@ const answers = (code: number) =>
 const FAILED_WAKES = `caddy_http_requests_total{${JOB}, server="public", handler="log_append"}`;
 const MEMORY = `process_resident_memory_bytes{${JOB}, container="host-table"}`;
 const MANAGED = "caddy-system.gitspace.caddy/Managed";
+const UNCHECKED = "gitspace.caddy/OwnerNotChecked";
 
 const HEALTHY = {
   [LEASE]: "0+60x60",
@@ -97,6 +98,8 @@ const CASES: Array<[string, Record<string, string>, string?, string[]?]> = [
   ["a woken Pod does not turn Ready", { [available(IDE)]: "0+0x60" }, "WokenPodNotReady"],
   ["a workspace sleeps", { [available(IDE)]: "0+0x60", [replicas(IDE)]: "0+0x60" }],
   ["another installation came first", { [condition(MANAGED, "false")]: "1+0x60" }, "SelectedTwice"],
+  ["a workspace is closed for want of a check", { [condition(UNCHECKED)]: "_x55 1+0x5" }, "OwnerNotChecked"],
+  ["another installation's workspace is closed", { [condition(UNCHECKED)]: "1+0x60", [condition(MANAGED)]: "_x61" }],
   ["Caddy cannot be scraped", { [`up{${JOB}}`]: "0+0x60" }, "CaddyNotScraped"],
 ];
 

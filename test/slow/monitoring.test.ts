@@ -105,6 +105,11 @@ describe("real Prometheus on the manifests of --monitoring", { skip: needsGo.ski
     await isActive("WakesFailing");
   });
 
+  test("a Deployment with an owner that nothing checks raises its alert", async () => {
+    await sandbox.deploy("unchecked", { annotations: { owner: "dev" } });
+    await isActive("OwnerNotChecked");
+  });
+
   test("every selector in a rule finds a series", async () => {
     const selectors = prometheus.rules.flatMap(({ expr }) =>
       expr.match(/\b(?:(?:caddy|kube|process)_\w+|up\b)(?:\{[^}]*\})?/g),

@@ -1,5 +1,6 @@
 /** The function's own metrics vanish with it, so every alert rests on Caddy or on kube-state-metrics. */
 import { markType } from "../../../functions/kube/marks.ts";
+import { OWNER_NOT_CHECKED } from "../../../functions/kube/objects.ts";
 import { NAME } from "../../../functions/kube/resources.ts";
 import { ACTIVITY } from "../../../functions/kube/sleep-conditions.ts";
 import { CADDY } from "../names.ts";
@@ -36,6 +37,13 @@ function ofFunction({ namespace, pingSchedule }: Installation): Alert[] {
       summary: "There is no record of any resync by the function.",
       expr: `absent(${renewed})`,
       for: `${seconds}s`,
+    },
+    {
+      name: "OwnerNotChecked",
+      severity: "critical",
+      summary: "Deployments are closed, since no RoutePolicy checks their owner: {{ $value }}.",
+      expr: `count(${withCondition(OWNER_NOT_CHECKED)} and on (namespace, deployment) ${withCondition(markType(namespace))})`,
+      for: "2m",
     },
     {
       name: "SelectedTwice",

@@ -51,6 +51,7 @@ export function stagesOf(policy: Policy, options: HandlerOptions) {
 const ANSWERS = {
   blocked: page("closed"),
   ownerless: page("ownerless"),
+  unchecked: page("unchecked"),
   absent: page("nothingHere"),
   starting: waitingPage("starting"),
 };

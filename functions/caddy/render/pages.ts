@@ -108,6 +108,13 @@ export const PAGES = {
     advice: `Nobody gets in until it has one. Ask whoever created it to name one, or ${TELL_ADMIN}`,
     line: "This workspace has no owner, so nobody gets in.",
   },
+  unchecked: {
+    status: 503,
+    look: "broken",
+    title: "This workspace is closed to keep it private",
+    advice: `Nothing checks who may enter, so nobody gets in. Please ${TELL_ADMIN}`,
+    line: `This workspace is closed, since nothing checks who may enter. ${SEE_STATUS}`,
+  },
   notAnswering: {
     status: 502,
     look: "broken",

@@ -67,12 +67,12 @@ export const configMap = (configs: readonly RouteConfig[], ids: readonly string[
   handler: "map",
   source: variable(VARS.index),
   destinations: [COLUMNS.config, COLUMNS.answer, COLUMNS.protocol, COLUMNS.waitingReason, COLUMNS.cause],
-  mappings: configs.map(({ answer, ownerless, protocol = "", trouble, auth }, index) => {
+  mappings: configs.map(({ answer, protocol = "", trouble, auth }, index) => {
     // Why a Pod cannot start is only for a visitor who has passed auth.
     const cause = trouble && (auth?.basic || auth?.forward) ? `${trouble}: ${WAITING_REASONS[trouble]}.` : "";
     return {
       input: String(index),
-      outputs: [ids[index], ownerless ? "ownerless" : answer, protocol, trouble ?? "", cause],
+      outputs: [ids[index], answer, protocol, trouble ?? "", cause],
     };
   }),
 });

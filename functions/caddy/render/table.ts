@@ -61,7 +61,7 @@ function hostBefore(bound: string): Matcher {
   return varMatches(HOST_VARIABLE, `^${pattern}`);
 }
 
-const policyOf = ({ answer, ownerless, protocol, trouble, ...policy }: RouteConfig): Policy => policy;
+const policyOf = ({ answer, ignoresOwner, protocol, trouble, ...policy }: RouteConfig): Policy => policy;
 
 export interface RenderedTable {
   routes: CaddyRoute[];

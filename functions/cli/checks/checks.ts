@@ -33,6 +33,7 @@ const STEP_OF: Partial<Record<Reason, Step | "none">> = {
   ServiceRefused: "pod",
   InvalidPort: "port",
   NoOwner: "policy",
+  OwnerNotChecked: "policy",
   PolicyNotApplied: "policy",
   PolicyUnreadable: "policy",
 };

@@ -9,6 +9,7 @@ import { checkCaddyPods } from "./caddy-pods.ts";
 import { checkResync, checkSources, checkTriggers } from "./eventing.ts";
 import { checkFunction } from "./function.ts";
 import { checkCrd, checkInstallations } from "./installations.ts";
+import { checkOwners } from "./owners.ts";
 import { checkRbac } from "./rbac.ts";
 import { checkPolicies, checkRoutes, checkWay } from "./routes.ts";
 import { checkSleep } from "./sleep.ts";
@@ -24,6 +25,7 @@ const CHECKS: Record<string, (context: Context, snapshot: Snapshot) => Promise<C
   routes: checkRoutes,
   installations: checkInstallations,
   policies: checkPolicies,
+  owners: checkOwners,
   "auth-services": checkWay,
   sleep: checkSleep,
   resync: checkResync,

@@ -56,7 +56,13 @@ export async function checkCrd({ kube }: Context): Promise<Check[]> {
     .catch((error) => (hasStatus(error, 403) ? null : Promise.reject(error)));
   if (found === null) return [named("crd", notChecked("You may not read CustomResourceDefinitions"))];
   const fix = "Apply the manifests of the newest installation again, and give the others --no-crd";
-  if (!found) return [named("crd", warn(`There is no RoutePolicy CRD, so nothing guards any host. ${fix}`))];
+  if (!found)
+    return [
+      named(
+        "crd",
+        warn(`There is no RoutePolicy CRD, so hosts with an owner are closed, and nothing guards the others. ${fix}`),
+      ),
+    ];
   const missing = fieldsOf(ours).filter((field) => !fieldsOf(found).includes(field));
   const older = `The RoutePolicy CRD is an older version's, which hides ${some(missing)}. ${fix}`;
   return [named("crd", missing.length > 0 ? fail(older) : ok("It has every field"))];

@@ -96,15 +96,23 @@ const BASIC = object({
   ),
 });
 
-const AUTH = checked(
+const ONE_KIND_OF_AUTH = checked(
   object({
     forward: optional("Asks a Service about each request", FORWARD),
     basic: optional("Asks for a name and a password", BASIC),
     none: optional("Admits everyone", EMPTY),
+    ignoreOwner: optional("Serves a Deployment that has an owner or a share without checking them", BOOLEAN),
   }),
-  (auth) => Object.keys(auth).length === 1,
+  ({ forward, basic, none }) => [forward, basic, none].filter(Boolean).length === 1,
   "must have exactly one of forward, basic and none",
   "[has(self.forward), has(self.basic), has(self.none)].exists_one(set, set)",
+);
+
+const AUTH = checked(
+  ONE_KIND_OF_AUTH,
+  ({ ignoreOwner, forward }) => !(ignoreOwner && forward?.ownership),
+  "cannot have both ignoreOwner and forward.ownership",
+  "!(has(self.ignoreOwner) && self.ignoreOwner && has(self.forward) && has(self.forward.ownership))",
 );
 
 const HEADER_EDITS = object({
@@ -132,7 +140,7 @@ const SLEEP = object({
 
 /** What a policy can set for a route. Of the policies on one host, each of these is decided by itself. */
 export const SETTINGS = {
-  auth: optional("Exactly one of `forward`, `basic` and `none: {}`", AUTH),
+  auth: optional("Exactly one of `forward`, `basic` and `none: {}`, and perhaps `ignoreOwner: true`", AUTH),
   allowCIDRs: optional("The addresses that may enter. Others get 403", list(CIDR, 64, { minItems: 1 })),
   requestHeaders: optional("Edits to the Pod's request, as in `{set: {X-Team: a}, remove: [X-Debug]}`", HEADER_EDITS),
   responseHeaders: optional("The same for the response", HEADER_EDITS),

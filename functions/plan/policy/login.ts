@@ -1,3 +1,4 @@
+import type { Claim } from "../claims.ts";
 import type { Deployment } from "../model.ts";
 import { isUnder, type PortRef, tidyHost } from "../names.ts";
 import { type Refusal, refuse } from "../reasons.ts";
@@ -43,12 +44,15 @@ export function signOutPathsOn({ host }: Target, policies: readonly JudgedPolicy
   return paths.length > 0 ? paths : undefined;
 }
 
-/** A cookie covers one of the login host's parent domains at most. */
-export function outsideLoginDomain(host: string, { auth }: Policy): Refusal | undefined {
+/** The problem of a custom host that the login cookie cannot reach: it covers one of the login host's parent domains at most. */
+export function outsideLoginDomain({ host, main, port }: Claim, { auth }: Policy): Refusal[] {
   const loginHost = hostIn(auth?.forward?.signInURL);
-  if (!loginHost || isUnder(host, loginHost.split(".").slice(-2).join("."))) return undefined;
-  return refuse(
-    "OutsideLoginDomain",
-    `The login cookie of ${loginHost} does not cover ${host}, so nobody can sign in there.`,
-  );
+  const isCustom = !main && port === undefined;
+  if (!isCustom || !loginHost || isUnder(host, loginHost.split(".").slice(-2).join("."))) return [];
+  return [
+    refuse(
+      "OutsideLoginDomain",
+      `The login cookie of ${loginHost} does not cover ${host}, so nobody can sign in there.`,
+    ),
+  ];
 }

@@ -27,6 +27,8 @@ export interface EffectivePolicy {
   origins: Partial<Record<Setting, Origin>>;
   /** Each field that a policy sets and another decides. */
   losses: Array<{ loser: Key; field: Setting; winner: Key }>;
+  /** The host may be served without a check of its Deployment's owner. */
+  liftsOwnerCheck: boolean;
 }
 
 type Attached = JudgedPolicy & { level: Level };
@@ -53,7 +55,8 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
     );
   }
 
-  const { policy, origins, losses }: EffectivePolicy = { policy: {}, origins: {}, losses: [] };
+  const liftsOwnerCheck = isOwnerCheckLifted(target, reach, winnerOf("auth", attached));
+  const { policy, origins, losses }: EffectivePolicy = { policy: {}, origins: {}, losses: [], liftsOwnerCheck };
   for (const field of Object.keys(SETTINGS) as Setting[]) {
     const winner = winnerOf(field, attached);
     if (!winner) continue;
@@ -75,7 +78,20 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
   const wider = origins.auth?.level === "cluster" ? [] : loginCookies(target, { ...reach, local: [] });
   if (policy.auth?.forward && wider.length > 0)
     policy.auth = { forward: { ...policy.auth.forward, stripCookies: wider } };
-  return { policy, origins, losses };
+  return { policy, origins, losses, liftsOwnerCheck };
+}
+
+/**
+ * Only a policy that means it may serve a private Deployment unchecked: with `ignoreOwner`, or with `none` or `basic`
+ * for that very Deployment. A wider policy's auth may simply be what is left after the guarding one was deleted.
+ */
+function isOwnerCheckLifted(target: Target, { cluster, local }: PoliciesInReach, auth: Attached | undefined): boolean {
+  if ([...cluster, ...local].some((policy) => isLoginHost(target, policy))) return true;
+  if (!auth) return false;
+  const namesIt = refsTo(target, auth).some(
+    ({ namespace, port }) => (auth.level !== "cluster" || namespace) && (port === undefined || target.isThisPort(port)),
+  );
+  return auth.ignoreOwner || (namesIt && !auth.settings.auth?.forward);
 }
 
 /** Caddy's calls to an auth service would neither keep it awake nor wake it. */

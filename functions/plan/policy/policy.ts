@@ -56,6 +56,8 @@ export interface JudgedPolicy {
   source: RoutePolicy;
   enforce: boolean;
   settings: Policy;
+  /** Its auth has `ignoreOwner`. */
+  ignoreOwner?: boolean;
   /** It names a namespace, which it may not. */
   reachesOut?: boolean;
   authService?: { service: Service; targetPort: PortRef };
@@ -121,7 +123,8 @@ function judge(source: RoutePolicy, authService: Service | undefined, rules: Rul
     return { ...broken(source, "Invalid", message), reachesOut: true };
   }
   const { enforce, auth, ...settings } = source.spec;
-  if (!auth?.forward) return { source, enforce, settings: { ...settings, auth: auth && { basic: auth.basic } } };
+  const accepted = { source, enforce, ignoreOwner: auth?.ignoreOwner };
+  if (!auth?.forward) return { ...accepted, settings: { ...settings, auth: auth && { basic: auth.basic } } };
 
   const { service: name, port: ref, stripCookies: _, ...forward } = auth.forward;
   const service = usableService(keyOf({ namespace: source.namespace, name }), authService, rules);
@@ -130,8 +133,7 @@ function judge(source: RoutePolicy, authService: Service | undefined, rules: Rul
   if (!port) return broken(source, "InvalidPort", `Service ${keyOf(service)} has no port ${ref}.`);
   const upstream = joinAddress(service.address, port.port);
   return {
-    source,
-    enforce,
+    ...accepted,
     settings: { ...settings, auth: { forward: { ...forward, upstream } } },
     authService: { service, targetPort: port.target },
   };

@@ -20,7 +20,11 @@ type Of<T> = Field<v.GenericSchema<unknown, T>>;
 
 const MAX_TEXT = 2048;
 
-const cel = (rule: string, message: string): Crd => ({ "x-kubernetes-validations": [{ rule, message }] });
+const VALIDATIONS = "x-kubernetes-validations";
+
+const cel = (rule: string, message: string, crd: Crd = {}): Crd => ({
+  [VALIDATIONS]: [crd[VALIDATIONS] ?? [], { rule, message }].flat(),
+});
 
 const mapValues = <T, R>(object: Record<string, T>, map: (value: T) => R): Record<string, R> =>
   Object.fromEntries(Object.entries(object).map(([key, value]) => [key, map(value)]));
@@ -60,7 +64,7 @@ export const checked = <T>(
   rule?: string,
 ): Of<T> => ({
   schema: v.pipe(schema, v.check(holds, message)),
-  crd: { ...crd, ...(rule && cel(rule, message)) },
+  crd: { ...crd, ...(rule && cel(rule, message, crd)) },
 });
 
 /** Otherwise the API server would drop a bare `field:` in silence. */
