@@ -162,7 +162,7 @@ spec:
                                   message: must not be one of connection, content-length, transfer-encoding, upgrade
                               default: X-Auth-Request-Email
                             groupsHeader:
-                              description: The header that lists the user's groups, comma-separated
+                              description: The header that lists the user's groups
                               type: string
                               pattern: ^[A-Za-z][A-Za-z0-9-]{0,127}$
                               maxLength: 128
@@ -179,9 +179,17 @@ spec:
                               type: array
                               items:
                                 type: string
-                                pattern: "^ *(([Uu][Ss][Ee][Rr]|[Gg][Rr][Oo][Uu][Pp]) *: *[^ ,][^,]*|[^ :;=,]+) *$"
+                                pattern: "[^ ]"
                                 maxLength: 264
                               maxItems: 128
+                            groupsSeparator:
+                              description: "What stands between those groups, if not a comma: a bar, a semicolon or a space"
+                              type: string
+                              enum:
+                                - ","
+                                - "|"
+                                - ;
+                                - " "
                           nullable: true
                         signOutURL:
                           description: Where a refused visitor can sign out, with the way back in `rd`

@@ -29,6 +29,7 @@ export const WRITTEN = {
 } as const;
 
 type Name = keyof typeof READ;
+type Annotated = Pick<Deployment, "annotations">;
 
 /** The most characters that are parsed, and the reason for more. Kubernetes itself allows 256 KiB. */
 const LIMITS: Record<Name, [number, Reason]> = {
@@ -46,14 +47,14 @@ const LIMITS: Record<Name, [number, Reason]> = {
   pathsFrom: [2_048, "InvalidAnnotation"],
 };
 
-const textOf = (deployment: Deployment, name: Name): string => deployment.annotations[READ[name]]?.trim() ?? "";
+const textOf = (deployment: Annotated, name: Name): string => deployment.annotations[READ[name]]?.trim() ?? "";
 
 /** The refusal for the first of these annotations that is over its limit. */
-export function tooLong(deployment: Deployment, ...names: Name[]): Refusal | undefined {
+export function tooLong(deployment: Annotated, ...names: Name[]): Refusal | undefined {
   const name = names.find((one) => textOf(deployment, one).length > LIMITS[one][0]);
   return name && refuse(LIMITS[name][1], `${READ[name]} is longer than ${LIMITS[name][0]} characters.`);
 }
 
 /** A blank value, which is what a template leaves behind, counts as absent. So does one that `tooLong` refuses. */
-export const annotation = (deployment: Deployment, name: Name): string | undefined =>
+export const annotation = (deployment: Annotated, name: Name): string | undefined =>
   (!tooLong(deployment, name) && textOf(deployment, name)) || undefined;

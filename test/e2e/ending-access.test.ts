@@ -82,20 +82,63 @@ test("beside a deny list, a public port and a preflight still need no name", asy
   assert.deepEqual([await statusesAt("hooks-3000", {}), await statusesAt("hooks", preflight, {})], [[200], [200, 401]]);
 });
 
-test("a denied name works as typed and stays text, and kubectl refuses one that is a slip", async () => {
+test("a denied name works as typed and stays text, and kubectl refuses a blank one", async () => {
   const deny = [" Guest@Example.com ", 'USER: a"b\\ {env.HOME}', ".*"];
   await sandbox.kube.patch("RoutePolicy", "platform", "owners", {
     spec: { auth: { forward: { ownership: { deny } } } },
   });
   assert.deepEqual(await statusesAt("left", GUEST, as('a"b\\ {env.HOME}'), as(".*"), OWNER), [403, 403, 403, 200]);
   for (const [forward, why] of [
-    [{ ownership: { deny: ["a@example.com, b@example.com"] } }, /deny\[0\]/],
-    [{ ownership: { deny: ["group:a, group:b"] } }, /deny\[0\]/],
-    [{ ownership: { deny: ["group: "] } }, /deny\[0\]/],
+    [{ ownership: { deny: [" "] } }, /deny\[0\]/],
+    [{ ownership: { groupsSeparator: "pipe" } }, /groupsSeparator/],
     [{ recheck: "4s" }, /of 5s or more/],
   ] as const) {
     await assert.rejects(sandbox.kube.create(policy("wrong", { auth: { forward: { ...SIGN_IN, ...forward } } })), why);
   }
+});
+
+const setOwnership = (ownership: object) =>
+  sandbox.kube.patch("RoutePolicy", "platform", "owners", { spec: { auth: { forward: { ownership } } } });
+
+test("an ambiguous entry denies each of its readings, and the policy's status shows how to write it", async () => {
+  await setOwnership({ deny: ["a@example.com, b@example.com", "group:x,y"] });
+  const visitors = [as("a@example.com"), as("b@example.com"), as("c", "x"), as("c", "y"), as("y"), GUEST];
+  assert.deepEqual(await statusesAt("left", ...visitors), [403, 403, 403, 403, 403, 200]);
+  await until(async () => {
+    const { conditions } = (await sandbox.kube.get("RoutePolicy", "platform", "owners")).status;
+    assert.match(
+      conditions.find(({ type }) => type === "AmbiguousDeny").message,
+      /write user:"a@example.com, b@example.com"/,
+    );
+  });
+});
+
+/** How each auth service lists the groups `ops`, `team-a` and `qa`, by its source. */
+const GROUP_LISTS = [
+  ["oauth2-proxy, Authelia and Tinyauth", null, "ops,team-a,qa"],
+  ["Vouch Proxy", null, '"ops","team-a","qa"'],
+  ["traefik-forward-auth, on a line each", null, ["ops", "team-a", "qa"]],
+  ["authentik", "|", "ops|team-a|qa"],
+  ["caddy-security", " ", "ops team-a qa"],
+  ["Oathkeeper's print", " ", "[ops team-a qa]"],
+  ["a service that uses semicolons", ";", "ops; team-a; qa"],
+] as const;
+
+for (const [name, groupsSeparator, list] of GROUP_LISTS) {
+  test(`the groups of ${name} are denied without a setting, and admitted with their separator`, async () => {
+    const member = as("sam", list as string);
+    for (const group of ["ops", "team-a", "qa"]) {
+      await setOwnership({ deny: [`group:${group}`], groupsSeparator: null });
+      assert.deepEqual(await statusesAt("left", member, GUEST), [403, 200], group);
+    }
+    await setOwnership({ deny: ["group:team"], groupsSeparator });
+    assert.deepEqual(await statusesAt("team", member, as("eve", String(list).replace(/-a|qa/g, "$&b"))), [200, 403]);
+  });
+}
+
+test("with a separator named, a space no longer splits a group for deny", async () => {
+  await setOwnership({ deny: ["group:admins"], groupsSeparator: "," });
+  assert.deepEqual(await statusesAt("left", as("a", "domain admins"), as("b", "x|admins")), [200, 403]);
 });
 
 test("rollout undo brings a share back, but not after the docs' lines", async () => {

@@ -88,7 +88,7 @@ test("an app that uses Authorization itself gets it behind forward auth", async 
 test("an owner that no policy checks closes every host, and a bare `ownership:` that reaches the API server does check", async () => {
   await setForward({ ownership: null });
   await hasStatus("ide", { reason: "OwnerNotChecked" });
-  await warnedOf("ide", /no RoutePolicy checks it/);
+  await warnedOf("ide", /no RoutePolicy checks/);
   await gets(STRANGER, 503, 503, 503);
   const { apiVersion, kind, spec } = await sandbox.kube.get("RoutePolicy", "platform", "owners");
   spec.auth.forward.ownership = null;
@@ -189,15 +189,13 @@ test("names of any text admit exactly whom an independent oracle admits (seed 7)
   const workspaces = range(16).map((index) => ({
     name: `text-${index}`,
     owner: [placeholder, [k], [s]][index] ?? piecesOf(PIECES),
-    users: range(random.below(3)).map(() => piecesOf(noComma)),
+    users: range(random.below(3)).map(() => piecesOf(PIECES)),
     groups: range(random.below(3)).map(() => piecesOf(noComma)),
   }));
   await inParallel(workspaces, 8, async ({ name, owner, users, groups }) => {
-    const share = [
-      ...users.map((user) => `user:${spell(user)}`),
-      ...groups.map((group) => `group:${spell(group)}`),
-    ].join();
-    await sandbox.deploy(name, { annotations: { owner: spell(owner), share } });
+    const quoted = (kind: string) => (name) => `${kind}:"${spell(name).replaceAll('"', '""')}"`;
+    const share = [...users.map(quoted("user")), ...groups.map(quoted("group"))].join();
+    await sandbox.deploy(name, { annotations: { owner: quoted("user")(owner), share } });
     await hasStatus(name, { url: `${name}.example.com` });
   });
 
@@ -209,7 +207,9 @@ test("names of any text admit exactly whom an independent oracle admits (seed 7)
         nearly(random.pick(known)).filter(([text]) => !text.includes(",")),
       );
       const isNamed = [owner, ...users].some((one) => same(one, user));
-      const isMember = user.length > 0 && groups.some((group) => memberOf.some((one) => same(one, group)));
+      const isMember =
+        user.length > 0 &&
+        groups.some((group) => memberOf.some((one) => same(one, group) || same(one, [['"'], ...group, ['"']])));
       const [expected, visitor] = [isNamed || isMember ? 200 : 403, [spell(user), memberOf.map(spell).join()] as const];
       assert.equal(await statusAt(name, as(...visitor)), expected, JSON.stringify({ visitor, owner, users, groups }));
       counts[expected]++;

@@ -29,6 +29,8 @@ test("a share that cannot be read shares nothing, and says why", async () => {
   for (const [entry, why] of [
     ["8000 eve@example.com", /"8000 eve@example.com" is not \[PORT=\]/],
     ["8000=groups:a", /"8000=groups:a" is not/],
+    ["guest@example.com", /write 3000=guest@example.com. For the main port, put it before/],
+    ["signed-in", /write 3000=signed-in/],
     ["99999=public", /does not start with a port/],
     ["8000=group:", /needs a name/],
     ["x".repeat(2048), /longer than 2048/],
@@ -42,9 +44,22 @@ test("a share that cannot be read shares nothing, and says why", async () => {
     await gets(OWNER, 200, 200, 200);
     await warnedOf("ide", why);
   }
-  await annotate({ share: "3000=qa@example.com, 5000=signed-in" });
-  await warnedOf("ide", /Port "5000" in gitspace.caddy.share has no host/);
-  await gets(QA, 403, 200, 403);
+});
+
+test("a group whose name holds commas shares nothing until it is quoted, and doctor lists it", async () => {
+  const [web, otherWeb] = ["teams", "partners"].map((unit) => as("sam", `cn=web,ou=${unit},dc=example,dc=org`));
+  await annotate({ share: "group:cn=web,ou=teams,dc=example,dc=org" });
+  await warnedOf("ide", /port "ou" has no host.*quote that name/);
+  await gets(otherWeb, 403, 403, 403);
+  assert.match((await sandbox.cli("doctor")).stdout, /shares +warn .*\n +default\/ide: .*port "ou" has no host/);
+  await annotate({ share: 'group:"cn=web,ou=teams,dc=example,dc=org"' });
+  await gets(web, 200, 403, 403);
+  await gets(otherWeb, 403, 403, 403);
+});
+
+test("the owner may be written as a share spells a user", async () => {
+  await annotate({ owner: "user:dev@example.com", share: "" });
+  await gets(OWNER, 200, 200, 200);
 });
 
 test("public needs allowPublic, and never opens the main port, by whatever name", async () => {

@@ -5,7 +5,7 @@ import { dispatch } from "./dispatch.ts";
 import { askFunction, holding, ignoring, sleepingProxy, watching } from "./hold.ts";
 import { type CaddyRoute, type Handler, noneOf, subroute, VARS, varIs, variable, when } from "./json.ts";
 import type { Lookup } from "./metadata.ts";
-import { beforeOwnership, CHECK_OWNERSHIP } from "./ownership.ts";
+import { beforeOwnership, checkOwnership } from "./ownership.ts";
 import { page, waitingPage } from "./pages.ts";
 import { type PodProxyOptions, podProxy, setOnOwnAnswers } from "./pod-proxy.ts";
 
@@ -35,7 +35,7 @@ export function stagesOf(policy: Policy, options: HandlerOptions) {
       auth?.forward && forwardAuth(auth.forward),
     ),
     deny: present(auth?.forward && beforeOwnership(auth.forward)),
-    checkOwnership: present(auth?.forward?.ownership && CHECK_OWNERSHIP),
+    checkOwnership: present(auth?.forward?.ownership && checkOwnership(auth.forward.ownership)),
     hideLogin: present(
       policy.stripCookies && stripCookies(policy.stripCookies),
       policy.signOutPaths && keepTokensBack(policy.signOutPaths),

@@ -1,4 +1,5 @@
-import { parseIdentity } from "../../plan/policy/identity.ts";
+import type { Ownership } from "../../plan/policy/fields.ts";
+import { type Identity, readingsOf } from "../../plan/policy/identity.ts";
 import type { ForwardAuth } from "../../plan/policy/policy.ts";
 import { patternOf } from "./access-patterns.ts";
 import {
@@ -19,9 +20,9 @@ import { beforeQuery } from "./way-back.ts";
 
 const [USER, GROUPS] = [variable(VARS.user), variable(VARS.groups)];
 
-/** Each takes a CEL expression for a pattern of names. */
-const isUser = (names: string): string => `${USER}.matches("^(" + ${names} + ")$")`;
-const isInGroup = (names: string): string => `${GROUPS}.matches("(^|,)[ \\t]*(" + ${names} + ")[ \\t]*(,|$)")`;
+/** A CEL test of a text against a pattern, in which `NAMES` stands for the value of the CEL expression `names`. */
+const matches = (text: string, pattern: string, names: string): string =>
+  `${text}.matches(r'${pattern.replaceAll("NAMES", `(' + ${names} + r')`)}')`;
 
 const NO_ORIGIN: Matcher = { header: { Origin: null } };
 /** Over HTTP/2 a WebSocket is a CONNECT. */
@@ -34,31 +35,44 @@ const OWN_ORIGIN: Matcher = {
 
 /** The usual case, which needs no pattern compiled. */
 const IS_OWNER: Matcher = { ...varIs(VARS.user, COLUMNS.owner), ...noneOf(varIs(VARS.user, "")) };
-const IS_ALLOWED: Matcher = {
-  expression: `${USER} != "" && (${[
+
+function isSharedWith(separator: string): Matcher {
+  // Vouch Proxy puts each group in quotes.
+  const inList = `(^|[${separator}])[ \\t]*(NAMES|"NAMES")[ \\t]*([${separator}]|$)`;
+  const ways = [
     `${COLUMNS.audience} == "signed-in"`,
-    isUser(COLUMNS.users),
-    `${COLUMNS.groups} != "" && ${isInGroup(COLUMNS.groups)}`,
-  ].join(" || ")})`,
-};
+    matches(USER, "^NAMES$", COLUMNS.users),
+    `${COLUMNS.groups} != "" && ${matches(GROUPS, inList, COLUMNS.groups)}`,
+  ];
+  return { expression: `${USER} != "" && (${ways.join(" || ")})` };
+}
 
 /**
  * Runs after the auth service has answered. All hosts share the login cookie, so a page in one workspace could use
  * its visitor's rights in another, were it not for the check of its origin.
  */
-export const CHECK_OWNERSHIP: Handler = subroute(
-  when(noneOf(NO_ORIGIN, IS_SAFE, SAME_ORIGIN, OWN_ORIGIN), page("wrongOrigin")),
-  when(noneOf(varIs(VARS.exempt, "true"), IS_OWNER, IS_ALLOWED), page("notYours")),
-);
+export const checkOwnership = ({ groupsSeparator = "," }: Ownership): Handler =>
+  subroute(
+    when(noneOf(NO_ORIGIN, IS_SAFE, SAME_ORIGIN, OWN_ORIGIN), page("wrongOrigin")),
+    when(noneOf(varIs(VARS.exempt, "true"), IS_OWNER, isSharedWith(groupsSeparator)), page("notYours")),
+  );
 
-/** Comes before that check, which all policies share. */
-export function beforeOwnership({ ownership, signInURL, signOutURL }: ForwardAuth): Handler[] {
-  const denied = ownership?.deny?.map(parseIdentity) ?? [];
-  const among = (wanted: string, test: typeof isUser): Matcher[] => {
-    const names = denied.filter(({ kind = "user" }) => kind === wanted).map(({ name }) => name);
-    return names.length > 0 ? [{ expression: test(`r"${patternOf(names)}"`) }] : [];
+/**
+ * A wrong `groupsSeparator` only keeps guests out, but must not let a denied group in. So a denied name counts between any
+ * marks that could separate or quote it. A space is one of those, unless the policy names another separator.
+ */
+function isDenied({ deny = [], groupsSeparator = " " }: Ownership): Matcher[] {
+  const mark = `[,;|"\\x27\\[\\]${groupsSeparator === " " ? "\\s" : ""}]`;
+  const among = (wanted: Identity["kind"], text: string, pattern: string): Matcher[] => {
+    const names = new Set(deny.flatMap(readingsOf).flatMap(({ kind, name }) => (kind === wanted ? name : [])));
+    return names.size > 0 ? [{ expression: matches(text, pattern, `r"${patternOf([...names])}"`) }] : [];
   };
-  const match = [...among("user", isUser), ...among("group", isInGroup)];
+  return [...among("user", USER, '^"?NAMES"?$'), ...among("group", GROUPS, `(^|${mark})\\s*NAMES\\s*(${mark}|$)`)];
+}
+
+/** Comes before the check of ownership, which most policies share. */
+export function beforeOwnership({ ownership, signInURL, signOutURL }: ForwardAuth): Handler[] {
+  const match = ownership ? isDenied(ownership) : [];
   return [
     ...(signOutURL ? [noteSignOut(signOutURL, signInURL)] : []),
     ...(match.length > 0

@@ -1,10 +1,11 @@
+/** These checks judge by the plan, so before an upgrade they list what the new version would close or void. */
 import { keyOf } from "../../plan/model.ts";
-import { uncheckedHostsOf } from "../../plan/result.ts";
-import { type Check, fail, named, ok } from "../check.ts";
+import { voidsShares } from "../../plan/policy/share.ts";
+import { refusalsOf, uncheckedHostsOf } from "../../plan/result.ts";
+import { type Check, fail, named, ok, warn } from "../check.ts";
 import type { Context } from "../context.ts";
 import type { Snapshot } from "../snapshot.ts";
 
-/** It judges by the plan, so before an upgrade it lists the hosts that the new version would close. */
 export function checkOwners({ settings }: Context, { results }: Snapshot): Check[] {
   const closed = results.flatMap((result) =>
     uncheckedHostsOf(result).map((host) => `${host} (${keyOf(result.deployment)})`),
@@ -15,4 +16,14 @@ export function checkOwners({ settings }: Context, { results }: Snapshot): Check
     : "Apply a RoutePolicy with auth.forward.ownership, and set POLICY_NAMESPACE if it is in another namespace";
   const heading = `No RoutePolicy checks the owner or the shares of these hosts, which closes them. ${fix}:`;
   return [named("owners", fail([heading, ...closed].join("\n")))];
+}
+
+export function checkShares(_: Context, { results }: Snapshot): Check[] {
+  const voided = results.flatMap((result) =>
+    refusalsOf(result)
+      .filter(voidsShares)
+      .map(({ message }) => `${keyOf(result.deployment)}: ${message}`),
+  );
+  const heading = "Only the owner gets into these Deployments, since their shares are void:";
+  return [named("shares", voided.length > 0 ? warn([heading, ...voided].join("\n")) : ok("None is ambiguous"))];
 }

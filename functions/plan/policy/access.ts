@@ -4,8 +4,8 @@ import type { Claim } from "../claims.ts";
 import type { Deployment } from "../model.ts";
 import type { PortRef } from "../names.ts";
 import { isRefusal, quote, type Refusal, refuse } from "../reasons.ts";
-import { foldCase, isIdentity, parseIdentity } from "./identity.ts";
-import { parseShares, type Share } from "./share.ts";
+import { isIdentity, parseIdentity, spelledOut } from "./identity.ts";
+import { type Share, sharesNothing, sharesOf } from "./share.ts";
 
 /** Who may enter one host under a policy with `ownership`. Names have their case folded. */
 export interface Access {
@@ -29,42 +29,56 @@ const NO_OWNER = refuse("NoOwner", `A RoutePolicy checks ownership, and the Depl
 const PUBLIC_MAIN_PORT = refuse("ShareNotAllowed", "The main port cannot be public.");
 const PUBLIC_NOT_ALLOWED = refuse("ShareNotAllowed", "No port can be public, since the RoutePolicy lacks allowPublic.");
 
-function ownerOf(deployment: Deployment): string | Refusal {
-  const owner = annotation(deployment, "owner");
-  if (owner === undefined) return tooLong(deployment, "owner") ?? NO_OWNER;
-  const { kind, name } = parseIdentity(owner);
-  if (!isIdentity(name)) {
-    return refuse("InvalidAnnotation", `${READ.owner} is ${quote(owner)}, which cannot name a user or a group.`);
-  }
-  return kind === "group" ? `group:${name}` : foldCase(owner);
+const GROUP = "group:";
+
+/** A Deployment has one owner, so an ambiguous text is read as a single name, which admits no more than its other readings. */
+function ownerOf(deployment: Deployment): Omit<Sharing, "shares"> | Refusal {
+  const text = annotation(deployment, "owner");
+  if (text === undefined) return tooLong(deployment, "owner") ?? NO_OWNER;
+  const identity = parseIdentity(text);
+  const { kind, name, isAmbiguous } = identity;
+  const mistake = (why: string): Refusal =>
+    refuse("InvalidAnnotation", `${READ.owner} is ${quote(text)}, which ${why}.`);
+  if (!isIdentity(name) || name.startsWith(GROUP)) return mistake("cannot name a user or a group");
+  const advice = `If it is one, write ${spelledOut(identity)}. Further people belong in ${READ.share}`;
+  return {
+    owner: kind === "group" ? GROUP + name : name,
+    problems: isAmbiguous ? [mistake(`is read as a single name. ${advice}`)] : [],
+  };
 }
 
 /** All who may enter by name, the owner first. */
-export function admittedBy({ owner, users, groups }: Access): Pick<Access, "users" | "groups"> {
-  const { kind, name } = parseIdentity(owner);
-  return kind === "group" ? { users, groups: [name, ...groups] } : { users: [owner, ...users], groups };
-}
+export const admittedBy = ({ owner, users, groups }: Access): Pick<Access, "users" | "groups"> =>
+  owner.startsWith(GROUP)
+    ? { users, groups: [owner.slice(GROUP.length), ...groups] }
+    : { users: [owner, ...users], groups };
 
 export function sharingOf(deployment: Deployment, claims: readonly Claim[], backend: Backend): Sharing | Refusal {
-  const owner = ownerOf(deployment);
-  if (isRefusal(owner)) return owner;
-  const sharing: Sharing = { owner, shares: [], problems: [] };
-  const entries = tooLong(deployment, "share") ?? parseShares(annotation(deployment, "share") ?? "");
-  if (isRefusal(entries)) return { ...sharing, problems: [entries] };
+  const owned = ownerOf(deployment);
+  if (isRefusal(owned)) return owned;
+  const sharing = (shares: Share[], ...problems: Refusal[]): Sharing => ({
+    owner: owned.owner,
+    shares,
+    problems: [...owned.problems, ...problems],
+  });
+  const entries = sharesOf(deployment);
+  if (isRefusal(entries)) return sharing([], entries);
 
   const reachedBy = (ref = backend.mainPort): PortRef | undefined => backend.resolve(ref)?.reaches;
-  for (const entry of entries) {
-    const port = reachedBy(entry.port);
-    if (port === undefined || !claims.some((claim) => reachedBy(claim.port) === port)) {
-      const name = quote(String(entry.port ?? backend.mainPort));
-      sharing.problems.push(
-        refuse("InvalidPort", `Port ${name} in ${READ.share} has no host; list it in ${READ.ports}.`),
-      );
-    } else if (entry.kind === "public" && port === reachedBy()) sharing.problems.push(PUBLIC_MAIN_PORT);
-    else sharing.shares.push({ ...entry, port });
-  }
-  return sharing;
+  const hasHost = ({ port }: Share): boolean =>
+    reachedBy(port) !== undefined && claims.some((claim) => reachedBy(claim.port) === reachedBy(port));
+  const astray = entries.find((entry) => !hasHost(entry));
+  if (astray) return sharing([], sharesNothing(whyAstray(astray, backend), "InvalidPort"));
+
+  const shares = entries.map((entry) => ({ ...entry, port: reachedBy(entry.port) }));
+  const allowed = shares.filter(({ kind, port }) => kind !== "public" || port !== reachedBy());
+  return allowed.length < shares.length ? sharing(allowed, PUBLIC_MAIN_PORT) : sharing(shares);
 }
+
+/** The parts of a name such as `cn=web,ou=teams` look like entries for ports. */
+const whyAstray = ({ port }: Share, { mainPort }: Backend): string =>
+  `port ${quote(String(port ?? mainPort))} has no host. List it in ${READ.ports}, or if it is part of a name that holds commas, ` +
+  'quote that name, as in group:"cn=web,ou=teams"';
 
 export function accessTo(
   containerPort: PortRef,

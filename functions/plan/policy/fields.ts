@@ -32,25 +32,19 @@ const HEADERS = list(HEADER, 32);
 
 export const DEFAULT_USER_HEADER = "X-Auth-Request-Email";
 
-/** As in a share, a name that looks like a slip needs its prefix. */
-const USER_OR_GROUP = printable(
-  text(
-    "^ *(([Uu][Ss][Ee][Rr]|[Gg][Rr][Oo][Uu][Pp]) *: *[^ ,][^,]*|[^ :;=,]+) *$",
-    "NAME, user:NAME or group:NAME",
-    264,
-  ),
-);
+/** A slip must not keep anyone from being denied, so identity.ts reads the entry and the policy's status names the slip. */
+const USER_OR_GROUP = printable(text("[^ ]", "NAME, user:NAME or group:NAME", 264));
 
 const OWNERSHIP = checked(
   object({
     userHeader: defaulted(DEFAULT_USER_HEADER, "The header of the auth service's answer that names the user", HEADER),
-    groupsHeader: defaulted(
-      "X-Auth-Request-Groups",
-      "The header that lists the user's groups, comma-separated",
-      HEADER,
-    ),
+    groupsHeader: defaulted("X-Auth-Request-Groups", "The header that lists the user's groups", HEADER),
     allowPublic: defaulted(false, "Lets an owner open a further port to everyone", BOOLEAN),
     deny: optional("Users, and groups as `group:NAME`, who are refused even as owner", list(USER_OR_GROUP, 128)),
+    groupsSeparator: optional(
+      "What stands between those groups, if not a comma: a bar, a semicolon or a space",
+      oneOf(",", "|", ";", " "),
+    ),
   }),
   ({ userHeader, groupsHeader }) => userHeader.toLowerCase() !== groupsHeader.toLowerCase(),
   "must have different headers for the user and the groups",
@@ -183,3 +177,4 @@ export type ForwardSpec = Parsed<typeof FORWARD>;
 export type BasicAuth = Parsed<typeof BASIC>;
 export type HeaderEdits = Parsed<typeof HEADER_EDITS>;
 export type Sleep = Parsed<typeof SLEEP>;
+export type Ownership = Parsed<typeof OWNERSHIP>;

@@ -1,3 +1,5 @@
+/** The one grammar that names people, in an owner, a share and a policy's `deny`: `NAME`, `user:NAME` or `group:NAME`. */
+
 export const MAX_NAME_LENGTH = 256;
 
 /** Whether an auth service could send this as a user's or a group's name. */
@@ -22,14 +24,51 @@ export function casesOf(character: string): string[] {
 export const foldCase = (name: string): string => [...name].map((character) => casesOf(character)[0]).join("");
 
 export interface Identity {
-  /** Absent if the text has no prefix. */
-  kind: "user" | "group" | undefined;
+  kind: "user" | "group";
   /** With its case folded. */
   name: string;
 }
 
-/** Reads `NAME`, `user:NAME` or `group:NAME`. */
-export function parseIdentity(text: string): Identity {
-  const [, prefix, name = ""] = /^\s*(?:(user|group)\s*:)?(.*)$/is.exec(text) ?? [];
-  return { kind: prefix?.toLowerCase() as Identity["kind"], name: foldCase(name.trim()) };
+export interface ParsedIdentity extends Identity {
+  /** It has neither a prefix nor quotes, so it may be a keyword. */
+  isBare: boolean;
+  /** It may have been meant as several names, or with another prefix. `name` is then all of it. */
+  isAmbiguous: boolean;
+}
+
+/** Inside double quotes, a name may hold anything. A quote itself is doubled. */
+export const QUOTED = '"(?:[^"]|"")*"';
+
+const IS_QUOTED = new RegExp(`^${QUOTED}$`);
+const SEEMS_A_LIST = /^"|[,;\n]|\s(user|group)\s*:|@[^@\s]*\s[^@]*@/i;
+
+export function parseIdentity(text: string): ParsedIdentity {
+  const [, prefix, rest = ""] = /^(?:(user|group)\s*:)?(.*)$/is.exec(text.trim()) ?? [];
+  const typed = rest.trim();
+  const isQuoted = IS_QUOTED.test(typed);
+  const name = isQuoted ? typed.slice(1, -1).replaceAll('""', '"') : typed;
+  // Without a prefix, these marks are far more often a slip than part of a name.
+  const seemsPrefixed = !prefix && (isQuoted ? /[:=]/ : /[\s:=]/).test(name);
+  return {
+    kind: prefix?.toLowerCase() === "group" ? "group" : "user",
+    name: foldCase(name),
+    isBare: !prefix && !isQuoted,
+    isAmbiguous: seemsPrefixed || (!isQuoted && SEEMS_A_LIST.test(name)),
+  };
+}
+
+/** The way to write it that has only one reading. */
+export const spelledOut = ({ kind, name }: Identity): string => `${kind}:"${name.replaceAll('"', '""')}"`;
+
+/** Everyone whom an entry may mean: its whole text, and for an ambiguous one also each name that could be in it. */
+export function readingsOf(entry: string): Identity[] {
+  const whole = parseIdentity(entry);
+  if (!whole.isAmbiguous) return [whole];
+  // Misspelt prefixes too, as in `groups:a` or `group a`.
+  const text = entry.replaceAll('"', "").replace(/(^|[\s,;])(user|group)s?\s*[\s:=]\s*/gi, "$1$2:");
+  const parts = [/[,;]/, /[\s,;]/].flatMap((mark) => text.split(mark)).map(parseIdentity);
+  // In `group:a,b`, b may be a group too. In `group:cn=a,dc=org`, the second part is no group of its own.
+  const groups = parts.some(({ kind }) => kind === "group") ? parts.filter(({ name }) => !name.includes("=")) : [];
+  const readings = [whole, ...parts, ...groups.map(({ name }): Identity => ({ kind: "group", name }))];
+  return readings.filter(({ name }) => isIdentity(name));
 }

@@ -90,9 +90,9 @@ export const freeText = (maxLength: number): Of<string> => ({
   crd: { type: "string", maxLength },
 });
 
-export const oneOf = (value: string): Of<string> => ({
-  schema: v.literal(value),
-  crd: { type: "string", enum: [value] },
+export const oneOf = (...values: string[]): Of<string> => ({
+  schema: v.picklist(values),
+  crd: { type: "string", enum: values },
 });
 
 export const BOOLEAN: Of<boolean> = { schema: v.boolean(), crd: { type: "boolean" } };

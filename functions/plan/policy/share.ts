@@ -1,10 +1,13 @@
-import { READ } from "../annotations.ts";
+import { annotation, READ, tooLong } from "../annotations.ts";
+import type { Deployment } from "../model.ts";
 import { type PortRef, parsePort } from "../names.ts";
-import { isRefusal, quote, type Refusal, refuse } from "../reasons.ts";
-import { isIdentity, MAX_NAME_LENGTH, parseIdentity } from "./identity.ts";
+import { isRefusal, quote, type Reason, type Refusal, refuse } from "../reasons.ts";
+import { isIdentity, MAX_NAME_LENGTH, parseIdentity, QUOTED, spelledOut } from "./identity.ts";
 
 /** One entry of the share annotation. */
 export interface Share {
+  /** The entry as it was written. */
+  text: string;
   /** Absent for the main port. */
   port: PortRef | undefined;
   kind: "user" | "group" | "signed-in" | "public";
@@ -12,27 +15,49 @@ export interface Share {
   name: string;
 }
 
-const unreadable = (why: string): Refusal => refuse("InvalidAnnotation", `${READ.share} shares nothing: ${why}.`);
+const VOID = `${READ.share} shares nothing`;
 
-/** Reads `3000=group:team-a, qa@example.com, 8000=signed-in`. One entry that cannot be read voids them all. */
-export function parseShares(text: string): Share[] | Refusal {
-  const entries = text.split(/[,\n]/).map((entry) => entry.trim());
-  const shares = entries.filter(Boolean).map(parseShare);
-  return shares.find(isRefusal) ?? (shares as Share[]);
+export const sharesNothing = (why: string, reason: Reason = "InvalidAnnotation"): Refusal =>
+  refuse(reason, `${VOID}: ${why}.`);
+
+export const voidsShares = ({ message }: Refusal): boolean => message.startsWith(VOID);
+
+/** Up to a comma or a line's end, but for those in a quoted name. */
+const ENTRY = new RegExp(`(?:[^,\\n"]*[=:])?[ \\t]*${QUOTED}[^,\\n]*|[^,\\n]+`, "g");
+
+/** Reads `qa@example.com, 3000=group:team-a, 8000=signed-in`. One entry that is wrong or ambiguous voids them all. */
+export function sharesOf(deployment: Pick<Deployment, "annotations">): Share[] | Refusal {
+  const overLimit = tooLong(deployment, "share");
+  if (overLimit) return overLimit;
+  const entries = (annotation(deployment, "share")?.match(ENTRY) ?? []).map((entry) => entry.trim()).filter(Boolean);
+  const shares: Share[] = [];
+  for (const share of entries.map(parseShare)) {
+    if (isRefusal(share)) return share;
+    const lastPort = shares.at(-1)?.port;
+    if (share.port === undefined && lastPort !== undefined) {
+      return sharesNothing(
+        `${quote(share.text)} may be meant for port ${lastPort} or for the main port. ` +
+          `For the first, write ${lastPort}=${share.text}. For the main port, put it before all entries with a port`,
+      );
+    }
+    shares.push(share);
+  }
+  return shares;
 }
 
-function parseShare(entry: string): Share | Refusal {
-  const [, portText, rest = ""] = /^(?:([^=:]*)=)?(.*)$/s.exec(entry) ?? [];
+function parseShare(text: string): Share | Refusal {
+  const [, portText, rest = ""] = /^(?:([^=:"]*)=)?(.*)$/s.exec(text) ?? [];
   const port = portText === undefined ? undefined : parsePort(portText);
-  if (portText !== undefined && port === undefined) return unreadable(`${quote(entry)} does not start with a port`);
+  if (portText !== undefined && port === undefined) return sharesNothing(`${quote(text)} does not start with a port`);
 
-  const { kind, name } = parseIdentity(rest);
+  const { kind, name, isBare, isAmbiguous } = parseIdentity(rest);
   if (!isIdentity(name))
-    return unreadable(`${quote(entry)} needs a name of 1 to ${MAX_NAME_LENGTH} printable characters`);
-  if (kind) return { port, kind, name };
-  if (name === "public" || name === "signed-in") return { port, kind: name, name: "" };
-  // These are far more often a slip than a name, so such a name needs its prefix.
-  return /[\s:;=]|^\d+$/.test(name)
-    ? unreadable(`${quote(entry)} is not [PORT=] followed by NAME, user:NAME, group:NAME, signed-in or public`)
-    : { port, kind: "user", name };
+    return sharesNothing(`${quote(text)} needs a name of 1 to ${MAX_NAME_LENGTH} printable characters`);
+  if (isBare && (name === "public" || name === "signed-in")) return { text, port, kind: name, name: "" };
+  // A bare number is far more often a port than a name.
+  if (!isAmbiguous && !(isBare && /^\d+$/.test(name))) return { text, port, kind, name };
+  return sharesNothing(
+    `${quote(text)} is not [PORT=] followed by NAME, user:NAME, group:NAME, signed-in or public. ` +
+      `Put a comma between entries, or for a single name write ${spelledOut({ kind, name })}`,
+  );
 }

@@ -1,7 +1,9 @@
 import type { Role } from "../installations.ts";
 import { type Key, keyOf } from "../model.ts";
+import { quote } from "../reasons.ts";
 import type { Result } from "../result.ts";
-import type { JudgedPolicy, PolicyCondition, RoutePolicy } from "./policy.ts";
+import { parseIdentity, spelledOut } from "./identity.ts";
+import type { JudgedPolicy, Policy, PolicyCondition, RoutePolicy } from "./policy.ts";
 
 /** The conditions that a RoutePolicy should have. */
 export interface PolicyStatus {
@@ -36,13 +38,23 @@ export function policyStatuses(
 
 type Condition = Omit<PolicyCondition, "observedGeneration">;
 
-function conditionsOf({ problem, sleepObstacle, mistakes }: JudgedPolicy, losses: string[]): Condition[] {
+function ambiguityIn({ auth }: Policy): string | undefined {
+  const entry = auth?.forward?.ownership?.deny?.find((one) => parseIdentity(one).isAmbiguous);
+  return (
+    entry &&
+    `${quote(entry)} in ownership.deny has several readings, and each is denied. For a single name, write ` +
+      `${spelledOut(parseIdentity(entry))}. Otherwise give each name an entry of its own, as NAME or group:NAME.`
+  );
+}
+
+function conditionsOf({ problem, settings, sleepObstacle, mistakes }: JudgedPolicy, losses: string[]): Condition[] {
   if (problem) return [{ type: "Accepted", status: "False", ...problem }];
   const shown = [...losses.slice(0, MAX_LOSSES_SHOWN), ...(losses.length > MAX_LOSSES_SHOWN ? ["and more"] : [])];
   const caveats = Object.entries({
     Overridden: losses.length > 0 && `On some of its targets, ${shown.join("; ")}.`,
     SleepUnavailable: sleepObstacle && `Nothing sleeps. ${sleepObstacle}`,
     InvalidHours: mistakes?.join(" "),
+    AmbiguousDeny: ambiguityIn(settings),
   }).flatMap(([type, message]) => (message ? [{ type, status: "True", reason: type, message }] : []));
   const message =
     caveats.length > 0
