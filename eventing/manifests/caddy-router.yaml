@@ -197,7 +197,7 @@ spec:
                           pattern: ^https?://[A-Za-z0-9.:-]+([/?][!-"$-~]*)?$
                           maxLength: 2048
                         recheck:
-                          description: Closes a WebSocket after this long, so that it must pass auth again. From `5s`
+                          description: Closes a WebSocket after this long, so that it must pass auth again. From `5s`, and `15m` under `ownership`
                           type: string
                           maxLength: 32
                           x-kubernetes-validations:

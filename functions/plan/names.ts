@@ -35,6 +35,15 @@ export function parseBoolean(text: string): boolean | undefined {
   return ["false", "no", "off", "0"].includes(word) ? false : undefined;
 }
 
+const SECONDS: Record<string, number> = { ms: 0.001, s: 1, m: 60, h: 3600, d: 86_400 };
+
+/** The length of a valid duration, such as `1h 30m`. */
+export const secondsIn = (duration: string): number =>
+  [...duration.toLowerCase().matchAll(/([\d.]+) *([a-z]+)/g)].reduce(
+    (sum, [, amount, unit = ""]) => sum + Number(amount) * (SECONDS[unit] ?? 0),
+    0,
+  );
+
 /** A port's number, or its name. */
 export type PortRef = number | string;
 

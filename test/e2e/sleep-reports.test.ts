@@ -5,7 +5,7 @@ import { useSandbox } from "../support/expect.ts";
 import { faultProxy } from "../support/fault-proxy.ts";
 import { adminPortOf } from "../support/host-table.ts";
 import { applyPolicy } from "../support/login.ts";
-import { keepPinging, needsActivityRecords, sleepChecks } from "../support/sleep.ts";
+import { keepPinging, needsActivityRecords, sleepChecks, whileRequesting } from "../support/sleep.ts";
 
 describe("what Events and status say of a sleep", { ...needsActivityRecords, concurrency: true }, () => {
   const { sandbox, routed, warnings, openSocket } = useSandbox(async (sandbox) => {
@@ -29,6 +29,21 @@ describe("what Events and status say of a sleep", { ...needsActivityRecords, con
     const why = await whyItSlept("terminal");
     assert.match(why, /maxAwake has passed/);
     assert.doesNotMatch(why, /idle/);
+  });
+
+  test("maxAwake ends though a client keeps opening its socket again, as it does at each recheck", async () => {
+    const pod = await routed("reconnecting");
+    await sleepFor("reconnecting", { after: "5s", maxAwake: "8s" });
+    const reconnect = () =>
+      openSocket("reconnecting").then(
+        ({ close }) => close(),
+        () => {},
+      );
+    await whileRequesting(
+      reconnect,
+      until(async () => (await sandbox.pod("reconnecting")).name !== pod.name),
+    );
+    assert((await warnings("reconnecting")).some(({ message }) => /maxAwake has passed/.test(message)));
   });
 
   test("under the same policy, the Event of one that had no socket says that it was idle", async () => {

@@ -39,8 +39,8 @@ async function addRecords(admin: AdminApi, traffic: Map<string, Traffic>): Promi
     if (!record) continue;
     const at = (Number(start) + Number(size)) * 1000;
     oldest = Math.min(oldest, at);
-    known.requestAt = Math.max(known.requestAt, at);
-    // An older function's route also leaves `socket` and `closed`.
+    // A client opens its socket again at each `recheck`. If that counted as a request, `maxAwake` would never end.
+    if (record !== "socket") known.requestAt = Math.max(known.requestAt, at);
     if (record !== "request") known.streamBeganAt = Math.max(known.streamBeganAt, at);
   }
   if (Number.isFinite(oldest)) return oldest;

@@ -6,7 +6,7 @@
 import { always, catching, type Handler, VARS, variable } from "./json.ts";
 
 /** `alive` comes from the readiness probe, and shows that activity records work and for how long this Caddy has kept them. */
-export type Recorded = "request" | "stream" | "alive";
+export type Recorded = "request" | "stream" | "socket" | "alive";
 
 const BUCKET = "{caddy_router_bucket}";
 const [ADDRESS, PORT, ZONED] = ["{caddy_router_address}", "{caddy_router_port}", "{caddy_router_zoned_address}"];

@@ -43,11 +43,11 @@ export const WAKE = {
 /** A named route that we invoke for each wake that fails, if the server has it. Caddy's metrics then count those. */
 export const FAILED_WAKE = "caddy-router-failed-wake";
 
-/** What may last long. */
-const STREAMS: Matcher[] = [...SOCKETS, { header: { Accept: ["*text/event-stream*"] } }, GRPC];
+/** What may last long, besides a WebSocket. */
+const STREAMS: Matcher[] = [{ header: { Accept: ["*text/event-stream*"] } }, GRPC];
 
-/** A `brief` request is recorded by the Pod's own proxy. The next two get a record first, and are listed while they last. */
-type Kind = "brief" | "request" | "stream" | "ignored";
+/** A `brief` request is recorded by the Pod's own proxy. The next three get a record first, and are listed while they last. */
+type Kind = "brief" | "request" | "stream" | "socket" | "ignored";
 
 const kindIs = (...kinds: Kind[]): Matcher => varIs(VARS.kind, ...kinds);
 const setKind = (kind: Kind): Handler => setVars({ [VARS.kind]: kind });
@@ -70,7 +70,12 @@ export function ignoring({ ignorePaths }: Sleep, auth: ForwardAuth | undefined):
  * the function names an upstream. A subroute's error routes go on to what follows it, which is how that runs again.
  */
 export function holding(ignore: CaddyRoute[], ask: CaddyRoute[], countsFailures = false): CaddyRoute {
-  const firstTry = [{ match: STREAMS, handle: [setKind("stream")] }, ...ignore, when(varIs(VARS.answer, "hold"), HOLD)];
+  const firstTry = [
+    { match: STREAMS, handle: [setKind("stream")] },
+    { match: SOCKETS, handle: [setKind("socket")] },
+    ...ignore,
+    when(varIs(VARS.answer, "hold"), HOLD),
+  ];
   const secondTry = [
     // A Caddy that cannot dial a record fails with the second message, and then serves without that shortcut.
     { match: [noneOf(errorIs("^(dial |making dial info)")), kindIs("ignored")], handle: [RETHROW] },
@@ -117,7 +122,7 @@ const REDIALS: Handler[] = Array(5).fill(
 );
 
 const TRACK: CaddyRoute = when(
-  kindIs("request", "stream"),
+  kindIs("request", "stream", "socket"),
   setVars({ [VARS.zone]: `${variable(VARS.kind)}_{http.request.uuid}` }),
   record(variable(VARS.kind)),
 );

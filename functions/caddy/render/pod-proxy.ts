@@ -1,3 +1,4 @@
+import { secondsIn } from "../../plan/names.ts";
 import type { HeaderEdits } from "../../plan/policy/fields.ts";
 import type { Policy } from "../../plan/policy/policy.ts";
 import type { Protocol } from "../../plan/protocol.ts";
@@ -26,11 +27,20 @@ const POOLED = {
 /** No authority vouches for a Pod's address, so its certificate is not verified. */
 const TRANSPORTS = { https: { tls: { insecure_skip_verify: true } }, h2c: { versions: ["h2c"] } };
 
+const DEFAULT_RECHECK = "15m";
+
+/** Under `ownership` a share can be removed, so a socket must pass auth again even if the policy has no `recheck`. */
+function socketLifetimeOf({ auth }: Policy, { streamTimeout }: PodProxyOptions): string | undefined {
+  const { recheck, ownership } = auth?.forward ?? {};
+  if (recheck) return `${recheck}s`;
+  const endsSooner = streamTimeout !== undefined && secondsIn(streamTimeout) < secondsIn(DEFAULT_RECHECK);
+  return ownership && !endsSooner ? DEFAULT_RECHECK : streamTimeout;
+}
+
 /** The proxy to the Pod, whose upstream is in `fields`. No health checks: one dead Pod would fail every host that shares it. */
 export function podProxy(policy: Policy, options: PodProxyOptions, fields: object): Handler {
   const { streamCloseDelay, streamBufferSize, protocols } = options;
-  const recheck = policy.auth?.forward?.recheck;
-  const streamTimeout = recheck ? `${recheck}s` : options.streamTimeout;
+  const streamTimeout = socketLifetimeOf(policy, options);
   const speaking = (protocol?: Protocol): Handler => ({
     handler: "reverse_proxy",
     transport: { ...POOLED, ...(protocol && TRANSPORTS[protocol]) },

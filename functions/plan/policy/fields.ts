@@ -73,7 +73,10 @@ const FORWARD = object({
   allowPreflight: optional("Lets a CORS preflight pass without auth", BOOLEAN),
   ownership: optional("Admits only a Deployment's owner, and those it is shared with", emptyIfNull(OWNERSHIP)),
   signOutURL: optional("Where a refused visitor can sign out, with the way back in `rd`", URL),
-  recheck: optional("Closes a WebSocket after this long, so that it must pass auth again. From `5s`", seconds(5)),
+  recheck: optional(
+    "Closes a WebSocket after this long, so that it must pass auth again. From `5s`, and `15m` under `ownership`",
+    seconds(5),
+  ),
 });
 
 /** With a backslash, an escaped name could equal another, and Caddy would reject the write. */

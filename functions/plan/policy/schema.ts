@@ -1,7 +1,7 @@
 /** The kinds of value in a RoutePolicy. The CRD checks each at `kubectl apply`, and the function again when it reads. */
 import * as v from "valibot";
 import { isCidr } from "../addresses.ts";
-import { parsePort } from "../names.ts";
+import { parsePort, secondsIn } from "../names.ts";
 
 /** One value's type, its parser and its part of the CRD. */
 export interface Field<S extends v.GenericSchema = v.GenericSchema> {
@@ -185,20 +185,13 @@ export const BYTES: Of<number> = {
 };
 
 const DURATION = "^ *([0-9]{1,5}([.][0-9]{1,3})? *[smhSMH] *){1,3}$";
-const SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600 };
-
-const toSeconds = (duration: string): number =>
-  [...duration.toLowerCase().matchAll(/([\d.]+) *(.)/g)].reduce(
-    (sum, [, amount, unit = ""]) => sum + Number(amount) * (SECONDS[unit] ?? 0),
-    0,
-  );
 
 export function seconds(least: number, most?: number): Of<number> {
   const what = `a duration such as 30m or 1h30m, ${most ? `from ${least}s to ${most}s` : `of ${least}s or more`}`;
   const value = "duration(self.replace(' ', '').lowerAscii())";
   const bounds = [`${value} >= duration('${least}s')`, ...(most ? [`${value} <= duration('${most}s')`] : [])];
   return checked(
-    { schema: v.pipe(text(DURATION, what).schema, v.transform(toSeconds)), crd: { type: "string", maxLength: 32 } },
+    { schema: v.pipe(text(DURATION, what).schema, v.transform(secondsIn)), crd: { type: "string", maxLength: 32 } },
     (amount) => amount >= least && amount <= (most ?? amount),
     `must be ${what}`,
     [`self.matches('${DURATION}')`, ...bounds].join(" && "),
