@@ -113,7 +113,7 @@ const withCluster = (command: Command): Command =>
     .option("--context <name>", "The kubeconfig context to use");
 
 function inCluster(command: Command, act: (context: Context) => Promise<Printout>): void {
-  const { port: _, listenAddress: __, ...local } = LOCAL;
+  const { port: _, listenAddress: __, trustDirectCalls: ___, ...local } = LOCAL;
   withSettings(withCluster(command), { ...SHARED, ...local }).action(async () => {
     const options = command.opts();
     print(await act(await connect(flagsIn(options), options.context)), options.output);

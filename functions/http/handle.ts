@@ -1,28 +1,35 @@
+import type { IncomingHttpHeaders } from "node:http";
 import type { Outcome, Request } from "../controller/request.ts";
 import type { Controllers } from "../controllers.ts";
+import { isSameSecret } from "../runtime/http.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
+import type { Settings } from "../settings/definitions.ts";
 import type { Event } from "./decode.ts";
 import { eventReply, type Reply } from "./reply.ts";
-import { emptyReport, reportOf } from "./report.ts";
+import { countsOf, emptyReport, reportOf } from "./report.ts";
 import { subjectOf } from "./subject.ts";
 
 export interface Context {
   controllers: Controllers;
   log: Log;
   metrics: Metrics;
-  /** The request's W3C trace header. */
-  traceparent?: unknown;
+  headers: IncomingHttpHeaders;
 }
+
+/** The peer's address tells nothing, since on Knative every request comes from the Pod's own queue-proxy. */
+const mayKnowDetails = ({ authorization = "" }: IncomingHttpHeaders, settings: Settings): boolean =>
+  settings.trustDirectCalls || isSameSecret(authorization.replace(/^bearer +/i, ""), settings.caddyAdminToken);
 
 /**
  * The function: one CloudEvent in, and one reply out once Caddy is up to date with it.
  * It is not async, so that the event's body is garbage while the request waits.
  */
-export function handle(event: Event, { controllers, log, metrics, traceparent }: Context): Reply | Promise<Reply> {
-  const subject = subjectOf(event, controllers.routing.settings);
+export function handle(event: Event, { controllers, log, metrics, headers }: Context): Reply | Promise<Reply> {
+  const { settings } = controllers.routing;
+  const subject = subjectOf(event, settings);
   const direct = event.knativearrivaltime == null;
-  const trace = [traceparent, event.traceparent].find((value) => typeof value === "string");
+  const trace = [headers.traceparent, event.traceparent].find((value) => typeof value === "string");
   const cause = {
     eventId: Buffer.from(event.id).toString("utf8", 0, 128),
     traceId: /^\w\w-([\da-f]{32})-/.exec(String(trace))?.[1],
@@ -40,6 +47,7 @@ export function handle(event: Event, { controllers, log, metrics, traceparent }:
     stopTimer();
     metrics.events.inc({ outcome: done ? "done" : "failed" });
     if (!done) log.warn({ ...cause, errors: outcome.failures.slice(0, 5) }, "event failed");
-    return eventReply(done ? 200 : 503, reportOf(outcome), direct);
+    const report = mayKnowDetails(headers, settings) ? reportOf(outcome) : countsOf(outcome);
+    return eventReply(done ? 200 : 503, report, direct);
   });
 }

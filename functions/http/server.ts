@@ -68,7 +68,7 @@ async function receiveEvent(request: IncomingMessage, intake: Intake, dependenci
     return await intake.admit(async () => {
       const event = decode(headers, await intake.readBody(request));
       const controllers = await dependencies.controllers();
-      return handle(event, { controllers, log, metrics, traceparent: headers.traceparent });
+      return handle(event, { controllers, log, metrics, headers });
     });
   } catch (error) {
     if (!(error instanceof Refused)) throw error;

@@ -1,3 +1,4 @@
+import { timingSafeEqual } from "node:crypto";
 import type { Dispatcher } from "undici";
 import { errors } from "undici";
 import { abortable } from "./time.ts";
@@ -58,6 +59,12 @@ export function causeIn(status: number, text: string): string {
     // Not JSON: the text itself is the cause.
   }
   return `${status} ${said.replace(/\s+/g, " ").trim().slice(0, 400)}`.trim();
+}
+
+/** Nothing equals a secret that is not set. */
+export function isSameSecret(given: string, secret = ""): boolean {
+  const [a, b] = [Buffer.from(given), Buffer.from(secret)];
+  return b.length > 0 && a.length === b.length && timingSafeEqual(a, b);
 }
 
 /** An error page may echo the request, and its text ends up in logs and replies. */

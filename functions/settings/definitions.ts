@@ -52,6 +52,11 @@ export const SHARED = {
 /** The settings of one process. */
 export const LOCAL = {
   caddyAdminToken: optional(is.token, "Sent to the Admin API as a bearer token"),
+  trustDirectCalls: withDefault(
+    is.boolean,
+    "false",
+    "Tells any caller every name and reason, for func invoke on your own machine",
+  ),
   settingsDir: optional(is.anyText, "Folders with one file per setting, comma-separated"),
   kubeconfig: optional(is.anyText, "Without it: the Pod's service account, else ~/.kube/config"),
   serviceAccountDir: withDefault(

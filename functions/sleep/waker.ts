@@ -1,9 +1,9 @@
-import { timingSafeEqual } from "node:crypto";
 import type { Controller, Dependencies } from "../controller/controller.ts";
 import { addressOf } from "../plan/addresses.ts";
 import { isListed, namespaceOf } from "../plan/model.ts";
 import { deploymentOf, type Route } from "../plan/route.ts";
 import { messageOf } from "../runtime/errors.ts";
+import { isSameSecret } from "../runtime/http.ts";
 import { mapParallel } from "../runtime/parallel.ts";
 import { sharedCalls } from "../runtime/shared-call.ts";
 import { abortable, now } from "../runtime/time.ts";
@@ -39,10 +39,7 @@ const redialAfter = (waitedMs: number): number => Math.max(500, waitedMs / 5);
 const LOOK_MS = 1_000;
 const WORKERS = 8;
 
-function isSigned(route: Route | undefined, token: string): route is Route {
-  const [expected, given] = [Buffer.from(route?.wakeToken ?? ""), Buffer.from(token)];
-  return expected.length > 0 && expected.length === given.length && timingSafeEqual(expected, given);
-}
+const isSigned = (route: Route | undefined, token: string): route is Route => isSameSecret(token, route?.wakeToken);
 
 const stepsFor = (host: PlannedHost | undefined): Step[] =>
   host ? decide(host.group, { on: "request", now: Date.now(), member: host.member, host: host.claim.host }) : [];

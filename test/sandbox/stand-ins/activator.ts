@@ -18,8 +18,8 @@ const START: string = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"
  */
 export class ActivatorStandIn {
   idleMs = 90_000;
-  /** Added to the function's environment at its next start. */
-  env: Record<string, string> = {};
+  /** Added to the function's environment at its next start. In a sandbox, `func invoke` may see everything. */
+  env: Record<string, string> = { TRUST_DIRECT_CALLS: "true" };
   command = { file: process.execPath, args: START.replace(/^exec node /, "").split(" "), cwd: ROOT };
   /** Where `func invoke --target` points. */
   url: string;
