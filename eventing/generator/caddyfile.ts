@@ -60,6 +60,12 @@ function behindBalancer({ trustedProxies, proxyProtocol }: Installation, more: s
   ];
 }
 
+/** Many small headers take 20 to 40 times their size in memory, and anyone can send them without signing in. */
+const headerLimits = ({ maxHeaderSize }: Installation): string[] => [
+  `max_header_size ${maxHeaderSize}KiB`,
+  ...block("timeouts", ["read_header 10s"]),
+];
+
 /** Without ACME_EMAIL, no mode contacts a certificate authority. */
 export function caddyfile(installation: Installation): string {
   const { tls, tlsSecret, http2, hostTable, monitoring, settings } = installation;
@@ -121,13 +127,14 @@ export function caddyfile(installation: Installation): string {
     ...block(`servers :${tls === "none" ? PORTS.http : PORTS.https}`, [
       `name ${caddyServerName}`,
       `protocols ${protocols}`,
-      // From 2.11.5 the default is 16 KiB, which the login cookies of a user with many groups can pass.
-      "max_header_size 128KiB",
+      ...headerLimits(installation),
       ...behindBalancer(installation, redirectsInPlace(installation) ? ["http_redirect"] : []),
     ]),
     ...(tls !== "none" && installation.proxyProtocol
-      ? block(`servers :${PORTS.http}`, behindBalancer(installation, []))
+      ? block(`servers :${PORTS.http}`, [...headerLimits(installation), ...behindBalancer(installation, [])])
       : []),
+    // Every server that has no block of its own.
+    ...block("servers", headerLimits(installation)),
   ]);
   const forPrometheus = monitoring ? [FAILED_WAKE_ROUTE, metricsSite(hostTable)] : [];
   return textOf([global, NOTHING_HERE, ...sites, adminSite(hostTable), ...forPrometheus]);

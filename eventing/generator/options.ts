@@ -46,6 +46,11 @@ const whole =
       ? Number(text)
       : is.wrong(text, `a number from ${least} to ${most}`);
 
+const kibibytes: is.Parser<number> = (text) => {
+  const amount = Number(/^(\d+) *k(i?b?)$/i.exec(text)?.[1]);
+  return amount >= 8 && amount <= 1024 ? amount : is.wrong(text, "a size from 8Ki to 1024Ki");
+};
+
 /** Caddy's PROXY protocol takes no bare address. */
 const cidrs: is.Parser<string[]> = (text) =>
   splitList(text).map((range) => {
@@ -92,6 +97,7 @@ export const INSTALL = {
   caddyCpuRequest: withDefault(quantity, "100m", "The CPU that each of their containers requests"),
   caddyMemoryRequest: withDefault(memory, "256Mi", "The memory that each container requests"),
   caddyMemoryLimit: withDefault(memory, "2Gi", "The memory at which a container is killed"),
+  maxHeaderSize: withDefault(kibibytes, "32Ki", "The most that the headers of a visitor's request may take"),
   caddyDrainSeconds: withDefault(whole(1, 3600), "5", "How long a stopping Caddy takes new connections"),
   caddyUser: withDefault(
     (text) => (text.toLowerCase() === "none" ? undefined : whole(1, 2 ** 31 - 1)(text)),

@@ -722,7 +722,16 @@ data:
     	servers :8080 {
     		name public
     		protocols h1
-    		max_header_size 128KiB
+    		max_header_size 32KiB
+    		timeouts {
+    			read_header 10s
+    		}
+    	}
+    	servers {
+    		max_header_size 32KiB
+    		timeouts {
+    			read_header 10s
+    		}
     	}
     }
 
@@ -947,7 +956,7 @@ spec:
       labels:
         app.kubernetes.io/name: caddy-router-proxy
       annotations:
-        gitspace.caddy/caddyfile: d1fdec8ff20b9738
+        gitspace.caddy/caddyfile: 8bc7bffc4c2a0c9b
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 40

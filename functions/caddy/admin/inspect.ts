@@ -20,6 +20,13 @@ export function servesHttp2({ server, tls }: { server: Server; tls: boolean }): 
   return protocols.includes("h2c") || (protocols.includes("h2") && tls);
 }
 
+/** The server options that the stock Caddy has and this server lacks, each as a Caddyfile's line with what its absence costs. */
+export const missingOptions = ({ max_header_bytes, read_header_timeout }: Server): string[] =>
+  [
+    !max_header_bytes && '"max_header_size 32KiB", or a few hundred connections can use up its memory',
+    !read_header_timeout && '"timeouts { read_header 10s }", or each of those can stay for a minute',
+  ].filter((line) => typeof line === "string");
+
 // The Admin API tells no version, so the `ech` option, which is new in 2.10, stands for it.
 const ABILITIES = `{
   ech probe.invalid

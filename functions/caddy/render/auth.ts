@@ -6,6 +6,7 @@ import {
   COLUMNS,
   type Handler,
   isOver,
+  LIMITED_HEADERS,
   literal,
   type Matcher,
   noneOf,
@@ -114,7 +115,7 @@ function askAuthService(auth: ForwardAuth): Handler {
   return {
     handler: "reverse_proxy",
     upstreams: [{ dial: auth.upstream }],
-    transport: { ...UNPOOLED, ...TIMEOUTS },
+    transport: { ...UNPOOLED, ...TIMEOUTS, ...LIMITED_HEADERS },
     rewrite: { method: "GET", uri },
     headers: {
       request: {

@@ -21,6 +21,9 @@ export interface CaddyRoute {
 export interface Server {
   listen?: string[];
   protocols?: string[];
+  enable_full_duplex?: boolean;
+  max_header_bytes?: number;
+  read_header_timeout?: number | string;
   listen_protocols?: Array<string[] | null>;
   tls_connection_policies?: unknown[];
   automatic_https?: { disable?: boolean; disable_redirects?: boolean; skip?: string[] };
@@ -148,6 +151,12 @@ export const varIs = (name: string, ...values: string[]): Matcher => ({ vars: { 
 
 /** A GET without the visitor's body. Caddy drops that only if the rewrite changes something, so no visitor may guess it. */
 export const bareGet = (path: string): object => ({ method: "GET", uri: `${path}?{http.request.uuid}` });
+
+/**
+ * For the transport to anything that a tenant may run. Caddy would take 10 MiB of headers, and many small ones cost 20 to
+ * 40 times their size in memory, so a few answers could have the proxy killed.
+ */
+export const LIMITED_HEADERS = { max_response_header_size: 64 * 1024 } as const;
 
 /**
  * The transport of every proxy that runs before the Pod's. With a pool, a dial can finish after another connection

@@ -3,7 +3,7 @@ import type { HeaderEdits } from "../../plan/policy/fields.ts";
 import type { Policy } from "../../plan/policy/policy.ts";
 import type { Protocol } from "../../plan/protocol.ts";
 import { copiedHeaders, unbelievedHeaders } from "./auth.ts";
-import { always, type Handler, literal, subroute, VARS, varIs, when } from "./json.ts";
+import { always, type Handler, LIMITED_HEADERS, literal, subroute, VARS, varIs, when } from "./json.ts";
 
 export interface PodProxyOptions {
   streamCloseDelay: string;
@@ -43,7 +43,7 @@ export function podProxy(policy: Policy, options: PodProxyOptions, fields: objec
   const streamTimeout = socketLifetimeOf(policy, options);
   const speaking = (protocol?: Protocol): Handler => ({
     handler: "reverse_proxy",
-    transport: { ...POOLED, ...(protocol && TRANSPORTS[protocol]) },
+    transport: { ...POOLED, ...LIMITED_HEADERS, ...(protocol && TRANSPORTS[protocol]) },
     stream_close_delay: streamCloseDelay,
     ...(streamTimeout && { stream_timeout: streamTimeout }),
     ...(streamBufferSize && { stream_buffer_size: streamBufferSize }),

@@ -1,6 +1,6 @@
 import { AdminApi } from "../../caddy/admin/api.ts";
 import type { CaddyState } from "../../caddy/admin/caddy.ts";
-import { hasCatchAll, isBefore211, missingAbility, servesHttp2 } from "../../caddy/admin/inspect.ts";
+import { hasCatchAll, isBefore211, missingAbility, missingOptions, servesHttp2 } from "../../caddy/admin/inspect.ts";
 import { NoSuchServer } from "../../caddy/admin/proxy.ts";
 import { TableDown } from "../../caddy/admin/table.ts";
 import { type Check, failEach, named, warn } from "../check.ts";
@@ -59,6 +59,9 @@ async function checkReplica(
       : []),
     ...checkTable(name, caddyState),
     ...checkHttp2(name, caddyState),
+    ...(caddyState ? missingOptions(caddyState.proxy.server) : []).map((line) =>
+      named("server-options", warn(`${name}: The Caddyfile's global option "servers" needs ${line}`)),
+    ),
   ];
 }
 
