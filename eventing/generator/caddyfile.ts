@@ -127,6 +127,8 @@ export function caddyfile(installation: Installation): string {
     ...block(`servers :${tls === "none" ? PORTS.http : PORTS.https}`, [
       `name ${caddyServerName}`,
       `protocols ${protocols}`,
+      // Without it, Go discards up to 256 KiB of an HTTP/1.1 upload once the app begins to answer.
+      "enable_full_duplex",
       ...headerLimits(installation),
       ...behindBalancer(installation, redirectsInPlace(installation) ? ["http_redirect"] : []),
     ]),

@@ -722,6 +722,7 @@ data:
     	servers :8080 {
     		name public
     		protocols h1
+    		enable_full_duplex
     		max_header_size 32KiB
     		timeouts {
     			read_header 10s
@@ -956,7 +957,7 @@ spec:
       labels:
         app.kubernetes.io/name: caddy-router-proxy
       annotations:
-        gitspace.caddy/caddyfile: 8bc7bffc4c2a0c9b
+        gitspace.caddy/caddyfile: 1e63b513625e61b1
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 40

@@ -21,8 +21,9 @@ export function servesHttp2({ server, tls }: { server: Server; tls: boolean }): 
 }
 
 /** The server options that the stock Caddy has and this server lacks, each as a Caddyfile's line with what its absence costs. */
-export const missingOptions = ({ max_header_bytes, read_header_timeout }: Server): string[] =>
+export const missingOptions = ({ enable_full_duplex, max_header_bytes, read_header_timeout }: Server): string[] =>
   [
+    !enable_full_duplex && '"enable_full_duplex", or an upload loses data when its app answers before the end',
     !max_header_bytes && '"max_header_size 32KiB", or a few hundred connections can use up its memory',
     !read_header_timeout && '"timeouts { read_header 10s }", or each of those can stay for a minute',
   ].filter((line) => typeof line === "string");
