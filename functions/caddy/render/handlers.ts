@@ -2,6 +2,7 @@
 import type { Policy } from "../../plan/policy/policy.ts";
 import { basicAuth, forwardAuth, keepTokensBack, stripCookies } from "./auth.ts";
 import { dispatch } from "./dispatch.ts";
+import { REFUSE_FRAMING } from "./framing.ts";
 import { askFunction, holding, ignoring, sleepingProxy, watching } from "./hold.ts";
 import { type CaddyRoute, type Handler, noneOf, subroute, VARS, varIs, variable, when } from "./json.ts";
 import type { Lookup } from "./metadata.ts";
@@ -40,6 +41,7 @@ export function stagesOf(policy: Policy, options: HandlerOptions) {
       policy.stripCookies && stripCookies(policy.stripCookies),
       policy.signOutPaths && keepTokensBack(policy.signOutPaths),
     ),
+    framing: present(auth?.forward?.ownership && REFUSE_FRAMING),
     limitBody: present(maxRequestBody && { handler: "request_body", max_size: maxRequestBody }),
     watch: sleep ? watching(sleep.after) : [],
     ignore: present(sleep && ignoring(sleep, auth?.forward)),
@@ -86,6 +88,7 @@ export function serve(policies: Lookup["policies"], options: HandlerOptions): Se
     answer: [
       WITHOUT_POD,
       ...stage("hideLogin"),
+      ...stage("framing"),
       ...stage("limitBody"),
       ...stage("watch"),
       holding(stage("ignore"), stage("ask"), options.countsFailedWakes),

@@ -29,8 +29,16 @@ const NO_ORIGIN: Matcher = { header: { Origin: null } };
 const IS_SAFE: Matcher = { method: ["GET", "HEAD", "OPTIONS"], header: { Upgrade: null } };
 /** Under `Referrer-Policy: no-referrer`, a page's own form has `Origin: null`. No script can set this header. */
 const SAME_ORIGIN: Matcher = { header: { Origin: ["null"], "Sec-Fetch-Site": ["same-origin"] } };
+const ORIGIN_HOST = "{caddy_router_origin_host}";
+const FIND_ORIGIN_HOST: Handler = {
+  handler: "map",
+  source: "{http.request.header.Origin}",
+  destinations: [ORIGIN_HOST],
+  mappings: [{ input_regexp: "^https?://([\\w.-]+?)[.]?(:[0-9]+)?$", outputs: ["$1"] }],
+  defaults: ["?"],
+};
 const OWN_ORIGIN: Matcher = {
-  expression: `{http.request.header.Origin}.matches("(?i)^https?://(" + ${COLUMNS.origins} + ")[.]?(:[0-9]+)?$")`,
+  expression: `(" " + ${COLUMNS.origins}).contains(" " + ${ORIGIN_HOST}.lowerAscii() + ":*")`,
 };
 
 /** The usual case, which needs no pattern compiled. */
@@ -53,7 +61,11 @@ function isSharedWith(separator: string): Matcher {
  */
 export const checkOwnership = ({ groupsSeparator = "," }: Ownership): Handler =>
   subroute(
-    when(noneOf(NO_ORIGIN, IS_SAFE, SAME_ORIGIN, OWN_ORIGIN), page("wrongOrigin")),
+    when(
+      noneOf(NO_ORIGIN, IS_SAFE, SAME_ORIGIN),
+      FIND_ORIGIN_HOST,
+      subroute(when(noneOf(OWN_ORIGIN), page("wrongOrigin"))),
+    ),
     when(noneOf(varIs(VARS.exempt, "true"), IS_OWNER, isSharedWith(groupsSeparator)), page("notYours")),
   );
 

@@ -119,6 +119,7 @@ const ACCESS: Column[] = [
 ];
 
 /**
+ * The hosts of a route's Deployment, on any port, as a Content-Security-Policy lists them: `a.example.com:* b.example.com:*`.
  * Only hosts that have a route count, since one that a Deployment claims and loses is a stranger's.
  * A path's host is its target's too, and is the only one in the path's own row.
  */
@@ -131,6 +132,6 @@ function originsAmong(routes: readonly Route[]): Column {
   return [
     COLUMNS.origins,
     ({ deployment, host, path, access }) =>
-      (access && (path ? [host] : hosts.get(deployment))?.join("|").replaceAll(".", "[.]")) || "",
+      (access && (path ? [host] : hosts.get(deployment))?.map((one) => `${one}:*`).join(" ")) || "",
   ];
 }

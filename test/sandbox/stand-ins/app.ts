@@ -31,7 +31,7 @@ function authenticate({ headers, url }, response) {
 const textFor = (seen, body: Buffer) =>
   seen.url.startsWith("/echo") ? JSON.stringify({ ...seen, bytes: body.length }) : `Hello from Pod ${seen.pod}\n`;
 
-/** Stands in for a Pod's containers: says who it is, shows the request at /echo and HTML at /page, never ends /stream, and echoes on a WebSocket. */
+/** Stands in for a Pod's containers: says who it is, shows the request at /echo and HTML at /page (with the framing headers in its query), never ends /stream, and echoes on a WebSocket. */
 export async function serveApp(pod, address: string, onRequest: (seen) => void) {
   const { namespace, name, labels, annotations } = pod.metadata;
   const deployment = `${namespace}/${labels?.app}`;
@@ -50,7 +50,11 @@ export async function serveApp(pod, address: string, onRequest: (seen) => void) 
       if (annotations?.["sandbox/app"] === "auth") return authenticate(request, response);
       const body = await bodyOf(request).catch(() => undefined);
       if (!body) return;
-      if (request.url.startsWith("/page")) return response.writeHead(200, { "content-type": "text/html" }).end(PAGE);
+      if (request.url.startsWith("/page")) {
+        const asked = Object.fromEntries(new URL(request.url, "http://pod").searchParams);
+        const own = Object.entries(asked).filter(([name]) => /^(content-security-policy|x-frame-options)$/.test(name));
+        return response.writeHead(200, { "content-type": "text/html", ...Object.fromEntries(own) }).end(PAGE);
+      }
       response.writeHead(200, {
         "content-type": "text/plain",
         "x-deployment": deployment,
