@@ -29,6 +29,7 @@ const READS = reads(
 const POLICY_STATUS: Need = { resource: RESOURCES.policies, subresource: "status", verbs: ["patch"] };
 const WRITES: Need[] = [
   { resource: RESOURCES.deployments, subresource: "status", verbs: ["patch"] },
+  { resource: RESOURCES.replicaSets, subresource: "status", verbs: ["patch"] },
   { resource: RESOURCES.events, verbs: ["create"] },
   POLICY_STATUS,
 ];

@@ -466,6 +466,12 @@ rules:
     verbs:
       - patch
   - apiGroups:
+      - apps
+    resources:
+      - replicasets/status
+    verbs:
+      - patch
+  - apiGroups:
       - ""
     resources:
       - events

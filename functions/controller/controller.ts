@@ -21,6 +21,7 @@ import { type DatedPlan, Planner } from "./planner.ts";
 import type { Depth, Replica } from "./replica.ts";
 import { type ReplicaSync, Replicas } from "./replicas.ts";
 import type { Outcome, Request } from "./request.ts";
+import { RevocationWriter } from "./revocations.ts";
 import { StatusWriter, writerFor } from "./status.ts";
 
 export interface Dependencies {
@@ -67,6 +68,7 @@ export class Controller {
   readonly #caddyPods: CaddyPods;
   readonly #replicas: Replicas;
   readonly #status: StatusWriter;
+  readonly #revocations: RevocationWriter;
   readonly #changes: ChangeLog;
   readonly #retries = new Retries(250, 5_000, this.#closed.signal);
   readonly #underWay = new Set<Promise<unknown>>();
@@ -102,6 +104,7 @@ export class Controller {
       onReload: (plan) => this.#pacer.noteReload(plan),
     });
     this.#status = new StatusWriter(kube, log, writerFor(settings, once), signal);
+    this.#revocations = new RevocationWriter(kube, log, signal);
     this.#changes = new ChangeLog(log);
   }
 
@@ -153,6 +156,7 @@ export class Controller {
         // The first list serves the ping that woke us. A direct caller may have changed something since it began.
         if (startsFirstList || (isCold && !request.direct)) return false;
         this.#status.forget();
+        this.#revocations.forget();
         this.#reported = new WeakSet();
         await this.#caddyPods.catchUp();
         await this.#listAll();
@@ -176,6 +180,7 @@ export class Controller {
     if (!first || synced.every(({ results }) => this.#reported.has(results))) return;
     for (const { results } of synced) this.#reported.add(results);
     this.#results = resultsOf(syncs);
+    this.#revocations.write(first.plan);
     this.#status.report(first.plan, this.#results);
     this.onSynced(this.#results);
   }
@@ -272,7 +277,7 @@ export class Controller {
   async close(statusWaitMs = 0): Promise<void> {
     this.#phase = "closing";
     await within(EVENT_DEADLINE_MS, Promise.allSettled(this.#underWay));
-    await this.#status.flush(statusWaitMs);
+    await Promise.all([this.#status.flush(statusWaitMs), this.#revocations.flush(statusWaitMs)]);
     this.#closed.abort(new Error("The controller is closed"));
   }
 

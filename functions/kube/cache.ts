@@ -132,6 +132,7 @@ export class ClusterCache {
     this.#last = { failures, addresses: new Set(owned.map(({ address }) => address)) };
     return {
       deployments: Deployment.all().filter((one) => !this.#gone.has(one.namespace) && !this.#doomed.has(one)),
+      replicaSets: ReplicaSet.all(),
       pods: podsByDeployment(pods, podAt, ReplicaSet, Deployment),
       podAt,
       services: new Map(Service.all().map((service) => [keyOf(service), service])),

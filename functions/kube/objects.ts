@@ -1,6 +1,7 @@
 import type { V1Deployment, V1ObjectMeta, V1Pod, V1PodSpec, V1Service } from "@kubernetes/client-node";
 import { ANNOTATION_PREFIX } from "../plan/annotations.ts";
-import type { Deployment, Labels, Owner, Pod, Ports, Rules, Service, Stored } from "../plan/model.ts";
+import type { Deployment, Labels, Owner, Pod, Ports, ReplicaSet, Rules, Service, Stored } from "../plan/model.ts";
+import { ACCESS_ANNOTATIONS } from "../plan/rollback.ts";
 import { formatLabels } from "../plan/selector.ts";
 import { isOwnerOrShare, unknownAnnotationsIn } from "../plan/unknown-annotations.ts";
 import { marksIn } from "./marks.ts";
@@ -82,12 +83,11 @@ export function toDeployment(raw: V1Deployment, { hostLabel, labelSelector }: Ru
   });
 }
 
-export interface ReplicaSet extends Stored {
-  deployment: Owner | undefined;
-}
-
 export const toReplicaSet = (raw: HasMetadata): ReplicaSet =>
-  Object.assign(toStored(raw), { deployment: controllerOf(raw, "Deployment") });
+  Object.assign(toStored(raw), {
+    deployment: controllerOf(raw, "Deployment"),
+    annotations: only(raw.metadata?.annotations, (key) => ACCESS_ANNOTATIONS.includes(key)),
+  });
 
 export function toPod(raw: V1Pod): Pod {
   const { podIP = "", phase = "", conditions = [] } = raw.status ?? {};

@@ -1,5 +1,4 @@
-import type { Deployment, Named, Owner, Pod } from "../plan/model.ts";
-import type { ReplicaSet } from "./objects.ts";
+import type { Deployment, Named, Owner, Pod, ReplicaSet } from "../plan/model.ts";
 
 interface Lookup<T> {
   get(named: Named): T | undefined;

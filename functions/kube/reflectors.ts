@@ -1,16 +1,17 @@
 import type { V1Deployment, V1Pod, V1Service } from "@kubernetes/client-node";
-import { ALL, type Deployment, isListed, type Pod, type Rules, type Service, type Stored } from "../plan/model.ts";
+import {
+  ALL,
+  type Deployment,
+  isListed,
+  type Pod,
+  type ReplicaSet,
+  type Rules,
+  type Service,
+  type Stored,
+} from "../plan/model.ts";
 import type { RoutePolicy } from "../plan/policy/policy.ts";
 import { selects } from "../plan/selector.ts";
-import {
-  type HasMetadata,
-  type ReplicaSet,
-  toDeployment,
-  toPod,
-  toReplicaSet,
-  toService,
-  toStored,
-} from "./objects.ts";
+import { type HasMetadata, toDeployment, toPod, toReplicaSet, toService, toStored } from "./objects.ts";
 import { type RawPolicy, toPolicy } from "./policy.ts";
 import { Reflector, type ReflectorDependencies, type ReflectorOptions } from "./reflector.ts";
 import { RESOURCES } from "./resources.ts";

@@ -94,6 +94,12 @@ export interface Owner {
   uid: string;
 }
 
+export interface ReplicaSet extends Stored {
+  deployment: Owner | undefined;
+  /** Only those that decide who gets in. */
+  annotations: Labels;
+}
+
 export interface Pod extends Stored {
   /** Empty before the Pod has one, and after it has finished. */
   address: string;

@@ -1,4 +1,4 @@
-import { ALL, type Deployment, type Key, type Pod, type Service } from "./model.ts";
+import { ALL, type Deployment, type Key, type Pod, type ReplicaSet, type Service } from "./model.ts";
 import type { RoutePolicy } from "./policy/policy.ts";
 
 export interface ReadFailure {
@@ -14,6 +14,7 @@ export interface ReadFailure {
 export interface ClusterState {
   /** In an unreadable namespace, those that were there at the last good read. */
   deployments: readonly Deployment[];
+  replicaSets: readonly ReplicaSet[];
   /** By the uid of the Deployment that owns them. */
   pods: ReadonlyMap<string, readonly Pod[]>;
   /** The Pod that has each address now, whoever owns it. */

@@ -141,24 +141,6 @@ test("with a separator named, a space no longer splits a group for deny", async 
   assert.deepEqual(await statusesAt("left", as("a", "domain admins"), as("b", "x|admins")), [200, 403]);
 });
 
-test("rollout undo brings a share back, but not after the docs' lines", async () => {
-  const qa = as("qa");
-  async function undoAfter(remove: () => Promise<unknown>) {
-    await sandbox.annotate("vscode", { share: "qa" });
-    await sandbox.quiet();
-    await remove();
-    const last = await sandbox.pod("vscode");
-    await sandbox.rollOut("vscode");
-    await sandbox.pod("vscode", last);
-    await sandbox.kubectl(["rollout", "undo", "deployment/vscode"]);
-    await sandbox.quiet();
-    return statusesAt("vscode", qa);
-  }
-  await deploy("vscode", { owner: "dev@example.com" });
-  assert.deepEqual(await undoAfter(() => sandbox.annotate("vscode", { share: null })), [200]);
-  assert.deepEqual(await undoAfter(() => runLines(sandbox, blockIn("docs/sign-in.md", "replicasets"))), [403]);
-});
-
 test("with all these fields, a change to a Deployment reloads no proxy", {
   skip: INLINE && "It has no table",
 }, async () => {

@@ -130,7 +130,7 @@ test("generated annotations and labels give only plain hosts, distinct ids, or a
     const annotations = {
       ports: text(),
       hosts: `${text()}.example.org,${text()}`,
-      [random.pick(["default.port", "mode", "enabled", "other"])]: text(),
+      [random.pick(["default.port", "mode", "enabled", "unknown"])]: text(),
     };
     const { byId, routes, refusals } = planFor([
       workload("web", { annotations, labels: random.chance(0.3) ? { host: text() } : {} }),

@@ -2,7 +2,7 @@
 import { annotation, READ } from "../annotations.ts";
 import { containerPort } from "../backend.ts";
 import { memoizer } from "../memoize.ts";
-import { type Key, keyOf } from "../model.ts";
+import { type Deployment, type Key, keyOf } from "../model.ts";
 import { type PortRef, splitList } from "../names.ts";
 import { isRefusal, type Refusal, refuse } from "../reasons.ts";
 import { type HostResult, type PathResult, type Result, refusalsOf } from "../result.ts";
@@ -11,6 +11,10 @@ import type { Prefix } from "./prefixes.ts";
 
 /** The hosts of each are origins in the target's rows. */
 const MAX_PATHS_FROM = 10;
+
+/** The names of the Deployments whose paths may lead to this one. */
+export const pathsFromOf = (deployment: Pick<Deployment, "annotations">): string[] =>
+  splitList(annotation(deployment, "pathsFrom")?.toLowerCase() ?? "").slice(0, MAX_PATHS_FROM);
 
 const NOTHING_HERE: RouteConfig = { answer: "absent" };
 
@@ -85,12 +89,7 @@ function endOf(
   const leads = `${path} leads to Deployment ${named.name}`;
   if (!target) return refuse("PathTargetNotFound", `${leads}, which does not exist in namespace ${from.namespace}.`);
   const { deployment, hosts, mainPort } = target;
-  const agrees =
-    deployment === from ||
-    splitList(annotation(deployment, "pathsFrom")?.toLowerCase() ?? "")
-      .slice(0, MAX_PATHS_FROM)
-      .includes(from.name);
-  if (!agrees)
+  if (deployment !== from && !pathsFromOf(deployment).includes(from.name))
     return refuse(
       "PathNotAllowed",
       `${leads}, whose ${READ.pathsFrom} does not name ${from.name} among its first ${MAX_PATHS_FROM}.`,
