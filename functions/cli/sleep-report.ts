@@ -1,7 +1,8 @@
 import { readActivity } from "../caddy/admin/activity.ts";
 import { lastCoverage } from "../kube/lease.ts";
-import { annotation, READ } from "../plan/annotations.ts";
+import { READ } from "../plan/annotations.ts";
 import { firstOutside } from "../plan/policy/hours.ts";
+import { ADD_TOGETHER } from "../plan/policy/status.ts";
 import type { Result } from "../plan/result.ts";
 import type { SleepRule } from "../plan/sleep.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -39,8 +40,6 @@ export async function sleepReports(
 ): Promise<Map<Result, SleepReport>> {
   if (!settings.sleep) return new Map();
   const known = await Promise.all([activityOf(replicas), lastCoverage(kube, home)]).catch(messageOf);
-  const groups = groupsOf(results);
-  const warningOf = sleepingApart(groups);
   const reportsOn = (group: Group): Array<[Result, SleepReport]> => {
     const { rule, members } = group;
     if (!rule || !(rule.settings.together || members.some((one) => isWatched(one) || isAsleep(one)))) return [];
@@ -49,12 +48,15 @@ export async function sleepReports(
       group: rule.settings.together ? members.map(({ deployment }) => deployment.name).sort() : undefined,
       awake: rule.hours?.entries,
       timeZone: rule.hours?.clock.resolvedOptions().timeZone,
+      warning: rule.needsTogether
+        ? `RoutePolicy ${rule.policy} leaves awake what may be called through a Service. ${ADD_TOGETHER}.`
+        : undefined,
     };
     return members
       .filter((member) => !isStopped(member))
-      .map((member) => [member, { ...(isAsleep(member) ? ASLEEP : awake), ...about, warning: warningOf(member) }]);
+      .map((member) => [member, { ...(isAsleep(member) ? ASLEEP : awake), ...about }]);
   };
-  return new Map(groups.flatMap(reportsOn));
+  return new Map(groupsOf(results).flatMap(reportsOn));
 }
 
 const ASLEEP: SleepReport = { state: "Asleep", detail: "Asleep until its next request" };
@@ -65,6 +67,7 @@ const BECAUSE = {
   activity: ["Awake", "if it stays idle"],
   "keep-awake": ["KeptAwake", `because of ${READ.keepAwake}`],
   "selected-twice": ["KeptAwake", "because two installations select it"],
+  "together-not-set": ["KeptAwake", "because others may call it through a Service"],
   hours: ["KeptAwake", "because of its awake hours"],
   reverted: ["Reverted", "because a controller keeps undoing its sleep"],
 } as const;
@@ -96,30 +99,5 @@ function awakeReport(group: Group, { hours }: SleepRule, activity: Activity, las
     lastActivity,
     sleepsAt,
     keptAwakeBy,
-  };
-}
-
-/** Several Deployments that have no owner and share a namespace and a policy look like the parts of one app. */
-function sleepingApart(groups: readonly Group[]): (member: Result) => string | undefined {
-  const apart = new Map<Result, { policy: string; count: number }>();
-  const tallies = new Map<string, { policy: string; count: number }>();
-  for (const {
-    rule,
-    members: [member],
-  } of groups) {
-    if (!member || !rule || rule.settings.together !== undefined) continue;
-    if (!isWatched(member) || annotation(member.deployment, "owner")) continue;
-    const key = `${member.deployment.namespace} ${rule.policy}`;
-    const tally = tallies.get(key) ?? { policy: rule.policy, count: 0 };
-    tally.count++;
-    tallies.set(key, tally);
-    apart.set(member, tally);
-  }
-  return (member) => {
-    const { policy, count = 0 } = apart.get(member) ?? {};
-    return count > 1
-      ? `Under RoutePolicy ${policy} each Deployment sleeps by itself, and calls from inside the cluster neither keep ` +
-          "one awake nor wake it. Set sleep.together to true if they need each other, or else to false."
-      : undefined;
   };
 }

@@ -27,6 +27,8 @@ export interface CandidateInputs extends Workload {
   /** Absent when they cannot be read. */
   policies: PoliciesInReach | undefined;
   loginHosts: readonly string[];
+  /** It may call others of its namespace through a Service, or be called by them. */
+  mayBeCalled: boolean;
 }
 
 /** What a Deployment would get if nobody else claimed its hosts. */
@@ -56,7 +58,7 @@ function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
     .map(unknownAnnotationRefusal)
     .concat(isRefusal(keepAwake) ? keepAwake : []);
   const refusals = [...unclaimed, ...(deployment.infrastructure ? [] : mistakes)];
-  const sleep = sleepRuleOf(deployment, policies, rules);
+  const sleep = sleepRuleOf(deployment, policies, rules, inputs.mayBeCalled);
   const mainPort = mainPortOf(deployment, rules);
   const result = {
     ...withoutHosts(deployment, rules, isSelected(deployment, rules)),

@@ -10,7 +10,9 @@ import { judgePolicies } from "./policy/policy.ts";
 import { type PolicyStatus, policyStatuses } from "./policy/status.ts";
 import { refuse } from "./reasons.ts";
 import { type Result, refuseHosts } from "./result.ts";
+import { selectedAmong } from "./services.ts";
 import { sleepObstacle } from "./sleep.ts";
+import { mayCallEachOther } from "./sleep-sets.ts";
 import { type ClusterState, unreadable } from "./state.ts";
 
 /** What every Deployment should get. It is the same for all Caddy replicas. */
@@ -38,6 +40,9 @@ export function plan(state: ClusterState, rules: Rules): Plan {
   const isInside = (namespace: string): boolean =>
     isListed(rules, namespace) && (state.selectedNamespaces?.has(namespace) ?? true);
 
+  const selectedBy = selectedAmong(state.deployments);
+  const callers = mayCallEachOther(state, [...policies.values()].flat(), selectedBy, rules);
+
   const candidateOf = (deployment: Deployment): Result => {
     const { namespace, uid } = deployment;
     if (!isInside(namespace)) return { ...withoutHosts(deployment, rules, false), refusals: [OUTSIDE_SELECTOR] };
@@ -45,9 +50,13 @@ export function plan(state: ClusterState, rules: Rules): Plan {
     const service = state.services.get(serviceKeyOf(deployment) ?? "");
     const local = (namespace !== rules.policyNamespace && policies.get(namespace)) || [];
     const inReach = lacksPolicies(namespace) ? undefined : { cluster: clusterPolicies, local };
-    const inputs = [rules, service, Boolean(inReach), ...pods, ...clusterPolicies, ...local];
+    const mayBeCalled = callers.has(deployment);
+    const inputs = [rules, service, Boolean(inReach), mayBeCalled, ...pods, ...clusterPolicies, ...local];
     return memoized(deployment, inputs, () =>
-      candidateFor({ deployment, pods, service, policies: inReach, loginHosts: loginHostsAt(deployment) }, rules),
+      candidateFor(
+        { deployment, pods, service, policies: inReach, mayBeCalled, loginHosts: loginHostsAt(deployment) },
+        rules,
+      ),
     );
   };
 

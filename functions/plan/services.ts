@@ -1,5 +1,5 @@
 import { unsafeAddress } from "./addresses.ts";
-import type { Deployment, Key, Rules, Service } from "./model.ts";
+import type { Deployment, Key, Labels, Rules, Service } from "./model.ts";
 import type { PortRef } from "./names.ts";
 import { type Refusal, refuse } from "./reasons.ts";
 
@@ -20,3 +20,29 @@ export const servicePort = (service: Service, ref: PortRef): Service["ports"][nu
 export const selectsPodsOf = (service: Service, { namespace, template }: Deployment): boolean =>
   service.namespace === namespace &&
   Object.entries(service.selector).every(([label, value]) => template.labels[label] === value);
+
+export type SelectedBy = (service: Service) => Deployment[];
+
+/** Returns a way to find the Deployments whose Pods a Service selects, without trying each Service on each Deployment. */
+export function selectedAmong(deployments: readonly Deployment[]): SelectedBy {
+  const byNamespace = groupBy(deployments, ({ namespace }) => [namespace]);
+  const indexes = new Map<string, Map<string, Deployment[]>>();
+  const labelsOf = (labels: Labels): string[] => Object.entries(labels).map((label) => label.join("="));
+  return (service) => {
+    const { namespace, selector } = service;
+    const byLabel =
+      indexes.get(namespace) ?? groupBy(byNamespace.get(namespace) ?? [], ({ template }) => labelsOf(template.labels));
+    indexes.set(namespace, byLabel);
+    const [fewest = []] = labelsOf(selector)
+      .map((label) => byLabel.get(label) ?? [])
+      .sort((a, b) => a.length - b.length);
+    return fewest.filter((deployment) => selectsPodsOf(service, deployment));
+  };
+}
+
+/** An item is in the group of each of its keys. */
+function groupBy<T>(items: readonly T[], keysOf: (item: T) => string[]): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) for (const key of keysOf(item)) if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  return groups;
+}

@@ -14,6 +14,8 @@ export interface SleepRule {
   policy: Key;
   settings: Sleep;
   hours: Hours | undefined;
+  /** It stays awake, since others may call it and the policy does not say whether they sleep together. */
+  needsTogether: boolean;
 }
 
 /** It follows from policies alone, so a Deployment that loses its route sleeps on. */
@@ -21,6 +23,7 @@ export function sleepRuleOf(
   deployment: Deployment,
   policies: PoliciesInReach | undefined,
   rules: Rules,
+  mayBeCalled: boolean,
 ): SleepRule | "unknown" | undefined {
   if (deployment.deleting || !isSelected(deployment, rules)) return undefined;
   const policy = policies && sleepPolicyOf(deployment, policies);
@@ -28,7 +31,8 @@ export function sleepRuleOf(
   const settings = policy?.settings.sleep;
   // Cluster DNS would be a member like any other.
   if (settings?.together && deployment.namespace === "kube-system") return undefined;
-  return settings && { policy: keyOf(policy.source), settings, hours: policy.hours };
+  const needsTogether = mayBeCalled && settings?.together === undefined;
+  return settings && { policy: keyOf(policy.source), settings, hours: policy.hours, needsTogether };
 }
 
 /** Why no policy can put anything to sleep, if that is so. */

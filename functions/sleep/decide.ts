@@ -44,6 +44,11 @@ const TABLE: ReadonlyArray<[State[], Action, Test]> = [
   [SLEEPING, "wake", ({ rule, wantsHost }) => rule && !wantsHost && "since it has no host that could wake it"],
   [SLEEPING, "wake", ({ keptAwake }) => keptAwake && `because of keep-awake on ${keptAwake.deployment.name}`],
   [SLEEPING, "wake", ({ contested }) => contested && `since two installations select ${contested.deployment.name}`],
+  [
+    SLEEPING,
+    "wake",
+    ({ rule }) => rule?.needsTogether && "since others may call it, and its policy does not set together",
+  ],
   [SLEEPING, "wake", ({ inHours }) => inHours && "since its policy's awake hours have begun"],
   [SLEEPING, "wake", ({ running }) => running && `since ${running.deployment.name} of its group is awake`],
 

@@ -52,7 +52,7 @@ export function extendCoverage(last: Coverage | undefined, { readAt, replicas, s
 }
 
 /** Why a group may not sleep any sooner. */
-export type Cause = "activity" | "keep-awake" | "reverted" | "selected-twice";
+export type Cause = "activity" | "keep-awake" | "reverted" | "selected-twice" | "together-not-set";
 
 export interface Idleness {
   /** The last activity that is known of, or else when a Pod started or the policy began. */
@@ -132,6 +132,11 @@ export function idlenessOf(group: Group, activity: Activity, last: Coverage | un
   const { until, ...keptAwakeBy } = latest<Idleness["keptAwakeBy"] & { until: number }>(
     [
       { member: busiest.member, cause: "activity", until: idleAt },
+      {
+        member: busiest.member,
+        cause: "together-not-set",
+        until: group.rule.needsTogether ? Number.POSITIVE_INFINITY : 0,
+      },
       ...members.flatMap((member) => [
         { member, cause: "keep-awake", until: keptAwakeUntil(member.deployment) } as const,
         { member, cause: "reverted", until: member.deployment.backOffUntil ?? 0 } as const,

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { deployment, policy } from "../sandbox/objects.ts";
+import { deployment, policy, service } from "../sandbox/objects.ts";
 import { until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
 import { interceptKubernetes, NEVER } from "../support/fault-proxy.ts";
@@ -51,10 +51,30 @@ describe("sleep.together", needsActivityRecords, () => {
       await told("shop/api", /Scaled to 3 .*(for a request to shop.example.com|since \w+ of its group is awake)/);
     });
 
-    test("without it, the cache sleeps under the site, and status warns", async () => {
-      await preview("apart", { redis: {} }, { sleep: { after: "5s" } });
-      await whileRequesting(() => serves("apart", "apart/apart"), fallsAsleep("apart/redis"));
-      assert.match((await sandbox.cli("status", "apart/redis")).stdout, /Warning: .*Set sleep.together to true/);
+    test("without it, an API with a Service and a worker stay awake under their site, until the policy says false", async () => {
+      const keys = await preview("apart", { backend: {}, jobs: {} }, null);
+      await sandbox.deploy("apart/solo", { annotations: { owner: "dev" } });
+      await sandbox.kube.create(service("backend", {}, "apart"));
+      await applyPolicy(sandbox, "apart", "sleep", { auth: { none: {}, ignoreOwner: true }, sleep: { after: "5s" } });
+      await staysAwake(...keys);
+      await fallsAsleep("apart/solo");
+      const { conditions } = (await sandbox.kube.get("RoutePolicy", "apart", "sleep")).status;
+      assert.match(
+        conditions.find(({ type }) => type === "TogetherNotSet").message,
+        /together: true .* together: false/,
+      );
+      assert.match((await sandbox.cli("status", "apart/jobs")).stdout, /It stays awake, because others may call it/);
+      assert.match(
+        (await sandbox.cli("doctor")).stdout,
+        /sleep-together +warn .*\n(.*RoutePolicy apart\/sleep\)\n){3}/,
+      );
+
+      const setTogether = (together) =>
+        sandbox.kube.patch("RoutePolicy", "apart", "sleep", { spec: { sleep: { together } } });
+      await setTogether(false);
+      await whileRequesting(() => serves("apart", "apart/apart"), fallsAsleep("apart/backend"));
+      await setTogether(null);
+      await told("apart/backend", /Scaled to 1 .* since others may call it/);
     });
 
     test("keep-awake on one member keeps all awake, and wakes all", async () => {

@@ -106,7 +106,7 @@ describe("sleep", needsActivityRecords, () => {
     test("a forgotten tab's socket keeps it awake no longer than maxAwake", async () => {
       await applyPolicy(sandbox, "default", "tab", {
         targetRefs: [{ name: "tab" }],
-        sleep: { after: "5s", maxAwake: "8s" },
+        sleep: { together: false, after: "5s", maxAwake: "8s" },
       });
       await routed("tab");
       await until(() => openSocket("tab"));
@@ -151,7 +151,10 @@ describe("sleep", needsActivityRecords, () => {
 
     test("the auth service never sleeps, a broken policy wakes nothing, and removing the policy strands nothing", async () => {
       await deployLogin(sandbox, "team-a");
-      await applyPolicy(sandbox, "team-a", "all", { auth: { forward: SIGN_IN }, sleep: { after: "5s" } });
+      await applyPolicy(sandbox, "team-a", "all", {
+        auth: { forward: SIGN_IN },
+        sleep: { together: false, after: "5s" },
+      });
       await sandbox.deploy("team-a/left");
       await fallsAsleep("team-a/left");
       await sandbox.kube.patch("RoutePolicy", "team-a", "all", { spec: { auth: { forward: { port: 1 } } } });

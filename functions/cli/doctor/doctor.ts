@@ -12,7 +12,7 @@ import { checkCrd, checkInstallations } from "./installations.ts";
 import { checkOwners, checkShares } from "./owners.ts";
 import { checkRbac } from "./rbac.ts";
 import { checkPolicies, checkRoutes, checkWay } from "./routes.ts";
-import { checkSleep } from "./sleep.ts";
+import { checkSleep, checkTogether } from "./sleep.ts";
 
 const CHECKS: Record<string, (context: Context, snapshot: Snapshot) => Promise<Check[]> | Check[]> = {
   rbac: checkRbac,
@@ -29,6 +29,7 @@ const CHECKS: Record<string, (context: Context, snapshot: Snapshot) => Promise<C
   shares: checkShares,
   "auth-services": checkWay,
   sleep: checkSleep,
+  "sleep-together": checkTogether,
   resync: checkResync,
 };
 

@@ -1,13 +1,26 @@
 import { lastCoverage } from "../../kube/lease.ts";
 import { keyOf } from "../../plan/model.ts";
+import { ADD_TOGETHER } from "../../plan/policy/status.ts";
 import { messageOf } from "../../runtime/errors.ts";
-import { type Check, failEach, named, notChecked } from "../check.ts";
+import { isWatched } from "../../sleep/group.ts";
+import { type Check, failEach, named, notChecked, warn } from "../check.ts";
 import type { Context } from "../context.ts";
 import { activityOf } from "../sleep-report.ts";
 import type { Snapshot } from "../snapshot.ts";
 
 /** Further apart, checks miss activity that Caddy has forgotten, and long idle times never end. */
 const LONGEST_GAP_MINUTES = 35;
+
+/** It judges by the plan, so before an upgrade it lists what would stop sleeping. */
+export function checkTogether(_: Context, { results }: Snapshot): Check[] {
+  const awake = results.flatMap((result) => {
+    const { deployment, sleep } = result;
+    const staysAwake = sleep !== "unknown" && sleep?.needsTogether && isWatched(result);
+    return staysAwake ? `${keyOf(deployment)} (RoutePolicy ${sleep.policy})` : [];
+  });
+  const heading = `These do not sleep, since they may call each other through a Service. ${ADD_TOGETHER}:`;
+  return awake.length > 0 ? [named("sleep-together", warn([heading, ...awake].join("\n")))] : [];
+}
 
 export async function checkSleep(context: Context, { plan, replicas }: Snapshot): Promise<Check[]> {
   // The stored conditions too, since they tell of the function's rights and not of ours.

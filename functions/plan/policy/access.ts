@@ -1,6 +1,7 @@
 import { annotation, READ, tooLong } from "../annotations.ts";
 import type { Backend } from "../backend.ts";
 import type { Claim } from "../claims.ts";
+import { memoizer } from "../memoize.ts";
 import type { Deployment } from "../model.ts";
 import type { PortRef } from "../names.ts";
 import { isRefusal, quote, type Refusal, refuse } from "../reasons.ts";
@@ -46,6 +47,15 @@ function ownerOf(deployment: Deployment): Omit<Sharing, "shares"> | Refusal {
     problems: isAmbiguous ? [mistake(`is read as a single name. ${advice}`)] : [],
   };
 }
+
+const memoized = memoizer<string>();
+
+/** Equal for Deployments with the same owner, however they spell it. Empty for one that has none. */
+export const ownerNameOf = (deployment: Deployment): string =>
+  memoized(deployment, [], () => {
+    const owned = ownerOf(deployment);
+    return isRefusal(owned) ? "" : owned.owner;
+  });
 
 /** All who may enter by name, the owner first. */
 export const admittedBy = ({ owner, users, groups }: Access): Pick<Access, "users" | "groups"> =>

@@ -26,10 +26,17 @@ export function policyStatuses(
       losses.set(loser, (losses.get(loser) ?? new Set<string>()).add(`${field} comes from RoutePolicy ${winner}`));
     }
   }
+  const undecided = new Set(
+    results.flatMap(({ sleep }) => (sleep !== "unknown" && sleep?.needsTogether ? sleep.policy : [])),
+  );
   return policies.map((policy) => ({
     source: policy.source,
     role: roleOf(policy.source),
-    conditions: conditionsOf(policy, [...(losses.get(keyOf(policy.source)) ?? [])].sort()).map((condition) => ({
+    conditions: conditionsOf(
+      policy,
+      [...(losses.get(keyOf(policy.source)) ?? [])].sort(),
+      undecided.has(keyOf(policy.source)),
+    ).map((condition) => ({
       ...condition,
       observedGeneration: policy.source.generation,
     })),
@@ -47,12 +54,18 @@ function ambiguityIn({ auth }: Policy): string | undefined {
   );
 }
 
-function conditionsOf({ problem, settings, sleepObstacle, mistakes }: JudgedPolicy, losses: string[]): Condition[] {
+export const ADD_TOGETHER =
+  "Under sleep, add together: true to have them sleep and wake as one, or together: false to have each sleep by itself";
+
+function conditionsOf(policy: JudgedPolicy, losses: string[], needsTogether: boolean): Condition[] {
+  const { problem, settings, sleepObstacle, mistakes } = policy;
   if (problem) return [{ type: "Accepted", status: "False", ...problem }];
   const shown = [...losses.slice(0, MAX_LOSSES_SHOWN), ...(losses.length > MAX_LOSSES_SHOWN ? ["and more"] : [])];
   const caveats = Object.entries({
     Overridden: losses.length > 0 && `On some of its targets, ${shown.join("; ")}.`,
     SleepUnavailable: sleepObstacle && `Nothing sleeps. ${sleepObstacle}`,
+    TogetherNotSet:
+      needsTogether && `Deployments that may call each other through a Service stay awake. ${ADD_TOGETHER}.`,
     InvalidHours: mistakes?.join(" "),
     AmbiguousDeny: ambiguityIn(settings),
   }).flatMap(([type, message]) => (message ? [{ type, status: "True", reason: type, message }] : []));
