@@ -10,6 +10,8 @@ export interface Workload {
   deployment: Deployment;
   pods: readonly Pod[];
   service: Service | undefined;
+  /** Someone else's private Deployment, whose Pods that Service selects too. */
+  exposed: Deployment | undefined;
 }
 
 /** Where a Deployment's traffic goes. */
@@ -93,7 +95,7 @@ function viaPod({ deployment, pods }: Workload, rules: Rules): Target | Refusal 
   return refusal ?? { address: newest?.address, resolve };
 }
 
-function viaService({ deployment, pods, service: named }: Workload, rules: Rules): Target | Refusal {
+function viaService({ deployment, pods, service: named, exposed }: Workload, rules: Rules): Target | Refusal {
   const key = serviceKeyOf(deployment);
   if (!key) {
     const name = annotation(deployment, "service") ?? deployment.name;
@@ -103,6 +105,12 @@ function viaService({ deployment, pods, service: named }: Workload, rules: Rules
   if (isRefusal(service)) return service;
   if (!selectsPodsOf(service, deployment)) {
     return refuse("ServiceRefused", `Service ${key} does not select this Deployment's Pods.`);
+  }
+  if (exposed) {
+    return refuse(
+      "ServiceRefused",
+      `Service ${key} also selects the Pods of ${exposed.name}, which is private to another owner.`,
+    );
   }
   const inContainer = (ref: PortRef): PortRef => containerPort(deployment.template.ports, ref) ?? ref;
   const resolve: Backend["resolve"] = (ref) => {

@@ -82,3 +82,19 @@ test("while policies cannot be read, a host that gains an owner closes, and a ch
   assert.deepEqual(afterwards([IDE, ...checkingOwners()]).slice(0, 2), ["proxy", "proxy"]);
   assert.deepEqual(afterwards([IDE, local(NONE, { name: "ide" })]), SERVED);
 });
+
+test("service mode does not lead into the Pods of someone else's private Deployment", () => {
+  const reasonWith = (annotations: object) => {
+    const web = deployment("web", { annotations: { mode: "service", ...annotations } });
+    const objects = [web, deployment("ide", { annotations: { owner: "dev" } })];
+    for (const { spec } of objects) Object.assign(spec.template.metadata.labels, { chart: "both" });
+    const wide = service("web", { selector: { chart: "both" } });
+    const open = policy("open", { targetRefs: [{ name: "web" }], auth: NONE });
+    return planOf([...objects, wide, open, ...checkingOwners()]).refusalsOf("web")[0]?.reason;
+  };
+  assert.deepEqual([{}, { owner: "eve" }, { owner: "Dev" }].map(reasonWith), [
+    "ServiceRefused",
+    "ServiceRefused",
+    undefined,
+  ]);
+});
