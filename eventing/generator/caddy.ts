@@ -144,11 +144,12 @@ function podSpec(installation: Installation): object {
   const table = {
     name: TABLE.container,
     image: caddyImage,
-    // A native sidecar starts before the proxy, and stops only after its drain.
+    // A native sidecar stops only after the proxy's drain.
     restartPolicy: "Always",
     command: ["caddy", "run", "--config", `${MOUNTS.caddyfile}/${TABLE_FILE}`],
-    startupProbe: { ...alive, failureThreshold: 60 },
-    livenessProbe: { ...alive, failureThreshold: 5 },
+    // It must have no startupProbe: with one, a restarted kubelet of Kubernetes 1.35.0 to 1.35.3 never restarts a crashed
+    // proxy. So the proxy may listen first, and its readiness probe fails until the table answers.
+    livenessProbe: { ...alive, initialDelaySeconds: 15, failureThreshold: 5 },
     resources: container.resources,
     volumeMounts: container.volumeMounts.filter(({ name }) => !/^(token|tls)/.test(name)),
     securityContext: container.securityContext,

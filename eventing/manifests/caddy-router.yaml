@@ -992,19 +992,13 @@ spec:
             - run
             - --config
             - /etc/caddy/table.caddyfile
-          startupProbe:
-            httpGet:
-              port: 2022
-              path: /
-            periodSeconds: 1
-            timeoutSeconds: 2
-            failureThreshold: 60
           livenessProbe:
             httpGet:
               port: 2022
               path: /
             periodSeconds: 1
             timeoutSeconds: 2
+            initialDelaySeconds: 15
             failureThreshold: 5
           resources:
             requests:

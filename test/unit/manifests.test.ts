@@ -107,6 +107,11 @@ test("the stock Caddy is non-root, and only the function may reach its admin por
   assert.deepEqual((await render("--no-stock-caddy", "--caddy-admin-url", "caddy.edge:2019"))("Deployment"), []);
 });
 
+test("no container of Caddy's Pod has a startupProbe, with which some kubelets never restart a crashed proxy", async () => {
+  for (const all of [defaults, await render("--no-readiness-probe"), await render("--no-host-table")])
+    assert.doesNotMatch(JSON.stringify(all("Deployment")), /startupProbe/);
+});
+
 test("rendering twice gives the same, with no Secret and no token", async () => {
   const [first, second] = await Promise.all([cli(BASE, { CADDY_ADMIN_TOKEN: "hunter2" }), cli(BASE)]);
   assert.equal(first.stdout, second.stdout);

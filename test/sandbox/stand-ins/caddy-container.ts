@@ -69,23 +69,41 @@ async function probe(spec, address: string, signal: AbortSignal, report: (passed
   }
 }
 
-/** Starts the sidecar, if there is one, and then the proxy. A sidecar that fails its liveness probe is started again. */
+/** What a test may change about the way in which sidecars are run. */
+export interface SidecarControls {
+  restartsSidecars: boolean;
+  sidecarsListenAfter: Promise<unknown> | undefined;
+}
+
+/** Starts the sidecar again if it has ended, or if it fails its liveness probe after the probe's initial delay. */
+async function keepAlive(sidecar, table: CaddyProcess, address: string, signal: AbortSignal, kubelet: SidecarControls) {
+  const { livenessProbe } = sidecar;
+  let startedAt = Date.now();
+  await probe(livenessProbe, address, signal, async (passed) => {
+    const isSpared = table.process.running() && Date.now() - startedAt < livenessProbe.initialDelaySeconds * 1000;
+    if (passed || isSpared || !kubelet.restartsSidecars) return;
+    await table.stop();
+    if (!signal.aborted) await table.start();
+    startedAt = Date.now();
+  });
+}
+
+/** Starts the proxy and its sidecar, if it has one. The proxy waits for the sidecar only if that has a startup probe. */
 export async function startCaddy(
   { spec },
   caddy: CaddyProcess,
   address: string,
   signal: AbortSignal,
-  mayRestart: () => boolean,
+  kubelet: SidecarControls,
 ) {
   const [sidecar] = spec.initContainers ?? [];
-  if (sidecar) {
-    await caddy.table.start();
-    await until(() => passes(sidecar.startupProbe, address));
-    void probe(sidecar.livenessProbe, address, signal, async (passed) => {
-      if (!passed && mayRestart()) await caddy.table.stop().then(() => signal.aborted || caddy.table.start());
-    }).catch(() => {});
-  }
-  return caddy.start();
+  if (!sidecar) return caddy.start();
+  const delay = kubelet.sidecarsListenAfter;
+  const listening = Promise.resolve(delay).then(() => signal.aborted || caddy.table.start());
+  listening.then(() => keepAlive(sidecar, caddy.table, address, signal, kubelet)).catch(() => {});
+  if (sidecar.startupProbe) await until(() => passes(sidecar.startupProbe, address));
+  await Promise.all([caddy.start(), delay ? undefined : listening]);
+  return caddy;
 }
 
 /** Runs the proxy's probe until the signal. Only a readiness probe has an effect. */

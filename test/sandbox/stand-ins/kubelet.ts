@@ -32,6 +32,8 @@ export class KubeletStandIn extends EventEmitter {
   stopsCaddyGently = false;
   /** Without it, a host table that is dead or hung stays so. */
   restartsSidecars = true;
+  /** With it, the host table of a new Pod is slow, and listens only once this has resolved. */
+  sidecarsListenAfter: Promise<unknown> | undefined;
   /** Gives the last freed address to the next Pod. */
   reuseAddresses = false;
   readonly running = new Map<string, Running>();
@@ -120,7 +122,7 @@ export class KubeletStandIn extends EventEmitter {
     running.container = { stop: () => Promise.all([caddy.stop(), caddy.table?.stop()]) };
     // A Pod has its address before its program listens.
     await this.#report(running, false);
-    running.caddy = await startCaddy(pod, caddy, address, gone.signal, () => this.restartsSidecars);
+    running.caddy = await startCaddy(pod, caddy, address, gone.signal, this);
     void probeReadiness(pod, address, gone.signal, (ready) => this.setReady(running, ready));
   }
 
