@@ -14,10 +14,10 @@ const SECRETS_HOST = "secrets.caddy-router.invalid";
 
 export function acmeCaddyfile(installation: Installation, certificates: string[], catchAll: string[]) {
   const { acmeCa, acmeCaRoot, settings } = installation;
-  // The global option `email` would add a second authority.
+  // The global option `email` would add a second authority. Without `test_dir`, Caddy retries a failed order at
+  // Let's Encrypt's staging service if the authority is Let's Encrypt, and at the authority itself if it is any other.
   const issuer = block("cert_issuer acme", [
     `dir ${acmeCa}`,
-    `test_dir ${acmeCa}`,
     `email ${settings.acmeEmail}`,
     ...(acmeCaRoot ? [`trusted_roots ${MOUNTS.caddyfile}/${ACME_ROOT_FILE}`] : []),
   ]);

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { parseAllDocuments } from "yaml";
 import { mustRun } from "../sandbox/processes.ts";
-import { needsGo } from "../sandbox/programs.ts";
+import { needsGo, program } from "../sandbox/programs.ts";
 import { CLI, HOME } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
 import { issueSecret } from "../support/certificates.ts";
@@ -62,8 +63,8 @@ describe("certificates from an authority", needsGo, () => {
     const { json: tls } = await sandbox.caddy.admin("GET", "/config/apps/tls");
     for (const { issuers } of tls.automation.policies)
       assert.deepEqual(
-        issuers.map(({ module, ca }) => [module, ca]),
-        [["acme", state.pebble.flags[1]]],
+        issuers.map(({ module, ca, test_ca }) => [module, ca, test_ca]),
+        [["acme", state.pebble.flags[1], undefined]],
       );
     const claim = await sandbox.kube.get("PersistentVolumeClaim", HOME, "caddy-router-proxy");
     const { spec } = await sandbox.kube.get("Deployment", HOME, "caddy-router-proxy");
@@ -113,6 +114,21 @@ describe("certificates from an authority", needsGo, () => {
     await sandbox.scale("shop", 1);
     await serves("shop", "shop", state.wildcard);
     assert.deepEqual([await visitShop(), state.pebble.orders()], [serial, orders]);
+  });
+
+  // `caddy adapt` only translates the file, so the authority is not contacted.
+  test("the default authority is configured so that Caddy retries at its staging service", async () => {
+    const flags = ["--namespaces", "default", "--tls-secret", "wildcard", "--acme-email", "ops@example.com"];
+    const objects = parseAllDocuments(await sandbox.render(flags)).map((document) => document.toJS());
+    const input = objects.find(({ data }) => data?.Caddyfile).data.Caddyfile;
+    const adapted = await mustRun(program("caddy"), ["adapt", "--adapter", "caddyfile", "--config", "-"], { input });
+    const { policies } = JSON.parse(adapted).apps.tls.automation;
+    assert(policies.length > 0);
+    for (const { issuers } of policies)
+      assert.deepEqual(
+        issuers.map(({ ca, test_ca }) => [ca, test_ca]),
+        [["https://acme-v02.api.letsencrypt.org/directory", undefined]],
+      );
   });
 
   test("ACME_EMAIL in the environment turns nothing on", async () => {
