@@ -3,6 +3,7 @@ import { copyFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { temporaryFolder } from "../sandbox/processes.ts";
+import { HOME } from "../sandbox/sandbox.ts";
 import { certificateFor } from "../support/certificates.ts";
 import { blockIn, runLines } from "../support/docs.ts";
 import { useSandbox } from "../support/expect.ts";
@@ -24,5 +25,10 @@ test("the page's lines lead from nothing to TLS, and its change of settings has 
   await runLines(sandbox, after, cwd);
   await sandbox.deploy("vscode");
   await serves("vscode", "vscode", { ca: cert });
+  const gated = await sandbox.kube.list("Namespace", undefined, "elbv2.k8s.aws/pod-readiness-gate-inject=enabled");
+  assert.deepEqual(
+    gated.map(({ metadata }) => metadata.name),
+    [HOME],
+  );
   assert.match(await runLines(sandbox, blockIn(PAGE, "prune -f"), cwd), /Nothing to delete/);
 });
