@@ -13,3 +13,11 @@ test("each command that builds the image names the nodes' platform, which func d
     for (const command of commands) assert.match(command, /--platform linux\/amd64/, page);
   }
 });
+
+test("the README and the walk-through name the pair of Kubernetes and Knative that heads the table of versions", () => {
+  const [, knative, kubernetes] = /^\| (1\.\d+) +\| (1\.\d+) /m.exec(textOf("docs/deploying.md"));
+  for (const page of ["README.md", "docs/walkthrough.md"]) {
+    const [, ...named] = /Kubernetes (1\.\d+) with \[?Knative Serving and Eventing\S* (1\.\d+)/.exec(textOf(page));
+    assert.deepEqual(named, [kubernetes, knative], page);
+  }
+});
