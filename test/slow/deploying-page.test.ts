@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { copyFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { cpSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { temporaryFolder } from "../sandbox/processes.ts";
 import { HOME } from "../sandbox/sandbox.ts";
@@ -14,8 +14,8 @@ const { sandbox, serves } = useSandbox((sandbox) => sandbox.boot());
 test("the page's lines lead from nothing to TLS, and its change of settings has nothing to prune", async () => {
   const cwd = temporaryFolder();
   const { files, cert } = await certificateFor("*.example.com");
-  copyFileSync(files.cert, join(cwd, "tls.crt"));
-  copyFileSync(files.key, join(cwd, "tls.key"));
+  // The docs' lines have the sandbox's folder for their home.
+  cpSync(dirname(files.key), join(sandbox.folder, "certs"), { recursive: true });
   writeFileSync(join(cwd, "settings.yaml"), `${blockIn(PAGE, "TRUSTED_PROXIES")}ALLOW_LOOPBACK_UPSTREAMS: true\n`);
 
   const [before, after] = blockIn(PAGE, "create secret tls").split(/(?:^func .*\n)+/m);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { cpSync, existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { mustRun, temporaryFolder } from "../sandbox/processes.ts";
 import { ROOT } from "../sandbox/programs.ts";
@@ -15,17 +15,35 @@ const env = Object.fromEntries(
 const npm = (cwd: string, ...args: string[]) =>
   mustRun("npm", [...args, "--prefer-offline", "--no-audit"], { cwd, env });
 
-function copyWithout(ignoreFile: string) {
-  const ignored = [
-    ".git",
-    ...readFileSync(join(ROOT, ignoreFile), "utf8")
-      .split("\n")
-      .map((line) => line.replace(/\/$/, "")),
-  ];
+const git = (cwd: string, ...args: string[]) =>
+  mustRun("git", ["-c", "user.name=test", "-c", "user.email=test@example.com", ...args], { cwd });
+
+const listed = async (cwd: string, ...args: string[]) =>
+  (await git(cwd, "ls-files", "-z", ...args)).split("\0").filter(Boolean);
+
+function copyOf(folder: string, files: string[]) {
   const copy = temporaryFolder();
-  cpSync(ROOT, copy, { recursive: true, filter: (path) => path === ROOT || !ignored.includes(basename(path)) });
+  for (const file of files) cpSync(join(folder, file), join(copy, file));
   return copy;
 }
+
+/** A new repository with this checkout's files and these further ones, none of them added yet. */
+async function cloneWith(strays: string[] = []) {
+  const files = await listed(ROOT, "--cached", "--others", "--exclude-standard");
+  const clone = copyOf(
+    ROOT,
+    files.filter((file) => lstatSync(join(ROOT, file), { throwIfNoEntry: false })?.isFile()),
+  );
+  for (const file of strays) {
+    mkdirSync(dirname(join(clone, file)), { recursive: true });
+    writeFileSync(join(clone, file), "secret");
+  }
+  await git(clone, "init");
+  return clone;
+}
+
+/** The pack builder reads .funcignore as git would read a .gitignore. */
+const sentToBuild = (clone: string) => listed(clone, "--others", "--exclude-from=.funcignore");
 
 async function expectRouting(name: string, command) {
   await sandbox.quiet();
@@ -45,10 +63,40 @@ async function expectInstallable(name: string, specifier: string) {
   await expectRouting(name, { file: join(cwd, "node_modules/.bin/caddy-router"), args: ["serve"], cwd });
 }
 
+const FOLDERS = ["", "certs/", "functions/", "functions/http/", "eventing/generator/", "eventing/samples/sign-in/"];
+const inEachFolder = (...names: string[]) => FOLDERS.flatMap((folder) => names.map((name) => folder + name));
+const SECRETS = inEachFolder(
+  ...["tls.key", "tls.crt", "privkey.pem", "wildcard.pfx", "id_ed25519", "kubeconfig"],
+  ...[".env", ".env.local", "prod.env", ".npmrc"],
+);
+
+test("no key, certificate or .env in the clone reaches git or the image, and no unknown file reaches the image", async () => {
+  const unknown = [...inEachFolder("login-secret.yaml", "tls.key.bak"), "token", "certs/wildcard"];
+  const clone = await cloneWith([...SECRETS, ...unknown]);
+  assert.deepEqual(await sentToBuild(clone), await sentToBuild(await cloneWith()));
+  await git(clone, "add", ".");
+  assert.deepEqual(
+    (await listed(clone)).filter((file) => SECRETS.includes(file)),
+    [],
+  );
+});
+
+test("func's own matcher sees each file of the build, so that a change to one has it build again, and sees no key", async () => {
+  const clone = await cloneWith(SECRETS);
+  // It knows no `!`, and no wildcard in a pattern that starts with a slash.
+  const understood = readFileSync(join(clone, ".funcignore"), "utf8")
+    .split("\n")
+    .filter((line) => line && !/^(#|!|\/.*\*)/.test(line));
+  const seen = await listed(clone, "--others", ...understood.map((pattern) => `--exclude=${pattern}`));
+  for (const file of await sentToBuild(clone)) assert(seen.includes(file), file);
+  for (const file of SECRETS) assert(!seen.includes(file), file);
+});
+
 let tarball: string;
 
 test("the buildpack's steps, on a copy filtered by .funcignore, give a function that routes", async () => {
-  const cwd = copyWithout(".funcignore");
+  const clone = await cloneWith();
+  const cwd = copyOf(clone, await sentToBuild(clone));
   assert(!existsSync(join(cwd, "test")) && !existsSync(join(cwd, "node_modules")));
   await npm(cwd, "ci");
   await npm(cwd, "run", "build");
@@ -62,11 +110,8 @@ test("the buildpack's steps, on a copy filtered by .funcignore, give a function 
 test("installed from npm pack, caddy-router serve routes", () => expectInstallable("packed", tarball));
 
 test("installed from a git URL, caddy-router serve routes", async () => {
-  const cwd = copyWithout(".gitignore");
-  const git = (...args: string[]) =>
-    mustRun("git", ["-c", "user.name=test", "-c", "user.email=test@example.com", ...args], { cwd });
-  await git("init");
-  await git("add", ".");
-  await git("commit", "--no-gpg-sign", "-m", "Copy");
+  const cwd = await cloneWith();
+  await git(cwd, "add", ".");
+  await git(cwd, "commit", "--no-gpg-sign", "-m", "Copy");
   await expectInstallable("cloned", `git+file://${cwd}`);
 });

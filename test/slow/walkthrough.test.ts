@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { copyFileSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
+import { cpSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { describe, test } from "node:test";
 import { startIdentityProvider } from "../sandbox/identity-provider.ts";
 import { temporaryFolder } from "../sandbox/processes.ts";
@@ -28,8 +28,8 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
 
   test("its lines lead from an empty cluster to a code-server that only its owner gets into", async () => {
     const { files } = await certificateFor("*.example.com");
-    copyFileSync(files.cert, join(cwd, "tls.crt"));
-    copyFileSync(files.key, join(cwd, "tls.key"));
+    // The docs' lines have the sandbox's folder for their home.
+    cpSync(dirname(files.key), join(sandbox.folder, "certs"), { recursive: true });
     symlinkSync(join(ROOT, "eventing"), join(cwd, "eventing"));
     const provider = sandbox.own(
       await startIdentityProvider(await sandbox.block.freePort(), CALLBACK, Object.values(USERS)),
@@ -89,7 +89,7 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
     const { page, response } = await signIn(browser, USERS.teammate, SITE);
     assert.equal(response.headers()["x-deployment"], "preview/site");
     const post = () => page.evaluate(`(async () => ${inPreviews("fetch(").replace(";", "")})()`);
-    const inSandbox = `curl() { command curl --cacert tls.crt --connect-to :443:${new URL(sandbox.caddy.url).host} "$@"; }`;
+    const inSandbox = `curl() { command curl --cacert ~/certs/tls.crt --connect-to :443:${new URL(sandbox.caddy.url).host} "$@"; }`;
     for (const request of [post, () => run(`${inSandbox}\n${inPreviews("--data ping")}`)]) {
       await putToSleep(...members);
       assert.match(await request(), /^Hello from Pod api-/);
