@@ -5,6 +5,7 @@ rmSync("dist", { recursive: true, force: true });
 await build({
   entryPoints: ["functions/main.ts"],
   outdir: "dist",
+  // The bundle holds every library, so package.json lists them all as devDependencies, which the buildpack prunes.
   bundle: true,
   // Each dynamic import becomes a chunk, so a cold start parses neither the CLI nor client-node.
   splitting: true,

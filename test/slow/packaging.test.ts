@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { cpSync, existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { mustRun, temporaryFolder } from "../sandbox/processes.ts";
@@ -59,7 +59,10 @@ async function expectInstallable(name: string, specifier: string) {
   mkdirSync(cwd);
   writeFileSync(join(cwd, "package.json"), "{}");
   await npm(cwd, "install", specifier);
-  assert(existsSync(join(cwd, "node_modules/knative-caddy-router")));
+  assert.deepEqual(
+    readdirSync(join(cwd, "node_modules")).filter((entry) => !entry.startsWith(".")),
+    ["knative-caddy-router"],
+  );
   await expectRouting(name, { file: join(cwd, "node_modules/.bin/caddy-router"), args: ["serve"], cwd });
 }
 
@@ -94,7 +97,7 @@ test("func's own matcher sees each file of the build, so that a change to one ha
 
 let tarball: string;
 
-test("the buildpack's steps, on a copy filtered by .funcignore, give a function that routes", async () => {
+test("the buildpack's steps, on a copy filtered by .funcignore, give a function that routes with no library beside its bundle", async () => {
   const clone = await cloneWith();
   const cwd = copyOf(clone, await sentToBuild(clone));
   assert(!existsSync(join(cwd, "test")) && !existsSync(join(cwd, "node_modules")));
@@ -102,7 +105,12 @@ test("the buildpack's steps, on a copy filtered by .funcignore, give a function 
   await npm(cwd, "run", "build");
   tarball = join(cwd, (await npm(cwd, "pack")).trim().split("\n").at(-1));
   await npm(cwd, "prune", "--omit=dev");
-  assert(!existsSync(join(cwd, "node_modules/esbuild")));
+  // The buildpack moves this folder into the image, and fails if it is gone.
+  const left = readdirSync(join(cwd, "node_modules"), { recursive: true, withFileTypes: true });
+  assert.deepEqual(
+    left.filter((entry) => entry.isFile() && entry.name !== ".package-lock.json"),
+    [],
+  );
   const { start } = JSON.parse(readFileSync(join(cwd, "package.json"), "utf8")).scripts;
   await expectRouting("built", { file: "sh", args: ["-c", start], cwd });
 });
