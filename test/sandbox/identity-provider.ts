@@ -40,9 +40,6 @@ export async function startIdentityProvider(port: number, redirectUrl: string, u
         accountId: email,
         claims: () => ({ sub: email, email, email_verified: true, groups: find(email).groups, ...find(email).claims }),
       },
-    // The claims go into the ID token, and a refresh token needs no consent screen.
-    conformIdTokenClaims: false,
-    issueRefreshToken: () => true,
     ttl: {
       AccessToken: 3_600,
       IdToken: 3_600,
@@ -66,6 +63,14 @@ export async function startIdentityProvider(port: number, redirectUrl: string, u
     renderError(context, { error, error_description }) {
       context.body = { error, error_description };
     },
+  });
+
+  /** Whose refresh tokens it has issued, and whose it has taken in exchange for new tokens. */
+  const refreshTokens = { issued: [] as string[], used: [] as string[] };
+  provider.on("grant.success", ({ oidc, body }) => {
+    const { accountId } = oidc.account;
+    if (oidc.params.grant_type === "refresh_token") refreshTokens.used.push(accountId);
+    else if (body.refresh_token) refreshTokens.issued.push(accountId);
   });
 
   async function interact(request: IncomingMessage, response: ServerResponse) {
@@ -92,6 +97,7 @@ export async function startIdentityProvider(port: number, redirectUrl: string, u
     issuer,
     clientId: client.client_id,
     clientSecret: client.client_secret,
+    refreshTokens,
     /** An ID token such as a CI system gives its jobs. */
     tokenFor(sub: string, aud: string) {
       const claims = { iss: issuer, sub, aud, exp: Math.floor(Date.now() / 1000) + 3_600 };

@@ -138,8 +138,18 @@ describe("how access ends under the recipe, with the real programs", { skip: NO_
     await Promise.all([own.close(), guests.close()]);
   });
 
-  test("a user who is deleted at the provider is refused at the next refresh, and one who stays is not", async () => {
+  test("the provider gives a refresh token at sign-in, with which the session goes on", async () => {
+    const { issued, used } = provider.refreshTokens;
     await addLoginFlags(sandbox, "--cookie-refresh=2s");
+    issued.length = 0;
+    const cookie = await sessionCookieOf((await signIn(browser, leaver, APP)).page);
+    assert.deepEqual(issued, [leaver.email]);
+    const statuses = new Set<number>();
+    await until(async () => statuses.add(await statusWith(cookie)) && used.includes(leaver.email), { everyMs: 200 });
+    assert.deepEqual([...statuses.add(await statusWith(cookie))], [200]);
+  });
+
+  test("a user who is deleted at the provider is refused at the next refresh, and one who stays is not", async () => {
     const [stays, leaves] = await Promise.all(
       [owner, leaver].map(async (user) => sessionCookieOf((await signIn(browser, user, APP)).page)),
     );

@@ -38,8 +38,9 @@ spec:
             - --scope=openid email groups offline_access
             # PKCE makes a stolen authorization code useless.
             - --code-challenge-method=S256
-            # Sign-out leaves the provider's own session, which would otherwise let the same user straight back in.
-            - --prompt=login
+            # login: sign-out leaves the provider's own session, which would otherwise let the same user straight back in.
+            # consent: without it, a provider that follows OpenID Connect ignores offline_access and gives no refresh token.
+            - --prompt=login consent
             # Where the provider sends the browser back.
             - --redirect-url=https://login.example.com/oauth2/callback
             # Anyone whom the provider knows may sign in, and so counts as `signed-in`. Name your domain to narrow that.
