@@ -34,7 +34,7 @@ export async function startIdentityProvider(port: number, redirectUrl: string, u
     clients: [{ ...client, redirect_uris: [redirectUrl], grant_types: ["authorization_code", "refresh_token"] }],
     jwks: { keys: [privateKey.export({ format: "jwk" })] },
     cookies: { keys: [secret()] },
-    claims: { email: ["email", "email_verified"], groups: ["groups"] },
+    claims: { email: ["email", "email_verified"], groups: ["groups"], profile: ["oid"] },
     findAccount: (_context, email: string) =>
       find(email) && {
         accountId: email,

@@ -1,13 +1,15 @@
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import type { Browser } from "playwright-core";
+import { parse } from "yaml";
 import { shut } from "../sandbox/http.ts";
 import type { IdentityProvider } from "../sandbox/identity-provider.ts";
 import { listen } from "../sandbox/network.ts";
-import { CALLBACK, prepareSignIn, RECIPE, replacingLogin, USERS } from "../sandbox/sign-in-recipe.ts";
+import { addLoginFlags, CALLBACK, prepareSignIn, RECIPE, replacingLogin, USERS } from "../sandbox/sign-in-recipe.ts";
 import { launchBrowser, NO_CHROMIUM, signIn } from "../support/browser.ts";
 import { blockIn, runLines } from "../support/docs.ts";
 import { useSandbox } from "../support/expect.ts";
@@ -26,12 +28,16 @@ describe("the recipe on a node port, with a HOST_TEMPLATE that would move the lo
     claims: { email: USERS.owner.email, email_verified },
   });
   const [unverified, unmarked] = [claiming("unverified", false), claiming("unmarked", undefined)];
+  const [member, namesake] = ["member", "namesake"].map((name) => {
+    const user = claiming(name, undefined);
+    return { ...user, claims: { ...user.claims, oid: randomUUID() } };
+  });
   let [browser, provider]: [Browser?, IdentityProvider?] = [];
 
   const { sandbox, visit, answers, hasStatus } = useSandbox(async (sandbox) => {
     const flags = ["--host-template", "{name}-{namespace}.{domain}", "--caddy-service-type", "NodePort"];
     provider = await prepareSignIn(sandbox, {
-      users: [USERS.owner, unverified, unmarked],
+      users: [USERS.owner, unverified, unmarked, member, namesake],
       flags,
       callback: onNodePort(CALLBACK),
     });
@@ -81,6 +87,16 @@ describe("the recipe on a node port, with a HOST_TEMPLATE that would move the lo
     await sandbox.kube.patch("RoutePolicy", "platform", "owners", { spec: { auth: { forward: { ownership } } } });
     await sandbox.relay.ping();
     assert.deepEqual([await statusOf(unmarked), await statusOf(USERS.owner)], [403, 200]);
+  });
+
+  test("with the walk-through's flags for Entra ID, the owner is named by oid, and the same address does not get in", async () => {
+    await sandbox.kube.patch("RoutePolicy", "platform", "owners", {
+      spec: { auth: { forward: { ownership: { userHeader: null } } } },
+    });
+    await sandbox.annotate("app", { owner: member.claims.oid });
+    await addLoginFlags(sandbox, ...parse(blockIn("docs/walkthrough.md", "--oidc-email-claim")));
+    await sandbox.relay.ping();
+    assert.deepEqual([await statusOf(member), await statusOf(namesake)], [200, 403]);
   });
 
   test("doctor fails once signInURL leads nowhere", async () => {
