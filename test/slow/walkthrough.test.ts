@@ -54,8 +54,8 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
     await openTerminal(page);
   });
 
-  test("it stays awake while its terminal is in use, sleeps once the tab is closed, and wakes with the function at zero", async () => {
-    const shell = await runInTerminal(page, "echo $$");
+  test("it stays awake while its terminal is in use, sleeps once the tab is closed, and wakes with its files, with the function at zero", async () => {
+    const shell = await runInTerminal(page, "echo my work > ~/notes.txt; echo $$");
     await run(linesWith("sleep.yaml"));
     const pings = keepPinging(sandbox, 1_000);
     await sleepChecks(sandbox).idleTimePasses({ annotations: { owner: "dev" } });
@@ -71,8 +71,17 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
     assert.equal((await tab.goto(IDE)).status(), 503);
     await tab.getByRole("heading", { name: /waking up/ }).waitFor();
     await openTerminal(tab);
-    assert.equal(await runInTerminal(tab, "echo $((6 * 7))"), "42");
+    assert.equal(await runInTerminal(tab, "cat ~/notes.txt"), "my work");
     assert.doesNotMatch(await run(linesWith("caddy-router doctor")), / (warn|fail) /);
+    await tab.close();
+  });
+
+  test("a rollout of the workspace does not wait for its own volume", async () => {
+    await run("kubectl rollout restart deployment/vscode; kubectl rollout status deployment/vscode --timeout=1m");
+    const tab = await page.context().newPage();
+    await tab.goto(IDE);
+    await openTerminal(tab);
+    assert.equal(await runInTerminal(tab, "cat ~/notes.txt"), "my work");
     await tab.close();
   });
 

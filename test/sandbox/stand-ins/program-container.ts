@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { delimiter, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -13,13 +13,25 @@ import type { Volumes } from "./volumes.ts";
 const POLL_MS = 50;
 const RESTART_MS = 2_000;
 
-/** What each image's entrypoint runs. `home` is the container's own folder, and `files` are what it starts with. */
+/**
+ * What each image's entrypoint runs. `home` stands for the image's `workdir`, and `files` are what it starts with.
+ * An image that `needsFsGroup` does not start as root, so it cannot make a new volume its own.
+ */
 const IMAGES = {
   "quay.io/oauth2-proxy/oauth2-proxy": { name: "oauth2-proxy", port: 4180, args: () => [], env: {}, files: {} },
-  "valkey/valkey": { name: "valkey-server", port: 6379, args: () => ["--bind", "0.0.0.0"], env: {}, files: {} },
+  "valkey/valkey": {
+    name: "valkey-server",
+    port: 6379,
+    workdir: "/data",
+    args: () => ["--bind", "0.0.0.0"],
+    env: {},
+    files: {},
+  },
   "codercom/code-server": {
     name: "code-server",
     port: 8080,
+    workdir: "/home/coder",
+    needsFsGroup: true,
     // Left to itself, conda-forge's launcher has all Pods share one folder of extensions.
     args: (home: string) => ["--bind-addr", "0.0.0.0:8080", "--extensions-dir", join(home, ".extensions"), "."],
     // The extension gallery's address is not on loopback.
@@ -46,16 +58,21 @@ export const hasProgram = (pod) => imageOf(pod) !== undefined && !pod.spec.conta
 const bindTo = (address: string, text: string) =>
   text.replace(/(?<=^|=|\/\/)(0\.0\.0\.0|\[::\])(?=:\d+$|$)|(?<=^|=|\/\/)(?=:\d+$)/, address);
 
+/** The folders of the claims that a container has mounted. */
+const mounted = new Set<string>();
+
 const leaders = new Set<number>();
 // Before processes.ts kills the leaders and removes their folders.
 process.prependListener("exit", () => leaders.forEach(killTree));
 
 /**
  * Part of the kubelet stand-in: the real program of a Pod's image, with the Pod's own args and env, and only addresses
- * and paths changed. It is Ready once it answers, and is started again if it ends. Volumes are not mounted.
+ * and paths changed. It is Ready once it answers, and is started again if it ends. The only volume that it mounts is a
+ * claim at the image's working folder. It waits while another Pod has that claim, as it would on another node.
  */
 export class ProgramContainer {
-  readonly home = temporaryFolder();
+  readonly #folder = temporaryFolder();
+  readonly home = join(this.#folder, "home");
   process: Process | undefined;
 
   readonly #pod;
@@ -64,6 +81,7 @@ export class ProgramContainer {
   readonly #kube: Kube;
   readonly #report: (ready: boolean) => Promise<unknown>;
   readonly #stopped = new AbortController();
+  #claim: string | undefined;
 
   constructor(pod, address: string, volumes: Volumes, kube: Kube, report: (ready: boolean) => Promise<unknown>) {
     this.#pod = pod;
@@ -71,10 +89,6 @@ export class ProgramContainer {
     this.#volumes = volumes;
     this.#kube = kube;
     this.#report = report;
-    for (const [name, text] of Object.entries<string>(imageOf(pod).files)) {
-      mkdirSync(dirname(join(this.home, name)), { recursive: true });
-      writeFileSync(join(this.home, name), text);
-    }
     void this.#keepRunning();
   }
 
@@ -82,6 +96,7 @@ export class ProgramContainer {
     this.#stopped.abort();
     this.#kill();
     await this.process?.exited;
+    mounted.delete(this.#claim);
   }
 
   async #keepRunning() {
@@ -111,7 +126,30 @@ export class ProgramContainer {
       .replace(/^\[.*?\] /gm, "")}`;
   }
 
+  async #makeHome() {
+    const { metadata, spec } = this.#pod;
+    const image = imageOf(this.#pod);
+    const mount = spec.containers[0].volumeMounts?.find(({ mountPath }) => mountPath === image.workdir);
+    const claimName = spec.volumes?.find(({ name }) => name === mount?.name)?.persistentVolumeClaim?.claimName;
+    if (claimName) {
+      await this.#kube.get("PersistentVolumeClaim", metadata.namespace, claimName);
+      if (image.needsFsGroup && !spec.securityContext?.fsGroup) throw new Error(`cannot write to ${image.workdir}`);
+      const claim = this.#volumes("PersistentVolumeClaim", metadata.namespace, claimName);
+      while (mounted.has(claim)) await sleep(POLL_MS, undefined, { signal: this.#stopped.signal });
+      this.#stopped.signal.throwIfAborted();
+      mounted.add(claim);
+      this.#claim = claim;
+      mkdirSync(claim, { recursive: true });
+      symlinkSync(claim, this.home);
+    } else mkdirSync(this.home);
+    for (const [name, text] of Object.entries<string>(image.files)) {
+      mkdirSync(dirname(join(this.home, name)), { recursive: true });
+      writeFileSync(join(this.home, name), text);
+    }
+  }
+
   async #start() {
+    if (!existsSync(this.home)) await this.#makeHome();
     const image = imageOf(this.#pod);
     const [{ args = [], env = [] }] = this.#pod.spec.containers;
     const own = env.map((variable) => [variable.name, bindTo(this.#address, this.#valueOf(variable))]);
@@ -120,7 +158,7 @@ export class ProgramContainer {
     this.#stopped.signal.throwIfAborted();
     const path = program(image.name);
     // code-server's launcher runs the `node` on PATH, and needs the one beside it.
-    const paths = { PATH: dirname(path) + delimiter + process.env.PATH, HOME: this.home, TMPDIR: this.home };
+    const paths = { PATH: dirname(path) + delimiter + process.env.PATH, HOME: this.home, TMPDIR: this.#folder };
     this.process = start(
       path,
       [...image.args(this.home), ...resolved].map((arg) => bindTo(this.#address, arg)),
