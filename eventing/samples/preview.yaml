@@ -68,6 +68,8 @@ metadata:
   annotations:
     gitspace.caddy.enabled: "false"
 spec:
+  # Two Pods must not have the volume at once.
+  strategy: { type: Recreate }
   selector:
     matchLabels: { app: db }
   template:
@@ -77,9 +79,26 @@ spec:
       containers:
         - name: db
           image: docker.io/valkey/valkey:9.1.0
+          args: [--appendonly, "yes"]
           readinessProbe:
             tcpSocket: { port: 6379 }
             periodSeconds: 1
+          volumeMounts:
+            - { name: data, mountPath: /data }
+      volumes:
+        - name: data
+          persistentVolumeClaim: { claimName: db }
+---
+# Keeps the data while the preview sleeps. It comes from the cluster's default StorageClass.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: db
+  namespace: preview
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: { storage: 1Gi }
 ---
 apiVersion: v1
 kind: Service

@@ -1,11 +1,14 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { cpSync, symlinkSync } from "node:fs";
+import { connect } from "node:net";
 import { dirname, join } from "node:path";
 import { describe, test } from "node:test";
 import { startIdentityProvider } from "../sandbox/identity-provider.ts";
 import { temporaryFolder } from "../sandbox/processes.ts";
 import { program, ROOT } from "../sandbox/programs.ts";
 import { CALLBACK, RECIPE_PROGRAMS, USERS } from "../sandbox/sign-in-recipe.ts";
+import { until } from "../sandbox/waiting.ts";
 import { launchBrowser, NO_CHROMIUM, openTerminal, runInTerminal, signIn } from "../support/browser.ts";
 import { certificateFor } from "../support/certificates.ts";
 import { blockIn, runLines } from "../support/docs.ts";
@@ -25,6 +28,13 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
   const linesWith = (text: string) => blockIn("docs/walkthrough.md", text);
   const run = (lines: string, env = {}) => runLines(sandbox, lines, cwd, env);
   let [browser, page] = [];
+
+  async function askDatabase(command: string) {
+    const socket = connect(6379, (await sandbox.pod("preview/db")).address);
+    socket.write(`${command}\r\n`);
+    const [answer] = await once(socket, "data", { signal: AbortSignal.timeout(5_000) }).finally(() => socket.destroy());
+    return String(answer);
+  }
 
   test("its lines lead from an empty cluster to a code-server that only its owner gets into", async () => {
     const { files } = await certificateFor("*.example.com");
@@ -85,12 +95,13 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
     await tab.close();
   });
 
-  test("the preview of docs/previews.md is private to its group, takes a webhook, and sleeps and wakes as one", async () => {
+  test("the preview of docs/previews.md is private to its group, takes a webhook, and sleeps and wakes as one with its data", async () => {
     const SITE = "https://site.example.com/";
     const members = ["site", "api", "db"].map((name) => `preview/${name}`);
     const { putToSleep, replicasOf } = sleepChecks(sandbox);
     const inPreviews = (text: string) => blockIn("docs/previews.md", text);
     await run(inPreviews("kubectl create namespace"));
+    await until(async () => assert.equal(await askDatabase("SET order one"), "+OK\r\n"));
     await sandbox.kube.patch("RoutePolicy", "preview", "sleep", { spec: { sleep: { after: "5s" } } });
     await sandbox.relay.ping();
 
@@ -103,6 +114,7 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
       await putToSleep(...members);
       assert.match(await request(), /^Hello from Pod api-/);
       assert.deepEqual(await Promise.all(members.map(replicasOf)), [1, 1, 1]);
+      await until(async () => assert.equal(await askDatabase("GET order"), "$3\r\none\r\n"));
     }
   });
 });
