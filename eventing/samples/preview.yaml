@@ -109,3 +109,22 @@ spec:
   selector: { app: db }
   ports:
     - { port: 6379 }
+---
+# Only Caddy, which checks who may enter, and the preview's own Pods may reach these Pods. This needs a network plugin that
+# enforces NetworkPolicies. If your Caddy is not the stock one in caddy-system, put in its namespace and its labels.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: only-from-caddy-and-preview
+  namespace: preview
+spec:
+  podSelector: {}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        # Both selectors are in one entry, because a tenant can give their own Pod Caddy's label.
+        - namespaceSelector:
+            matchLabels: { kubernetes.io/metadata.name: caddy-system }
+          podSelector:
+            matchLabels: { app.kubernetes.io/name: caddy-router-proxy }
+        - podSelector: {}

@@ -117,4 +117,14 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
       await until(async () => assert.equal(await askDatabase("GET order"), "$3\r\none\r\n"));
     }
   });
+
+  test("the preview's NetworkPolicy admits Caddy, as the recipe's does, and the preview's own Pods", async () => {
+    const specsIn = async (namespace: string) =>
+      JSON.parse(await sandbox.kubectl(["-n", namespace, "get", "networkpolicies", "-o", "json"])).items.map(
+        ({ spec }) => spec,
+      );
+    const [recipe] = await specsIn("default");
+    const [caddy] = recipe.ingress[0].from;
+    assert.deepEqual(await specsIn("preview"), [{ ...recipe, ingress: [{ from: [caddy, { podSelector: {} }] }] }]);
+  });
 });
