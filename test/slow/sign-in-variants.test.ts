@@ -34,7 +34,7 @@ describe("the recipe on a node port, with a HOST_TEMPLATE that would move the lo
   });
   let [browser, provider]: [Browser?, IdentityProvider?] = [];
 
-  const { sandbox, visit, answers, hasStatus } = useSandbox(async (sandbox) => {
+  const { sandbox, visit, answers, hasStatus, unheard } = useSandbox(async (sandbox) => {
     const flags = ["--host-template", "{name}-{namespace}.{domain}", "--caddy-service-type", "NodePort"];
     provider = await prepareSignIn(sandbox, {
       users: [USERS.owner, unverified, unmarked, member, namesake],
@@ -97,6 +97,23 @@ describe("the recipe on a node port, with a HOST_TEMPLATE that would move the lo
     await addLoginFlags(sandbox, ...parse(blockIn("docs/walkthrough.md", "--oidc-email-claim")));
     await sandbox.relay.ping();
     assert.deepEqual([await statusOf(member), await statusOf(namesake)], [200, 403]);
+  });
+
+  test("while the function is down, a tenant's Pod that gets the login Pod's address gets none of its requests", async () => {
+    const { address } = await sandbox.pod("platform/login");
+    await unheard(async () => {
+      sandbox.kubelet.reuseAddresses = true;
+      await replacingLogin(sandbox, () => sandbox.scale("platform/login", 0));
+      await sandbox.deploy("tenant", { ports: { auth: 4180 } });
+      assert.equal((await sandbox.pod("tenant")).address, address);
+      sandbox.kubelet.reuseAddresses = false;
+      const reached = [];
+      sandbox.kubelet.on("request", ({ deployment }) => reached.push(deployment));
+      await sandbox.scale("platform/login", 1);
+      const request = { path: "/ping", headers: { cookie: "_oauth2_proxy=secret" }, ...UNVERIFIED };
+      const { text } = await answers("login", 200, request);
+      assert.deepEqual([text, reached], ["OK", []]);
+    });
   });
 
   test("doctor fails once signInURL leads nowhere", async () => {

@@ -15,6 +15,9 @@ metadata:
   namespace: platform
   annotations:
     gitspace.caddy.default.port: "4180"
+    # This host gets the login cookie, so it goes through the Service. A Pod's address could pass to a tenant's Pod while
+    # the function is down.
+    gitspace.caddy.mode: service
     # The host of the policy's signInURL, whatever HOST_TEMPLATE makes of other names.
     gitspace.caddy.hosts: login.example.com
 spec:
