@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { OBJECT_TYPE_PREFIX, PING_TYPE } from "../../functions/http/subject.ts";
+import { OBJECT_TYPE_PREFIX } from "../../functions/http/subject.ts";
 import { MANY_NAMESPACES, NAME } from "../../functions/kube/resources.ts";
 import { ALL } from "../../functions/plan/model.ts";
 import { TRIGGER_TIMEOUT_S } from "../../functions/runtime/limits.ts";
@@ -9,25 +9,26 @@ import { apiVersionOf, type Watch, watchedNamespaces, watchesFor } from "./watch
 
 const EVENTING = "eventing.knative.dev/v1";
 const SOURCES = "sources.knative.dev/v1";
+const FUNCTION = { ref: { apiVersion: "serving.knative.dev/v1", kind: "Service", name: NAME } };
 
 export const NAMESPACE_LABEL = "kubernetes.io/metadata.name";
 
 export function eventing(installation: Installation): Manifest[] {
-  const { namespace, broker, settings, pingSchedule } = installation;
+  const { namespace, broker, settings } = installation;
   const sink = { ref: { apiVersion: EVENTING, kind: "Broker", name: broker ?? NAME } };
   // Without this annotation the in-memory Broker delivers one event at a time.
   const annotations = { "messaging.knative.dev/async-handler": "true" };
-  const pingSource = `/apis/v1/namespaces/${namespace}/pingsources/${NAME}`;
   return [
     ...(broker ? [] : [manifest(EVENTING, "Broker", { name: NAME, namespace, annotations })]),
     ...watchesFor(settings, namespace).map((watch) => source(watch, namespace, sink)),
-    manifest(SOURCES, "PingSource", { name: NAME, namespace }, { spec: { schedule: pingSchedule, sink } }),
-    ...namespaceTriggers(installation),
-    trigger(
-      { name: `${NAME}-ping` },
-      [{ exact: { type: PING_TYPE } }, { exact: { source: pingSource } }],
-      installation,
+    // The ping is the last resort, so it must not depend on the Broker.
+    manifest(
+      SOURCES,
+      "PingSource",
+      { name: NAME, namespace },
+      { spec: { schedule: settings.pingSchedule, sink: FUNCTION } },
     ),
+    ...namespaceTriggers(installation),
   ];
 }
 
@@ -84,7 +85,7 @@ function trigger(
     // `filters` decides. Knative's webhook adds this too, and func describe fails on a Trigger without it.
     filter: {},
     filters,
-    subscriber: { ref: { apiVersion: "serving.knative.dev/v1", kind: "Service", name: NAME } },
+    subscriber: FUNCTION,
     delivery: {
       retry: 8,
       backoffPolicy: "exponential",

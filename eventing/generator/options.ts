@@ -18,7 +18,6 @@ import {
 } from "../../functions/settings/schema.ts";
 import * as is from "../../functions/settings/values.ts";
 import { CADDY_LABELS, PORTS } from "./names.ts";
-import { isSchedule } from "./ping.ts";
 
 const image = is.matching(/^\w[\w./:@-]*$/, "an image reference");
 const objectName = is.matching(/^[a-z0-9][a-z0-9.-]*$/, "the name of an object");
@@ -80,11 +79,6 @@ export const INSTALL = {
   deadLetterSink: optional(
     is.matching(/^https?:\/\/\S+$/, "an http or https URL"),
     "The URL that gets undeliverable events",
-  ),
-  pingSchedule: withDefault(
-    (text) => (isSchedule(text) ? text : is.wrong(text, "a cron schedule")),
-    "*/5 * * * *",
-    "When to resync in full",
   ),
   stockCaddy: withDefault(is.boolean, "true", "Renders a Caddy; false to bring your own"),
   caddyImage: withDefault(image, "docker.io/library/caddy:2.11.9", "The stock Caddy's image"),

@@ -685,7 +685,7 @@ metadata:
   name: caddy-router
   namespace: caddy-system
   annotations:
-    gitspace.caddy/inventory: a7686643a61a291f
+    gitspace.caddy/inventory: b0709175625d1fc8
   labels:
     app.kubernetes.io/part-of: caddy-router
 data:
@@ -1244,8 +1244,8 @@ spec:
   schedule: "*/5 * * * *"
   sink:
     ref:
-      apiVersion: eventing.knative.dev/v1
-      kind: Broker
+      apiVersion: serving.knative.dev/v1
+      kind: Service
       name: caddy-router
 ---
 apiVersion: eventing.knative.dev/v1
@@ -1291,32 +1291,6 @@ spec:
         namespace: caddy-system
     - prefix:
         type: dev.knative.apiserver.
-  subscriber:
-    ref:
-      apiVersion: serving.knative.dev/v1
-      kind: Service
-      name: caddy-router
-  delivery:
-    retry: 8
-    backoffPolicy: exponential
-    backoffDelay: PT0.5S
-    timeout: PT30S
----
-apiVersion: eventing.knative.dev/v1
-kind: Trigger
-metadata:
-  name: caddy-router-ping
-  namespace: caddy-system
-  labels:
-    app.kubernetes.io/part-of: caddy-router
-spec:
-  broker: caddy-router
-  filter: {}
-  filters:
-    - exact:
-        type: dev.knative.sources.ping
-    - exact:
-        source: /apis/v1/namespaces/caddy-system/pingsources/caddy-router
   subscriber:
     ref:
       apiVersion: serving.knative.dev/v1

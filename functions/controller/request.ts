@@ -24,7 +24,7 @@ export type Subject =
 /** All that is kept of an event. */
 export type Request = Subject & {
   cause?: Cause;
-  /** It did not come through a Broker, so someone waits for the answer. */
+  /** It came from neither a Broker nor our PingSource, so someone waits for the answer. */
   direct?: boolean;
 };
 

@@ -8,7 +8,7 @@ import type { Settings } from "../settings/definitions.ts";
 import type { Event } from "./decode.ts";
 import { eventReply, type Reply } from "./reply.ts";
 import { countsOf, emptyReport, reportOf } from "./report.ts";
-import { subjectOf } from "./subject.ts";
+import { isDirect, subjectOf } from "./subject.ts";
 
 export interface Context {
   controllers: Controllers;
@@ -28,7 +28,7 @@ const mayKnowDetails = ({ authorization = "" }: IncomingHttpHeaders, settings: S
 export function handle(event: Event, { controllers, log, metrics, headers }: Context): Reply | Promise<Reply> {
   const { settings } = controllers.routing;
   const subject = subjectOf(event, settings);
-  const direct = event.knativearrivaltime == null;
+  const direct = isDirect(event, settings);
   const trace = [headers.traceparent, event.traceparent].find((value) => typeof value === "string");
   const cause = {
     eventId: Buffer.from(event.id).toString("utf8", 0, 128),

@@ -34,6 +34,10 @@ const record = (value: unknown): Record<string, unknown> => (isRecord(value) ? v
 const text = (...values: unknown[]): string => values.find((value): value is string => typeof value === "string") ?? "";
 const version = (value: unknown): bigint | undefined => BigInt(/^\d{1,20}$/.exec(text(value))?.[0] ?? 0) || undefined;
 
+/** Whether a person or a program waits for the reply. A Broker marks what it delivers, and our PingSource names itself. */
+export const isDirect = ({ knativearrivaltime, source }: Event, { routerNamespace }: Settings): boolean =>
+  knativearrivaltime == null && source !== `/apis/v1/namespaces/${routerNamespace}/pingsources/${NAME}`;
+
 /** What an event is about. The body alone is enough, since func invoke may set no extensions. */
 export function subjectOf(sent: Event, settings: Settings): Subject | Ignored {
   // `func invoke --file` with an envelope, but without the structured content type.

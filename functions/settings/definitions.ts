@@ -28,6 +28,7 @@ export const SHARED = {
     "24h",
     "How long a WebSocket lasts: from its start, or without a host table from the next reload",
   ),
+  pingSchedule: withDefault(is.schedule, "*/5 * * * *", "When to resync in full, in UTC"),
   routerNamespace: optional(is.dnsLabel, "The function's namespace, which names the installation and holds its Lease"),
   functionUrl: optional(is.functionUrl, "Where Caddy reaches the function; manifests fills it in"),
   sleep: withDefault(is.boolean, "false", "Lets policies scale idle Deployments to zero; manifests grants that right"),

@@ -1,6 +1,7 @@
 import { isIP } from "node:net";
 import { ALL } from "../plan/model.ts";
 import { isDnsLabel, isHost, parseBoolean, parsePort, splitList, tidyHost } from "../plan/names.ts";
+import { isSchedule } from "../plan/ping.ts";
 import { quote } from "../plan/reasons.ts";
 import { isLabelKey } from "../plan/selector.ts";
 
@@ -90,6 +91,8 @@ export const duration: Parser<string> = (text) => {
   const compact = text.replace(/\s/g, "").toLowerCase();
   return /^(0|(\d{1,5}(\.\d+)?(ms|s|m|h|d))+)$/.test(compact) ? compact : wrong(text, "a duration such as 24h or 90m");
 };
+
+export const schedule: Parser<string> = (text) => (isSchedule(text) ? text : wrong(text, "a cron schedule"));
 
 /** func's builder sets `[::]:8080`. */
 export const listenAddress: Parser<{ host: string | undefined; port: number | undefined }> = (text) => {

@@ -114,6 +114,7 @@ test("the resync is judged by the ping's schedule", async () => {
     return sandbox.kube.patch("Lease", HOME, "caddy-router", { spec: { renewTime } });
   };
   const schedule = (schedule: string) => sandbox.kube.patch("PingSource", HOME, "caddy-router", { spec: { schedule } });
+  await schedule("*/5 * * * *");
   await lastResync(20);
   await expectFailures({ resync: /20 min ago. A ping was due at/ });
   const last = new Date(Date.now() - 100 * 60_000);
@@ -245,12 +246,11 @@ test("missing rights, an overdue resync, and sources and Triggers that are unrea
   await expectFailures({ ...causes, ...uncovered }, "--namespaces", "default,team-a,extra");
 
   await kube.delete("Broker", HOME, "caddy-router");
-  await kube.delete("Trigger", HOME, "caddy-router-ping");
   await until(() =>
     expectFailures({
       ...causes,
       sources: /caddy-router-workloads is not Ready: SinkNotFound/,
-      triggers: /is not Ready: BrokerDoesNotExist.*No Trigger passes the ping/s,
+      triggers: /is not Ready: BrokerDoesNotExist/,
     }),
   );
 });

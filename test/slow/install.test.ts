@@ -133,8 +133,8 @@ test("an existing Broker that delivers serially works, and what cannot be delive
   await routed("serial");
   await sandbox.quiet();
   sandbox.relay.subscriber = async () => ({ status: 400, headers: {}, text: "" });
-  await sandbox.relay.ping();
-  assert.deepEqual(dead, ["dev.knative.sources.ping"]);
+  await sandbox.annotate("serial", { note: "undeliverable" });
+  await until(() => assert.equal(dead[0], "dev.knative.apiserver.resource.update"));
 });
 
 test("every variant of the manifests passes strict validation against Knative's CRDs", needsFixtures, async () => {
@@ -173,8 +173,8 @@ test("every variant of the manifests passes strict validation against Knative's 
     ]);
     assert.match(
       await sandbox.kubectl([...strictly, "-f", "-"], stream),
-      /trigger.eventing.knative.dev\/caddy-router-ping/,
+      /pingsource.sources.knative.dev\/caddy-router/,
     );
   }
-  assert.match(await sandbox.kubectl([...strictly, "-k", join(ROOT, "eventing/manifests")]), /caddy-router-ping/);
+  assert.match(await sandbox.kubectl([...strictly, "-k", join(ROOT, "eventing/manifests")]), /caddy-router-ns-default/);
 });

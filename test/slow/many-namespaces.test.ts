@@ -31,7 +31,7 @@ const { sandbox, visit, serves, hasStatus } = useSandbox(async (sandbox) => {
 
 test("past 20 namespaces one Trigger passes their events, and doctor is content with it", async () => {
   const triggers = (await sandbox.kube.list("Trigger", HOME)).map(({ metadata }) => metadata.name);
-  assert.deepEqual(triggers, ["caddy-router-namespaces", "caddy-router-ping"]);
+  assert.deepEqual(triggers, ["caddy-router-namespaces"]);
   const { stdout } = await sandbox.cli("doctor", "--namespaces", namespaces.slice(0, 21).join());
   assert.match(stdout, /^triggers +ok/m);
 });

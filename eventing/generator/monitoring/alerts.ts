@@ -3,9 +3,9 @@ import { markType } from "../../../functions/kube/marks.ts";
 import { OWNER_NOT_CHECKED } from "../../../functions/kube/objects.ts";
 import { NAME } from "../../../functions/kube/resources.ts";
 import { ACTIVITY } from "../../../functions/kube/sleep-conditions.ts";
+import { longestGapMs, PING_GRACE_MS } from "../../../functions/plan/ping.ts";
 import { CADDY } from "../names.ts";
 import { bytesOf, type Installation } from "../options.ts";
-import { longestGapMs, PING_GRACE_MS } from "../ping.ts";
 import { FAILED_WAKE_HANDLER } from "./caddyfile.ts";
 
 interface Alert {
@@ -20,9 +20,9 @@ interface Alert {
 const withCondition = (type: string, status = "true"): string =>
   `kube_deployment_status_condition{condition="${type}", status="${status}"} == 1`;
 
-function ofFunction({ namespace, pingSchedule }: Installation): Alert[] {
+function ofFunction({ namespace, settings }: Installation): Alert[] {
   const renewed = `kube_lease_renew_time{namespace="${namespace}", lease="${NAME}"}`;
-  const seconds = (longestGapMs(pingSchedule) + PING_GRACE_MS) / 1000;
+  const seconds = (longestGapMs(settings.pingSchedule) + PING_GRACE_MS) / 1000;
   return [
     {
       name: "ResyncStale",

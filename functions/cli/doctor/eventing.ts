@@ -1,13 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { NAMESPACE_LABEL } from "../../../eventing/generator/knative.ts";
-import { PING_GRACE_MS, pingsOf } from "../../../eventing/generator/ping.ts";
 import { watchedNamespaces, watchesFor } from "../../../eventing/generator/watches.ts";
-import { PING_TYPE } from "../../http/subject.ts";
 import { hasStatus } from "../../kube/client.ts";
 import { lastResync } from "../../kube/lease.ts";
 import { PART_OF_SELECTOR } from "../../kube/objects.ts";
 import { NAME, pathOf, SOURCE_LABEL } from "../../kube/resources.ts";
 import { ALL } from "../../plan/model.ts";
+import { PING_GRACE_MS, pingsOf } from "../../plan/ping.ts";
 import { selects } from "../../plan/selector.ts";
 import { type Check, fail, failEach, named, notChecked, ok } from "../check.ts";
 import type { Context } from "../context.ts";
@@ -66,16 +65,15 @@ export async function checkTriggers(context: Context): Promise<Check[]> {
     const alternatives = spec?.filters?.find(({ any }) => any)?.any ?? [{}];
     return alternatives.map((alternative) => exactOf([...(spec?.filters ?? []), alternative]));
   });
-  const passed = filters.filter(({ type }) => type !== PING_TYPE).map(({ namespace = ALL }) => namespace);
+  const passed = filters.filter(({ type }) => !type).map(({ namespace = ALL }) => namespace);
   const gaps = watchedNamespaces(context.settings, context.home).filter(
     (namespace) => !passed.includes(namespace) && !passed.includes(ALL),
   );
   const faults = [
     ...triggers.flatMap(notReady),
     ...gaps.map((namespace) => `No Trigger passes the events of namespace ${namespace}`),
-    ...(filters.some(({ type }) => type === PING_TYPE) ? [] : ["No Trigger passes the ping"]),
   ];
-  return failEach("triggers", faults, "Ready, and passing every listed namespace and the ping");
+  return failEach("triggers", faults, "Ready, and passing every listed namespace");
 }
 
 export async function checkResync(context: Context): Promise<Check[]> {

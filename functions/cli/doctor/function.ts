@@ -20,7 +20,7 @@ export async function checkFunction(context: Context, { replicas }: Snapshot): P
   if (!service) {
     return failEach(
       "function",
-      [`There is no Knative Service ${NAME} in namespace ${home}. Run func deploy --namespace ${home}`],
+      [`There is no Knative Service ${NAME} in namespace ${home}. Run func deploy with --namespace ${home}`],
       "",
     );
   }

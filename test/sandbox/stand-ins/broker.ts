@@ -35,10 +35,16 @@ const statusOf = (answer: ReturnType<Subscriber>) =>
 
 const isRetried = (status: number) => status >= 500 || [0, 404, 408, 409, 429].includes(status);
 
-/** Stands in for a Trigger's delivery, retries and dead-letter sink. Resolves to the status of each try. */
-export async function deliver(event: SentEvent, { delivery = {} }, subscriber: Subscriber, signal: AbortSignal) {
+/** Stands in for the delivery of a Trigger, or of a source that has no `broker`. Resolves to the status of each try. */
+export async function deliver(
+  event: SentEvent,
+  { delivery = {}, broker = undefined },
+  subscriber: Subscriber,
+  signal: AbortSignal,
+) {
   const { retry = 0, backoffPolicy, backoffDelay, timeout, deadLetterSink } = delivery as Record<string, never>;
   const request = { ...viaBroker(event), timeout: milliseconds(timeout) };
+  if (!broker) delete request.headers["ce-knativearrivaltime"];
   const statuses = [await statusOf(subscriber(request))];
   for (let attempt = 1; attempt <= retry && isRetried(statuses.at(-1)); attempt++) {
     const factor = { exponential: 2 ** (attempt - 1), linear: attempt }[backoffPolicy] ?? 0;

@@ -5,6 +5,8 @@ import { deliver, passes, type Subscriber } from "./broker.ts";
 import { namespacesOf, type SentEvent, startAdapter } from "./sources.ts";
 
 const SOURCE_LABEL = "eventing.knative.dev/sourceName";
+/** How a PingSource retries. */
+const FROM_SOURCE = { delivery: { retry: 5, backoffPolicy: "exponential", backoffDelay: "PT0.05S" } };
 
 /**
  * Stands in for Knative Eventing. It acts on the ApiServerSources, PingSources, Brokers and Triggers in the cluster,
@@ -69,14 +71,19 @@ export class RelayStandIn extends EventEmitter {
   async #publish({ metadata: { namespace }, spec: { sink } }, event: SentEvent) {
     this.emit("event", event);
     const broker = this.#objects.Broker.get(`${namespace}/${sink.ref.name}`);
-    if (!broker || this.drop(event)) return [];
-    const triggers = [...this.#objects.Trigger.values()].filter(
-      ({ metadata, spec }) => metadata.namespace === namespace && spec.broker === sink.ref.name && passes(spec, event),
-    );
+    const isDirect = sink.ref.kind === "Service";
+    if (!(broker || isDirect) || this.drop(event)) return [];
+    const triggers = isDirect
+      ? [{ spec: FROM_SOURCE }]
+      : [...this.#objects.Trigger.values()].filter(
+          ({ metadata, spec }) =>
+            metadata.namespace === namespace && spec.broker === sink.ref.name && passes(spec, event),
+        );
     const subscriber: Subscriber = (request) => (this.subscribers.get(namespace) ?? this.subscriber)(request);
     const dispatch = async () =>
       (await Promise.all(triggers.map(({ spec }) => deliver(event, spec, subscriber, this.#signal)))).flat();
-    const serial = this.serial ?? broker.metadata.annotations?.["messaging.knative.dev/async-handler"] !== "true";
+    const serial =
+      !isDirect && (this.serial ?? broker.metadata.annotations?.["messaging.knative.dev/async-handler"] !== "true");
     this.pending++;
     const delivery = serial ? this.#queue.then(dispatch) : dispatch();
     if (serial) this.#queue = delivery;
@@ -100,8 +107,7 @@ export class RelayStandIn extends EventEmitter {
     this.#stopAdapters((key) => !ApiServerSource.has(key) || this.#crashed?.test(key));
     const hasBroker = ({ metadata, spec }) => Broker.has(`${metadata.namespace}/${spec.broker ?? spec.sink.ref.name}`);
     for (const broker of Broker.values()) await this.#mark("Broker", broker, undefined);
-    for (const ping of PingSource.values())
-      await this.#mark("PingSource", ping, hasBroker(ping) ? undefined : "SinkNotFound");
+    for (const ping of PingSource.values()) await this.#mark("PingSource", ping, undefined);
     for (const trigger of Trigger.values())
       await this.#mark("Trigger", trigger, hasBroker(trigger) ? undefined : "BrokerDoesNotExist");
     for (const [key, source] of ApiServerSource) {
