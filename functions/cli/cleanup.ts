@@ -86,7 +86,8 @@ function removeSome(
   if (routes.size === 0) return (proxy.placement.ours ?? table?.revision) ? caddy.remove(caddyState) : undefined;
   if (routes.size === caddyState.routes.size) return undefined;
   const revision = `${randomUUID()}@${Date.now()}`;
-  return caddy.write(caddyState, { routes, revision, reload: false, spare: 0, onReload: () => {} });
+  const resyncDue = table?.resyncDue ?? { at: Math.floor(Date.now() / 1000), unread: {} };
+  return caddy.write(caddyState, { routes, revision, resyncDue, reload: false, spare: 0, onReload: () => {} });
 }
 
 type NamespaceTest = (namespace: string) => boolean;

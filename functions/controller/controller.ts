@@ -150,7 +150,8 @@ export class Controller {
         await this.#caddyPods.catchUp(request.object);
         return false;
       case "fill":
-        await this.cache.retryForbidden();
+        // However often Caddy asks, that is one list for each ping that was missed, and pings are a minute apart at least.
+        await (Date.now() / 1000 > this.cache.nextPingAt ? this.#listAll() : this.cache.retryForbidden());
         return false;
       default:
         // The first list serves the ping that woke us. A direct caller may have changed something since it began.
@@ -251,7 +252,7 @@ export class Controller {
     if (unwatched.length > 0 && !this.#dependencies.once) void this.cache.list(unwatched);
   };
 
-  /** Fills any Caddy that lacks our route. However many ask, there is one request at a time. */
+  /** Fills any Caddy that lacks our route, and makes up for a missed ping. However many ask, there is one request at a time. */
   readonly fill = sharedCall(() => this.handle({ type: "fill" }));
 
   /** Has every replica hold the current plan. Rejects unless all do. */

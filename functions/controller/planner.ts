@@ -19,6 +19,8 @@ export interface PlannerDependencies {
 export interface DatedPlan extends Plan {
   /** The plan is no older than a list of everything that began at this time. */
   listedAt: number;
+  /** When the schedule calls for the next such list, in seconds since 1970. */
+  nextPingAt: number;
 }
 
 /** Makes one plan at a time from the cache, and only when the cache has changed. */
@@ -49,7 +51,7 @@ export class Planner {
   /** Nothing is published ahead of its policy: where a plan exposes a Pod, policies are read afresh. */
   async #plan(): Promise<DatedPlan> {
     const { cache, settings, metrics, served } = this.#dependencies;
-    const { listedAt } = cache;
+    const { listedAt, nextPingAt } = cache;
     const before = this.#routes ?? served();
     let state = cache.state();
     metrics.plans.inc();
@@ -65,7 +67,7 @@ export class Planner {
       this.#routes = routesOf(planned.results);
       this.latest = planned;
       this.onPlan();
-      return { ...planned, listedAt };
+      return { ...planned, listedAt, nextPingAt };
     }
   }
 }

@@ -1,10 +1,12 @@
 import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import type { AdminApi, WriteResult } from "../caddy/admin/api.ts";
-import type { Caddy, CaddyState, Revisions } from "../caddy/admin/caddy.ts";
+import type { Caddy, CaddyState, Revisions, Write } from "../caddy/admin/caddy.ts";
 import type { ProxyState } from "../caddy/admin/proxy.ts";
 import { type FittedPlan, fit } from "../plan/fit.ts";
 import type { Result } from "../plan/result.ts";
 import { type Change, diff, type Route, type Routes } from "../plan/route.ts";
+import { resyncDueFor } from "../plan/staleness.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
@@ -143,13 +145,15 @@ export class Replica {
     for (let writes = 0; writes < MAX_WRITES; writes++) {
       const wanted = fit(plan, current, this.#quarantine.rejectionOf);
       const changes = diff(current.routes, wanted.routes);
-      const [empty, intact] = [current.empty, current.intact && !reload];
+      const resyncDue = resyncDueFor(plan, plan.nextPingAt, wanted.routes, current.table?.resyncDue);
+      const isOnTime = !current.table || isDeepStrictEqual(resyncDue, current.table.resyncDue);
+      const [empty, intact] = [current.empty, current.intact && isOnTime && !reload];
       // An empty route would make Caddy ready with nothing to serve.
       const blind = empty && wanted.routes.size === 0 && plan.incomplete;
       if (changes.length === 0 && (intact || blind) && !this.#unconfirmed) return this.#settle(plan, current, wanted);
       if (!this.#mayReplace(current, plan)) return { state: "foreign", missing: changes, empty, intact };
 
-      const landedWhole = await this.#write(current, plan, { routes: wanted.routes, changes, reload });
+      const landedWhole = await this.#write(current, plan, { routes: wanted.routes, resyncDue, changes, reload });
       current = await this.#read({ briefly: landedWhole });
       // Rows reach visitors only if the proxy still uses the table, and still has their handlers.
       if (landedWhole && (current.intact || !current.table))
@@ -206,7 +210,7 @@ export class Replica {
   async #write(
     base: CaddyState,
     plan: DatedPlan,
-    { routes: wanted, changes, reload }: { routes: Routes; changes: Change[]; reload: boolean },
+    { routes: wanted, changes, ...write }: Pick<Write, "routes" | "resyncDue" | "reload"> & { changes: Change[] },
   ): Promise<boolean> {
     const { metrics, signal, onChanges, onReload } = this.#dependencies;
     const spare = SPARE_POLICIES + plan.policies.length;
@@ -215,7 +219,13 @@ export class Replica {
     const writeWithout = async (withheld: readonly Route[]): Promise<WriteResult> => {
       const left = new Set(withheld);
       if (left.size > 0) routes = new Map([...wanted].filter(([, route]) => !left.has(route)));
-      const result = await this.#caddy.write(base, { routes, revision, reload, spare, onReload: () => onReload(plan) });
+      const result = await this.#caddy.write(base, {
+        ...write,
+        routes,
+        revision,
+        spare,
+        onReload: () => onReload(plan),
+      });
       metrics.writes.inc({ outcome: result.outcome });
       return result;
     };

@@ -15,7 +15,7 @@ export type Subject =
   /** `everywhere`: the object is a policy or an auth Service in POLICY_NAMESPACE. */
   | { type: "object"; kind: Kind; object: ObjectVersion; deployment?: Key; everywhere?: boolean }
   | { type: "caddy-pod"; object: ObjectVersion }
-  /** A Caddy without our route asks to be filled. */
+  /** A Caddy asks to be filled, since it lacks our route or a resync is overdue. */
   | { type: "fill" }
   /** Everything is listed again. A ping's resync is also recorded in the Lease. */
   | { type: "resync" }

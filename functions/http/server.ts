@@ -1,5 +1,6 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { WAKE } from "../caddy/render/hold.ts";
+import { FILL_PATH } from "../caddy/render/staleness.ts";
 import type { Controllers } from "../controllers.ts";
 import { EVENT_DEADLINE_MS, MAX_HELD, MAX_WAITING_EVENTS } from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";
@@ -11,9 +12,6 @@ import { Refused } from "./refused.ts";
 import { eventReply, type Reply, textReply } from "./reply.ts";
 import { emptyReport } from "./report.ts";
 import { wake } from "./wake.ts";
-
-/** A Caddy without our route asks here to be filled. */
-export const FILL_PATH = "/fill";
 
 /** The function answers here with the name of its installation, which shows where FUNCTION_URL leads. */
 export const NAME_PATH = "/installation";

@@ -1,4 +1,5 @@
 import { ALL, type Deployment, type Key, keyOf, type Pod, type Rules, type Stored } from "../plan/model.ts";
+import { pingsOf } from "../plan/ping.ts";
 import type { ClusterState, ReadFailure } from "../plan/state.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { sharedCall } from "../runtime/shared-call.ts";
@@ -31,6 +32,8 @@ const namespacesOf = (objects: readonly Stored[]): string[] => [...new Set(objec
 export class ClusterCache {
   /** When the last finished list of everything began. */
   listedAt = Number.NEGATIVE_INFINITY;
+  /** The first ping of the schedule after that, in seconds since 1970. */
+  nextPingAt = 0;
   /** Whether `state()` would differ from the last. */
   changed = true;
 
@@ -59,9 +62,12 @@ export class ClusterCache {
 
   /** Lists everything, and starts the watches that are not running. It never rejects. */
   async listAll(): Promise<void> {
-    const startedAt = now();
+    const [startedAt, date] = [now(), new Date(Date.now())];
     await Promise.all([this.list([ALL]), this.#askWhetherWeMayScale()]);
-    this.listedAt = Math.max(this.listedAt, startedAt);
+    if (startedAt > this.listedAt) {
+      this.listedAt = startedAt;
+      this.nextPingAt = Number(pingsOf(this.#rules.pingSchedule).nextRun(date)) / 1000;
+    }
     this.#noteChange();
   }
 

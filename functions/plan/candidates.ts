@@ -1,5 +1,5 @@
 import { joinAddress } from "./addresses.ts";
-import { type Backend, backendOf, containerPort, mainPortOf, type Workload } from "./backend.ts";
+import { type Backend, backendOf, containerPort, mainPortOf, serviceKeyOf, type Workload } from "./backend.ts";
 import { type Claim, claimsOf, isSelected, optOut } from "./claims.ts";
 import { rivalsIn, roleForDeployment } from "./installations.ts";
 import { type Deployment, keyOf, type Rules } from "./model.ts";
@@ -182,6 +182,7 @@ function routed(
       ...policy,
       protocol,
       trouble,
+      viaService: serviceKeyOf(claim.deployment) ? true : undefined,
       ignoresOwner: (claim.deployment.isPrivate && !access) || undefined,
     }),
     access,

@@ -139,6 +139,7 @@ export interface Rules {
   policyNamespace: string | undefined;
   allowLoopbackUpstreams: boolean;
   sleep: boolean;
+  pingSchedule: string;
   caddyAdminToken: string | undefined;
   /** The name of the installation. A function that is run by hand has none. */
   routerNamespace: string | undefined;

@@ -14,6 +14,8 @@ export interface RouteConfig extends Policy {
   answer: "proxy" | "hold" | "starting" | "absent" | "blocked" | "ownerless" | "unchecked";
   /** The Deployment has an owner or a share, and its policy says in so many words not to check them. */
   ignoresOwner?: true;
+  /** It leads to a Service's cluster IP, and not to a Pod's address. */
+  viaService?: true;
   protocol?: Protocol;
   /** The waiting reason, under the name that it is stored by. */
   trouble?: WaitingReason;

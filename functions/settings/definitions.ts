@@ -29,6 +29,11 @@ export const SHARED = {
     "How long a WebSocket lasts: from its start, or without a host table from the next reload",
   ),
   pingSchedule: withDefault(is.schedule, "*/5 * * * *", "When to resync in full, in UTC"),
+  staleAfter: withDefault(
+    is.staleAfter,
+    "15m",
+    "How long after a missed ping the host table closes private hosts, or off",
+  ),
   routerNamespace: optional(is.dnsLabel, "The function's namespace, which names the installation and holds its Lease"),
   functionUrl: optional(is.functionUrl, "Where Caddy reaches the function; manifests fills it in"),
   sleep: withDefault(is.boolean, "false", "Lets policies scale idle Deployments to zero; manifests grants that right"),

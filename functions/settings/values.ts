@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 import { ALL } from "../plan/model.ts";
-import { isDnsLabel, isHost, parseBoolean, parsePort, splitList, tidyHost } from "../plan/names.ts";
+import { isDnsLabel, isHost, parseBoolean, parsePort, secondsIn, splitList, tidyHost } from "../plan/names.ts";
 import { isSchedule } from "../plan/ping.ts";
 import { quote } from "../plan/reasons.ts";
 import { isLabelKey } from "../plan/selector.ts";
@@ -93,6 +93,13 @@ export const duration: Parser<string> = (text) => {
 };
 
 export const schedule: Parser<string> = (text) => (isSchedule(text) ? text : wrong(text, "a cron schedule"));
+
+/** In seconds. Any less would close hosts while a ping that is on time starts the function. */
+export const staleAfter: Parser<number | undefined> = (text) => {
+  if (/^(off|false)$/i.test(text)) return undefined;
+  const seconds = secondsIn(duration(text));
+  return seconds >= 60 && seconds <= 365 * 86_400 ? seconds : wrong(text, "off, or a duration from 1m to 365d");
+};
 
 /** func's builder sets `[::]:8080`. */
 export const listenAddress: Parser<{ host: string | undefined; port: number | undefined }> = (text) => {

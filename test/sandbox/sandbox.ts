@@ -23,6 +23,8 @@ export const HOME = "caddy-system";
 /** With `HOST_TABLE=false`, the same tests run on the inline map. */
 export const INLINE = process.env.HOST_TABLE === "false";
 export const CLI = join(ROOT, "dist/main.js");
+/** The relay pings only when it is told to, so the schedule calls for no ping for the next eleven hours. */
+export const DISTANT_PING = `0 ${(new Date().getUTCHours() + 12) % 24} * * *`;
 
 /** A real control plane and real Caddy, with stand-ins for the kubelet and Knative, running what we ship. */
 export class Sandbox {
@@ -89,7 +91,15 @@ export class Sandbox {
   #installFlags(cli: string) {
     const functionUrl = cli.includes(RELEASE) ? [] : ["--function-url", this.functionUrl];
     const map = cli === CLI && INLINE ? ["--no-host-table"] : [];
-    return ["--base-domain", "example.com", "--allow-loopback-upstreams", ...functionUrl, ...map];
+    return [
+      "--base-domain",
+      "example.com",
+      "--allow-loopback-upstreams",
+      "--ping-schedule",
+      DISTANT_PING,
+      ...functionUrl,
+      ...map,
+    ];
   }
 
   render(flags: string[], cli = CLI) {

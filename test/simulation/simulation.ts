@@ -89,6 +89,8 @@ class History {
         .pick([["*"], ["*"], ["*"], NAMESPACES, NAMESPACES, NAMESPACES, scenario.released ? NAMESPACES : many])
         .join(),
       POLICY_NAMESPACE,
+      // Most scenarios have no ping, and none lasts this long.
+      STALE_AFTER: "1d",
       ALLOW_LOOPBACK_UPSTREAMS: "true",
       ...(this.#hostLabel && { HOST_LABEL: this.#hostLabel }),
     };

@@ -38,6 +38,7 @@ class Visit {
   constructor(visitor: Visitor, tableRoutes) {
     this.#visitor = visitor;
     this.#tableRoutes = tableRoutes;
+    this.#set("time.now.unix", String(Math.floor(Date.now() / 1000)));
     for (const name of ["host", "hostport"]) this.#set(`http.request.${name}`, visitor.host);
     for (const [index, label] of visitor.host.split(".").reverse().entries())
       this.#set(`http.request.host.labels.${index}`, label);

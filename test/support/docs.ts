@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { mustRun } from "../sandbox/processes.ts";
 import { program, ROOT } from "../sandbox/programs.ts";
-import { CLI, type Sandbox } from "../sandbox/sandbox.ts";
+import { CLI, DISTANT_PING, type Sandbox } from "../sandbox/sandbox.ts";
 import { unprivileged } from "../sandbox/stand-ins/kube-proxy.ts";
 
 /** The first fenced block of a page that has this text in it. */
@@ -22,6 +22,7 @@ export function runLines(sandbox: Sandbox, script: string, cwd = ROOT, more = {}
     HOME: folder,
     KUBECONFIG: sandbox.plane.kubeconfig,
     ALLOW_LOOPBACK_UPSTREAMS: "true",
+    PING_SCHEDULE: DISTANT_PING,
     FUNCTION_URL: sandbox.functionUrl,
     ...more,
   };

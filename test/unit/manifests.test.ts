@@ -61,11 +61,12 @@ test("sources send whole objects, skip Knative's own, and keep RoutePolicy apart
 
 test("the Broker is asynchronous, and each Trigger filters, backs off, and outwaits the function", () => {
   assert.equal(defaults("Broker")[0].metadata.annotations["messaging.knative.dev/async-handler"], "true");
-  assert.equal(defaults("PingSource")[0].spec.schedule, "*/5 * * * *");
+  const { schedule, sink } = defaults("PingSource")[0].spec;
+  assert.deepEqual([schedule, sink.ref.kind, sink.ref.name], ["*/5 * * * *", "Service", func.name]);
   const triggers = defaults("Trigger");
   assert.deepEqual(
     triggers.map(({ spec }) => spec.filters[0].exact.namespace),
-    ["team-a", "team-b", "caddy-system", undefined],
+    ["team-a", "team-b", "caddy-system"],
   );
   assert.deepEqual(triggers[0].spec.filters[1], { prefix: { type: "dev.knative.apiserver." } });
   for (const { metadata, spec } of triggers) {
@@ -81,7 +82,7 @@ test("the Broker is asynchronous, and each Trigger filters, backs off, and outwa
 test("long namespaces get distinct Trigger names that fit a label, and one named no stays text", async () => {
   const all = await render("--namespaces", `${"n".repeat(62)}a,${"n".repeat(62)}b,no`);
   const names = all("Trigger").map(({ metadata }) => metadata.name);
-  assert(new Set(names).size === 5 && names.every(({ length }) => length <= 63));
+  assert(new Set(names).size === 4 && names.every(({ length }) => length <= 63));
   assert(all("Role").some(({ metadata }) => metadata.namespace === "no"));
 });
 

@@ -1,9 +1,8 @@
 import type { Served } from "../../plan/fit.ts";
 import type { Policy } from "../../plan/policy/policy.ts";
-import type { Routes } from "../../plan/route.ts";
 import { configIdOf } from "../render/lookup.ts";
 import type { Lookup } from "../render/metadata.ts";
-import { renderTable } from "../render/table.ts";
+import { renderTable, type TableContent } from "../render/table.ts";
 import type { AdminApi, WriteResult } from "./api.ts";
 import { type CaddyOptions, ProxyProcess, type ProxyState } from "./proxy.ts";
 import { TableProcess, type TableState } from "./table.ts";
@@ -22,9 +21,7 @@ export interface CaddyState extends Served {
   intact: boolean;
 }
 
-export interface Write {
-  routes: Routes;
-  revision: string;
+export interface Write extends TableContent {
   /** Reloads the proxy even if it has all that the routes need. */
   reload: boolean;
   /** How many policies that no row uses a reloaded proxy keeps, so that their next use needs no reload. */
@@ -92,10 +89,10 @@ export class Caddy {
     };
     if (!table) return reloading(() => this.#proxy.writeInline(proxy, routes, revision));
 
-    const rendered = renderTable(routes, revision, table.options);
+    const rendered = renderTable(write, table.options);
     const needed = new Map([[configIdOf(NO_POLICY, table.options), NO_POLICY], ...rendered.policies]);
     const toTable = (): Promise<WriteResult> =>
-      this.#noting("table", contentOf(table), this.#table.write(table, routes, revision, rendered));
+      this.#noting("table", contentOf(table), this.#table.write(table, write, rendered));
     const toProxy = (): Promise<WriteResult> =>
       reloading(() =>
         this.#proxy.writeLookup(proxy, policiesFor(needed, proxy, table, write.spare), revision, table.options),

@@ -107,7 +107,15 @@ export class ProxyProcess {
 
   #stateOf(config: Config, etag: string): ProxyState {
     const { url } = this.#admin;
-    const { caddyServerName: name, streamCloseDelay, functionUrl, sleep, accessLog, pageTemplate } = this.#settings;
+    const {
+      caddyServerName: name,
+      streamCloseDelay,
+      staleAfter,
+      functionUrl,
+      sleep,
+      accessLog,
+      pageTemplate,
+    } = this.#settings;
     const server = serversIn(config)[name];
     const advice = `Check CADDY_SERVER_NAME. ${adviceOnServers(config)}`;
     if (!server) throw new NoSuchServer(`Caddy at ${url} has no HTTP server named "${name}". ${advice}`);
@@ -116,7 +124,7 @@ export class ProxyProcess {
     // With no delay, every change is meant to close every socket, which only a reload does.
     const tableAddress = /[1-9]/.test(streamCloseDelay) ? tableAddressIn(config) : undefined;
     const fresh = {
-      ...{ streamCloseDelay, functionUrl, sleep, accessLog, pageTemplate },
+      ...{ streamCloseDelay, staleAfter, functionUrl, sleep, accessLog, pageTemplate },
       ...(tableAddress && { tableAddress }),
       hidesHosts: wouldTurnToHttps(server, config),
       isInvoked: placement.named,

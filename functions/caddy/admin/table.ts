@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Routes } from "../../plan/route.ts";
+import type { ResyncDue } from "../../plan/staleness.ts";
 import { causeIn } from "../../runtime/http.ts";
 import type { CaddyRoute } from "../render/json.ts";
 import type { LookupOptions } from "../render/lookup.ts";
 import { parseRoutes } from "../render/parse.ts";
-import { isTableRoute, type RenderedTable, renderTable, TABLE } from "../render/table.ts";
+import { isTableRoute, type RenderedTable, renderTable, TABLE, type TableContent } from "../render/table.ts";
 import { type AdminApi, Unreachable, type WriteResult } from "./api.ts";
 
 /** The host table at one moment. */
@@ -13,6 +14,7 @@ export interface TableState {
   /** Absent when it is empty. */
   revision: string | undefined;
   routes: Routes;
+  resyncDue: ResyncDue | undefined;
   /** The config ids that its rows use. */
   ids: readonly string[];
   /** Its rows are exactly as we would write them with these options. */
@@ -65,8 +67,12 @@ export class TableProcess {
     return this.#last;
   }
 
-  write(base: TableState, routes: Routes, revision: string, rendered: RenderedTable): Promise<WriteResult> {
-    const state = { ...base, etag: "", revision, routes, ids: [...rendered.policies.keys()], intact: true };
+  write(
+    base: TableState,
+    { routes, revision, resyncDue }: TableContent,
+    rendered: RenderedTable,
+  ): Promise<WriteResult> {
+    const state = { ...base, etag: "", revision, routes, resyncDue, ids: [...rendered.policies.keys()], intact: true };
     this.#written = { state, rendered: rendered.routes };
     return this.admin.replace(PATH, [...rendered.routes, ...base.fallback], base.etag);
   }
@@ -81,9 +87,9 @@ export class TableProcess {
     const { state, rendered = [] } = this.#written ?? {};
     if (state?.options === options && isDeepStrictEqual(all, [...rendered, ...fallback]))
       return { ...state, etag, fallback };
-    const { routes, revision, ids } = parseRoutes(ours);
-    const intact =
-      revision !== undefined && isDeepStrictEqual(all, [...renderTable(routes, revision, options).routes, ...fallback]);
-    return { etag, revision, routes, ids, intact, options, fallback };
+    const { routes, revision, resyncDue, ids } = parseRoutes(ours);
+    const expected = revision && resyncDue && renderTable({ routes, revision, resyncDue }, options).routes;
+    const intact = Boolean(expected && isDeepStrictEqual(all, [...expected, ...fallback]));
+    return { etag, revision, routes, resyncDue, ids, intact, options, fallback };
   }
 }

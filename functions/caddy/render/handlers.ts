@@ -54,6 +54,7 @@ const ANSWERS = {
   blocked: page("closed"),
   ownerless: page("ownerless"),
   unchecked: page("unchecked"),
+  stale: page("stale"),
   absent: page("nothingHere"),
   starting: waitingPage("starting"),
 };

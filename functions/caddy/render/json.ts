@@ -133,6 +133,13 @@ export const varMatches = (name: string, pattern: string): Matcher => ({ vars_re
 export const isOver = (seconds: 1 | 10, placeholder: string): Matcher =>
   varMatches(placeholder, `^\\d{${String(seconds * 1000).length}}|e\\+`);
 
+/** A pattern for the texts that sort before this one. */
+export const sortsBefore = (bound: string): string =>
+  [...bound].reduceRight((rest, letter) => {
+    const lower = `[\\x00-\\x${(letter.charCodeAt(0) - 1).toString(16)}]`;
+    return `(?:$|${lower}${rest && `|[${letter}]${rest}`})`;
+  }, "");
+
 export const errorIs = (pattern: string): Matcher => varMatches("{http.error.message}", pattern);
 
 export const always = (...handle: Handler[]): CaddyRoute => ({ handle });

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Policy } from "../../plan/policy/policy.ts";
 import type { RouteConfig } from "../../plan/route.ts";
+import type { ResyncDue } from "../../plan/staleness.ts";
 import { type CaddyRoute, type Handler, NEVER, when } from "./json.ts";
 
 export const METADATA_ID = "caddy-router:memo";
@@ -20,6 +21,8 @@ export interface Metadata {
   /** Indexed by a row's second output. */
   configs: readonly RouteConfig[];
   lookup?: Lookup;
+  /** Only in a host table. */
+  resyncDue?: ResyncDue;
 }
 
 /**
@@ -43,8 +46,8 @@ const checksumOf = (text: string): string => createHash("sha256").update(text).d
 
 /** Caddy rejects unknown fields, so the metadata travels in a `vars` handler that no request reaches. */
 export function renderMetadata(metadata: Metadata): CaddyRoute {
-  const { revision, configs, lookup } = metadata;
-  const state = JSON.stringify({ ...FOR_FIRST_RELEASE, chains: configs, lookup });
+  const { revision, configs, lookup, resyncDue } = metadata;
+  const state = JSON.stringify({ ...FOR_FIRST_RELEASE, chains: configs, lookup, resyncDue });
   const format = formatOf(metadata);
   return when(NEVER, { "@id": METADATA_ID, handler: "vars", format, revision, state, checksum: checksumOf(state) });
 }
@@ -55,6 +58,6 @@ export function parseMetadata(handler: Handler | undefined): Metadata | undefine
   if (![1, 2, 3, 4].includes(format as number) || typeof revision !== "string" || typeof state !== "string")
     return undefined;
   if (checksum !== checksumOf(state)) return undefined;
-  const { chains: configs, lookup } = JSON.parse(state);
-  return { revision, configs, lookup };
+  const { chains: configs, lookup, resyncDue } = JSON.parse(state);
+  return { revision, configs, lookup, resyncDue };
 }

@@ -115,6 +115,14 @@ export const PAGES = {
     advice: `Nothing checks who may enter, so nobody gets in. Please ${TELL_ADMIN}`,
     line: `This workspace is closed, since nothing checks who may enter. ${SEE_STATUS}`,
   },
+  stale: {
+    status: 503,
+    look: "broken",
+    title: "This workspace is out of reach for now",
+    advice: `Its address has not been confirmed for too long, and may be someone else's by now. This page keeps trying. If it lasts, ${TELL_ADMIN}`,
+    line: "This workspace is closed until its address is confirmed again. An administrator can see why with caddy-router doctor.",
+    retryAfter: 10,
+  },
   notAnswering: {
     status: 502,
     look: "broken",

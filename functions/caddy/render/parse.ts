@@ -6,6 +6,7 @@ import { isHost, isObjectName } from "../../plan/names.ts";
 import { isPrefix } from "../../plan/paths/prefixes.ts";
 import type { Access } from "../../plan/policy/access.ts";
 import { deploymentOf, placeOf, type Route, type RouteConfig, type Routes } from "../../plan/route.ts";
+import type { ResyncDue } from "../../plan/staleness.ts";
 import { namesIn } from "./access-patterns.ts";
 import { type CaddyRoute, COLUMNS, type Handler } from "./json.ts";
 import { type Lookup, METADATA_ID, parseMetadata } from "./metadata.ts";
@@ -18,13 +19,14 @@ export interface Parsed {
   ids: string[];
   /** Present for a route that looks its rows up in the host table. */
   lookup: Lookup | undefined;
+  resyncDue: ResyncDue | undefined;
 }
 
 /** Takes our route in the proxy, or our routes in the table. A row that we could not have written is left out. */
 export function parseRoutes(ours: readonly CaddyRoute[]): Parsed {
   const handlers = handlersIn(ours);
   const handler = handlers.find((one) => one["@id"] === METADATA_ID);
-  const { configs = [], lookup } = parseMetadata(handler) ?? {};
+  const { configs = [], lookup, resyncDue } = parseMetadata(handler) ?? {};
 
   const byPlace = new Map<string, Route>();
   for (const map of handlers) {
@@ -39,6 +41,7 @@ export function parseRoutes(ours: readonly CaddyRoute[]): Parsed {
     revision: handler?.revision?.toString(),
     ids: byIndex.flatMap(mappingsOf).map(({ outputs }) => String(outputs?.[0])),
     lookup,
+    resyncDue,
   };
 }
 

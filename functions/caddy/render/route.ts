@@ -23,6 +23,8 @@ import { pageRoutes } from "./page-routes.ts";
 
 export interface RouteSettings {
   streamCloseDelay: string;
+  /** In seconds. */
+  staleAfter: number | undefined;
   functionUrl: string | undefined;
   sleep: boolean;
   accessLog: boolean;

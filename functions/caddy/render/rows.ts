@@ -63,16 +63,21 @@ export const ALWAYS_NEEDED = {
 export const KEEP_INDEX: Handler = setVars({ [VARS.index]: COLUMNS.index });
 
 /** The columns that follow from the index. `ids` has the config id for each of the configs. */
-export const configMap = (configs: readonly RouteConfig[], ids: readonly string[]): Handler => ({
+export const configMap = (
+  configs: readonly RouteConfig[],
+  ids: readonly string[],
+  answerOf = ({ answer }: RouteConfig): string => answer,
+): Handler => ({
   handler: "map",
   source: variable(VARS.index),
   destinations: [COLUMNS.config, COLUMNS.answer, COLUMNS.protocol, COLUMNS.waitingReason, COLUMNS.cause],
-  mappings: configs.map(({ answer, protocol = "", trouble, auth }, index) => {
+  mappings: configs.map((config, index) => {
+    const { protocol = "", trouble, auth } = config;
     // Why a Pod cannot start is only for a visitor who has passed auth.
     const cause = trouble && (auth?.basic || auth?.forward) ? `${trouble}: ${WAITING_REASONS[trouble]}.` : "";
     return {
       input: String(index),
-      outputs: [ids[index], answer, protocol, trouble ?? "", cause],
+      outputs: [ids[index], answerOf(config), protocol, trouble ?? "", cause],
     };
   }),
 });
@@ -82,7 +87,8 @@ type Column = [placeholder: string, outputOf: (route: Route) => string];
 
 /** The columns that these routes need. The first two are where version 0.1.0 has them. */
 function columnsFor(routes: readonly Route[], indexOf: (route: Route) => string, accessLog: boolean): Column[] {
-  const isNamed = ({ config, path }: Route): boolean => accessLog || Boolean(config.auth?.forward ?? path);
+  const isNamed = ({ config, path }: Route): boolean =>
+    accessLog || Boolean(config.auth?.forward ?? config.auth?.basic ?? path);
   const identity: Column[] = [
     [COLUMNS.namespace, (route) => (isNamed(route) ? namespaceOf(route.deployment) : "")],
     [COLUMNS.name, (route) => (isNamed(route) ? nameOf(route.deployment) : "")],

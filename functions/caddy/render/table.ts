@@ -1,6 +1,7 @@
 /** The routes of the host table, a second Caddy that answers the proxy's lookups. */
 import type { Policy } from "../../plan/policy/policy.ts";
 import type { RouteConfig, Routes } from "../../plan/route.ts";
+import { canGoStale, type ResyncDue } from "../../plan/staleness.ts";
 import { split } from "./dispatch.ts";
 import {
   always,
@@ -9,6 +10,7 @@ import {
   type Matcher,
   ROUTE_ID,
   setVars,
+  sortsBefore,
   VARS,
   variable,
   varMatches,
@@ -18,6 +20,7 @@ import { configIdOf, type LookupOptions, PATH_HEADER, ROW_HEADERS } from "./look
 import { renderMetadata } from "./metadata.ts";
 import { findPathRow } from "./paths.ts";
 import { configMap, KEEP_INDEX, rowsOf } from "./rows.ts";
+import { ANSWER_BY_TIME, answerByTime, askWhenOverdue } from "./staleness.ts";
 
 /** Its Admin API is under `adminPath` on the port that asks for the token. */
 export const TABLE = { container: "host-table", server: "table", adminPath: "/table" } as const;
@@ -53,15 +56,9 @@ const ANSWER: Handler = {
 };
 
 /** Matches the hosts that sort before this one. A CEL expression would say it better, but is slow to load. */
-function hostBefore(bound: string): Matcher {
-  const pattern = [...bound].reduceRight((rest, letter) => {
-    const lower = `[\\x00-\\x${(letter.charCodeAt(0) - 1).toString(16)}]`;
-    return `(?:$|${lower}${rest && `|[${letter}]${rest}`})`;
-  }, "");
-  return varMatches(HOST_VARIABLE, `^${pattern}`);
-}
+const hostBefore = (bound: string): Matcher => varMatches(HOST_VARIABLE, `^${sortsBefore(bound)}`);
 
-const policyOf = ({ answer, ignoresOwner, protocol, trouble, ...policy }: RouteConfig): Policy => policy;
+const policyOf = ({ answer, ignoresOwner, viaService, protocol, trouble, ...policy }: RouteConfig): Policy => policy;
 
 export interface RenderedTable {
   routes: CaddyRoute[];
@@ -69,17 +66,32 @@ export interface RenderedTable {
   policies: Map<string, Policy>;
 }
 
-export function renderTable(byId: Routes, revision: string, options: LookupOptions): RenderedTable {
+/** All that a table is rendered from. */
+export interface TableContent {
+  routes: Routes;
+  revision: string;
+  resyncDue: ResyncDue;
+}
+
+export function renderTable(
+  { routes: byId, revision, resyncDue }: TableContent,
+  options: LookupOptions,
+): RenderedTable {
+  const { staleAfter, functionUrl } = options;
   const rows = rowsOf(byId, options.accessLog);
   const { routes, configs, mapOf } = rows;
   const policies = configs.map((config) => [configIdOf(config, options), policyOf(config)] as const);
   const ids = policies.map(([id]) => id);
   const parts = split(routes, Math.max(1, Math.ceil(routes.length / PART_SIZE)));
+  const byTime = staleAfter === undefined ? [] : [answerByTime(resyncDue, staleAfter)];
+  const answerOf = (config: RouteConfig): string =>
+    byTime.length > 0 && canGoStale(config) ? ANSWER_BY_TIME : config.answer;
   const rendered = [
     // First, so that its place never changes: a write is guarded by the revision's own ETag, which names that place.
-    renderMetadata({ revision, configs }),
+    renderMetadata({ revision, configs, resyncDue }),
+    ...(functionUrl ? [askWhenOverdue(resyncDue, staleAfter, functionUrl)] : []),
     LOWER_CASE,
-    always(setVars({ [HOST_VARIABLE]: HOST }), configMap(configs, ids), STATUS),
+    always(setVars({ [HOST_VARIABLE]: HOST }), configMap(configs, ids, answerOf), ...byTime, STATUS),
     ...findPathRow(rows, { host: HOST, path: `{http.request.header.${PATH_HEADER}}` }),
     ...parts.map((part, index): CaddyRoute => {
       const next = parts[index + 1]?.[0];

@@ -17,6 +17,7 @@ import { checkServedCertificate, judgeCertificates, mountedCertificates, ordered
 import { checkFunctionUrl } from "./function-url.ts";
 import { checkPod } from "./pod.ts";
 import { annotateCommand, type Connection, checkConnection, checkPort, endOf, portOf, tryConnecting } from "./port.ts";
+import { NO_RESYNC, staleHostsIn } from "./staleness.ts";
 
 /** The steps on a visitor's way to a Pod. */
 type Step = "selected" | "pod" | "port" | "policy" | "auth-service" | "caddy" | "certificate" | "connection";
@@ -56,6 +57,8 @@ function checkReplica(
   if (cause instanceof TableDown) return fail(cause.message, "caddy-router doctor");
   if (!caddyState) return notChecked(`${name} cannot be read from here`);
   if (caddyState.proxy.obstacle) return fail(caddyState.proxy.obstacle, "Correct CADDY_SERVER_NAME");
+  if (staleHostsIn(caddyState).includes(caddyState.routes.get(id ?? "")?.host ?? ""))
+    return fail(`${name} has closed the host. ${NO_RESYNC}`, "caddy-router doctor");
   const action = changes.find(({ route }) => route.id === id)?.action;
   if (!action && caddyState.intact) return ok(`${name} has the route${caddyState.table ? " in its host table" : ""}`);
   const fault = action === "create" ? "lacks the route" : "has an old or an edited route";

@@ -4,8 +4,10 @@ import { hasCatchAll, isBefore211, missingAbility, missingOptions, servesHttp2 }
 import { NoSuchServer } from "../../caddy/admin/proxy.ts";
 import { TableDown } from "../../caddy/admin/table.ts";
 import { type Check, failEach, named, warn } from "../check.ts";
+import { NO_RESYNC, staleHostsIn } from "../checks/staleness.ts";
 import type { Context, Look } from "../context.ts";
 import type { Snapshot } from "../snapshot.ts";
+import { some } from "./routes.ts";
 
 const HTTP2_RISK =
   'Without a host table, an HTTP/2 connection can keep old upstreams and old auth for good. Render without --http2, or set "protocols h1" in your Caddyfile';
@@ -69,6 +71,8 @@ function checkTable(name: string, caddyState: CaddyState | undefined): Check[] {
   if (!caddyState) return [];
   const { lookup, options } = caddyState.proxy;
   if (!lookup && "tableAddress" in options) return [named("host-table", warn(`${name}: ${TABLE_UNUSED}`))];
+  const stale = staleHostsIn(caddyState);
+  if (stale.length > 0) return failEach("host-table", [`${name} has closed ${some(stale)}. ${NO_RESYNC}`], "");
   const inUse = lookup?.isRecent ? "In use" : "In use, with a connection for each lookup. Caddy 2.11.5 needs none";
   return failEach("host-table", [], `${name}: ${lookup ? inUse : "None, so each change reloads Caddy"}`);
 }

@@ -1,0 +1,45 @@
+/**
+ * Pod addresses are reused, and ownership goes by the host. If the function stopped working, an owner's requests and cookies
+ * would in time reach another tenant's Pod. So each host table knows when the next resync is due. Soon after that it asks
+ * for one, and STALE_AFTER later it closes the private hosts that lead to a Pod's address.
+ */
+import { ALL, namespaceOf } from "./model.ts";
+import type { Plan } from "./plan.ts";
+import type { Route, RouteConfig, Routes } from "./route.ts";
+import { unreadable } from "./state.ts";
+
+/** When a table's rows should be confirmed next, in seconds since 1970. */
+export interface ResyncDue {
+  at: number;
+  /** The earlier times of the namespaces that could not be read since then. */
+  unread: Record<string, number>;
+}
+
+/** It holds unless the host is also shared with `public`. */
+export const canGoStale = ({ answer, auth, viaService }: RouteConfig): boolean =>
+  answer === "proxy" && !viaService && Boolean(auth?.forward ?? auth?.basic);
+
+/** What a table that has `held` should have along with these routes. Rows that the plan cannot speak for keep their time. */
+export function resyncDueFor(plan: Plan, at: number, routes: Routes, held: ResyncDue = { at, unread: {} }): ResyncDue {
+  const isUnread = unreadable(plan.state, "workloads");
+  if (plan.leavesAlone || isUnread(ALL)) return held;
+  const kept = plan.state.failures.length > 0 ? [...routes.values()].filter(({ config }) => canGoStale(config)) : [];
+  const namespaces = kept.map(({ deployment }) => namespaceOf(deployment)).filter(isUnread);
+  return { at, unread: Object.fromEntries(namespaces.map((namespace) => [namespace, dueIn(namespace, held)])) };
+}
+
+const dueIn = (namespace: string, { at, unread }: ResyncDue): number =>
+  Object.hasOwn(unread, namespace) ? Number(unread[namespace]) : at;
+
+/** Whether a table has closed this route by now. */
+export const isStale = (
+  route: Route,
+  due: ResyncDue | undefined,
+  staleAfter: number | undefined,
+  now: number,
+): boolean =>
+  due !== undefined &&
+  staleAfter !== undefined &&
+  canGoStale(route.config) &&
+  route.access?.audience !== "public" &&
+  now / 1000 >= dueIn(namespaceOf(route.deployment), due) + staleAfter;
