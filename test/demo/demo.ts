@@ -24,11 +24,10 @@ async function visit(host: string, status: number, { body = "", by = "", headers
   say(`GET ${host}${by} -> ${answer.status} ${answer.headers.location ?? answer.text.trim()}`);
 }
 
-async function showAnnotation(name: string) {
+async function showAnnotation(name: string, expected: string) {
   const key = `gitspace.caddy.route.${name}`;
-  say(
-    `${key}: ${await until(async () => (await kube.get("Deployment", "default", "vscode")).metadata.annotations[key] ?? false)}`,
-  );
+  await until(async () => (await kube.get("Deployment", "default", "vscode")).metadata.annotations[key] === expected);
+  say(`${key}: ${expected}`);
 }
 
 step("Create the Deployment vscode");
@@ -36,7 +35,7 @@ const { loads } = sandbox.caddy;
 await sandbox.deploy("vscode");
 const first = await sandbox.pod("vscode");
 await visit("vscode.example.com", 200, { body: first.name });
-await showAnnotation("url");
+await showAnnotation("url", "vscode.example.com");
 
 step("Replace its Pod");
 await first.delete();
@@ -47,10 +46,20 @@ say(`The host table took both changes, and the proxy reloaded ${sandbox.caddy.lo
 step("Make it private to its owner, with a RoutePolicy and a stand-in for oauth2-proxy");
 await deployLogin(sandbox, "default");
 await sandbox.annotate("vscode", { owner: "dev@example.com" });
-await applyPolicy(sandbox, "default", "owners", { auth: { forward: { ...SIGN_IN, ownership: {} } } });
+const OWNERS_ONLY = { auth: { forward: { ...SIGN_IN, ownership: {} } } };
+await applyPolicy(sandbox, "default", "owners", OWNERS_ONLY);
 await visit("vscode.example.com", 302, { by: " from a browser", headers: { accept: "text/html" } });
 await visit("vscode.example.com", 200, { by: " as dev@example.com", ...as("dev@example.com") });
 await visit("vscode.example.com", 403, { by: " as qa@example.com", ...as("qa@example.com") });
+
+step("Delete the policy, which closes the workspace instead of opening it");
+await kube.delete("RoutePolicy", "default", "owners");
+await visit("vscode.example.com", 503, { body: "nothing checks who may enter" });
+await showAnnotation("reason", "OwnerNotChecked");
+const { code, stdout } = await sandbox.cli("doctor");
+say(`caddy-router doctor exits with ${code}, and lists ${/^owners .*\n +(.*)/m.exec(stdout)[1]}`);
+await applyPolicy(sandbox, "default", "owners", OWNERS_ONLY);
+await visit("vscode.example.com", 200, { by: " as dev@example.com, with the policy back", ...as("dev@example.com") });
 
 step("Let it sleep after 5 idle seconds, and wake it with a request");
 if (needsActivityRecords.skip) say(`Left out: ${needsActivityRecords.skip}`);
@@ -59,7 +68,7 @@ else {
   const pings = keepPinging(sandbox);
   await sleepChecks(sandbox).fallsAsleep("vscode");
   await pings.stop();
-  await showAnnotation("reason");
+  await showAnnotation("reason", "Sleeping");
   await activator.scaleToZero();
   say("Its Pod is gone, and the function is at zero");
   await visit("vscode.example.com", 200, { by: " as dev@example.com", ...as("dev@example.com") });
@@ -68,8 +77,7 @@ else {
 step("Stop it by hand");
 await sandbox.scale("vscode", 0);
 await visit("vscode.example.com", 404);
-await sandbox.quiet();
-await showAnnotation("reason");
+await showAnnotation("reason", "ScaledToZero");
 
 step("Delete it");
 await sandbox.remove("vscode");

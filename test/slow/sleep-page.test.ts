@@ -1,8 +1,11 @@
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { describe, test } from "node:test";
+import { ROOT } from "../sandbox/programs.ts";
 import { until } from "../sandbox/waiting.ts";
 import { blockIn, runLines } from "../support/docs.ts";
 import { useSandbox } from "../support/expect.ts";
+import { applyPolicy } from "../support/login.ts";
 import { keepPinging, needsActivityRecords, sleepChecks } from "../support/sleep.ts";
 
 describe("the lines of docs/sleep.md", needsActivityRecords, () => {
@@ -16,7 +19,8 @@ describe("the lines of docs/sleep.md", needsActivityRecords, () => {
     until(async () => assert.match((await sandbox.cli("status", name)).stdout, pattern));
 
   test("a workspace sleeps and wakes", async () => {
-    await run("vscode.yaml");
+    await sandbox.kubectl(["apply", "-f", join(ROOT, "eventing/samples/vscode.yaml")]);
+    await run("--sleep");
     keepPinging(sandbox, 1_000);
     await says("vscode", /Sleep: +Last active at .* It sleeps at the first ping after /);
     await shorten("default");
@@ -29,7 +33,11 @@ describe("the lines of docs/sleep.md", needsActivityRecords, () => {
   });
 
   test("a preview sleeps and wakes as one", async () => {
-    await run("preview.yaml");
+    await sandbox.namespace("preview");
+    await sandbox.apply(["--namespaces", "default,preview", "--sleep"]);
+    await applyPolicy(sandbox, "preview", "open", { auth: { none: {}, ignoreOwner: true } });
+    await sandbox.kubectl(["apply", "-f", join(ROOT, "eventing/samples/preview.yaml")]);
+    await run("together: true");
     await says("site", /Group: +api, db, site\n(.*\n)? +Hours: +Mon-Fri 08:30-19:00 \(Europe\/Berlin\)/);
     await shorten("preview");
     await Promise.all(["preview/site", "preview/api", "preview/db"].map(fallsAsleep));

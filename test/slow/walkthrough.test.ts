@@ -1,19 +1,16 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { cpSync, symlinkSync } from "node:fs";
 import { connect } from "node:net";
-import { dirname, join } from "node:path";
 import { describe, test } from "node:test";
-import { startIdentityProvider } from "../sandbox/identity-provider.ts";
 import { temporaryFolder } from "../sandbox/processes.ts";
-import { program, ROOT } from "../sandbox/programs.ts";
-import { CALLBACK, RECIPE_PROGRAMS, USERS } from "../sandbox/sign-in-recipe.ts";
+import { program } from "../sandbox/programs.ts";
+import { RECIPE_PROGRAMS, USERS } from "../sandbox/sign-in-recipe.ts";
 import { until } from "../sandbox/waiting.ts";
 import { launchBrowser, NO_CHROMIUM, openTerminal, runInTerminal, signIn } from "../support/browser.ts";
-import { certificateFor } from "../support/certificates.ts";
 import { blockIn, runLines } from "../support/docs.ts";
 import { useSandbox } from "../support/expect.ts";
 import { keepPinging, needsActivityRecords, sleepChecks } from "../support/sleep.ts";
+import { followWalkthrough, linesWith } from "../support/walkthrough.ts";
 
 const IDE = "https://vscode.example.com/";
 
@@ -25,7 +22,6 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
     return sandbox.boot();
   });
   const cwd = temporaryFolder();
-  const linesWith = (text: string) => blockIn("docs/walkthrough.md", text);
   const run = (lines: string, env = {}) => runLines(sandbox, lines, cwd, env);
   let [browser, page] = [];
 
@@ -37,24 +33,7 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
   }
 
   test("its lines lead from an empty cluster to a code-server that only its owner gets into", async () => {
-    const { files } = await certificateFor("*.example.com");
-    // The docs' lines have the sandbox's folder for their home.
-    cpSync(dirname(files.key), join(sandbox.folder, "certs"), { recursive: true });
-    symlinkSync(join(ROOT, "eventing"), join(cwd, "eventing"));
-    const provider = sandbox.own(
-      await startIdentityProvider(await sandbox.block.freePort(), CALLBACK, Object.values(USERS)),
-    );
-
-    const [before, after] = linesWith("func deploy").split(/^func deploy .*\n/m);
-    await run(before);
-    await sandbox.eventingReady();
-    await sandbox.deployFunction();
-    await run(after);
-    await run(linesWith("ISSUER_URL"), {
-      ISSUER_URL: provider.issuer,
-      CLIENT_ID: provider.clientId,
-      CLIENT_SECRET: provider.clientSecret,
-    });
+    await followWalkthrough(sandbox, cwd);
 
     browser = await launchBrowser(sandbox);
     await (await signIn(browser, USERS.stranger, IDE)).page
