@@ -140,6 +140,10 @@ spec:
                           maxItems: 16
                           default:
                             - _oauth2_proxy*
+                            - authelia_session
+                            - authentik_proxy_*
+                            - tinyauth-session*
+                            - VouchCookie*
                         signInURL:
                           description: Where a 401 sends a browser, with the way back in `rd`
                           type: string

@@ -151,7 +151,8 @@ export class Controller {
         return false;
       case "fill":
         // However often Caddy asks, that is one list for each ping that was missed, and pings are a minute apart at least.
-        await (Date.now() / 1000 > this.cache.nextPingAt ? this.#listAll() : this.cache.retryForbidden());
+        if (Date.now() / 1000 > this.cache.nextPingAt) await this.#listAll();
+        else await this.cache.retryForbidden(this.served.size > 0 ? 60_000 : 0);
         return false;
       default:
         // The first list serves the ping that woke us. A direct caller may have changed something since it began.

@@ -84,8 +84,9 @@ export class ClusterCache {
     if (forbidden.length > 0) this.#noteChange();
   }
 
-  /** A 403 is not retried by itself, though a RoleBinding may have been late. */
-  async retryForbidden(): Promise<void> {
+  /** A 403 is not retried by itself, though a RoleBinding may have been late. It does nothing this soon after a list. */
+  async retryForbidden(intervalMs: number): Promise<void> {
+    if (now() < Math.max(this.listedAt, this.#overdueListedAt) + intervalMs) return;
     await Promise.all(this.#forbidden().map((namespace) => this.#relistOverdue(namespace)));
   }
 

@@ -10,7 +10,7 @@ export interface Workload {
   deployment: Deployment;
   pods: readonly Pod[];
   service: Service | undefined;
-  /** Someone else's private Deployment, whose Pods that Service selects too. */
+  /** Another Deployment, a private one, whose Pods that Service selects too. Our guests could reach them. */
   exposed: Deployment | undefined;
 }
 
@@ -107,10 +107,7 @@ function viaService({ deployment, pods, service: named, exposed }: Workload, rul
     return refuse("ServiceRefused", `Service ${key} does not select this Deployment's Pods.`);
   }
   if (exposed) {
-    return refuse(
-      "ServiceRefused",
-      `Service ${key} also selects the Pods of ${exposed.name}, which is private to another owner.`,
-    );
+    return refuse("ServiceRefused", `Service ${key} also selects the Pods of ${exposed.name}, which is private.`);
   }
   const inContainer = (ref: PortRef): PortRef => containerPort(deployment.template.ports, ref) ?? ref;
   const resolve: Backend["resolve"] = (ref) => {

@@ -183,6 +183,7 @@ function routed(
       protocol,
       trouble,
       viaService: serviceKeyOf(claim.deployment) ? true : undefined,
+      isLogin: claim.login || undefined,
       ignoresOwner: (claim.deployment.isPrivate && !access) || undefined,
     }),
     access,

@@ -2,13 +2,13 @@ import { addressOf } from "./addresses.ts";
 import { WRITTEN } from "./annotations.ts";
 import { closedAsUnchecked } from "./candidates.ts";
 import type { Claim } from "./claims.ts";
-import { type Key, namespaceOf } from "./model.ts";
+import { type Key, keyOf, namespaceOf } from "./model.ts";
 import { type OperatorHosts, operatorRefusal } from "./operator-hosts.ts";
 import { leadingNowhere, pathRoutesOf, withPaths } from "./paths/paths.ts";
 import type { Plan } from "./plan.ts";
 import { type Refusal, refuse } from "./reasons.ts";
 import { type HostResult, type Result, refuseHosts, routesOf } from "./result.ts";
-import { holderOf, isOpen, type Route, type Routes } from "./route.ts";
+import { holderOf, isOpen, type Route, type RouteConfig, type Routes } from "./route.ts";
 import { type ClusterState, unreadable } from "./state.ts";
 
 /** What one Caddy replica holds now. */
@@ -54,12 +54,21 @@ export function fit(
   return { routes, results };
 }
 
-/** A hidden Deployment keeps its routes, except one whose address now belongs to another namespace's Pod. */
+const isUnchecked = (config: RouteConfig): boolean =>
+  isOpen(config) && !config.auth?.forward?.ownership && !config.ignoresOwner;
+
+/**
+ * A hidden Deployment keeps its routes, except one whose address now belongs to another namespace's Pod. If it is known
+ * to have gained an owner that those routes do not check, they close.
+ */
 function hiddenRoutes(state: ClusterState, served: Served, isHidden: (deployment: Key) => boolean): Route[] {
+  const privateOnes = new Set(state.deployments.filter(({ isPrivate }) => isPrivate).map(keyOf));
   return [...served.routes.values()].flatMap((route) => {
     const namespace = namespaceOf(route.deployment);
     if (![route.deployment, holderOf(route)].some(isHidden) || operatorRefusal(route.host, served.operatorHosts))
       return [];
+    if (privateOnes.has(route.deployment) && isUnchecked(route.config))
+      return { ...leadingNowhere(route), config: { answer: "unchecked" } };
     const tenant = state.podAt.get(addressOf(route.upstream))?.namespace ?? namespace;
     if (tenant === namespace) return route;
     return route.path ? leadingNowhere(route) : [];
@@ -86,8 +95,7 @@ function withServedAuth(result: Result, served: Routes): Result {
     const old = served.get(claim.id);
     if (!withheld || old?.host !== claim.host || (old.access && !withheld.access)) return host;
     const ownership = old.config.auth?.forward?.ownership;
-    const isUnchecked = claim.deployment.isPrivate && !ownership && !old.config.ignoresOwner;
-    if (isUnchecked && isOpen(old.config)) return { ...closedAsUnchecked(claim), prefixes };
+    if (claim.deployment.isPrivate && isUnchecked(old.config)) return { ...closedAsUnchecked(claim), prefixes };
     const route = ownership ? { ...old, access: withheld.access?.(ownership.allowPublic) } : old;
     if (route.upstream === "") return { ...host, route };
     return route.upstream === withheld.upstream ? { claim, route, prefixes } : host;

@@ -5,7 +5,6 @@ import { type Claim, isSelected, strongerFirst } from "./claims.ts";
 import { roleFor } from "./installations.ts";
 import { memoizer } from "./memoize.ts";
 import { type Deployment, isListed, type Key, keyOf, namespaceOf, type Rules } from "./model.ts";
-import { ownerNameOf } from "./policy/access.ts";
 import { loginHostsOf } from "./policy/login.ts";
 import { judgePolicies } from "./policy/policy.ts";
 import { type PolicyStatus, policyStatuses } from "./policy/status.ts";
@@ -52,7 +51,7 @@ export function plan(state: ClusterState, rules: Rules): Plan {
     const local = (namespace !== rules.policyNamespace && policies.get(namespace)) || [];
     const inReach = lacksPolicies(namespace) ? undefined : { cluster: clusterPolicies, local };
     const mayBeCalled = callers.has(deployment);
-    const exposed = service && selectedBy(service).find((other) => other.isPrivate && !haveOneOwner(other, deployment));
+    const exposed = service && selectedBy(service).find((other) => other.isPrivate && other !== deployment);
     const inputs = [rules, service, exposed, Boolean(inReach), mayBeCalled, ...pods, ...clusterPolicies, ...local];
     return memoized(deployment, inputs, () =>
       candidateFor(
@@ -89,9 +88,6 @@ export function plan(state: ClusterState, rules: Rules): Plan {
       rules.namespaces.every((namespace) => lacksWorkloads(namespace) || lacksPolicies(namespace)),
   };
 }
-
-const haveOneOwner = (a: Deployment, b: Deployment): boolean =>
-  a === b || (ownerNameOf(a) !== "" && ownerNameOf(a) === ownerNameOf(b));
 
 /** Gives each host to its strongest claim, whether or not that Deployment is running. */
 function settleHostConflicts(candidates: readonly Result[]): Result[] {

@@ -16,6 +16,8 @@ export interface RouteConfig extends Policy {
   ignoresOwner?: true;
   /** It leads to a Service's cluster IP, and not to a Pod's address. */
   viaService?: true;
+  /** It leads to the auth service where visitors sign in, which gets everyone's login cookie. */
+  isLogin?: true;
   protocol?: Protocol;
   /** The waiting reason, under the name that it is stored by. */
   trouble?: WaitingReason;

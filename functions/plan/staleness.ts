@@ -11,25 +11,26 @@ import { unreadable } from "./state.ts";
 /** When a table's rows should be confirmed next, in seconds since 1970. */
 export interface ResyncDue {
   at: number;
-  /** The earlier times of the namespaces that could not be read since then. */
+  /** The earlier times of the namespaces that could not be read since then. `ALL`, if it is there, comes last. */
   unread: Record<string, number>;
 }
 
 /** It holds unless the host is also shared with `public`. */
-export const canGoStale = ({ answer, auth, viaService }: RouteConfig): boolean =>
-  answer === "proxy" && !viaService && Boolean(auth?.forward ?? auth?.basic);
+export const canGoStale = ({ answer, auth, viaService, isLogin }: RouteConfig): boolean =>
+  answer === "proxy" && !viaService && Boolean(auth?.forward ?? auth?.basic ?? isLogin);
 
 /** What a table that has `held` should have along with these routes. Rows that the plan cannot speak for keep their time. */
 export function resyncDueFor(plan: Plan, at: number, routes: Routes, held: ResyncDue = { at, unread: {} }): ResyncDue {
   const isUnread = unreadable(plan.state, "workloads");
-  if (plan.leavesAlone || isUnread(ALL)) return held;
+  if (plan.leavesAlone) return held;
+  if (isUnread(ALL)) return { at, unread: { ...held.unread, [ALL]: dueIn(ALL, held) } };
   const kept = plan.state.failures.length > 0 ? [...routes.values()].filter(({ config }) => canGoStale(config)) : [];
   const namespaces = kept.map(({ deployment }) => namespaceOf(deployment)).filter(isUnread);
   return { at, unread: Object.fromEntries(namespaces.map((namespace) => [namespace, dueIn(namespace, held)])) };
 }
 
 const dueIn = (namespace: string, { at, unread }: ResyncDue): number =>
-  Object.hasOwn(unread, namespace) ? Number(unread[namespace]) : at;
+  (Object.hasOwn(unread, namespace) ? unread[namespace] : unread[ALL]) ?? at;
 
 /** Whether a table has closed this route by now. */
 export const isStale = (

@@ -10,15 +10,18 @@ const MAX_REPORTED = 5;
 
 const tidy = (key: string): string => key.toLowerCase().replace(/[/_]/g, ".");
 
+const ENDS_IN_OWNER_OR_SHARE = /gitspace.*\.(own|onw|shar)[a-z]*$/;
+
 function seemsOurs(key: string): boolean {
   if (!/gits|cad/i.test(key) || WRITTEN_KEYS.includes(key)) return false;
+  if (ENDS_IN_OWNER_OR_SHARE.test(tidy(key))) return true;
   return tidy(key).startsWith(ANNOTATION_PREFIX) || KNOWN.some((known) => distance(tidy(key), known) <= MAX_TYPOS);
 }
 
 /** Whether a key names an owner or a share, or seems meant to. A slip in such a key must not leave a host open. */
 export const isOwnerOrShare = (key: string): boolean =>
   seemsOurs(key) &&
-  (/[.-](own|shar)/.test(tidy(key)) ||
+  (/[.-](own|onw|shar)/.test(tidy(key)) ||
     [READ.owner, READ.share].some((known) => distance(tidy(key), known) <= MAX_TYPOS));
 
 /** The keys that seem meant for us, and have no effect where or as they are written. */

@@ -96,8 +96,8 @@ export const schedule: Parser<string> = (text) => (isSchedule(text) ? text : wro
 
 /** In seconds. Any less would close hosts while a ping that is on time starts the function. */
 export const staleAfter: Parser<number | undefined> = (text) => {
-  if (/^(off|false)$/i.test(text)) return undefined;
-  const seconds = secondsIn(duration(text));
+  if (/^(off|false|no|never)$/i.test(text)) return undefined;
+  const seconds = /^\d/.test(text) ? secondsIn(duration(text)) : 0;
   return seconds >= 60 && seconds <= 365 * 86_400 ? seconds : wrong(text, "off, or a duration from 1m to 365d");
 };
 

@@ -129,7 +129,7 @@ describe("the host table", needsTable, () => {
     await unheard(async () => {
       const rows = JSON.stringify((await table.admin("GET", path)).json);
       const edits = [
-        rows.replace(/"[\w-]{16}","proxy"/g, '"unknown","proxy"'),
+        rows.replace(/"[\w-]{16}","(proxy|\{caddy_router_answer_by_time\})"/g, '"unknown","proxy"'),
         rows.replace('"[{caddy', '"[\\t{caddy'),
       ];
       for (const edited of edits) {

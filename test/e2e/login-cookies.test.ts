@@ -9,7 +9,7 @@ const { sandbox, visit, serves, answers } = useSandbox(async (sandbox) => {
   // It is older than the policy for everyone, and its Service does not exist yet.
   const forward = { service: "second", port: 8089, stripCookies: ["_oauth2_proxy*", "second"] };
   const targetRefs = [{ namespace: "default", name: "special" }];
-  await sandbox.kube.create(policy("exception", { targetRefs, auth: { forward } }, "platform"));
+  await sandbox.kube.create(policy("exception", { targetRefs, auth: { forward, ignoreOwner: true } }, "platform"));
   await requireOwners(sandbox, {}, { enforce: false });
   for (const key of ["special", "plain", "platform/second"])
     await sandbox.deploy(key, { annotations: { owner: "dev" } });
@@ -45,7 +45,9 @@ test("once that Service exists, sign-in still works, and only the login host get
 
 test("a tenant who names the login cookie for an auth Service of their own does not get it", async () => {
   await sandbox.kube.create(service("plain"));
-  await applyPolicy(sandbox, "default", "mine", { auth: { forward: { service: "plain", port: 8089 } } });
+  await applyPolicy(sandbox, "default", "mine", {
+    auth: { forward: { service: "plain", port: 8089 }, ignoreOwner: true },
+  });
   await sandbox.quiet();
   const seen = [];
   sandbox.kubelet.on("request", ({ headers }) => seen.push(headers.cookie));

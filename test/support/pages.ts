@@ -35,7 +35,7 @@ export async function installPages(sandbox: Sandbox, flags: string[] = []) {
   for (const [name, spec] of Object.entries({
     open: { auth: { none: {} } },
     blocked: { auth: { forward: { ...SIGN_IN, ...SIGN_OUT, ownership: { deny: ["dev"] } } } },
-    locked: { auth: { forward: { service: "dead", port: 8089 } } },
+    locked: { auth: { forward: { service: "dead", port: 8089, ownership: {} } } },
     office: { allowCIDRs: ["192.0.2.0/24"] },
   })) {
     await applyPolicy(sandbox, "platform", name, { targetRefs: [{ namespace: "default", name }], ...spec });

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { canGoStale } from "../../functions/plan/staleness.ts";
 import { deployment, policy, service } from "../sandbox/objects.ts";
 import { SECRET_HASH } from "../support/expect.ts";
 import { checkingOwners, FORWARD, planOf } from "../support/planning.ts";
@@ -50,6 +51,10 @@ const KEYS: Array<[string, object, string]> = [
   ["a label", { labels: { "gitspace.caddy/Owner": "dev" } }, "unchecked"],
   ["an owner on the Pod template", { podAnnotations: { "gitspace.caddy.owner": "dev" } }, "unchecked"],
   ["an owner after five other slips", { annotations: { a: "", b: "", c: "", d: "", e: "", owners: "" } }, "unchecked"],
+  ["gitspace.io/owner", { labels: { "gitspace.io/owner": "dev" } }, "unchecked"],
+  ["caddy.gitspace.owner", { podAnnotations: { "caddy.gitspace.owner": "dev" } }, "unchecked"],
+  ["gitspace.caddy.default.onwer", { annotations: { "default.onwer": "dev" } }, "unchecked"],
+  ["gitspace.app.io/managed-by", { labels: { "gitspace.app.io/managed-by": "caddy" } }, "proxy"],
   ["another key that is misspelt", { annotations: { prots: "3000", "shutdown-after": "1h" } }, "proxy"],
   ["another program's owner", { labels: { owner: "dev", "example.com/owner": "dev" } }, "proxy"],
 ];
@@ -83,7 +88,7 @@ test("while policies cannot be read, a host that gains an owner closes, and a ch
   assert.deepEqual(afterwards([IDE, local(NONE, { name: "ide" })]), SERVED);
 });
 
-test("service mode does not lead into the Pods of someone else's private Deployment", () => {
+test("service mode does not lead into the Pods of another private Deployment, even its owner's", () => {
   const reasonWith = (annotations: object) => {
     const web = deployment("web", { annotations: { mode: "service", ...annotations } });
     const objects = [web, deployment("ide", { annotations: { owner: "dev" } })];
@@ -92,9 +97,18 @@ test("service mode does not lead into the Pods of someone else's private Deploym
     const open = policy("open", { targetRefs: [{ name: "web" }], auth: NONE });
     return planOf([...objects, wide, open, ...checkingOwners()]).refusalsOf("web")[0]?.reason;
   };
-  assert.deepEqual([{}, { owner: "eve" }, { owner: "Dev" }].map(reasonWith), [
-    "ServiceRefused",
-    "ServiceRefused",
-    undefined,
-  ]);
+  assert.deepEqual([{}, { owner: "eve" }, { owner: "Dev" }].map(reasonWith), Array(3).fill("ServiceRefused"));
+});
+
+test("while a namespace's Pods cannot be read, a host that gains an owner closes", () => {
+  const failures = [{ namespace: "default", part: "workloads" }];
+  const held = planOf([deployment("ide", { annotations: { ports: "3000", "paths-from": "web" } }), WEB])
+    .routes as never;
+  const { routeAt } = planOf([IDE, WEB], { held, failures });
+  assert.deepEqual([...answersOf({ routeAt }), routeAt("web").config.answer], [...CLOSED, "proxy"]);
+});
+
+test("a login host that leads to a Pod's address closes at the deadline, since it gets everyone's cookie", () => {
+  const { routeAt } = planOf([deployment("login", { namespace: "platform" }), ...checkingOwners()]);
+  assert(canGoStale(routeAt("login").config));
 });

@@ -18,12 +18,12 @@ const ENVIRONMENT = { BASE_DOMAIN: "example.com", NAMESPACES: "default" };
 const RESYNC = { type: "resync" } as const;
 
 /** A controller whose servers answer at once, or as `faults` says. */
-function setUp(faults: { kubernetes?(request); caddy?(request, caddy) } = {}) {
-  const [cluster, caddy] = [new FakeCluster(), new FakeCaddy()];
+function setUp(faults: { kubernetes?(request); caddy?(request, caddy) } = {}, settings = {}, kind = undefined) {
+  const [cluster, caddy] = [new FakeCluster(), new FakeCaddy(kind)];
   const calls = [];
   createNamespace(cluster, "default");
   const controller = createController(
-    ENVIRONMENT,
+    { ...ENVIRONMENT, ...settings },
     async (request) => {
       calls.push(request);
       const target = targetOf(request.path);
@@ -40,6 +40,7 @@ function setUp(faults: { kubernetes?(request); caddy?(request, caddy) } = {}) {
     controller,
     calls,
     faults,
+    caddy,
     deploy: (name: string) =>
       createPod(cluster, createDeployment(cluster, `default/${name}`), `10.0.0.${cluster.version}`),
     hosts: () => caddy.state.served.map(({ host }) => host),
@@ -129,6 +130,21 @@ test("when the wall clock steps back 60 s during a run of paced writes, routes c
   };
   assert.deepEqual(await delaysWith(-60_000), await delaysWith(0));
 });
+
+test("with every namespace forbidden, Caddy's calls cause one list a minute, and the table keeps its old deadline", () =>
+  inVirtualTime(1, async () => {
+    const { controller, calls, faults, deploy, caddy } = setUp({}, { NAMESPACES: "*" }, "table");
+    const resyncDue = () => JSON.parse(caddy.state.table[0].handle[0].state).resyncDue;
+    deploy("first");
+    await controller.handle(RESYNC);
+    const { at } = resyncDue();
+    await sleep(at * 1000 - Date.now() + 61_000);
+    faults.kubernetes = ({ path }) => (path.includes("/services?limit") ? response(403) : undefined);
+    calls.length = 0;
+    for (const _ of range(150)) await controller.fill().then(() => sleep(1_000));
+    assert.equal(calls.filter(({ path }) => path.includes("/pods?limit")).length, 3);
+    assert.deepEqual(resyncDue(), { at: at + 300, unread: { "*": at } });
+  }));
 
 test("with resourceVersions of 19 digits, each change that a watch brings is applied", () =>
   inVirtualTime(1, async () => {

@@ -52,6 +52,10 @@ const SHARES: Array<[string, [string[], string[]] | RegExp]> = [
   ['"3000=qa, 3000=guest"', /is not \[PORT=\]/],
   ['group:"cn=a, qa', /is not \[PORT=\]/],
   ['group:"a" qa', /is not \[PORT=\]/],
+  ["3000=group:a 8000=signed-in", /Put a comma between entries/],
+  ["group:team-a qa@example.com", /Put a comma between entries/],
+  ["[a@x.org, b@x.org]", /Put a comma between entries/],
+  ["'qa@example.com'", /is not \[PORT=\]/],
   ["qa, 3000", /write user:"3000"/],
 ];
 
@@ -76,6 +80,17 @@ const DENIED: Array<[string, string[], string[]]> = [
   ["groups:suspended", ["group:suspended", "user:groups:suspended"], []],
   ["group suspended", ["group:suspended"], []],
   ['"group:suspended"', ["group:suspended"], []],
+  ["email:leaver@x.org", ["user:leaver@x.org"], []],
+  ["role:suspended", ["group:suspended"], []],
+  ["3000=guest@x.org", ["user:guest@x.org"], []],
+  ["3000=group:team-a", ["group:team-a"], []],
+  ["Jane Doe <jane@x.org>", ["user:jane@x.org"], []],
+  ["'o'brien@x.org'", ["user:o'brien@x.org"], []],
+  ["group:'suspended'", ["group:suspended"], []],
+  ["group:a|b", ["group:a|b", "group:a", "group:b"], []],
+  ["auth0|123", ["user:auth0|123"], ["user:123"]],
+  ["user:group:x", ["group:x"], []],
+  ["group:", [], ["group:", "user:"]],
 ];
 
 for (const [entry, denied, spared] of DENIED) {

@@ -70,8 +70,8 @@ export const checkOwnership = ({ groupsSeparator = "," }: Ownership): Handler =>
   );
 
 /**
- * A wrong `groupsSeparator` only keeps guests out, but must not let a denied group in. So a denied name counts between any
- * marks that could separate or quote it. A space is one of those, unless the policy names another separator.
+ * `deny` must hold even if the policy forgets `groupsSeparator`. So a denied name counts between any marks that could
+ * separate or quote it. A space is one of those, unless the policy says that its auth service uses another separator.
  */
 function isDenied({ deny = [], groupsSeparator = " " }: Ownership): Matcher[] {
   const mark = `[,;|"\\x27\\[\\]${groupsSeparator === " " ? "\\s" : ""}]`;

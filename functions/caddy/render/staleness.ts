@@ -1,4 +1,5 @@
 /** The part of the host table that acts on the clock: it asks for an overdue resync, and closes private hosts without one. */
+import { ALL } from "../../plan/model.ts";
 import type { ResyncDue } from "../../plan/staleness.ts";
 import {
   always,
@@ -36,10 +37,10 @@ export function answerByTime({ at, unread }: ResyncDue, staleAfter: number): Han
     destinations: [ANSWER_BY_TIME],
     mappings: [
       answer("public ", "proxy"),
-      ...Object.entries(unread).flatMap(([namespace, time]) => [
-        answer(`\\S* ${namespace} ${before(time + staleAfter)}`, "proxy"),
-        answer(`\\S* ${namespace} `, "stale"),
-      ]),
+      ...Object.entries(unread).flatMap(([namespace, time]) => {
+        const rows = `\\S* ${namespace === ALL ? "\\S*" : namespace} `;
+        return [answer(rows + before(time + staleAfter), "proxy"), answer(rows, "stale")];
+      }),
       answer(`\\S* \\S* ${before(at + staleAfter)}`, "proxy"),
     ],
     defaults: ["stale"],

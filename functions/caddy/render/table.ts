@@ -58,7 +58,8 @@ const ANSWER: Handler = {
 /** Matches the hosts that sort before this one. A CEL expression would say it better, but is slow to load. */
 const hostBefore = (bound: string): Matcher => varMatches(HOST_VARIABLE, `^${sortsBefore(bound)}`);
 
-const policyOf = ({ answer, ignoresOwner, viaService, protocol, trouble, ...policy }: RouteConfig): Policy => policy;
+const policyOf = ({ answer, ignoresOwner, viaService, isLogin, protocol, trouble, ...policy }: RouteConfig): Policy =>
+  policy;
 
 export interface RenderedTable {
   routes: CaddyRoute[];

@@ -9,7 +9,7 @@ import { checkCaddyPods } from "./caddy-pods.ts";
 import { checkResync, checkSources, checkTriggers } from "./eventing.ts";
 import { checkFunction } from "./function.ts";
 import { checkCrd, checkInstallations } from "./installations.ts";
-import { checkOwners, checkShares } from "./owners.ts";
+import { checkOwners, checkServices, checkShares } from "./owners.ts";
 import { checkRbac } from "./rbac.ts";
 import { checkPolicies, checkRoutes, checkWay } from "./routes.ts";
 import { checkSleep, checkTogether } from "./sleep.ts";
@@ -26,6 +26,7 @@ const CHECKS: Record<string, (context: Context, snapshot: Snapshot) => Promise<C
   installations: checkInstallations,
   policies: checkPolicies,
   owners: checkOwners,
+  services: checkServices,
   shares: checkShares,
   "auth-services": checkWay,
   sleep: checkSleep,

@@ -18,6 +18,16 @@ export function checkOwners({ settings }: Context, { results }: Snapshot): Check
   return [named("owners", fail([heading, ...closed].join("\n")))];
 }
 
+export function checkServices(_: Context, { results }: Snapshot): Check[] {
+  const refused = results.flatMap(({ hosts }) =>
+    hosts.flatMap(({ claim, refusal }) =>
+      refusal?.reason === "ServiceRefused" ? `${claim.host}: ${refusal.message}` : [],
+    ),
+  );
+  const heading = "These hosts in service mode have no route:";
+  return refused.length > 0 ? [named("services", warn([heading, ...refused].join("\n")))] : [];
+}
+
 export function checkShares(_: Context, { results }: Snapshot): Check[] {
   const voided = results.flatMap((result) =>
     refusalsOf(result)

@@ -65,7 +65,7 @@ const FORWARD = object({
     optional("Headers of its answer that the Pod gets. One that is missing arrives empty", HEADERS),
   ),
   stripCookies: defaulted(
-    ["_oauth2_proxy*"],
+    ["_oauth2_proxy*", "authelia_session", "authentik_proxy_*", "tinyauth-session*", "VouchCookie*"],
     "Cookies that no Pod gets. One `*` may stand for any text",
     list(COOKIE, 16),
   ),

@@ -40,7 +40,7 @@ export interface ParsedIdentity extends Identity {
 export const QUOTED = '"(?:[^"]|"")*"';
 
 const IS_QUOTED = new RegExp(`^${QUOTED}$`);
-const SEEMS_A_LIST = /^"|[,;\n]|\s(user|group)\s*:|@[^@\s]*\s[^@]*@/i;
+const SEEMS_A_LIST = /^["'[]|[,;\n]|\s(user|group)\s*:|\s\d+=|\s[^\s@]+@/i;
 
 export function parseIdentity(text: string): ParsedIdentity {
   const [, prefix, rest = ""] = /^(?:(user|group)\s*:)?(.*)$/is.exec(text.trim()) ?? [];
@@ -60,15 +60,33 @@ export function parseIdentity(text: string): ParsedIdentity {
 /** The way to write it that has only one reading. */
 export const spelledOut = ({ kind, name }: Identity): string => `${kind}:"${name.replaceAll('"', '""')}"`;
 
-/** Everyone whom an entry may mean: its whole text, and for an ambiguous one also each name that could be in it. */
+/** Whether an entry of `deny` names one user or group beyond doubt. */
+export function isPlain(entry: string): boolean {
+  const { kind, name, isAmbiguous } = parseIdentity(entry);
+  const isUnquotedList = kind === "group" && name.includes("|") && !entry.includes('"');
+  return !isAmbiguous && !isUnquotedList && isIdentity(name) && !name.startsWith("group:");
+}
+
+/** Everyone whom an entry of `deny` may mean: its whole text, and unless it is plain, each name that could be in it. */
 export function readingsOf(entry: string): Identity[] {
   const whole = parseIdentity(entry);
-  if (!whole.isAmbiguous) return [whole];
-  // Misspelt prefixes too, as in `groups:a` or `group a`.
-  const text = entry.replaceAll('"', "").replace(/(^|[\s,;])(user|group)s?\s*[\s:=]\s*/gi, "$1$2:");
-  const parts = [/[,;]/, /[\s,;]/].flatMap((mark) => text.split(mark)).map(parseIdentity);
+  if (isPlain(entry)) return [whole];
+  const text = entry
+    .replace(/["[\]<>]|\B'|'\B/g, "")
+    // A share's `3000=` may have been pasted along.
+    .replace(/(^|[\s,;])\d+\s*=\s*/g, "$1")
+    // The prefix may be misspelt, as in `groups:a` or `group a`.
+    .replace(/(^|[\s,;])(user|group)s?\s*[\s:=]\s*/gi, "$1$2:");
+  const parts = [/[,;|]/, /[\s,;|]/].flatMap((mark) => text.split(mark)).map(parseIdentity);
   // In `group:a,b`, b may be a group too. In `group:cn=a,dc=org`, the second part is no group of its own.
   const groups = parts.some(({ kind }) => kind === "group") ? parts.filter(({ name }) => !name.includes("=")) : [];
-  const readings = [whole, ...parts, ...groups.map(({ name }): Identity => ({ kind: "group", name }))];
+  // What follows an unknown prefix, as in `email:a` or `role:a`, may be either kind.
+  const afterPrefix = parts.flatMap(({ name }) => /^[a-z]+:(.+)/.exec(name)?.[1] ?? []);
+  const readings: Identity[] = [
+    whole,
+    ...parts,
+    ...afterPrefix.map((name) => ({ kind: "user", name }) as const),
+    ...[...groups.map(({ name }) => name), ...afterPrefix].map((name) => ({ kind: "group", name }) as const),
+  ];
   return readings.filter(({ name }) => isIdentity(name));
 }

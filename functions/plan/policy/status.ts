@@ -2,7 +2,7 @@ import type { Role } from "../installations.ts";
 import { type Key, keyOf } from "../model.ts";
 import { quote } from "../reasons.ts";
 import type { Result } from "../result.ts";
-import { parseIdentity, spelledOut } from "./identity.ts";
+import { isPlain } from "./identity.ts";
 import type { JudgedPolicy, Policy, PolicyCondition, RoutePolicy } from "./policy.ts";
 
 /** The conditions that a RoutePolicy should have. */
@@ -46,11 +46,11 @@ export function policyStatuses(
 type Condition = Omit<PolicyCondition, "observedGeneration">;
 
 function ambiguityIn({ auth }: Policy): string | undefined {
-  const entry = auth?.forward?.ownership?.deny?.find((one) => parseIdentity(one).isAmbiguous);
+  const entry = auth?.forward?.ownership?.deny?.find((one) => !isPlain(one));
   return (
     entry &&
-    `${quote(entry)} in ownership.deny has several readings, and each is denied. For a single name, write ` +
-      `${spelledOut(parseIdentity(entry))}. Otherwise give each name an entry of its own, as NAME or group:NAME.`
+    `${quote(entry)} in ownership.deny is not one plain name, so everyone whom it may mean is denied. Give each name an ` +
+      'entry of its own, as NAME or group:NAME. Quote a name that holds a comma or a space, as in group:"cn=web,ou=teams".'
   );
 }
 
