@@ -72,7 +72,7 @@ test("a policy's CORS header is on our pages and on the auth service's refusals,
   }
   await (await sandbox.pod("api")).setReady(true);
   await answers("api", 200, BROWSER);
-  assert.deepEqual(await headersFor(BROWSER), [200, origin, csp]);
+  assert.deepEqual(await headersFor(BROWSER), [200, origin, `${csp}, frame-ancestors api.example.com:*`]);
 });
 
 test("only a visitor who has passed auth sees why a workspace cannot start", async () => {

@@ -10,7 +10,7 @@ describe("sleep", needsActivityRecords, () => {
   const { sandbox, serves, answers, routed, hasStatus, warnings, openSocket, metric } = useSandbox(async (sandbox) => {
     await sandbox.install({ namespaces: ["default", "team-a"], flags: ["--sleep", "--caddy-replicas", "2"] });
     await applyPolicy(sandbox, "default", "sleep", {
-      sleep: { after: " 5 S", ignorePaths: ["/healthz", "/stream/x*"] },
+      sleep: { together: false, after: " 5 S", ignorePaths: ["/healthz", "/stream/x*"] },
     });
     keepPinging(sandbox, 1_000);
   });
