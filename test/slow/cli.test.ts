@@ -94,6 +94,8 @@ test("where Caddy is out of reach, status shows the Kubernetes side and the port
 });
 
 test("cleanup removes our route and our annotations, and nothing else", async () => {
+  // A function that is still deployed would fill Caddy again.
+  await sandbox.activator.stop();
   const before = (await sandbox.caddy.admin("GET", "/config/")).json;
   before.apps.http.servers.public.routes.shift();
   assert.equal((await sandbox.cli("cleanup")).code, 0);
