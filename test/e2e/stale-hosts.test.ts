@@ -74,7 +74,7 @@ describe("a host table whose function has stopped working", needsTable, () => {
     );
     assert.match((await visit("open", { path: "/ide", ...OWNER })).text, /closed until its address is confirmed/);
     assert.match((await visit("ide", as("dev", "", { accept: "text/html" }))).text, /may be someone else's by now/);
-    assert.match((await visit("login", { path: "/oauth2/start" })).text, /Sign in here/);
+    assert.match((await visit("login", { path: "/oauth2/start" })).text, /closed until its address is confirmed/);
     assert.equal(await socket.say("ls"), "ls");
     assert.match((await sandbox.cli("doctor")).stdout, /host-table +fail .* has closed .*ide.example.com/);
     assert.match((await sandbox.cli("status", "ide")).stdout, /caddy +fail .* has closed the host/);
