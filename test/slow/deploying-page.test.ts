@@ -3,7 +3,7 @@ import { cpSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { temporaryFolder } from "../sandbox/processes.ts";
-import { HOME } from "../sandbox/sandbox.ts";
+import { DISTANT_PING, HOME } from "../sandbox/sandbox.ts";
 import { certificateFor } from "../support/certificates.ts";
 import { blockIn, runLines } from "../support/docs.ts";
 import { useSandbox } from "../support/expect.ts";
@@ -16,7 +16,8 @@ test("the page's lines lead from nothing to TLS, and its change of settings has 
   const { files, cert } = await certificateFor("*.example.com");
   // The docs' lines have the sandbox's folder for their home.
   cpSync(dirname(files.key), join(sandbox.folder, "certs"), { recursive: true });
-  writeFileSync(join(cwd, "settings.yaml"), `${blockIn(PAGE, "TRUSTED_PROXIES")}ALLOW_LOOPBACK_UPSTREAMS: true\n`);
+  const forSandbox = `ALLOW_LOOPBACK_UPSTREAMS: true\nFUNCTION_URL: ${sandbox.functionUrl}\nPING_SCHEDULE: "${DISTANT_PING}"\n`;
+  writeFileSync(join(cwd, "settings.yaml"), blockIn(PAGE, "TRUSTED_PROXIES") + forSandbox);
 
   const [before, after] = blockIn(PAGE, "create secret tls").split(/(?:^func .*\n)+/m);
   await runLines(sandbox, before, cwd);
