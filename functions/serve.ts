@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { Controllers } from "./controllers.ts";
+import { Controllers } from "./http/controllers.ts";
 import { createEventServer } from "./http/server.ts";
 import { connectToCluster } from "./kube/connect.ts";
 import { messageOf } from "./runtime/errors.ts";
@@ -8,9 +8,8 @@ import { createLog } from "./runtime/log.ts";
 import { createMetrics } from "./runtime/metrics.ts";
 import { delay, within } from "./runtime/time.ts";
 import type { Settings } from "./settings/definitions.ts";
-import { localLayers, parseSettings } from "./settings/load.ts";
+import { localLayers, parseSettings, watchSettings } from "./settings/load.ts";
 import { type Layer, SettingsError } from "./settings/schema.ts";
-import { watchSettings } from "./settings/watch.ts";
 
 /** Knative starts us for a request, which goes first: a wake call needs no list of the cluster, and an event makes one. */
 const FIRST_REQUEST_MS = 1_000;

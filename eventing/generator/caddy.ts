@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import { READY_HOST } from "../../functions/caddy/render/matchers.ts";
-import { TABLE } from "../../functions/caddy/render/table.ts";
 import { NAME } from "../../functions/kube/resources.ts";
+import { READY_HOST } from "../../functions/render/matchers.ts";
+import { TABLE } from "../../functions/render/table.ts";
 import { ACME_ROOT_FILE, certificatesClaim } from "./acme.ts";
 import {
   caddyfile,
@@ -13,7 +13,7 @@ import {
 } from "./caddyfile.ts";
 import { MOUNTS } from "./caddyfile-parts.ts";
 import { TABLE_ENV, tableCaddyfile } from "./host-table.ts";
-import { fromPrometheus } from "./monitoring/monitors.ts";
+import { fromPrometheus } from "./monitoring.ts";
 import {
   CADDY,
   CADDY_LABELS,

@@ -1,7 +1,7 @@
 /** What the proxy's Caddyfile and the host table's have in common. */
-import { READY_HOST } from "../../functions/caddy/render/matchers.ts";
-import { PAGES } from "../../functions/caddy/render/pages.ts";
-import { FILL_PATH } from "../../functions/caddy/render/staleness.ts";
+import { READY_HOST } from "../../functions/render/matchers.ts";
+import { PAGES } from "../../functions/render/pages.ts";
+import { FILL_PATH } from "../../functions/render/staleness.ts";
 
 export const MOUNTS = {
   caddyfile: "/etc/caddy",

@@ -1,11 +1,11 @@
-import { FUNCTION_PROBE } from "../../functions/caddy/admin/server.ts";
-import { fillTemplate } from "../../functions/caddy/render/page-template.ts";
-import { actionOf, PAGES } from "../../functions/caddy/render/pages.ts";
-import { NAME_PATH } from "../../functions/http/server.ts";
+import { FUNCTION_PROBE } from "../../functions/caddy/own/server.ts";
+import { NAME_PATH } from "../../functions/kube/resources.ts";
+import { actionOf, PAGES } from "../../functions/render/pages.ts";
+import { fillTemplate } from "../../functions/settings/page-template.ts";
 import { acmeCaddyfile } from "./acme.ts";
 import { askToBeFilled, block, MOUNTS, NOT_FOUND, PROXY_ADMIN, textOf } from "./caddyfile-parts.ts";
 import { adminOfBoth, askSite, ON_DEMAND_TLS } from "./host-table.ts";
-import { FAILED_WAKE_ROUTE, KEEP_FAILED_WAKE_ROUTE, metricsSite } from "./monitoring/caddyfile.ts";
+import { FAILED_WAKE_ROUTE, KEEP_FAILED_WAKE_ROUTE, metricsSite } from "./monitoring.ts";
 import { PORTS } from "./names.ts";
 import type { Installation } from "./options.ts";
 

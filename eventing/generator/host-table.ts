@@ -1,7 +1,7 @@
 /** The host table's Caddyfile, and what the proxy's Caddyfile needs in order to work with it. */
-import { ROUTE_ID } from "../../functions/caddy/render/json.ts";
-import { LOOKUP_ID, TABLE_VARIABLE } from "../../functions/caddy/render/lookup.ts";
-import { TABLE } from "../../functions/caddy/render/table.ts";
+import { ROUTE_ID } from "../../functions/render/json.ts";
+import { LOOKUP_ID, TABLE_VARIABLE } from "../../functions/render/lookup.ts";
+import { TABLE } from "../../functions/render/table.ts";
 import { askToBeFilled, block, MOUNTS, PROXY_ADMIN, textOf } from "./caddyfile-parts.ts";
 import { TABLE_PORTS } from "./names.ts";
 

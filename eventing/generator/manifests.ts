@@ -3,12 +3,11 @@ import { stringify } from "yaml";
 import { NAME } from "../../functions/kube/resources.ts";
 import { stockCaddy } from "./caddy.ts";
 import { routePolicyCrd } from "./crd.ts";
-import { eventing } from "./knative.ts";
-import { monitoring } from "./monitoring/monitors.ts";
+import { eventing, servingService } from "./knative.ts";
+import { monitoring } from "./monitoring.ts";
 import { INVENTORY, type Manifest, manifest } from "./names.ts";
 import type { Installation } from "./options.ts";
 import { rbac } from "./rbac.ts";
-import { servingService } from "./serving.ts";
 
 /** Everything but the namespace and the token's Secret, which the operator makes once and keeps. */
 export function manifests(installation: Installation): Manifest[] {

@@ -1,8 +1,8 @@
 import { NAME } from "../../functions/kube/resources.ts";
-import { isCidr } from "../../functions/plan/addresses.ts";
-import { DEFAULT_NAMESPACE } from "../../functions/plan/model.ts";
-import { splitList } from "../../functions/plan/names.ts";
-import { isLabelKey } from "../../functions/plan/selector.ts";
+import { isCidr } from "../../functions/model/addresses.ts";
+import { splitList } from "../../functions/model/names.ts";
+import { DEFAULT_NAMESPACE } from "../../functions/model/objects.ts";
+import { isLabelKey } from "../../functions/model/selector.ts";
 import { type Settings, SHARED } from "../../functions/settings/definitions.ts";
 import { parseSettings } from "../../functions/settings/load.ts";
 import {

@@ -1,5 +1,5 @@
 import { MANY_NAMESPACES, NAME, RESOURCES, type Resource } from "../../functions/kube/resources.ts";
-import { ALL } from "../../functions/plan/model.ts";
+import { ALL } from "../../functions/model/objects.ts";
 import type { Settings } from "../../functions/settings/definitions.ts";
 import { forNamespace, type Manifest, manifest, SOURCE_ACCOUNT } from "./names.ts";
 import { watchesFor } from "./watches.ts";

@@ -1,6 +1,6 @@
 import { RESOURCES, type Resource, SOURCE_LABEL } from "../../functions/kube/resources.ts";
-import { ALL } from "../../functions/plan/model.ts";
-import type { Selector } from "../../functions/plan/selector.ts";
+import { ALL } from "../../functions/model/objects.ts";
+import type { Selector } from "../../functions/model/selector.ts";
 import type { Settings } from "../../functions/settings/definitions.ts";
 import { SERVING_LABEL, sourceName } from "./names.ts";
 

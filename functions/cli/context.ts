@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
-import { AdminApi, Unreachable } from "../caddy/admin/api.ts";
-import { Caddy, type CaddyState } from "../caddy/admin/caddy.ts";
+import { AdminApi, Unreachable } from "../caddy/api.ts";
+import { Caddy, type CaddyState } from "../caddy/caddy.ts";
 import { CaddyPods, type Endpoint } from "../kube/caddy-pods.ts";
 import { hasStatus, type KubeClient } from "../kube/client.ts";
 import { connectToCluster } from "../kube/connect.ts";
 import { PART_OF_SELECTOR } from "../kube/objects.ts";
 import { NAME, pathOf, type Resource } from "../kube/resources.ts";
-import { ALL, DEFAULT_NAMESPACE, type Rules } from "../plan/model.ts";
+import { ALL, DEFAULT_NAMESPACE, type Rules } from "../model/objects.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { LOCAL, type Settings } from "../settings/definitions.ts";
 import { localLayers, parseSettings } from "../settings/load.ts";
@@ -102,18 +102,18 @@ const isInstalledAnywhere = (kube: KubeClient): Promise<boolean> =>
     );
 
 /** One replica, with either what it holds or why that could not be read. */
-export interface Look extends Endpoint {
+export interface ReplicaView extends Endpoint {
   caddy: Caddy;
   caddyState?: CaddyState;
   error?: string;
   cause?: unknown;
 }
 
-export async function lookAtCaddy({ kube, settings }: Context): Promise<{ looks: Look[]; errors: string[] }> {
+export async function lookAtCaddy({ kube, settings }: Context): Promise<{ looks: ReplicaView[]; errors: string[] }> {
   const endpoints = await new CaddyPods(settings, { kube, onChange: () => {} }).endpoints().catch(messageOf);
   if (typeof endpoints === "string") return { looks: [], errors: [endpoints] };
   const looks = await Promise.all(
-    endpoints.map(async (endpoint): Promise<Look> => {
+    endpoints.map(async (endpoint): Promise<ReplicaView> => {
       const caddy = new Caddy(new AdminApi(endpoint.url, { token: settings.caddyAdminToken }), settings);
       return caddy.read().then(
         (caddyState) => ({ ...endpoint, caddy, caddyState }),

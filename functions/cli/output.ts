@@ -32,3 +32,38 @@ export function print({ json, text, errors }: Printout, format: Format): void {
   for (const error of errors) process.stderr.write(`error: ${error}\n`);
   process.exitCode = errors.length > 0 ? 1 : 0;
 }
+
+/** What `doctor` and `status` find. */
+
+export interface Verdict {
+  /** What could not be checked is never `ok`. */
+  result: "ok" | "warn" | "fail" | "not-checked";
+  detail: string;
+  /** The command to run, or what to change. */
+  fix?: string;
+}
+
+export interface Check extends Verdict {
+  check: string;
+}
+
+export const ok = (detail: string): Verdict => ({ result: "ok", detail });
+export const warn = (detail: string, fix?: string): Verdict => ({ result: "warn", detail, fix });
+export const fail = (detail: string, fix?: string): Verdict => ({ result: "fail", detail, fix });
+export const notChecked = (detail: string): Verdict => ({ result: "not-checked", detail });
+
+export const named = (check: string, outcome: Verdict): Check => ({ check, ...outcome });
+
+/** One failure for each fault, or a pass that says what holds. */
+export const failEach = (check: string, faults: readonly string[], holds: string): Check[] =>
+  faults.length > 0 ? faults.map((fault) => named(check, fail(fault))) : [named(check, ok(holds))];
+
+const TONES = { ok: "good", warn: "doubtful", "not-checked": "doubtful", fail: "bad" } as const;
+
+export function checksTable(heading: string, checks: readonly Check[]): string {
+  const rows = checks.flatMap(({ check, result, detail }) => {
+    const [first = "", ...more] = detail.split("\n");
+    return [[check, paint(TONES[result], result.replace("-", " ")), first], ...more.map((line) => ["", "", line])];
+  });
+  return rows.length > 0 ? table([[heading, "RESULT", "DETAIL"], ...rows]) : "";
+}

@@ -4,25 +4,24 @@ import { INSTALL, type Installation, parseInstallation } from "../../eventing/ge
 import { readSettingsFile } from "../../eventing/generator/settings-file.ts";
 import packageJson from "../../package.json" with { type: "json" };
 import { messageOf } from "../runtime/errors.ts";
-import { serve } from "../serve.ts";
 import { LOCAL, SETTINGS, SHARED } from "../settings/definitions.ts";
 import { localLayers, withFilesRead } from "../settings/load.ts";
 import { flagOf, type Layer, type Schema, SettingsError, variableOf } from "../settings/schema.ts";
 import { boolean } from "../settings/values.ts";
 import { cleanup } from "./cleanup.ts";
 import { type Context, connect, connectOnly } from "./context.ts";
-import { doctor } from "./doctor/doctor.ts";
+import { doctor } from "./doctor.ts";
 import { type Printout, print } from "./output.ts";
 import { prune } from "./prune.ts";
-import { status } from "./status.ts";
+import { status } from "./status/status.ts";
 import { dryRun, sync } from "./sync.ts";
 
 /** Exits 0 on success, 1 when something failed or is wrong in the cluster, and 2 on a wrong command or setting. */
-export async function run(args: string[]): Promise<void> {
+export async function run(args: string[], serve: Serve): Promise<void> {
   // A reader such as `head` may close the pipe early.
   process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? undefined : 1));
   try {
-    await createProgram().parseAsync(args, { from: "user" });
+    await createProgram(serve).parseAsync(args, { from: "user" });
   } catch (error) {
     if (error instanceof CommanderError) {
       process.exitCode = error.exitCode === 0 ? 0 : 2;
@@ -34,7 +33,9 @@ export async function run(args: string[]): Promise<void> {
   }
 }
 
-function createProgram(): Command {
+type Serve = (flags: Layer) => Promise<void>;
+
+function createProgram(serve: Serve): Command {
   const program = new Command("caddy-router")
     .description(packageJson.description)
     .version(packageJson.version)

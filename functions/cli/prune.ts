@@ -2,7 +2,7 @@ import { INVENTORY, type Manifest } from "../../eventing/generator/names.ts";
 import { hasStatus, type KubeClient } from "../kube/client.ts";
 import { PART_OF_SELECTOR } from "../kube/objects.ts";
 import { NAME, pathOf } from "../kube/resources.ts";
-import { ALL } from "../plan/model.ts";
+import { ALL } from "../model/objects.ts";
 import type { Printout } from "./output.ts";
 
 const RBAC = "rbac.authorization.k8s.io";

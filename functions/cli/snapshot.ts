@@ -1,15 +1,16 @@
+import type { CaddyState } from "../caddy/caddy.ts";
 import { ClusterCache } from "../kube/cache.ts";
-import { fit } from "../plan/fit.ts";
-import { NO_OPERATOR_HOSTS } from "../plan/operator-hosts.ts";
+import { fit, NO_OPERATOR_HOSTS } from "../plan/fit.ts";
 import { type Plan, plan } from "../plan/plan.ts";
 import type { Result } from "../plan/result.ts";
 import { type Change, diff } from "../plan/route.ts";
-import { type Context, type Look, lookAtCaddy } from "./context.ts";
+import { isStale } from "../plan/staleness.ts";
+import { type Context, lookAtCaddy, type ReplicaView } from "./context.ts";
 
 export interface Snapshot {
   plan: Plan;
   /** Each replica, with what a sync would change there. */
-  replicas: Array<Look & { changes: Change[] }>;
+  replicas: Array<ReplicaView & { changes: Change[] }>;
   /** As on the first readable replica, else as on an empty Caddy. */
   results: readonly Result[];
   errors: string[];
@@ -39,3 +40,12 @@ export async function takeSnapshot(context: Context): Promise<Snapshot> {
     ],
   };
 }
+
+export const NO_RESYNC =
+  "No resync has confirmed the Pod's address within STALE_AFTER of a missed ping. Mend the function; until then, caddy-router sync opens it for a while";
+
+/** The private hosts that this Caddy's table has closed by now. */
+export const staleHostsIn = ({ routes, table }: CaddyState): string[] =>
+  [...routes.values()]
+    .filter((route) => isStale(route, table?.resyncDue, table?.options.staleAfter, Date.now()))
+    .map(({ host }) => host);

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { type CloudEventV1, HTTP, type Message } from "cloudevents";
 import { messageOf } from "../runtime/errors.ts";
-import { Refused } from "./refused.ts";
+import { Refused } from "./reply.ts";
 
 export type Event = CloudEventV1<unknown>;
 

@@ -1,13 +1,12 @@
 import type { IncomingHttpHeaders } from "node:http";
-import type { Outcome, Request } from "../controller/request.ts";
-import type { Controllers } from "../controllers.ts";
+import type { Outcome, Request } from "../routing/request.ts";
 import { isSameSecret } from "../runtime/http.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
 import type { Settings } from "../settings/definitions.ts";
+import type { Controllers } from "./controllers.ts";
 import type { Event } from "./decode.ts";
-import { eventReply, type Reply } from "./reply.ts";
-import { countsOf, emptyReport, reportOf } from "./report.ts";
+import { countsOf, emptyReport, eventReply, type Reply, reportOf } from "./reply.ts";
 import { isDirect, subjectOf } from "./subject.ts";
 
 export interface Context {

@@ -1,20 +1,21 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
-import { WAKE } from "../caddy/render/hold.ts";
-import { FILL_PATH } from "../caddy/render/staleness.ts";
-import type { Controllers } from "../controllers.ts";
-import { EVENT_DEADLINE_MS, MAX_HELD, MAX_WAITING_EVENTS } from "../runtime/limits.ts";
+import { NAME_PATH } from "../kube/resources.ts";
+import { WAKE } from "../render/hold.ts";
+import { FILL_PATH } from "../render/staleness.ts";
+import {
+  EVENT_DEADLINE_MS,
+  MAX_BODY_BYTES,
+  MAX_BUFFERED_BYTES,
+  MAX_HELD,
+  MAX_WAITING_EVENTS,
+} from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
+import type { Controllers } from "./controllers.ts";
 import { decode } from "./decode.ts";
 import { handle } from "./handle.ts";
-import { Intake } from "./intake.ts";
-import { Refused } from "./refused.ts";
-import { eventReply, type Reply, textReply } from "./reply.ts";
-import { emptyReport } from "./report.ts";
+import { emptyReport, eventReply, Refused, type Reply, textReply } from "./reply.ts";
 import { wake } from "./wake.ts";
-
-/** The function answers here with the name of its installation, which shows where FUNCTION_URL leads. */
-export const NAME_PATH = "/installation";
 
 interface Dependencies {
   /** Those for the settings now in force. */
@@ -74,5 +75,45 @@ async function receiveEvent(request: IncomingMessage, intake: Intake, dependenci
     log.debug({ status: error.status }, error.message);
     const direct = Boolean(headers["ce-id"] && !headers["ce-knativearrivaltime"]);
     return eventReply(error.status, emptyReport(error.message, error.message), direct);
+  }
+}
+
+const tooLarge = (): Refused => new Refused(413, `The body is over the limit of ${MAX_BODY_BYTES / 2 ** 20} MiB`);
+
+/** Keeps a flood of events from costing more than a fixed amount of memory. */
+export class Intake {
+  #waiting = 0;
+  #buffered = 0;
+
+  async admit<T>(work: () => Promise<T>): Promise<T> {
+    if (this.#waiting >= MAX_WAITING_EVENTS) throw new Refused(503, `${MAX_WAITING_EVENTS} events are waiting already`);
+    this.#waiting++;
+    try {
+      return await work();
+    } finally {
+      this.#waiting--;
+    }
+  }
+
+  /** What is left of a refused body is read and dropped, so that the sender gets to see the answer. */
+  async readBody(request: IncomingMessage): Promise<Buffer> {
+    if (Number(request.headers["content-length"]) > MAX_BODY_BYTES) throw tooLarge();
+    const chunks: Buffer[] = [];
+    let size = 0;
+    try {
+      for await (const chunk of request.iterator({ destroyOnReturn: false })) {
+        size += chunk.length;
+        this.#buffered += chunk.length;
+        if (size > MAX_BODY_BYTES) throw tooLarge();
+        if (this.#buffered > MAX_BUFFERED_BYTES) throw new Refused(503, "Too many large events are arriving at once");
+        chunks.push(chunk);
+      }
+      return Buffer.concat(chunks);
+    } catch (error) {
+      throw error instanceof Refused ? error : new Refused(400, "The body broke off");
+    } finally {
+      this.#buffered -= size;
+      request.resume();
+    }
   }
 }

@@ -1,17 +1,16 @@
-import type { Subject } from "../controller/request.ts";
 import type { Kind } from "../kube/cache.ts";
 import type { ObjectVersion } from "../kube/reflector.ts";
 import { NAME, RESOURCES, SOURCE_LABEL } from "../kube/resources.ts";
-import { isListed, type Key, keyOf, type Labels } from "../plan/model.ts";
-import { isDnsLabel, isObjectName } from "../plan/names.ts";
-import { quote } from "../plan/reasons.ts";
-import { selects } from "../plan/selector.ts";
+import { isDnsLabel, isObjectName } from "../model/names.ts";
+import { isListed, type Key, keyOf, type Labels } from "../model/objects.ts";
+import { quote } from "../model/reasons.ts";
+import { selects } from "../model/selector.ts";
+import type { Subject } from "../routing/request.ts";
 import type { Settings } from "../settings/definitions.ts";
 import { type Event, fromEnvelope, isRecord } from "./decode.ts";
-import { Refused } from "./refused.ts";
+import { Refused } from "./reply.ts";
 
 export const PING_TYPE = "dev.knative.sources.ping";
-export const OBJECT_TYPE_PREFIX = "dev.knative.apiserver.";
 const INVOKE_TYPE = "boson.fn";
 const OBJECT_TYPE = /^dev\.knative\.apiserver\.(resource|ref)\.(add|update|delete)$/;
 

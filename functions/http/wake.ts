@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { WAKE } from "../caddy/render/hold.ts";
-import type { Controllers } from "../controllers.ts";
+import { WAKE } from "../render/hold.ts";
 import { now } from "../runtime/time.ts";
+import type { Controllers } from "./controllers.ts";
 import { type Reply, textReply } from "./reply.ts";
 
 /** After a 502, and only then, Caddy calls again. */

@@ -1,15 +1,14 @@
-import { ALL, type Deployment, type Key, keyOf, type Pod, type Rules, type Stored } from "../plan/model.ts";
-import { pingsOf } from "../plan/ping.ts";
+import { ALL, type Deployment, type Key, keyOf, type Pod, type Rules, type Stored } from "../model/objects.ts";
+import { pingsOf } from "../model/ping.ts";
 import type { ClusterState, ReadFailure } from "../plan/state.ts";
+import { sharedCall } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
-import { sharedCall } from "../runtime/shared-call.ts";
 import { delay, now } from "../runtime/time.ts";
 import type { KubeClient } from "./client.ts";
-import { perhapsDeleted, terminatingAmong } from "./deletions.ts";
-import { mayScale } from "./may-scale.ts";
-import { podsByAddress, podsByDeployment } from "./pods.ts";
+import { perhapsDeleted, terminatingAmong } from "./fresh-policies.ts";
 import type { ObjectVersion } from "./reflector.ts";
-import { createReflectors, type Reflectors } from "./reflectors.ts";
+import { createReflectors, podsByAddress, podsByDeployment, type Reflectors } from "./reflectors.ts";
+import { MANY_NAMESPACES } from "./resources.ts";
 
 export type Kind = "Deployment" | "Pod" | "Service" | "RoutePolicy";
 
@@ -270,4 +269,24 @@ export class ClusterCache {
     },
     () => delay(Math.max(0, this.#overdueListedAt + RELIST_INTERVAL_MS - now()), this.#dependencies.signal),
   );
+}
+
+/** The manifests grant the right in all namespaces or in none, so the first that has it speaks for the rest. */
+export async function mayScale(kube: KubeClient, namespaces: readonly string[]): Promise<boolean> {
+  for (const name of namespaces.slice(0, MANY_NAMESPACES)) {
+    const namespace = name === ALL ? undefined : name;
+    const resourceAttributes = {
+      namespace,
+      group: "apps",
+      resource: "deployments",
+      subresource: "scale",
+      verb: "patch",
+    };
+    const { status } = await kube.create<{ status: { allowed: boolean } }>(
+      "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+      { spec: { resourceAttributes } },
+    );
+    if (status.allowed) return true;
+  }
+  return false;
 }

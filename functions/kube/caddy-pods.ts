@@ -1,7 +1,7 @@
 import type { V1Pod } from "@kubernetes/client-node";
-import { joinAddress } from "../plan/addresses.ts";
-import type { Pod } from "../plan/model.ts";
-import { formatSelector, type Selector } from "../plan/selector.ts";
+import { joinAddress } from "../model/addresses.ts";
+import type { Pod } from "../model/objects.ts";
+import { formatSelector, type Selector } from "../model/selector.ts";
 import { toPod } from "./objects.ts";
 import { type ObjectVersion, Reflector, type ReflectorDependencies } from "./reflector.ts";
 import { RESOURCES } from "./resources.ts";

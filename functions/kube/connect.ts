@@ -1,13 +1,17 @@
 import { X509Certificate } from "node:crypto";
+import { existsSync } from "node:fs";
 import type { RequestOptions } from "node:https";
 import { isIP } from "node:net";
+import { homedir } from "node:os";
+import { join } from "node:path";
 import { checkServerIdentity, createSecureContext, type PeerCertificate } from "node:tls";
+import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { Agent, ProxyAgent } from "undici";
+import { joinAddress } from "../model/addresses.ts";
 import { type Send, sendVia } from "../runtime/http.ts";
 import { KUBERNETES_CONNECTIONS, KUBERNETES_TIMEOUT_MS } from "../runtime/limits.ts";
 import { now } from "../runtime/time.ts";
 import { KubeClient } from "./client.ts";
-import { type ClusterAccess, loadConfig } from "./credentials.ts";
 import type { LoadedConfig } from "./kubeconfig.ts";
 
 /** Idle connections close before a server or load balancer would drop them unannounced. */
@@ -73,4 +77,27 @@ async function authenticatedSend({ config, impersonation }: LoadedConfig): Promi
 function checkIdentity(host: string, certificate: PeerCertificate): Error | undefined {
   if (isIP(host) && new X509Certificate(certificate.raw).checkIP(host)) return undefined;
   return checkServerIdentity(host, certificate);
+}
+
+export interface ClusterAccess {
+  kubeconfig: string | undefined;
+  serviceAccountDir: string;
+  context?: string;
+}
+
+/** The kubeconfig that is named, else the Pod's service account, else ~/.kube/config. */
+export async function loadConfig({ kubeconfig, serviceAccountDir, context }: ClusterAccess): Promise<LoadedConfig> {
+  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port = "443" } = process.env;
+  const tokenFile = join(serviceAccountDir, "token");
+  if (kubeconfig || context || !host || !existsSync(tokenFile)) {
+    const { loadFiles } = await import("./kubeconfig.ts");
+    return loadFiles(kubeconfig ?? join(homedir(), ".kube", "config"), context);
+  }
+  const config = new KubeConfig();
+  const server = `https://${joinAddress(host, Number(port))}`;
+  config.loadFromClusterAndUser(
+    { name: "in-cluster", server, caFile: join(serviceAccountDir, "ca.crt"), skipTLSVerify: false },
+    { name: "service-account", authProvider: { config: { tokenFile } } },
+  );
+  return { config, impersonation: {} };
 }

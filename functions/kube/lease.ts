@@ -1,5 +1,4 @@
 import * as v from "valibot";
-import type { Coverage } from "../sleep/idleness.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
 import { type HasMetadata, PART_OF } from "./objects.ts";
 import { NAME, pathOf, RESOURCES } from "./resources.ts";
@@ -48,4 +47,14 @@ export async function lastCoverage(kube: KubeClient, namespace: string): Promise
 export async function recordCoverage(kube: KubeClient, namespace: string, coverage: Coverage): Promise<void> {
   const annotations = { [COVERAGE]: JSON.stringify(coverage) };
   await patchLease(kube, namespace, { metadata: { annotations } });
+}
+
+/** What one idle check leaves in the Lease for the next. */
+export interface Coverage {
+  checkedAt: number;
+  replicas: string[];
+  /** All activity after this time is in Caddy, or else in its Deployment's status. */
+  since: number;
+  /** When a replica was last found to be gone, and with it what it knew. */
+  lostAt: number;
 }

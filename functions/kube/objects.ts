@@ -1,11 +1,22 @@
 import type { V1Deployment, V1ObjectMeta, V1Pod, V1PodSpec, V1Service } from "@kubernetes/client-node";
-import { ANNOTATION_PREFIX } from "../plan/annotations.ts";
-import type { Deployment, Labels, Owner, Pod, Ports, ReplicaSet, Rules, Service, Stored } from "../plan/model.ts";
+import * as v from "valibot";
+import { ANNOTATION_PREFIX, isOwnerOrShare, unknownAnnotationsIn } from "../model/annotations.ts";
+import type {
+  Deployment,
+  Labels,
+  OwnerReference,
+  Pod,
+  Ports,
+  ReplicaSet,
+  Rules,
+  Service,
+  Stored,
+} from "../model/objects.ts";
+import { formatLabels } from "../model/selector.ts";
+import { type PolicySpec, SPEC, TARGET_REFS } from "../plan/policy/fields.ts";
+import type { PolicyCondition, RoutePolicy } from "../plan/policy/policy.ts";
 import { ACCESS_ANNOTATIONS } from "../plan/rollback.ts";
-import { formatLabels } from "../plan/selector.ts";
-import { isOwnerOrShare, unknownAnnotationsIn } from "../plan/unknown-annotations.ts";
-import { marksIn } from "./marks.ts";
-import { sleepStateOf } from "./sleep-conditions.ts";
+import { marksIn, sleepStateOf } from "./conditions.ts";
 import { awaitsNode, waitingReasonOfDeployment, waitingReasonOfPod } from "./waiting-reasons.ts";
 
 export interface HasMetadata {
@@ -27,7 +38,7 @@ export function toStored(raw: HasMetadata): Stored {
   return { namespace, name, uid, resourceVersion: versionOf(raw), createdAt: new Date(creationTimestamp).getTime() };
 }
 
-function controllerOf({ metadata }: HasMetadata, kind: string): Owner | undefined {
+function controllerOf({ metadata }: HasMetadata, kind: string): OwnerReference | undefined {
   const owner = metadata?.ownerReferences?.find((reference) => reference.controller && reference.kind === kind);
   return owner && { name: owner.name, uid: owner.uid };
 }
@@ -117,5 +128,34 @@ export function toService(raw: V1Service): Service {
     externalName: type === "ExternalName",
     address: clusterIP === "None" ? "" : clusterIP,
     ports: ports.filter(isTcp).map(({ name, port, targetPort }) => ({ name, port, target: targetPort ?? port })),
+  };
+}
+
+export interface RawPolicy extends HasMetadata {
+  spec?: { targetRefs?: unknown };
+  status?: { conditions?: PolicyCondition[] };
+}
+
+const MAX_BYTES = 8192;
+
+function parseSpec(raw: unknown): PolicySpec | string {
+  const { success, output, issues } = v.safeParse(SPEC.schema, raw ?? {}, { abortEarly: true });
+  if (!success) return `${["spec", v.getDotPath(issues[0])].filter(Boolean).join(".")}: ${issues[0].message}.`;
+  const { targetRefs: _, ...spec } = output;
+  return JSON.stringify(spec).length > MAX_BYTES ? `The settings are over ${MAX_BYTES} bytes of JSON.` : spec;
+}
+
+/** A policy whose targets cannot be told is taken to target every Deployment. */
+export function toPolicy(raw: RawPolicy): RoutePolicy {
+  const refs = v.safeParse(TARGET_REFS.schema, raw.spec?.targetRefs);
+  return {
+    ...toStored(raw),
+    generation: raw.metadata?.generation ?? 0,
+    targets: refs.success
+      ? refs.output?.map(({ namespace, name, sectionName }) => ({ namespace, name, port: sectionName }))
+      : undefined,
+    spec: parseSpec(raw.spec),
+    conditions: raw.status?.conditions ?? [],
+    marks: marksIn(raw.status?.conditions),
   };
 }

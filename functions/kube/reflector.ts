@@ -1,11 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { ALL, type Named, type Stored } from "../plan/model.ts";
+import { ALL, type Named, type Stored } from "../model/objects.ts";
+import { mapParallel, sharedCalls } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { CALLS_PER_KIND } from "../runtime/limits.ts";
-import { mapParallel } from "../runtime/parallel.ts";
-import { Retries } from "../runtime/retries.ts";
-import { sharedCalls } from "../runtime/shared-call.ts";
-import { backoff, Condition, delay, now } from "../runtime/time.ts";
+import { backoff, Condition, delay, now, Retries } from "../runtime/time.ts";
 import { hasStatus, type KubeClient, type ReadOptions } from "./client.ts";
 import { type HasMetadata, versionOf } from "./objects.ts";
 import { MANY_NAMESPACES, pathOf, type Resource } from "./resources.ts";

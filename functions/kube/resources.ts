@@ -1,4 +1,4 @@
-import { ALL } from "../plan/model.ts";
+import { ALL } from "../model/objects.ts";
 
 export interface Resource {
   group: string;
@@ -31,3 +31,6 @@ export const MANY_NAMESPACES = 20;
 
 /** Knative puts it on a source's adapter Pod, with the source's name. */
 export const SOURCE_LABEL = "eventing.knative.dev/sourceName";
+
+/** The function answers here with the name of its installation, which shows where FUNCTION_URL leads. */
+export const NAME_PATH = "/installation";

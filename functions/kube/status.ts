@@ -1,14 +1,14 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { WRITTEN } from "../plan/annotations.ts";
+import { WRITTEN } from "../model/annotations.ts";
+import type { Deployment, Mark, Stored } from "../model/objects.ts";
+import { REASONS, type Refusal } from "../model/reasons.ts";
 import { markOf } from "../plan/installations.ts";
-import type { Deployment, Mark, Stored } from "../plan/model.ts";
 import type { PolicyCondition, RoutePolicy } from "../plan/policy/policy.ts";
 import type { PolicyStatus } from "../plan/policy/status.ts";
-import { REASONS, type Refusal } from "../plan/reasons.ts";
 import { liveRoute, type Result, refusalsOf, uncheckedHostsOf } from "../plan/result.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
-import { conditionFor, markType } from "./marks.ts";
+import { conditionFor, markType } from "./conditions.ts";
 import { OWNER_NOT_CHECKED } from "./objects.ts";
 import { NAME, pathOf, RESOURCES } from "./resources.ts";
 

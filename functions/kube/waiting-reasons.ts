@@ -1,5 +1,5 @@
 import type { V1ContainerStatus, V1Deployment, V1Pod } from "@kubernetes/client-node";
-import { WAITING_REASONS, type WaitingReason } from "../plan/waiting-reasons.ts";
+import { WAITING_REASONS, type WaitingReason } from "../model/waiting-reasons.ts";
 
 /** A container that keeps failing passes through several states. They count as one, or each would reload Caddy. */
 function waitingReasonOfContainer(

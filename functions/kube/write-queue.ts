@@ -1,8 +1,7 @@
-import { keyOf, type Named } from "../plan/model.ts";
+import { keyOf, type Named } from "../model/objects.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
-import { Retries } from "../runtime/retries.ts";
-import { Condition, delay } from "../runtime/time.ts";
+import { Condition, delay, Retries } from "../runtime/time.ts";
 import { hasStatus } from "./client.ts";
 
 const WORKERS = 4;

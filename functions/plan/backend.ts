@@ -1,8 +1,17 @@
-import { unsafeAddress } from "./addresses.ts";
-import { annotation, READ, tooLong } from "./annotations.ts";
-import { compare, type Deployment, type Key, keyOf, type Pod, type Ports, type Rules, type Service } from "./model.ts";
-import { isDnsLabel, type PortRef, parseBoolean, parsePort } from "./names.ts";
-import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
+import { unsafeAddress } from "../model/addresses.ts";
+import { annotation, READ, tooLong } from "../model/annotations.ts";
+import { isDnsLabel, type PortRef, parseBoolean, parsePort, splitList } from "../model/names.ts";
+import {
+  compare,
+  type Deployment,
+  type Key,
+  keyOf,
+  type Pod,
+  type Ports,
+  type Rules,
+  type Service,
+} from "../model/objects.ts";
+import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
 import { selectsPodsOf, servicePort, usableService } from "./services.ts";
 
 /** A Deployment, the Pods that it owns, and in service mode its Service, if that exists. */
@@ -79,12 +88,12 @@ function hostNetwork({ deployment, pods }: Workload): Refusal | undefined {
     : undefined;
 }
 
-type Target = Omit<Backend, "mainPort">;
+type Destination = Omit<Backend, "mainPort">;
 
 export const containerPort = (ports: Ports, ref: PortRef): number | undefined =>
   typeof ref === "number" ? ref : ports.find(({ name }) => name === ref)?.port;
 
-function viaPod({ deployment, pods }: Workload, rules: Rules): Target | Refusal {
+function viaPod({ deployment, pods }: Workload, rules: Rules): Destination | Refusal {
   const [newest] = pods.filter((pod) => pod.ready).sort((a, b) => b.createdAt - a.createdAt || compare(b.name, a.name));
   const { ports } = newest ?? deployment.template;
   const refusal = newest && unsafeAddress(newest.address, rules);
@@ -95,7 +104,7 @@ function viaPod({ deployment, pods }: Workload, rules: Rules): Target | Refusal 
   return refusal ?? { address: newest?.address, resolve };
 }
 
-function viaService({ deployment, pods, service: named, exposed }: Workload, rules: Rules): Target | Refusal {
+function viaService({ deployment, pods, service: named, exposed }: Workload, rules: Rules): Destination | Refusal {
   const key = serviceKeyOf(deployment);
   if (!key) {
     const name = annotation(deployment, "service") ?? deployment.name;
@@ -116,4 +125,28 @@ function viaService({ deployment, pods, service: named, exposed }: Workload, rul
     return found && { dial: found.port, reaches: inContainer(found.target) };
   };
   return { address: pods.some((pod) => pod.ready) ? service.address : undefined, resolve };
+}
+
+/** What Caddy speaks to a Pod, if not plain HTTP/1.1. */
+export const PROTOCOLS = ["https", "h2c"] as const;
+export type Protocol = (typeof PROTOCOLS)[number];
+
+/** Reads `https, 3000=h2c`, by the container port that each entry is about. */
+export function protocolsOf(deployment: Deployment, backend: Backend): Map<PortRef, Protocol | undefined> | Refusal {
+  const protocols = new Map<PortRef, Protocol | undefined>();
+  for (const entry of splitList((annotation(deployment, "protocol") ?? "").replace(/\s*=\s*/g, "="))) {
+    const [, portText, name] = /^(?:(.+)=)?(https?|h2c)$/.exec(entry.toLowerCase()) ?? [];
+    const ref = portText === undefined ? backend.mainPort : parsePort(portText);
+    if (!name || ref === undefined) {
+      return refuse(
+        "InvalidAnnotation",
+        `${quote(entry)} in ${READ.protocol} is not [PORT=] followed by http, https or h2c.`,
+      );
+    }
+    const port = backend.resolve(ref)?.reaches;
+    if (port === undefined)
+      return refuse("InvalidPort", `No port ${quote(String(ref))} in ${READ.protocol} is declared.`);
+    protocols.set(port, name === "http" ? undefined : (name as Protocol));
+  }
+  return protocols;
 }

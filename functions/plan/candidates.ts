@@ -1,22 +1,29 @@
-import { joinAddress } from "./addresses.ts";
-import { type Backend, backendOf, containerPort, mainPortOf, serviceKeyOf, type Workload } from "./backend.ts";
+import { joinAddress } from "../model/addresses.ts";
+import { unknownAnnotationRefusal } from "../model/annotations.ts";
+import type { PortRef } from "../model/names.ts";
+import { type Deployment, keyOf, type Rules } from "../model/objects.ts";
+import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
+import { WAITING_REASONS, type WaitingReason, waitingReasonOf, whyStuck } from "../model/waiting-reasons.ts";
+import {
+  type Backend,
+  backendOf,
+  containerPort,
+  mainPortOf,
+  type Protocol,
+  protocolsOf,
+  serviceKeyOf,
+  type Workload,
+} from "./backend.ts";
 import { type Claim, claimsOf, isSelected, optOut } from "./claims.ts";
 import { rivalsIn, roleForDeployment } from "./installations.ts";
-import { type Deployment, keyOf, type Rules } from "./model.ts";
-import type { PortRef } from "./names.ts";
-import { prefixesOf } from "./paths/prefixes.ts";
+import { prefixesOf } from "./paths.ts";
 import { type Access, accessTo, type Sharing, sharingOf } from "./policy/access.ts";
 import type { Sleep } from "./policy/fields.ts";
-import type { Target } from "./policy/login.ts";
-import { outsideLoginDomain } from "./policy/login.ts";
+import { outsideLoginDomain, type Target } from "./policy/login.ts";
 import { type EffectivePolicy, mergePolicies, type PoliciesInReach } from "./policy/merge.ts";
-import { type Protocol, protocolsOf } from "./protocol.ts";
-import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import type { HostResult, Result } from "./result.ts";
 import type { Route, RouteConfig } from "./route.ts";
 import { keepAwakeOf, sleepRuleOf, wakeTokenOf } from "./sleep.ts";
-import { unknownAnnotationRefusal } from "./unknown-annotations.ts";
-import { WAITING_REASONS, type WaitingReason, waitingReasonOf, whyStuck } from "./waiting-reasons.ts";
 
 const NO_READY_POD = refuse("NoReadyPod", "The Deployment has no Ready Pod.");
 const SLEEPING = refuse("Sleeping", "The Deployment was idle, and sleeps until its next request.");
@@ -80,7 +87,7 @@ function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
     policies,
     address: held ? undefined : backend.address,
     noPod: held === SLEEPING || (held && backend.address) ? held : whyNoPod(waitingReasonOf(deployment, pods)),
-    trouble: backend.address ? undefined : whyStuck(deployment, pods),
+    waitingReason: backend.address ? undefined : whyStuck(deployment, pods),
     sharing: sharingOf(deployment, claims, backend),
   };
   return {
@@ -113,14 +120,14 @@ interface Shared {
   protocols: ReadonlyMap<PortRef, Protocol | undefined>;
   sharing: Sharing | Refusal;
   policies: PoliciesInReach | undefined;
-  /** Where requests go. Without it, `noPod` says why, and `trouble` is what the waiting page shows. */
+  /** Where requests go. Without it, `noPod` says why, and `waitingReason` is what the waiting page shows. */
   address: string | undefined;
   noPod: Refusal;
-  trouble: WaitingReason | undefined;
+  waitingReason: WaitingReason | undefined;
 }
 
 function hostCandidate(claim: Claim, shared: Shared): HostResult {
-  const { backend, protocols, sharing, policies, address, noPod, trouble } = shared;
+  const { backend, protocols, sharing, policies, address, noPod, waitingReason } = shared;
   const ref = claim.port ?? backend.mainPort;
   const port = backend.resolve(ref);
   if (port === undefined) {
@@ -141,7 +148,7 @@ function hostCandidate(claim: Claim, shared: Shared): HostResult {
 
   const effective = mergePolicies(targetOf(claim, backend, port.reaches), policies);
   if (isRefusal(effective)) return closed(claim, "blocked", effective);
-  const destination = { upstream, protocol: protocols.get(port.reaches), noPod, trouble };
+  const destination = { upstream, protocol: protocols.get(port.reaches), noPod, waitingReason };
   const ownership = effective.policy.auth?.forward?.ownership;
   const problems = outsideLoginDomain(claim, effective.policy);
   if (!ownership) {
@@ -154,7 +161,7 @@ function hostCandidate(claim: Claim, shared: Shared): HostResult {
   return { ...routed(claim, destination, effective, access), problems: [...more, ...problems] };
 }
 
-interface Destination extends Pick<Shared, "noPod" | "trouble"> {
+interface HostDestination extends Pick<Shared, "noPod" | "waitingReason"> {
   upstream: string;
   protocol: Protocol | undefined;
 }
@@ -169,7 +176,7 @@ const forCaddy = ({ after, ignorePaths, holdFor, maxAwake }: Sleep): Sleep => ({
 
 function routed(
   claim: Claim,
-  { upstream, protocol, noPod, trouble }: Destination,
+  { upstream, protocol, noPod, waitingReason }: HostDestination,
   effective: EffectivePolicy,
   access?: Access,
 ): HostResult {
@@ -181,7 +188,7 @@ function routed(
       answer: upstream ? "proxy" : withoutPod,
       ...policy,
       protocol,
-      trouble,
+      waitingReason,
       viaService: serviceKeyOf(claim.deployment) ? true : undefined,
       isLogin: claim.login || undefined,
       ignoresOwner: (claim.deployment.isPrivate && !access) || undefined,

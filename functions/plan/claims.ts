@@ -1,9 +1,9 @@
-import { annotation, READ, tooLong } from "./annotations.ts";
-import { type Deployment, olderFirst, type Rules } from "./model.ts";
-import { isHost, isUnder, type PortRef, parseBoolean, parsePort, splitList, tidyHost } from "./names.ts";
-import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
+import { annotation, READ, tooLong } from "../model/annotations.ts";
+import { isHost, isUnder, type PortRef, parseBoolean, parsePort, splitList, tidyHost } from "../model/names.ts";
+import { type Deployment, olderFirst, type Rules } from "../model/objects.ts";
+import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
+import { labelValue, selects } from "../model/selector.ts";
 import { routeId } from "./route.ts";
-import { labelValue, selects } from "./selector.ts";
 
 const MAX_HOSTS = 20;
 

@@ -1,15 +1,51 @@
-import { addressOf } from "./addresses.ts";
-import { WRITTEN } from "./annotations.ts";
+import { addressOf } from "../model/addresses.ts";
+import { WRITTEN } from "../model/annotations.ts";
+import { type Key, keyOf, namespaceOf } from "../model/objects.ts";
+import { type Refusal, refuse } from "../model/reasons.ts";
 import { closedAsUnchecked } from "./candidates.ts";
 import type { Claim } from "./claims.ts";
-import { type Key, keyOf, namespaceOf } from "./model.ts";
-import { type OperatorHosts, operatorRefusal } from "./operator-hosts.ts";
-import { leadingNowhere, pathRoutesOf, withPaths } from "./paths/paths.ts";
+import { leadingNowhere, pathRoutesOf, withPaths } from "./paths.ts";
 import type { Plan } from "./plan.ts";
-import { type Refusal, refuse } from "./reasons.ts";
 import { type HostResult, type Result, refuseHosts, routesOf } from "./result.ts";
 import { holderOf, isOpen, type Route, type RouteConfig, type Routes } from "./route.ts";
 import { type ClusterState, unreadable } from "./state.ts";
+
+/** What the operator's own Caddy config leaves to us. */
+export interface OperatorHosts {
+  /** Hosts that the operator's routes name exactly. */
+  reserved: ReadonlySet<string>;
+  /** Those of them, such as `whoami.{env.DOMAIN}`, whose value only Caddy knows. */
+  withPlaceholders: readonly string[];
+  /** One entry per way into our route: the host patterns of each matcher that a request passes on that way. */
+  entrances: ReadonlyArray<ReadonlyArray<readonly string[]>>;
+}
+
+export const NO_OPERATOR_HOSTS: OperatorHosts = { reserved: new Set(), withPlaceholders: [], entrances: [[]] };
+
+/** As in Caddy, `*` stands for one label. A placeholder's value is unknown here, so it may match. */
+function matches(pattern: string, host: string): boolean {
+  if (pattern.includes("{")) return true;
+  const [wanted, labels] = [pattern.split("."), host.split(".")];
+  return wanted.length === labels.length && wanted.every((label, index) => label === "*" || label === labels[index]);
+}
+
+/** One that starts with a placeholder could be any host. Our route yields to it as each request comes instead. */
+function mayStandFor(pattern: string, host: string): boolean {
+  const [first = "", ...parts] = pattern.split(/\{[^}]*\}/);
+  return first.includes(".") && host.startsWith(first) && host.endsWith(parts.at(-1) ?? "");
+}
+
+export function operatorRefusal(
+  host: string,
+  { reserved, withPlaceholders, entrances }: OperatorHosts,
+): Refusal | undefined {
+  if (reserved.has(host)) return refuse("HostReserved", `${host} is served by Caddy's own config.`);
+  const pattern = withPlaceholders.find((one) => mayStandFor(one, host));
+  if (pattern) return refuse("HostReserved", `${host} may be ${pattern} in Caddy's own config.`);
+  const admits = (patterns: readonly string[]): boolean => patterns.some((pattern) => matches(pattern, host));
+  if (entrances.some((matchers) => matchers.every(admits))) return undefined;
+  return refuse("HostNotCovered", `No Caddy site that invokes caddy-router covers ${host}.`);
+}
 
 /** What one Caddy replica holds now. */
 export interface Served {

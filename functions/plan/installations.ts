@@ -1,7 +1,7 @@
 /** Which of a cluster's installations may write to an object. Each marks what it selects, and the first manages it. */
-import { WRITTEN } from "./annotations.ts";
+import { WRITTEN } from "../model/annotations.ts";
+import { compare, type Deployment, type Mark, type Rules } from "../model/objects.ts";
 import { templatedHost } from "./claims.ts";
-import { compare, type Deployment, type Mark, type Rules } from "./model.ts";
 
 /**
  * What we are to an object. A `manager` writes its status and its replicas. A `second` selects it too, but came later. A

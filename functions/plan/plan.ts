@@ -1,18 +1,17 @@
-import { WRITTEN } from "./annotations.ts";
+import { WRITTEN } from "../model/annotations.ts";
+import { type Deployment, isListed, type Key, keyOf, namespaceOf, type Rules } from "../model/objects.ts";
+import { refuse } from "../model/reasons.ts";
+import { memoizer } from "../runtime/memoize.ts";
 import { serviceKeyOf } from "./backend.ts";
 import { candidateFor, withoutHosts } from "./candidates.ts";
 import { type Claim, isSelected, strongerFirst } from "./claims.ts";
 import { roleFor } from "./installations.ts";
-import { memoizer } from "./memoize.ts";
-import { type Deployment, isListed, type Key, keyOf, namespaceOf, type Rules } from "./model.ts";
 import { loginHostsOf } from "./policy/login.ts";
 import { judgePolicies } from "./policy/policy.ts";
 import { type PolicyStatus, policyStatuses } from "./policy/status.ts";
-import { refuse } from "./reasons.ts";
 import { type Result, refuseHosts } from "./result.ts";
 import { selectedAmong } from "./services.ts";
-import { sleepObstacle } from "./sleep.ts";
-import { mayCallEachOther } from "./sleep-sets.ts";
+import { mayCallEachOther, sleepObstacle } from "./sleep.ts";
 import { type ClusterState, unreadable } from "./state.ts";
 
 /** What every Deployment should get. It is the same for all Caddy replicas. */

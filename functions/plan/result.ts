@@ -1,11 +1,11 @@
+import type { PortRef } from "../model/names.ts";
+import type { Deployment, Pod } from "../model/objects.ts";
+import type { Refusal } from "../model/reasons.ts";
 import type { Claim } from "./claims.ts";
 import type { Role } from "./installations.ts";
-import type { Deployment, Pod } from "./model.ts";
-import type { PortRef } from "./names.ts";
-import type { Prefix } from "./paths/prefixes.ts";
+import type { Prefix } from "./paths.ts";
 import type { Access } from "./policy/access.ts";
 import type { EffectivePolicy } from "./policy/merge.ts";
-import type { Refusal } from "./reasons.ts";
 import type { Route } from "./route.ts";
 import type { SleepRule } from "./sleep.ts";
 

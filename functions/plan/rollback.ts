@@ -2,12 +2,12 @@
  * `kubectl rollout undo` copies an old ReplicaSet's annotations back to its Deployment. To keep that from giving anyone
  * their access back, we bring those annotations up to date on every ReplicaSet.
  */
-import { annotation, READ } from "./annotations.ts";
-import type { Deployment, ReplicaSet } from "./model.ts";
-import { parseBoolean } from "./names.ts";
-import { pathsFromOf } from "./paths/paths.ts";
+import { annotation, READ } from "../model/annotations.ts";
+import { parseBoolean } from "../model/names.ts";
+import type { Deployment, ReplicaSet } from "../model/objects.ts";
+import { isRefusal } from "../model/reasons.ts";
+import { pathsFromOf } from "./paths.ts";
 import { type Share, sharesOf } from "./policy/share.ts";
-import { isRefusal } from "./reasons.ts";
 
 type Annotated = Pick<Deployment, "annotations">;
 

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { type Key, keyOf, type Named } from "./model.ts";
+import { type Key, keyOf, type Named } from "../model/objects.ts";
+import type { WaitingReason } from "../model/waiting-reasons.ts";
+import type { Protocol } from "./backend.ts";
 import type { Access } from "./policy/access.ts";
 import type { Policy } from "./policy/policy.ts";
-import type { Protocol } from "./protocol.ts";
-import type { WaitingReason } from "./waiting-reasons.ts";
 
 /** What Caddy does with a request. Routes with equal configs share one list of handlers. */
 export interface RouteConfig extends Policy {
@@ -20,7 +20,7 @@ export interface RouteConfig extends Policy {
   isLogin?: true;
   protocol?: Protocol;
   /** The waiting reason, under the name that it is stored by. */
-  trouble?: WaitingReason;
+  waitingReason?: WaitingReason;
 }
 
 /** Whether the route lets anyone through to a Pod, now or once there is one. */

@@ -1,7 +1,7 @@
-import { unsafeAddress } from "./addresses.ts";
-import type { Deployment, Key, Labels, Rules, Service } from "./model.ts";
-import type { PortRef } from "./names.ts";
-import { type Refusal, refuse } from "./reasons.ts";
+import { unsafeAddress } from "../model/addresses.ts";
+import type { PortRef } from "../model/names.ts";
+import type { Deployment, Key, Labels, Rules, Service } from "../model/objects.ts";
+import { type Refusal, refuse } from "../model/reasons.ts";
 
 /** Without a selector or a cluster IP, a Service's owner could point Caddy at any address at all. */
 export function usableService(key: Key, service: Service | undefined, rules: Rules): Service | Refusal {

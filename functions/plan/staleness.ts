@@ -3,7 +3,7 @@
  * would in time reach another tenant's Pod. So each host table knows when the next resync is due. Soon after that it asks
  * for one, and STALE_AFTER later it closes the private hosts that lead to a Pod's address.
  */
-import { ALL, namespaceOf } from "./model.ts";
+import { ALL, namespaceOf } from "../model/objects.ts";
 import type { Plan } from "./plan.ts";
 import type { Route, RouteConfig, Routes } from "./route.ts";
 import { unreadable } from "./state.ts";

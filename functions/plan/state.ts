@@ -1,4 +1,4 @@
-import { ALL, type Deployment, type Key, type Pod, type ReplicaSet, type Service } from "./model.ts";
+import { ALL, type Deployment, type Key, type Pod, type ReplicaSet, type Service } from "../model/objects.ts";
 import type { RoutePolicy } from "./policy/policy.ts";
 
 export interface ReadFailure {

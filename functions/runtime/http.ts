@@ -1,6 +1,5 @@
 import { timingSafeEqual } from "node:crypto";
-import type { Dispatcher } from "undici";
-import { errors } from "undici";
+import { type Dispatcher, errors } from "undici";
 import { abortable } from "./time.ts";
 
 export interface HttpRequest {

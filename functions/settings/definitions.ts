@@ -1,5 +1,5 @@
-import { parseTemplate } from "../caddy/render/page-template.ts";
-import { parseSelector } from "../plan/selector.ts";
+import { parseSelector } from "../model/selector.ts";
+import { parseTemplate } from "./page-template.ts";
 import { optional, required, type ValuesOf, withDefault } from "./schema.ts";
 import * as is from "./values.ts";
 

@@ -1,8 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { ALL } from "../plan/model.ts";
-import { isUnder } from "../plan/names.ts";
+import { isDeepStrictEqual } from "node:util";
+import { isUnder } from "../model/names.ts";
+import { ALL } from "../model/objects.ts";
 import { messageOf } from "../runtime/errors.ts";
+import type { Log } from "../runtime/log.ts";
 import { SETTINGS, type Settings } from "./definitions.ts";
 import { type Layer, lookUp, parseAll, SettingsError, variableOf } from "./schema.ts";
 
@@ -81,4 +83,33 @@ function contradictions(values: Partial<Settings>, narrowsSelector: boolean): st
       ({ domain }) => `ALLOWED_DOMAINS: ${domain} is under BASE_DOMAIN, where hosts follow from names alone`,
     ),
   ].filter((mistake) => typeof mistake === "string");
+}
+
+const POLL_MS = 1_000;
+
+/** Polls, because a mounted ConfigMap changes by a swap of links that file watchers miss. Returns a way to stop. */
+export function watchSettings(
+  initial: Settings,
+  load: () => Settings,
+  log: Log,
+  onChange: (next: Settings) => void,
+): () => void {
+  let current = initial;
+  let complaint: string | undefined;
+  const poll = (): void => {
+    let next = current;
+    try {
+      next = load();
+      complaint = undefined;
+    } catch (error) {
+      if (complaint !== messageOf(error))
+        log.error(`Keeping the old settings, because the new are wrong: ${messageOf(error)}`);
+      complaint = messageOf(error);
+    }
+    if (isDeepStrictEqual(next, current)) return;
+    current = next;
+    onChange(next);
+  };
+  const timer = initial.settingsDir ? setInterval(poll, POLL_MS) : undefined;
+  return () => clearInterval(timer);
 }

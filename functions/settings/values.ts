@@ -1,9 +1,9 @@
 import { isIP } from "node:net";
-import { ALL } from "../plan/model.ts";
-import { isDnsLabel, isHost, parseBoolean, parsePort, secondsIn, splitList, tidyHost } from "../plan/names.ts";
-import { isSchedule } from "../plan/ping.ts";
-import { quote } from "../plan/reasons.ts";
-import { isLabelKey } from "../plan/selector.ts";
+import { isDnsLabel, isHost, parseBoolean, parsePort, secondsIn, splitList, tidyHost } from "../model/names.ts";
+import { ALL } from "../model/objects.ts";
+import { isSchedule } from "../model/ping.ts";
+import { quote } from "../model/reasons.ts";
+import { isLabelKey } from "../model/selector.ts";
 
 /** Reads a setting's trimmed text as people type it, or throws the cause. */
 export type Parser<T> = (text: string) => T;

@@ -1,13 +1,13 @@
-import type { Controller, Dependencies } from "../controller/controller.ts";
 import { WriteQueue } from "../kube/write-queue.ts";
 import type { Result } from "../plan/result.ts";
+import type { Controller, Dependencies } from "../routing/loop.ts";
+import { sharedCall } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
-import { sharedCall } from "../runtime/shared-call.ts";
 import { decide } from "./decide.ts";
 import { type Group, groupsOf } from "./group.ts";
 import { checkIdleness } from "./idle-check.ts";
 import { Scaler } from "./scaler.ts";
-import { type HeldRequest, type Hold, Waker } from "./waker.ts";
+import { type HeldRequest, type WakeAnswer, Waker } from "./waker.ts";
 
 /** How long a ping waits for the wakes that it has caused, before it checks for idleness. */
 const WAKES_WAIT_MS = 2_000;
@@ -68,7 +68,7 @@ export class SleepController {
   }
 
   /** Wakes the group that a held request is for, and resolves once there is a Pod for it. */
-  hold(request: HeldRequest): Promise<Hold> {
+  hold(request: HeldRequest): Promise<WakeAnswer> {
     return this.#waker.hold(request);
   }
 

@@ -1,10 +1,11 @@
 /** Every decision of sleep, as one table. It is pure. */
+
+import type { Reason } from "../model/reasons.ts";
+import { whyStuck } from "../model/waiting-reasons.ts";
 import { mayWrite } from "../plan/installations.ts";
 import { isWithin } from "../plan/policy/hours.ts";
-import type { Reason } from "../plan/reasons.ts";
 import type { Result } from "../plan/result.ts";
 import { keptAwakeUntil } from "../plan/sleep.ts";
-import { whyStuck } from "../plan/waiting-reasons.ts";
 import { type Group, isAsleep, isReady, isStopped, isWatched } from "./group.ts";
 import { hasClock, type Idleness } from "./idleness.ts";
 

@@ -1,7 +1,7 @@
-import { memoizer } from "../plan/memoize.ts";
-import type { Key } from "../plan/model.ts";
+import type { Key } from "../model/objects.ts";
 import type { Result } from "../plan/result.ts";
 import type { SleepRule } from "../plan/sleep.ts";
+import { memoizer } from "../runtime/memoize.ts";
 
 /** Deployments that sleep and wake as one. Without `together`, each is a group by itself. */
 export interface Group {

@@ -1,15 +1,15 @@
-import { readActivity } from "../caddy/admin/activity.ts";
-import type { Controller } from "../controller/controller.ts";
+import { type Activity, readActivity } from "../caddy/activity.ts";
 import type { KubeClient } from "../kube/client.ts";
-import { lastCoverage, recordCoverage } from "../kube/lease.ts";
-import { keyOf } from "../plan/model.ts";
+import { type Coverage, lastCoverage, recordCoverage } from "../kube/lease.ts";
+import { keyOf } from "../model/objects.ts";
 import type { Result } from "../plan/result.ts";
+import type { Controller } from "../routing/loop.ts";
+import { mapParallel } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
-import { mapParallel } from "../runtime/parallel.ts";
 import { decide, type Step } from "./decide.ts";
 import { groupsOf } from "./group.ts";
-import { type Activity, type Coverage, extendCoverage, type Idleness, idlenessOf } from "./idleness.ts";
+import { extendCoverage, type Idleness, idlenessOf } from "./idleness.ts";
 import type { Scaler } from "./scaler.ts";
 import { recordActivity } from "./store.ts";
 
@@ -22,7 +22,7 @@ export interface IdleCheckDependencies {
   home: string;
 }
 
-interface Look {
+interface Reading {
   activity: Activity;
   groups: Array<{ idleness: Idleness | undefined; steps: Step[] }>;
 }
@@ -57,7 +57,7 @@ export async function checkIdleness(dependencies: IdleCheckDependencies): Promis
 }
 
 /** Has every replica hold the current plan, and then reads their activity. Rejects when any is in doubt. */
-async function look(last: Coverage | undefined, { routing }: IdleCheckDependencies): Promise<Look> {
+async function look(last: Coverage | undefined, { routing }: IdleCheckDependencies): Promise<Reading> {
   const { results, replicas } = await routing.syncAll();
   const activity = await readActivity(replicas);
   const groups = groupsOf(results).map((group) => {

@@ -1,41 +1,10 @@
+import { type Activity, NO_TRAFFIC, type Traffic } from "../caddy/activity.ts";
+import type { Coverage } from "../kube/lease.ts";
+import type { StoredActivity } from "../model/objects.ts";
 import { mayWrite } from "../plan/installations.ts";
-import type { StoredActivity } from "../plan/model.ts";
 import type { Result } from "../plan/result.ts";
 import { keptAwakeUntil } from "../plan/sleep.ts";
 import { type Group, isReady, isStopped, isWatched } from "./group.ts";
-
-/** What Caddy remembers of one address. Each time is the end of a bucket, so it is never too early. */
-export interface Traffic {
-  requestAt: number;
-  streamBeganAt: number;
-  /** A WebSocket or any other request is under way. Caddy leaves no record when one ends. */
-  hasStream: boolean;
-}
-
-export const NO_TRAFFIC: Traffic = {
-  requestAt: 0,
-  streamBeganAt: 0,
-  hasStream: false,
-};
-
-/** What all Caddy replicas remember. */
-export interface Activity {
-  readAt: number;
-  replicas: string[];
-  /** No replica has forgotten anything after this time. */
-  since: number;
-  traffic: ReadonlyMap<string, Traffic>;
-}
-
-/** What one idle check leaves in the Lease for the next. */
-export interface Coverage {
-  checkedAt: number;
-  replicas: string[];
-  /** All activity after this time is in Caddy, or else in its Deployment's status. */
-  since: number;
-  /** When a replica was last found to be gone, and with it what it knew. */
-  lostAt: number;
-}
 
 /** Caddy forgets after an hour, so what is older than this is copied to the Deployment's status. */
 const COPY_AFTER_MS = 25 * 60_000;

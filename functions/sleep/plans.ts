@@ -1,12 +1,11 @@
-import type { Controller, Dependencies } from "../controller/controller.ts";
-import { Pacer } from "../controller/pacer.ts";
-import { Planner } from "../controller/planner.ts";
 import { ClusterCache } from "../kube/cache.ts";
-import { type Named, namespaceOf } from "../plan/model.ts";
+import { type Named, namespaceOf } from "../model/objects.ts";
 import type { Plan } from "../plan/plan.ts";
 import type { HostResult, Result } from "../plan/result.ts";
 import { deploymentOf } from "../plan/route.ts";
 import { unreadable } from "../plan/state.ts";
+import type { Controller, Dependencies } from "../routing/loop.ts";
+import { Pacer, Planner } from "../routing/planner.ts";
 import { Condition } from "../runtime/time.ts";
 import { type Group, groupsOf } from "./group.ts";
 

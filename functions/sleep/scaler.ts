@@ -1,7 +1,7 @@
 import type { KubeClient } from "../kube/client.ts";
-import { BACK_OFF_HOURS } from "../kube/sleep-conditions.ts";
+import { BACK_OFF_HOURS } from "../kube/conditions.ts";
 import { type KubeEvent, recordEvent } from "../kube/status.ts";
-import { type Deployment, keyOf } from "../plan/model.ts";
+import { type Deployment, keyOf } from "../model/objects.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";

@@ -1,7 +1,6 @@
 /** The writes that put a Deployment to sleep and wake it. Each reads it afresh, and is void if it changes meanwhile. */
 import type { V1Deployment } from "@kubernetes/client-node";
 import { hasStatus, type KubeClient } from "../kube/client.ts";
-import { NAME, pathOf, RESOURCES } from "../kube/resources.ts";
 import {
   ACTIVITY,
   managersOfReplicas,
@@ -9,9 +8,10 @@ import {
   sleepRecordFor,
   sleepRecordIn,
   sleepStateOf,
-} from "../kube/sleep-conditions.ts";
-import { WRITTEN } from "../plan/annotations.ts";
-import type { Deployment, Key, Stored, StoredActivity } from "../plan/model.ts";
+} from "../kube/conditions.ts";
+import { NAME, pathOf, RESOURCES } from "../kube/resources.ts";
+import { WRITTEN } from "../model/annotations.ts";
+import type { Deployment, Key, Stored, StoredActivity } from "../model/objects.ts";
 
 const ATTEMPTS = 10;
 

@@ -1,14 +1,13 @@
-import type { Controller, Dependencies } from "../controller/controller.ts";
-import { addressOf } from "../plan/addresses.ts";
-import { isListed, namespaceOf } from "../plan/model.ts";
+import { addressOf } from "../model/addresses.ts";
+import { isListed, type Key, namespaceOf } from "../model/objects.ts";
 import { deploymentOf, type Route } from "../plan/route.ts";
+import type { Controller, Dependencies } from "../routing/loop.ts";
+import { mapParallel, sharedCalls } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { isSameSecret } from "../runtime/http.ts";
-import { mapParallel } from "../runtime/parallel.ts";
-import { sharedCalls } from "../runtime/shared-call.ts";
+import { MAX_HELD, MAX_HELD_PER_WORKSPACE } from "../runtime/limits.ts";
 import { abortable, now } from "../runtime/time.ts";
 import { decide, type Step } from "./decide.ts";
-import { Holds } from "./holds.ts";
 import { type PlannedHost, Plans } from "./plans.ts";
 import type { Scaler } from "./scaler.ts";
 
@@ -25,7 +24,7 @@ export interface HeldRequest {
   signal: AbortSignal;
 }
 
-export type Hold =
+export type WakeAnswer =
   /** `starting`: the Pod may not listen yet, so Caddy should ask again if it refuses. */
   | { upstream: string; starting: boolean }
   /** `unsure`: the token cannot be checked now. `closed`: another controller must take the request. */
@@ -60,7 +59,7 @@ export class Waker {
     this.#plans = new Plans(dependencies, routing);
   }
 
-  async hold(request: HeldRequest): Promise<Hold> {
+  async hold(request: HeldRequest): Promise<WakeAnswer> {
     const [id = ""] = request.token.split(" ");
     const deployment = deploymentOf(id);
     if (!deployment || !isListed(this.#dependencies.settings, namespaceOf(deployment))) return { refusal: "unknown" };
@@ -77,7 +76,7 @@ export class Waker {
     const ended = AbortSignal.any([hold.signal, request.signal]);
     const waiting = woken.then(() => this.#waitForPod(route, { ...request, signal: ended }));
     return abortable(waiting, ended)
-      .catch((error): Hold | Promise<Hold> => (ended.aborted ? { refusal: "full" } : Promise.reject(error)))
+      .catch((error): WakeAnswer | Promise<WakeAnswer> => (ended.aborted ? { refusal: "full" } : Promise.reject(error)))
       .finally(() => hold.abort());
   }
 
@@ -87,7 +86,7 @@ export class Waker {
     return this.#plans.host(id)?.route ?? this.#routing.served.get(id);
   }
 
-  async #waitForPod({ id, config }: Route, request: HeldRequest): Promise<Hold> {
+  async #waitForPod({ id, config }: Route, request: HeldRequest): Promise<WakeAnswer> {
     const { token, refusedBy, waits, arrivedAt } = request;
     const holdForMs = (config.sleep?.holdFor ?? 0) * 1000;
     const left = (): number => arrivedAt + holdForMs - now();
@@ -152,4 +151,41 @@ export class Waker {
       this.#scaler.take(step).catch((error) => this.#dependencies.log.error({ id }, messageOf(error))),
     );
   });
+}
+
+/** Counts the requests that are held, and shares out the room among namespaces. */
+export class Holds {
+  size = 0;
+
+  /** Oldest first. */
+  readonly #byNamespace = new Map<string, Map<AbortController, Key>>();
+  readonly #counts = new Map<Key, number>();
+
+  /** Returns nothing if there is no room. When all is taken, the namespace that has most gives up its newest. */
+  add(deployment: Key): AbortController | undefined {
+    if ((this.#counts.get(deployment) ?? 0) >= MAX_HELD_PER_WORKSPACE) return undefined;
+    const namespace = namespaceOf(deployment);
+    const own = this.#byNamespace.get(namespace) ?? new Map<AbortController, Key>();
+    if (this.size >= MAX_HELD) {
+      const most = [...this.#byNamespace.values()].reduce((a, b) => (b.size > a.size ? b : a));
+      if (most.size <= own.size + 1) return undefined;
+      [...most.keys()].at(-1)?.abort();
+    }
+    const hold = new AbortController();
+    this.#byNamespace.set(namespace, own.set(hold, deployment));
+    this.#count(deployment, 1);
+    hold.signal.addEventListener("abort", () => {
+      own.delete(hold);
+      if (own.size === 0) this.#byNamespace.delete(namespace);
+      this.#count(deployment, -1);
+    });
+    return hold;
+  }
+
+  #count(deployment: Key, change: number): void {
+    const count = (this.#counts.get(deployment) ?? 0) + change;
+    if (count > 0) this.#counts.set(deployment, count);
+    else this.#counts.delete(deployment);
+    this.size += change;
+  }
 }

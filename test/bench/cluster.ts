@@ -1,4 +1,4 @@
-import { conditionFor } from "../../functions/kube/marks.ts";
+import { conditionFor } from "../../functions/kube/conditions.ts";
 import { policy, split } from "../sandbox/objects.ts";
 import { HOME, Sandbox } from "../sandbox/sandbox.ts";
 import { range, until } from "../sandbox/waiting.ts";

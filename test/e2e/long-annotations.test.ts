@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { READ } from "../../functions/plan/annotations.ts";
+import { READ } from "../../functions/model/annotations.ts";
 import { range, until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
 import { requireOwners } from "../support/login.ts";

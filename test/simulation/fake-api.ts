@@ -1,5 +1,5 @@
 // The Kubernetes API of a fake cluster. It answers at once; watch.ts has the watches.
-import { parseSelector, selects } from "../../functions/plan/selector.ts";
+import { parseSelector, selects } from "../../functions/model/selector.ts";
 import { type FakeCluster, versionIn } from "./fake-cluster.ts";
 import { json } from "./response.ts";
 

@@ -1,6 +1,6 @@
-import { Controller } from "../../functions/controller/controller.ts";
 import { subjectOf } from "../../functions/http/subject.ts";
 import { KubeClient } from "../../functions/kube/client.ts";
+import { Controller } from "../../functions/routing/loop.ts";
 import type { Send } from "../../functions/runtime/http.ts";
 import { createLog } from "../../functions/runtime/log.ts";
 import { createMetrics } from "../../functions/runtime/metrics.ts";

@@ -1,9 +1,7 @@
 // From Kubernetes objects to the routes that a Caddy should hold, with no cluster.
-import { toDeployment, toService } from "../../functions/kube/objects.ts";
-import { toPolicy } from "../../functions/kube/policy.ts";
-import { fit } from "../../functions/plan/fit.ts";
-import { keyOf } from "../../functions/plan/model.ts";
-import { NO_OPERATOR_HOSTS } from "../../functions/plan/operator-hosts.ts";
+import { toDeployment, toPolicy, toService } from "../../functions/kube/objects.ts";
+import { keyOf } from "../../functions/model/objects.ts";
+import { fit, NO_OPERATOR_HOSTS } from "../../functions/plan/fit.ts";
 import { plan } from "../../functions/plan/plan.ts";
 import { refusalsOf } from "../../functions/plan/result.ts";
 import { parseSettings } from "../../functions/settings/load.ts";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { PassThrough } from "node:stream";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Intake } from "../../functions/http/intake.ts";
+import { Intake } from "../../functions/http/server.ts";
 import { TRIGGER_TIMEOUT_S } from "../../functions/runtime/limits.ts";
 import { range } from "../sandbox/waiting.ts";
 import { answer, targetOf } from "../simulation/fake-api.ts";

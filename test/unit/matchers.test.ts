@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { isOver } from "../../functions/caddy/render/json.ts";
+import { isOver } from "../../functions/render/json.ts";
 
 test("a time stays over its limit when Go begins to write it with an exponent", () => {
   const matches = (seconds, text) => new RegExp(isOver(seconds, "ms").vars_regexp.ms.pattern).test(text);

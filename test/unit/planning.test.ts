@@ -1,13 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { renderInlineRoute } from "../../functions/caddy/render/inline.ts";
-import { parseRoutes } from "../../functions/caddy/render/parse.ts";
 import { toDeployment } from "../../functions/kube/objects.ts";
-import { fit } from "../../functions/plan/fit.ts";
-import { NO_OPERATOR_HOSTS } from "../../functions/plan/operator-hosts.ts";
+import { fit, NO_OPERATOR_HOSTS } from "../../functions/plan/fit.ts";
 import { plan } from "../../functions/plan/plan.ts";
 import { refusalsOf } from "../../functions/plan/result.ts";
 import { deploymentOf, diff } from "../../functions/plan/route.ts";
+import { renderInlineRoute } from "../../functions/render/inline.ts";
+import { parseRoutes } from "../../functions/render/parse.ts";
 import { parseSettings } from "../../functions/settings/load.ts";
 import { deployment, split } from "../sandbox/objects.ts";
 import { range } from "../sandbox/waiting.ts";

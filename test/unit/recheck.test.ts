@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { podProxy } from "../../functions/caddy/render/pod-proxy.ts";
+import { podProxy } from "../../functions/render/pod-proxy.ts";
 
 /** Forward auth, the lifetime that a host table gives each socket, and the one that Caddy is told. */
 const CASES: Array<[object, string | undefined, string | undefined]> = [

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { selects } from "../../functions/plan/selector.ts";
+import { selects } from "../../functions/model/selector.ts";
 import { localLayers, parseSettings } from "../../functions/settings/load.ts";
 import { temporaryFolder } from "../sandbox/processes.ts";
 

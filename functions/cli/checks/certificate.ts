@@ -4,9 +4,9 @@ import { connect } from "node:tls";
 import type { V1Deployment, V1Secret } from "@kubernetes/client-node";
 import { CADDY } from "../../../eventing/generator/names.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
-import { isUnder } from "../../plan/names.ts";
-import { notChecked, type Outcome, ok, warn } from "../check.ts";
-import type { Context, Look } from "../context.ts";
+import { isUnder } from "../../model/names.ts";
+import type { Context, ReplicaView } from "../context.ts";
+import { notChecked, ok, type Verdict, warn } from "../output.ts";
 import { CONNECT_TIMEOUT_MS, portOf } from "./port.ts";
 
 const SECRETS = { group: "", version: "v1", plural: "secrets" };
@@ -29,7 +29,7 @@ export function orderedOnDemand(
   host: string,
   certificates: readonly X509Certificate[],
   { settings, home }: Context,
-): Outcome | undefined {
+): Verdict | undefined {
   const isCovered = certificates.some((certificate) => certificate.checkHost(host, { subject: "never" }));
   const isCustom =
     settings.allowedDomains.some(({ domain }) => isUnder(host, domain)) && !isUnder(host, settings.baseDomain);
@@ -38,7 +38,7 @@ export function orderedOnDemand(
   return notChecked(`Caddy orders its certificate at the first visit. For a failed order, see ${logs}`);
 }
 
-export function judgeCertificates(host: string, certificates: readonly X509Certificate[]): Outcome {
+export function judgeCertificates(host: string, certificates: readonly X509Certificate[]): Verdict {
   const covering = certificates.filter((certificate) => certificate.checkHost(host, { subject: "never" }));
   const validTo = Math.max(...covering.map((certificate) => Date.parse(certificate.validTo)));
   if (covering.length === 0) {
@@ -54,7 +54,7 @@ export function judgeCertificates(host: string, certificates: readonly X509Certi
 }
 
 /** Shakes hands with Caddy as a visitor to this host would. Who issued the certificate is not judged. */
-export async function checkServedCertificate(host: string, { url, caddyState }: Look): Promise<Outcome> {
+export async function checkServedCertificate(host: string, { url, caddyState }: ReplicaView): Promise<Verdict> {
   const [address, port] = [
     new URL(url).hostname.replace(/^\[|\]$/g, ""),
     portOf(caddyState?.proxy.server.listen?.[0] ?? ""),

@@ -1,13 +1,19 @@
 import { once } from "node:events";
 import { connect } from "node:net";
-import { addressOf, joinAddress } from "../../plan/addresses.ts";
-import { READ } from "../../plan/annotations.ts";
+import type { V1Pod } from "@kubernetes/client-node";
+import type { KubeClient } from "../../kube/client.ts";
+import { toPod } from "../../kube/objects.ts";
+import { pathOf, RESOURCES } from "../../kube/resources.ts";
+import { addressOf, joinAddress } from "../../model/addresses.ts";
+import { READ } from "../../model/annotations.ts";
+import { type Deployment, keyOf, type Pod, type Service } from "../../model/objects.ts";
+import { formatLabels } from "../../model/selector.ts";
 import { containerPort, serviceKeyOf } from "../../plan/backend.ts";
 import type { Claim } from "../../plan/claims.ts";
-import type { Deployment } from "../../plan/model.ts";
 import type { Route } from "../../plan/route.ts";
 import type { ClusterState } from "../../plan/state.ts";
-import { fail, notChecked, type Outcome, ok, warn } from "../check.ts";
+import { messageOf } from "../../runtime/errors.ts";
+import { fail, notChecked, ok, type Verdict, warn } from "../output.ts";
 
 export const CONNECT_TIMEOUT_MS = 2_000;
 
@@ -50,7 +56,7 @@ export function endOf({ deployment }: Claim, { upstream }: Route, state: Cluster
 }
 
 /** A Pod may listen on a port that it does not declare, so only a refused connection makes that a failure. */
-export function checkPort(claim: Claim, route: Route, state: ClusterState, connection: Connection): Outcome {
+export function checkPort(claim: Claim, route: Route, state: ClusterState, connection: Connection): Verdict {
   const { deployment } = claim;
   const { ports, service, wanted } = endOf(claim, route, state);
   const [first] = ports;
@@ -70,7 +76,7 @@ export function checkPort(claim: Claim, route: Route, state: ClusterState, conne
   return connection === "refused" ? fail(`${detail}, and refuses the connection`, fix) : warn(detail, fix);
 }
 
-export function checkConnection(claim: Claim, route: Route, state: ClusterState, connection: Connection): Outcome {
+export function checkConnection(claim: Claim, route: Route, state: ClusterState, connection: Connection): Verdict {
   const [{ deployment, port }, { upstream }] = [claim, endOf(claim, route, state)];
   if (connection === "accepted") return ok(`${upstream} accepts a connection`);
   if (connection === "unknown") return notChecked(`${upstream} cannot be reached from here`);
@@ -79,4 +85,45 @@ export function checkConnection(claim: Claim, route: Route, state: ClusterState,
     `${upstream} refuses a connection. The app listens on 127.0.0.1 only, on another port, or not at all`,
     `Have the app listen on 0.0.0.0:${portOf(upstream)}, or ${otherwise}`,
   );
+}
+
+/** Its Pods are listed here, since the function does not read those of POLICY_NAMESPACE. */
+export async function checkAuthService(
+  kube: KubeClient,
+  service: Service,
+  port: number,
+  connectTo: (upstream: string) => Promise<Connection>,
+): Promise<Verdict> {
+  const labelSelector = formatLabels(service.selector);
+  const listed = await kube
+    .list<V1Pod, Pod>(pathOf(RESOURCES.pods, service.namespace), toPod, { labelSelector })
+    .catch(messageOf);
+  if (typeof listed === "string") return notChecked(listed);
+
+  const [name, showPods] = [
+    `The auth Service ${keyOf(service)}`,
+    `kubectl -n ${service.namespace} describe pods -l ${labelSelector}`,
+  ];
+  const ready = listed.items.find((pod) => pod.ready);
+  const waitingReason = listed.items.find((pod) => pod.waitingReason)?.waitingReason;
+  if (!ready)
+    return fail(
+      `${name} has no Ready Pod${waitingReason ? ` (${waitingReason})` : ""}, so every visitor gets 502`,
+      listed.items.length > 0
+        ? showPods
+        : `Start its Deployment. No Pod in ${service.namespace} has the labels ${labelSelector}`,
+    );
+
+  const target = service.ports.find((one) => one.port === port)?.target ?? port;
+  const number = containerPort(ready.ports, target);
+  const connection = number === undefined ? "refused" : await connectTo(joinAddress(ready.address, number));
+  if (connection === "refused") {
+    return fail(
+      `${name} leads to port ${target} of Pod ${ready.name}, where nothing listens`,
+      `Correct its targetPort, or have it listen on 0.0.0.0:${target}`,
+    );
+  }
+  return connection === "accepted"
+    ? ok(`${name} has a Ready Pod, which accepts a connection`)
+    : notChecked(`${name} has a Ready Pod, whose port ${target} cannot be reached from here`);
 }

@@ -1,10 +1,10 @@
-import { annotation, READ, tooLong } from "../annotations.ts";
+import { annotation, READ, tooLong } from "../../model/annotations.ts";
+import type { PortRef } from "../../model/names.ts";
+import type { Deployment } from "../../model/objects.ts";
+import { isRefusal, quote, type Refusal, refuse } from "../../model/reasons.ts";
+import { memoizer } from "../../runtime/memoize.ts";
 import type { Backend } from "../backend.ts";
 import type { Claim } from "../claims.ts";
-import { memoizer } from "../memoize.ts";
-import type { Deployment } from "../model.ts";
-import type { PortRef } from "../names.ts";
-import { isRefusal, quote, type Refusal, refuse } from "../reasons.ts";
 import { isIdentity, parseIdentity, spelledOut } from "./identity.ts";
 import { type Share, sharesNothing, sharesOf } from "./share.ts";
 

@@ -136,7 +136,7 @@ const SLEEP = object({
 });
 
 /** What a policy can set for a route. Of the policies on one host, each of these is decided by itself. */
-export const SETTINGS = {
+export const POLICY_SETTINGS = {
   auth: optional("Exactly one of `forward`, `basic` and `none: {}`, and perhaps `ignoreOwner: true`", AUTH),
   allowCIDRs: optional("The addresses that may enter. Others get 403", list(CIDR, 64, { minItems: 1 })),
   requestHeaders: optional("Edits to the Pod's request, as in `{set: {X-Team: a}, remove: [X-Debug]}`", HEADER_EDITS),
@@ -166,7 +166,7 @@ export const SPEC = checked(
   object({
     targetRefs: TARGET_REFS,
     enforce: defaulted(false, "Narrower policies cannot change the fields that this one sets", BOOLEAN),
-    ...SETTINGS,
+    ...POLICY_SETTINGS,
   }),
   ({ sleep, targetRefs }) => !sleep || !targetRefs?.some(({ sectionName }) => sectionName),
   "sleep is for whole Deployments, so no ref may have a sectionName",
@@ -175,7 +175,7 @@ export const SPEC = checked(
 
 /** Durations are in seconds, and sizes in bytes. */
 export type PolicySpec = Omit<Parsed<typeof SPEC>, "targetRefs">;
-export type Setting = keyof typeof SETTINGS;
+export type Setting = keyof typeof POLICY_SETTINGS;
 export type ForwardSpec = Parsed<typeof FORWARD>;
 export type BasicAuth = Parsed<typeof BASIC>;
 export type HeaderEdits = Parsed<typeof HEADER_EDITS>;

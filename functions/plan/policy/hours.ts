@@ -1,5 +1,5 @@
 /** The hours in which a policy keeps its Deployments awake, as in `Mon-Fri 08:30-19:00`. */
-import { quote } from "../reasons.ts";
+import { quote } from "../../model/reasons.ts";
 import type { Sleep } from "./fields.ts";
 
 const DAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];

@@ -1,7 +1,7 @@
+import { isUnder, type PortRef, tidyHost } from "../../model/names.ts";
+import type { Deployment } from "../../model/objects.ts";
+import { type Refusal, refuse } from "../../model/reasons.ts";
 import type { Claim } from "../claims.ts";
-import type { Deployment } from "../model.ts";
-import { isUnder, type PortRef, tidyHost } from "../names.ts";
-import { type Refusal, refuse } from "../reasons.ts";
 import { selectsPodsOf } from "../services.ts";
 import type { JudgedPolicy, Policy } from "./policy.ts";
 

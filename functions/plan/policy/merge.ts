@@ -1,6 +1,6 @@
-import { type Deployment, type Key, keyOf } from "../model.ts";
-import { type Refusal, refuse } from "../reasons.ts";
-import { type HeaderEdits, SETTINGS, type Setting } from "./fields.ts";
+import { type Deployment, type Key, keyOf } from "../../model/objects.ts";
+import { type Refusal, refuse } from "../../model/reasons.ts";
+import { type HeaderEdits, POLICY_SETTINGS, type Setting } from "./fields.ts";
 import { isAuthBackend, isBehindAuthService, isLoginHost, signOutPathsOn, type Target } from "./login.ts";
 import { authServiceKeyOf, forwardAuthOf, type JudgedPolicy, type Policy, type TargetRef } from "./policy.ts";
 
@@ -57,7 +57,7 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
 
   const liftsOwnerCheck = isOwnerCheckLifted(target, reach, winnerOf("auth", attached));
   const { policy, origins, losses }: EffectivePolicy = { policy: {}, origins: {}, losses: [], liftsOwnerCheck };
-  for (const field of Object.keys(SETTINGS) as Setting[]) {
+  for (const field of Object.keys(POLICY_SETTINGS) as Setting[]) {
     const winner = winnerOf(field, attached);
     if (!winner) continue;
     Object.assign(policy, { [field]: winner.settings[field] });

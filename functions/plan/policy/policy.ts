@@ -1,8 +1,8 @@
-import { joinAddress } from "../addresses.ts";
-import { memoizer } from "../memoize.ts";
-import { type Key, keyOf, type Mark, olderFirst, type Rules, type Service, type Stored } from "../model.ts";
-import type { PortRef } from "../names.ts";
-import { isRefusal } from "../reasons.ts";
+import { joinAddress } from "../../model/addresses.ts";
+import type { PortRef } from "../../model/names.ts";
+import { type Key, keyOf, type Mark, olderFirst, type Rules, type Service, type Stored } from "../../model/objects.ts";
+import { isRefusal } from "../../model/reasons.ts";
+import { memoizer } from "../../runtime/memoize.ts";
 import { servicePort, usableService } from "../services.ts";
 import type { BasicAuth, ForwardSpec, PolicySpec, Setting } from "./fields.ts";
 import { type Hours, parseHours } from "./hours.ts";

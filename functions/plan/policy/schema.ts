@@ -1,7 +1,7 @@
 /** The kinds of value in a RoutePolicy. The CRD checks each at `kubectl apply`, and the function again when it reads. */
 import * as v from "valibot";
-import { isCidr } from "../addresses.ts";
-import { parsePort, secondsIn } from "../names.ts";
+import { isCidr } from "../../model/addresses.ts";
+import { parsePort, secondsIn } from "../../model/names.ts";
 
 /** One value's type, its parser and its part of the CRD. */
 export interface Field<S extends v.GenericSchema = v.GenericSchema> {

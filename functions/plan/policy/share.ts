@@ -1,7 +1,7 @@
-import { annotation, READ, tooLong } from "../annotations.ts";
-import type { Deployment } from "../model.ts";
-import { type PortRef, parsePort } from "../names.ts";
-import { isRefusal, quote, type Reason, type Refusal, refuse } from "../reasons.ts";
+import { annotation, READ, tooLong } from "../../model/annotations.ts";
+import { type PortRef, parsePort } from "../../model/names.ts";
+import type { Deployment } from "../../model/objects.ts";
+import { isRefusal, quote, type Reason, type Refusal, refuse } from "../../model/reasons.ts";
 import { isIdentity, MAX_NAME_LENGTH, parseIdentity, QUOTED, spelledOut } from "./identity.ts";
 
 /** One entry of the share annotation. */

@@ -1,6 +1,6 @@
+import { type Key, keyOf } from "../../model/objects.ts";
+import { quote } from "../../model/reasons.ts";
 import type { Role } from "../installations.ts";
-import { type Key, keyOf } from "../model.ts";
-import { quote } from "../reasons.ts";
 import type { Result } from "../result.ts";
 import { isPlain } from "./identity.ts";
 import type { JudgedPolicy, Policy, PolicyCondition, RoutePolicy } from "./policy.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Controllers } from "../../../functions/controllers.ts";
+import { Controllers } from "../../../functions/http/controllers.ts";
 import { subjectOf } from "../../../functions/http/subject.ts";
 import type { Send } from "../../../functions/runtime/http.ts";
 import { policy } from "../../sandbox/objects.ts";

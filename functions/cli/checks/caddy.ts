@@ -1,0 +1,113 @@
+import type { V1Service } from "@kubernetes/client-node";
+import { CADDY, CADDY_LABELS } from "../../../eventing/generator/names.ts";
+import { AdminApi } from "../../caddy/api.ts";
+import type { CaddyState } from "../../caddy/caddy.ts";
+import { hasCatchAll, isBefore211, missingAbility, missingOptions, servesHttp2 } from "../../caddy/own/server.ts";
+import { NoSuchServer } from "../../caddy/proxy.ts";
+import { TableDown } from "../../caddy/table.ts";
+import { pathOf, RESOURCES } from "../../kube/resources.ts";
+import { formatLabels, formatSelector } from "../../model/selector.ts";
+import type { Context, ReplicaView } from "../context.ts";
+import { type Check, failEach, named, notChecked, warn } from "../output.ts";
+import { NO_RESYNC, type Snapshot, staleHostsIn } from "../snapshot.ts";
+import { ownPods } from "./function.ts";
+import { some } from "./routes.ts";
+
+const HTTP2_RISK =
+  'Without a host table, an HTTP/2 connection can keep old upstreams and old auth for good. Render without --http2, or set "protocols h1" in your Caddyfile';
+
+const TABLE_UNUSED =
+  "The proxy does not use its host table. Either the table is down, or the function is older than Caddy's manifests or has not run";
+
+const OLD_CADDY =
+  "Caddy is older than 2.11. It answers 404 to a Host with capitals, and nothing sleeps. The oldest that does everything is 2.11.2";
+
+export async function checkCaddy(context: Context, { replicas, errors }: Snapshot): Promise<Check[]> {
+  if (replicas.length === 0) return failEach("admin-api", errors.slice(0, 1), "");
+  return (await Promise.all(replicas.map((look) => checkReplica(look, context)))).flat();
+}
+
+async function checkReplica(
+  { name, url, caddy, caddyState, error = "", cause }: ReplicaView,
+  { settings }: Context,
+): Promise<Check[]> {
+  if (cause instanceof TableDown) return failEach("host-table", [error], "");
+  if (!caddyState && !(cause instanceof NoSuchServer)) return failEach("admin-api", [error], "");
+  const check = (title: string, fault: string | false | undefined, holds: string): Check[] =>
+    failEach(title, fault ? [`${name}: ${fault}`] : [], `${name}: ${holds}`);
+
+  const lacks = await missingAbility(caddy.admin);
+  const isOpen = await new AdminApi(url).get("/config/admin").then(
+    () => true,
+    () => false,
+  );
+  const noCatchAll = "An unknown host gets an empty 200. Add a site without a host that responds 404";
+  return [
+    ...check("admin-api", false, "Reachable"),
+    ...check(
+      "admin-token",
+      isOpen && "The Admin API answers without a token, so any Pod that reaches it controls Caddy",
+      "Required",
+    ),
+    ...check(
+      "abilities",
+      lacks && `Caddy must be 2.10 or later, with its standard modules: ${lacks}`,
+      "All that our route needs",
+    ),
+    ...(!lacks && (await isBefore211(caddy.admin)) ? [named("version", warn(`${name}: ${OLD_CADDY}`))] : []),
+    ...check("server-name", error || caddyState?.proxy.obstacle, `Has the server ${settings.caddyServerName}`),
+    ...(caddyState
+      ? check(
+          "catch-all",
+          !hasCatchAll(caddyState.proxy.server, settings.baseDomain) && noCatchAll,
+          "Answers unknown hosts",
+        )
+      : []),
+    ...checkTable(name, caddyState),
+    ...checkHttp2(name, caddyState),
+    ...(caddyState ? missingOptions(caddyState.proxy.server) : []).map((line) =>
+      named("server-options", warn(`${name}: The Caddyfile's global option "servers" needs ${line}`)),
+    ),
+  ];
+}
+
+function checkTable(name: string, caddyState: CaddyState | undefined): Check[] {
+  if (!caddyState) return [];
+  const { lookup, options } = caddyState.proxy;
+  if (!lookup && "tableAddress" in options) return [named("host-table", warn(`${name}: ${TABLE_UNUSED}`))];
+  const stale = staleHostsIn(caddyState);
+  if (stale.length > 0) return failEach("host-table", [`${name} has closed ${some(stale)}. ${NO_RESYNC}`], "");
+  const inUse = lookup?.isRecent ? "In use" : "In use, with a connection for each lookup. Caddy 2.11.5 needs none";
+  return failEach("host-table", [], `${name}: ${lookup ? inUse : "None, so each change reloads Caddy"}`);
+}
+
+function checkHttp2(name: string, caddyState: CaddyState | undefined): Check[] {
+  const isOn = caddyState && servesHttp2(caddyState.proxy);
+  if (isOn && !caddyState.proxy.lookup) return [named("http2", warn(`${name}: ${HTTP2_RISK}`))];
+  return failEach("http2", [], `${name}: ${isOn ? "On, which the host table makes safe" : "Off"}`);
+}
+
+export async function checkCaddyPods({ kube, home, settings }: Context): Promise<Check[]> {
+  const { caddyPodSelector, caddyNamespace = home } = settings;
+  const service = await kube.get<V1Service>(pathOf(RESOURCES.services, home, CADDY));
+  // Through a port-forward there is no selector, but the stock Caddy's is known.
+  const selector = caddyPodSelector ? formatSelector(caddyPodSelector) : service && formatLabels(CADDY_LABELS);
+  if (!selector) return [named("caddy-pods", notChecked("Caddy is known by its URL alone"))];
+  const pods = await ownPods(kube, caddyNamespace, selector);
+  const isPending = service?.spec?.type === "LoadBalancer" && !service.status?.loadBalancer?.ingress?.length;
+  const faults =
+    pods.length > 0 ? pods.filter(({ ready }) => !ready).map(({ complaint }) => complaint) : ["Caddy has no Pod"];
+  return [
+    ...failEach("caddy-pods", faults, "Ready"),
+    ...(isPending
+      ? [
+          named(
+            "caddy-pods",
+            warn(
+              `Service ${CADDY} has no address from a load balancer yet. Without one, use --caddy-service-type NodePort`,
+            ),
+          ),
+        ]
+      : []),
+  ];
+}

@@ -1,0 +1,52 @@
+import { lastCoverage } from "../../kube/lease.ts";
+import { keyOf } from "../../model/objects.ts";
+import { ADD_TOGETHER } from "../../plan/policy/status.ts";
+import { messageOf } from "../../runtime/errors.ts";
+import { isWatched } from "../../sleep/group.ts";
+import type { Context } from "../context.ts";
+import { type Check, failEach, named, notChecked, warn } from "../output.ts";
+import type { Snapshot } from "../snapshot.ts";
+import { activityOf } from "../status/sleep.ts";
+
+/** Further apart, checks miss activity that Caddy has forgotten, and long idle times never end. */
+const LONGEST_GAP_MINUTES = 35;
+
+/** It judges by the plan, so before an upgrade it lists what would stop sleeping. */
+export function checkTogether(_: Context, { results }: Snapshot): Check[] {
+  const awake = results.flatMap((result) => {
+    const { deployment, sleep } = result;
+    const staysAwake = sleep !== "unknown" && sleep?.needsTogether && isWatched(result);
+    return staysAwake ? `${keyOf(deployment)} (RoutePolicy ${sleep.policy})` : [];
+  });
+  const heading = `These do not sleep, since they may call each other through a Service. ${ADD_TOGETHER}:`;
+  return awake.length > 0 ? [named("sleep-together", warn([heading, ...awake].join("\n")))] : [];
+}
+
+export async function checkSleep(context: Context, { plan, replicas }: Snapshot): Promise<Check[]> {
+  // The stored conditions too, since they tell of the function's rights and not of ours.
+  const unavailable = plan.policies.flatMap(({ source, role, conditions }) => {
+    const condition = (role === "manager" ? [...conditions, ...source.conditions] : []).find(
+      ({ type }) => type === "SleepUnavailable",
+    );
+    return condition ? [`RoutePolicy ${keyOf(source)}: ${condition.message}`] : [];
+  });
+  if (!context.settings.sleep) return failEach("sleep", unavailable, "Off, and no policy asks for it");
+  const unread = replicas.find(({ caddyState }) => !caddyState);
+  if (unread && unavailable.length === 0)
+    return [
+      named(
+        "sleep",
+        notChecked(`${unread.name} cannot be read. If the function cannot read it either, nothing sleeps`),
+      ),
+    ];
+  const cannotTell = await activityOf(replicas).then(
+    () => [],
+    (error) => [`Nothing sleeps. ${messageOf(error)}`],
+  );
+  const { checkedAt = Date.now() } = (await lastCoverage(context.kube, context.home)) ?? {};
+  const overdue =
+    Date.now() - checkedAt > LONGEST_GAP_MINUTES * 60_000
+      ? [`No idle check has ended well for ${LONGEST_GAP_MINUTES} minutes. See PING_SCHEDULE, and the function's log`]
+      : [];
+  return failEach("sleep", [...unavailable, ...cannotTell, ...overdue], "Every Caddy shows its activity");
+}

@@ -1,0 +1,251 @@
+import type { X509Certificate } from "node:crypto";
+import type { V1Deployment, V1Pod } from "@kubernetes/client-node";
+import { TableDown } from "../../caddy/table.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { pathOf, RESOURCES } from "../../kube/resources.ts";
+import { detailsOf } from "../../kube/waiting-reasons.ts";
+import { addressOf } from "../../model/addresses.ts";
+import { annotation, READ } from "../../model/annotations.ts";
+import { type Deployment, keyOf } from "../../model/objects.ts";
+import { quote, REASONS, type Reason, type Refusal } from "../../model/reasons.ts";
+import { newestFirst, WAITING_REASONS, type WaitingReason, waitingReasonOf } from "../../model/waiting-reasons.ts";
+import { serviceKeyOf } from "../../plan/backend.ts";
+import { type HostResult, type Result, refusalsOf } from "../../plan/result.ts";
+import type { Route } from "../../plan/route.ts";
+import type { Context } from "../context.ts";
+import { type Check, fail, named, notChecked, ok, type Verdict, warn } from "../output.ts";
+import { NO_RESYNC, type Snapshot, staleHostsIn } from "../snapshot.ts";
+import { whoMayEnter } from "../status/report.ts";
+import { checkServedCertificate, judgeCertificates, mountedCertificates, orderedOnDemand } from "./certificate.ts";
+import { checkFunctionUrl } from "./function.ts";
+import {
+  annotateCommand,
+  type Connection,
+  checkAuthService,
+  checkConnection,
+  checkPort,
+  endOf,
+  portOf,
+  tryConnecting,
+} from "./port.ts";
+
+/** The steps on a visitor's way to a Pod. */
+type Step = "selected" | "pod" | "port" | "policy" | "auth-service" | "caddy" | "certificate" | "connection";
+
+/** The step at which each reason stops a visitor, if not the first. Of the first two, `checkPod` knows more. */
+const STEP_OF: Partial<Record<Reason, Step | "none">> = {
+  NoReadyPod: "none",
+  Sleeping: "none",
+  ScaledToZero: "pod",
+  MultipleReplicas: "pod",
+  HostNetwork: "pod",
+  UnsafeAddress: "pod",
+  ServiceNotFound: "pod",
+  ServiceRefused: "pod",
+  InvalidPort: "port",
+  NoOwner: "policy",
+  OwnerNotChecked: "policy",
+  PolicyNotApplied: "policy",
+  PolicyUnreadable: "policy",
+};
+
+function fixFor({ reason, message }: Refusal, deployment: Deployment): string {
+  const { namespace, name } = deployment;
+  const [declared] = deployment.template.ports;
+  const isMainPort = message.includes(quote(annotation(deployment, "port")?.toLowerCase() ?? ""));
+  if (reason === "InvalidPort" && isMainPort && declared && !serviceKeyOf(deployment))
+    return annotateCommand(deployment, READ.port, declared.port);
+  if (reason === "ScaledToZero") return `kubectl -n ${namespace} scale deployment/${name} --replicas=1`;
+  if (reason === "Disabled") return `kubectl -n ${namespace} annotate deployment/${name} ${READ.enabled}-`;
+  return reason === "NoOwner" ? annotateCommand(deployment, READ.owner, "OWNERS_EMAIL") : REASONS[reason].fix;
+}
+
+function checkReplica(
+  { name, caddyState, changes, cause }: Snapshot["replicas"][number],
+  id: string | undefined,
+): Verdict {
+  if (cause instanceof TableDown) return fail(cause.message, "caddy-router doctor");
+  if (!caddyState) return notChecked(`${name} cannot be read from here`);
+  if (caddyState.proxy.obstacle) return fail(caddyState.proxy.obstacle, "Correct CADDY_SERVER_NAME");
+  if (staleHostsIn(caddyState).includes(caddyState.routes.get(id ?? "")?.host ?? ""))
+    return fail(`${name} has closed the host. ${NO_RESYNC}`, "caddy-router doctor");
+  const action = changes.find(({ route }) => route.id === id)?.action;
+  if (!action && caddyState.intact) return ok(`${name} has the route${caddyState.table ? " in its host table" : ""}`);
+  const fault = action === "create" ? "lacks the route" : "has an old or an edited route";
+  return fail(`${name} ${fault}`, "caddy-router sync, and caddy-router doctor to see why it fell behind");
+}
+
+const selectedTwice = ({ rivals: [rival] }: Result): Verdict | undefined =>
+  rival
+    ? warn(`The installation in namespace ${rival} selects it too, so it stays awake`, "caddy-router doctor")
+    : undefined;
+
+type Pending = [Step, () => Verdict | Promise<Verdict>];
+
+/** Follows a visitor's way to a Pod, as far as it can be seen from where the CLI runs. */
+export class Checker {
+  readonly #context: Context;
+  readonly #snapshot: Snapshot;
+  readonly #authServices = new Map<string, Promise<Verdict>>();
+  #certificates: Promise<X509Certificate[]> | undefined;
+  #functionUrl: Promise<Verdict> | undefined;
+
+  constructor(context: Context, snapshot: Snapshot) {
+    this.#context = context;
+    this.#snapshot = snapshot;
+  }
+
+  /** The steps to one host, up to the first that is broken. */
+  async checksFor(result: Result, host: HostResult | undefined): Promise<Check[]> {
+    const { deployment } = result;
+    const refusal = host ? host.refusal : refusalsOf(result)[0];
+    const refusedAt = refusal && (STEP_OF[refusal.reason] ?? "selected");
+    const steps: Check[] = [];
+    for (const [step, check] of await this.#checks(result, host)) {
+      const isRefused = refusal && step === refusedAt;
+      const outcome = isRefused
+        ? fail(`${refusal.reason}: ${refusal.message}`, fixFor(refusal, deployment))
+        : await check();
+      steps.push(named(step, outcome));
+      if (outcome.result === "fail") break;
+    }
+    return steps;
+  }
+
+  /** What is wrong or doubtful about a Deployment, of all that can be told for thousands at little cost. */
+  async summary(result: Result): Promise<Check[]> {
+    const { deployment, hosts } = result;
+    const { state } = this.#snapshot.plan;
+    const [main] = hosts;
+    const [rivalry, cannotWake] = [selectedTwice(result), await this.#cannotWake(result)];
+    const steps = [rivalry && named("selected", rivalry), cannotWake && named("pod", cannotWake)].filter(
+      (step) => step !== undefined,
+    );
+    if (main?.refusal?.reason === "NoReadyPod" && waitingReasonOf(deployment, state.pods.get(deployment.uid) ?? [])) {
+      steps.push(named("pod", fail(main.refusal.message, `caddy-router status ${keyOf(deployment)}`)));
+    }
+    if (main?.route?.upstream) steps.push(named("port", checkPort(main.claim, main.route, state, "unknown")));
+    return [...steps, ...(await this.sharedSteps(result))].filter(({ result }) => result !== "ok");
+  }
+
+  /** The steps that many hosts have in common. */
+  async sharedSteps({ hosts }: Result): Promise<Check[]> {
+    const steps: Check[] = [];
+    const certificates = await this.#mounted();
+    for (const route of hosts.flatMap(({ route }) => route ?? [])) {
+      steps.push(named("auth-service", await this.#checkAuth(route)));
+      if (certificates.length > 0 && !orderedOnDemand(route.host, certificates, this.#context))
+        steps.push(named("certificate", judgeCertificates(route.host, certificates)));
+    }
+    return steps;
+  }
+
+  async #checks(result: Result, host: HostResult | undefined): Promise<Pending[]> {
+    const { state } = this.#snapshot.plan;
+    const { claim, route } = host ?? {};
+    const withRoute = (check: (route: Route) => Verdict | Promise<Verdict>) => () =>
+      route ? check(route) : notChecked("There is no route");
+    const connection =
+      claim && route?.upstream ? await this.#connectTo(endOf(claim, route, state).upstream) : "unknown";
+    const withPod = (check: typeof checkConnection) => () =>
+      claim && route?.upstream ? check(claim, route, state, connection) : notChecked("Its route leads to no Pod");
+    return [
+      [
+        "selected",
+        () =>
+          selectedTwice(result) ?? ok(`${keyOf(result.deployment)} has the host ${claim?.host}${route?.path ?? ""}`),
+      ],
+      ["pod", async () => (await this.#cannotWake(result)) ?? checkPod(this.#context.kube, result)],
+      ["port", withPod(checkPort)],
+      ["policy", withRoute((one) => ok(`It admits ${whoMayEnter(one)}`))],
+      ["auth-service", withRoute((one) => this.#checkAuth(one))],
+      ...this.#replicaChecks(claim?.id),
+      ["certificate", withRoute(({ host }) => this.#checkCertificate(host))],
+      ["connection", withPod(checkConnection)],
+    ];
+  }
+
+  async #cannotWake({ deployment, role }: Result): Promise<Verdict | undefined> {
+    if (deployment.sleep !== "asleep" || role !== "manager") return undefined;
+    this.#functionUrl ??= checkFunctionUrl(this.#context, this.#snapshot.replicas);
+    const outcome = await this.#functionUrl;
+    return outcome.fix ? outcome : undefined;
+  }
+
+  #replicaChecks(id: string | undefined): Pending[] {
+    const { replicas, errors } = this.#snapshot;
+    if (replicas.length === 0) return [["caddy", () => fail(errors[0] ?? "There is no Caddy", "caddy-router doctor")]];
+    return replicas.map((replica) => ["caddy", () => checkReplica(replica, id)]);
+  }
+
+  #checkAuth({ config }: Route): Promise<Verdict> | Verdict {
+    const upstream = config.auth?.forward?.upstream;
+    const known = upstream && this.#authServices.get(upstream);
+    if (!upstream || known) return known || ok("None is asked");
+    const service = [...this.#snapshot.plan.state.services.values()].find(
+      ({ address }) => address === addressOf(upstream),
+    );
+    if (!service) return notChecked("Its Service cannot be read");
+    const outcome = checkAuthService(this.#context.kube, service, portOf(upstream), (to) => this.#connectTo(to));
+    this.#authServices.set(upstream, outcome);
+    return outcome;
+  }
+
+  async #checkCertificate(host: string): Promise<Verdict> {
+    const certificates = await this.#mounted();
+    const ordered = orderedOnDemand(host, certificates, this.#context);
+    if (ordered) return ordered;
+    if (certificates.length > 0) return judgeCertificates(host, certificates);
+    const replica = this.#snapshot.replicas.find(({ caddyState }) => caddyState);
+    if (!replica) return notChecked("No Caddy can be read from here");
+    if (!replica.caddyState?.proxy.tls) return ok("Caddy serves plain HTTP");
+    return new URL(replica.url).hostname === "localhost"
+      ? notChecked("A port-forward leads only to Caddy's Admin API")
+      : checkServedCertificate(host, replica);
+  }
+
+  #mounted(): Promise<X509Certificate[]> {
+    this.#certificates ??= mountedCertificates(this.#context);
+    return this.#certificates;
+  }
+
+  /** Outside the cluster, a Pod's address may be some other machine's. Having reached Caddy's Pods shows that we are in. */
+  async #connectTo(upstream: string): Promise<Connection> {
+    const isInside =
+      this.#context.settings.caddyPodSelector && this.#snapshot.replicas.some(({ caddyState }) => caddyState);
+    return isInside ? tryConnecting(upstream) : "unknown";
+  }
+}
+
+export async function checkPod(kube: KubeClient, { deployment, pods, sleep }: Result): Promise<Verdict> {
+  if (deployment.sleep === "asleep") {
+    return sleep
+      ? ok("It sleeps, and its next request wakes it")
+      : fail(
+          "It sleeps, and no policy has Caddy wake it",
+          `kubectl -n ${deployment.namespace} scale deployment/${deployment.name} --replicas=1`,
+        );
+  }
+  const ready = newestFirst(pods).find((pod) => pod.ready);
+  if (ready) return ok(`${ready.name} is Ready`);
+
+  const [pod] = newestFirst(pods);
+  const { namespace, name } = pod ?? deployment;
+  const describe = `kubectl -n ${namespace} describe ${pod ? "pod" : "deployment"}/${name}`;
+  const waitingReason = waitingReasonOf(deployment, pods);
+  if (!waitingReason)
+    return fail(
+      pod ? `${name} is not Ready. It is starting, or fails its readiness probe` : "There is no Pod yet",
+      describe,
+    );
+  const path = pathOf(pod ? RESOURCES.pods : RESOURCES.deployments, namespace, name);
+  const details = detailsOf((await kube.get<V1Pod | V1Deployment>(path).catch(() => undefined)) ?? {});
+  const fixes: Partial<Record<WaitingReason, string>> = {
+    CrashLoopBackOff: `kubectl -n ${namespace} logs pod/${name} --previous`,
+    CreateContainerConfigError: `Create what is missing in namespace ${namespace}. For more, ${describe}`,
+  };
+  return fail(
+    `${waitingReason}: ${WAITING_REASONS[waitingReason]}${details ? `. ${details}` : ""}`,
+    fixes[waitingReason] ?? describe,
+  );
+}

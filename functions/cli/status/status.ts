@@ -1,0 +1,129 @@
+import { tidyHost } from "../../model/names.ts";
+import { compare, isListed, keyOf, namespaceOf } from "../../model/objects.ts";
+import { formatSelector } from "../../model/selector.ts";
+import { customHosts } from "../../plan/claims.ts";
+import { type PathResult, type Result, refusalsOf } from "../../plan/result.ts";
+import { Checker } from "../checks/steps.ts";
+import type { Context } from "../context.ts";
+import type { Check, Printout } from "../output.ts";
+import { takeSnapshot } from "../snapshot.ts";
+import { countByState, type DeploymentReport, reportsOf } from "./report.ts";
+import { sleepReports } from "./sleep.ts";
+import { countsLine, detail, overview } from "./text.ts";
+
+export async function status(context: Context, wanted: string | undefined): Promise<Printout> {
+  const { name, path } = addressIn(wanted ?? "");
+  const snapshot = await takeSnapshot(context);
+  const found = { ...snapshot, results: snapshot.results.map((result) => withRefusedHost(result, name)) };
+  const all = reportsOf(found, await sleepReports(context, found)).sort((a, b) => compare(keyOf(a), keyOf(b)));
+  const checker = new Checker(context, found);
+  const results = new Map(found.results.map((result) => [keyOf(result.deployment), result]));
+  const withSteps = (
+    reports: DeploymentReport[],
+    stepsOf: (result: Result) => Promise<Check[]>,
+  ): Promise<DeploymentReport[]> =>
+    Promise.all(
+      reports.map(async (report) => {
+        const result = results.get(keyOf(report));
+        return { ...report, steps: result && (await stepsOf(result)) };
+      }),
+    );
+
+  if (wanted === undefined) {
+    const selected = all.filter(
+      ({ problems }) => !["NotSelected", "Infrastructure"].includes(problems[0]?.reason ?? ""),
+    );
+    const deployments = await withSteps(selected, (result) => checker.summary(result));
+    const replicas = found.replicas.map(({ name }) => name);
+    // Routes that have outlived their Deployments are listed too.
+    const isNone = selected.every(({ hosts }) => hosts[0]?.state === "Orphaned");
+    const counts = countByState(selected);
+    const parts = [
+      deployments.length > 0 && overview(deployments, replicas),
+      isNone ? whyNone(all, context, found.errors) : countsLine(counts),
+    ];
+    const text = parts.filter(Boolean).join("\n\n");
+    return { json: { deployments: deployments.map(toJson), counts, errors: found.errors }, text, errors: found.errors };
+  }
+
+  const named = all.filter((one) => [one.name, keyOf(one), ...one.hosts.map(({ host }) => host)].includes(name));
+  const deployments = await withSteps(named, (result) => {
+    const prefix = prefixFor(result, name, path);
+    const host = prefix ?? result.hosts.find(({ claim }) => claim.host === name) ?? result.hosts[0];
+    return checker.checksFor(prefix?.target ?? result, host);
+  });
+  const errors = [...found.errors, ...shortcoming(name, path, deployments, context)];
+  return { json: { deployments: deployments.map(toJson), errors }, text: deployments.map(detail).join("\n\n"), errors };
+}
+
+/** `NAME`, `NAMESPACE/NAME`, or a host with perhaps a scheme, a port and a path. A namespace has no dot. */
+function addressIn(wanted: string): { name: string; path: string } {
+  const [, host, path = ""] = /^\s*(?:https?:\/\/|(?=[^/]*\.))([^/:?#]+)(?::\d+)?([^?#\s]*)/i.exec(wanted) ?? [];
+  return { name: tidyHost(host ?? wanted), path };
+}
+
+/** A custom host that was refused has no claim, so this gives it one to be found by. */
+function withRefusedHost(result: Result, host: string): Result {
+  const { deployment, hosts, refusals } = result;
+  if (!customHosts(deployment).includes(host) || hosts.some(({ claim }) => claim.host === host)) return result;
+  const refusal = refusals.find(({ message }) => message.split(/[ "]/).includes(host)) ?? refusalsOf(result)[0];
+  return { ...result, hosts: [...hosts, { claim: { id: "", host, deployment, main: false }, refusal }] };
+}
+
+/** Of these, the longest that the path starts with. */
+const longestOf = <T>(items: readonly T[], prefixOf: (item: T) => string | undefined, path: string): T | undefined =>
+  items
+    .filter((item) => `${path}/`.startsWith(`${prefixOf(item)}/`))
+    .sort((a, b) => compare(String(prefixOf(b)), String(prefixOf(a))))[0];
+
+const prefixFor = ({ paths = [] }: Result, host: string, path: string): PathResult | undefined =>
+  longestOf(
+    paths.filter(({ claim }) => claim.host === host),
+    ({ route }) => route.path,
+    path,
+  );
+
+/** The JSON calls each check a step. */
+const toJson = (report: DeploymentReport): object => ({
+  ...report,
+  steps: report.steps?.map(({ check, ...outcome }) => ({ step: check, ...outcome })),
+});
+
+function whyNone(all: readonly DeploymentReport[], { settings }: Context, errors: readonly string[]): string {
+  const { labelSelector, namespaceSelector, namespaces } = settings;
+  const outside = all.filter(({ problems }) => problems[0]?.reason === "NotSelected").length;
+  const selectors = Object.entries({ LABEL_SELECTOR: labelSelector, NAMESPACE_SELECTOR: namespaceSelector ?? [] })
+    .filter(([, selector]) => selector.length > 0)
+    .map(([variable, selector]) => `${variable} (${formatSelector(selector)})`);
+  if (outside > 0) return `No Deployment is selected: ${outside} found, all outside ${selectors.join(" or ")}.`;
+  return errors.length > 0
+    ? "No Deployments found in what could be read."
+    : `No Deployments found in NAMESPACES (${namespaces.join(", ")}).`;
+}
+
+function shortcoming(
+  name: string,
+  path: string,
+  deployments: readonly DeploymentReport[],
+  { settings }: Context,
+): string[] {
+  if (deployments.length === 0) {
+    return name.includes("/") && !isListed(settings, namespaceOf(name))
+      ? [`Namespace ${namespaceOf(name)} is not one of NAMESPACES. Add it, and apply the manifests again`]
+      : [`No Deployment in ${settings.namespaces.join(", ")} has the name or host ${name}`];
+  }
+  const stateOf = ({ hosts, paths = [] }: DeploymentReport): string | undefined => {
+    const prefix = longestOf(
+      paths.filter(({ host }) => host === name),
+      (one) => one.path,
+      path,
+    );
+    return (prefix ?? hosts.find(({ host }) => host === name) ?? hosts[0])?.state;
+  };
+  const routed = deployments.filter((one) => ["Routed", "Sleeping"].includes(stateOf(one) ?? ""));
+  if (routed.length === 0) return [`${name}${path.replace(/\/$/, "")} has no route`];
+  const broken = routed.flatMap(({ steps = [] }) => steps).find(({ result }) => result === "fail");
+  if (broken?.check === "caddy")
+    return ["Caddy is behind Kubernetes. Run caddy-router sync, and caddy-router doctor to see why"];
+  return broken ? [`${name} has a route, but the step "${broken.check}" fails`] : [];
+}

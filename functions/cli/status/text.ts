@@ -1,0 +1,110 @@
+import { keyOf } from "../../model/objects.ts";
+import { checksTable, paint, table } from "../output.ts";
+import type { DeploymentReport, HostReport, Presence } from "./report.ts";
+import type { SleepReport } from "./sleep.ts";
+
+const paintState = (state: string): string => paint(state === "Routed" ? "good" : "doubtful", state);
+
+const paintPresence = (presence: Presence | undefined): string =>
+  presence === undefined || presence === "Absent" ? "-" : paint(presence === "InSync" ? "good" : "bad", presence);
+
+/** Its hosts, and then the paths on them. */
+const placesOf = ({ hosts, paths = [] }: DeploymentReport): HostReport[] => [
+  ...hosts,
+  ...paths.map((one) => ({ ...one, host: `${one.host}${one.path}${one.target ? ` -> ${one.target}` : ""}` })),
+];
+
+export function overview(deployments: readonly DeploymentReport[], replicas: readonly string[]): string {
+  const rows = deployments.flatMap((deployment) => {
+    const { namespace, name, problems } = deployment;
+    const hosts = placesOf(deployment);
+    const shown =
+      hosts.length > 0
+        ? hosts
+        : [{ host: "-", upstream: "", state: problems[0]?.reason ?? "", replicas: {} as HostReport["replicas"] }];
+    return shown.map((host) => [
+      namespace,
+      name,
+      host.host,
+      host.upstream || "-",
+      paintState(host.state),
+      ...replicas.map((replica) => paintPresence(host.replicas[replica])),
+    ]);
+  });
+  const hosts = table([["NAMESPACE", "NAME", "HOST", "UPSTREAM", "STATE", ...replicas], ...rows]);
+  return [hosts, warnings(deployments).join("\n")].filter(Boolean).join("\n\n");
+}
+
+export function countsLine(counts: Record<string, number>): string {
+  const total = Object.values(counts).reduce((sum, count) => sum + count, 0);
+  const each = Object.entries(counts).map(([state, count]) => `${count} ${state}`);
+  return `${total} ${total === 1 ? "Deployment" : "Deployments"}: ${each.join(", ")}`;
+}
+
+/** What the table cannot show. Deployments with the same warning share a line. */
+function warnings(deployments: readonly DeploymentReport[]): string[] {
+  const affected = new Map<string, Set<string>>();
+  for (const deployment of deployments) {
+    const { hosts, problems, sleep, steps = [] } = deployment;
+    const unseen = problems.filter(({ reason }) => !hosts.some(({ state }) => state === reason) && hosts.length > 0);
+    for (const text of [
+      ...steps.flatMap(({ detail, fix }) => (fix ? detail : [])),
+      ...unseen.map(({ message }) => message),
+      ...(sleep?.warning ? [sleep.warning] : []),
+    ]) {
+      affected.set(text, (affected.get(text) ?? new Set<string>()).add(keyOf(deployment)));
+    }
+  }
+  return [...affected].map(
+    ([text, [first, ...more]]) =>
+      `${paint("doubtful", "warning")}: ${first}${more.length > 0 ? ` and ${more.length} more` : ""}: ${text}`,
+  );
+}
+
+export function detail(deployment: DeploymentReport): string {
+  const hostRows = ({ host, upstream, state, replicas, who, policy }: HostReport): string[][] => [
+    ["Host:", host],
+    ["  State:", paintState(state)],
+    ["  Upstream:", upstream || "-"],
+    ...(who ? [["  Who:", who]] : []),
+    ...Object.entries(replicas).map(([replica, presence]) => ["  Caddy:", `${paintPresence(presence)} on ${replica}`]),
+    ...policy.map(({ setting, value, policy: from, level, enforced }) => [
+      `  ${setting}:`,
+      `${JSON.stringify(value)} from ${from} (${level} level${enforced ? ", enforced" : ""})`,
+    ]),
+  ];
+  const { sleep, steps = [] } = deployment;
+  const facts = [
+    ["Deployment:", keyOf(deployment)],
+    ...placesOf(deployment).flatMap(hostRows),
+    ...(sleep ? sleepRows(sleep) : []),
+  ];
+  return [table(facts), checksTable("STEP", steps), table(changesFor(deployment))].filter(Boolean).join("\n\n");
+}
+
+function sleepRows({ detail, group, awake, timeZone, keptAwakeBy, warning }: SleepReport): string[][] {
+  const rows = {
+    "Sleep:": detail,
+    "  Group:": group?.join(", "),
+    "  Kept awake by:": group && keptAwakeBy?.deployment && `${keptAwakeBy.deployment} (${keptAwakeBy.cause})`,
+    "  Hours:": awake && `${awake.join("; ")} (${timeZone})`,
+    "  Warning:": warning,
+  };
+  return Object.entries(rows).flatMap(([name, value]) => (value ? [[name, value]] : []));
+}
+
+/** What breaks the way comes last. */
+function changesFor({ problems, steps = [] }: DeploymentReport): string[][] {
+  const others = problems
+    .filter(({ reason }) => reason !== "NoReadyPod" && reason !== "Sleeping")
+    .map(({ reason, message, fix }) => ({ detail: `${reason}: ${message}`, fix }))
+    .filter(({ detail }) => !steps.some((step) => step.detail === detail));
+  return [...others, ...steps].flatMap(({ detail, fix }) =>
+    fix
+      ? [
+          ["Why:", detail],
+          ["Change:", fix],
+        ]
+      : [],
+  );
+}

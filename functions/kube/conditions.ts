@@ -1,0 +1,138 @@
+import type { V1Deployment, V1DeploymentCondition } from "@kubernetes/client-node";
+import * as v from "valibot";
+import { WRITTEN } from "../model/annotations.ts";
+import type { Deployment, Mark } from "../model/objects.ts";
+import { NAME } from "./resources.ts";
+
+/**
+ * An installation marks an object with a condition whose type holds its name. Unlike an annotation, a tenant cannot write
+ * that, and neither `kubectl rollout undo` nor a copy of the object brings it back.
+ */
+
+const SUFFIX = ".gitspace.caddy/Managed";
+
+export const markType = (installation: string): string => installation + SUFFIX;
+
+export const marksIn = (conditions: ReadonlyArray<{ type: string; status: string }> = []): Mark[] =>
+  conditions
+    .filter(({ type }) => type.endsWith(SUFFIX))
+    .map(({ type, status }) => ({ installation: type.slice(0, -SUFFIX.length), manages: status === "True" }));
+
+const STATES = {
+  manager: { status: "True", reason: "Selected", message: "This installation of caddy-router writes the status." },
+  second: {
+    status: "False",
+    reason: "SelectedTwice",
+    message: "Another installation of caddy-router selected it first. It stays awake while both do.",
+  },
+};
+
+export const conditionFor = ({ installation, manages }: Mark): { type: string } & typeof STATES.manager => ({
+  type: markType(installation),
+  ...STATES[manages ? "manager" : "second"],
+});
+
+/**
+ * What we remember of a Deployment's sleep, as conditions in its status with JSON for a message. Annotations would not
+ * do, since `kubectl rollout undo` brings old ones back.
+ */
+
+export const SLEEPING = "gitspace.caddy/Sleeping";
+export const ACTIVITY = "gitspace.caddy/Activity";
+
+export const BACK_OFF_HOURS = 24;
+
+const json = <T extends v.ObjectEntries>(entries: T) => v.pipe(v.string(), v.parseJson(), v.object(entries));
+const SLEEP_RECORD = json({
+  replicas: v.pipe(v.number(), v.integer(), v.minValue(1)),
+  generation: v.number(),
+  /** How many sleeps in a row before this one were undone. */
+  undone: v.optional(v.number()),
+  /** Present if our zero is to have no owner in `managedFields`: when the condition `Available` last changed. */
+  availableSince: v.optional(v.number()),
+  /** The policy whose group it slept with. */
+  group: v.optional(v.string()),
+});
+const UNDONE = json({ undone: v.number() });
+const STORED_ACTIVITY = json({
+  requestAt: v.number(),
+  streamAt: v.number(),
+  streaming: v.boolean(),
+  via: v.optional(v.string()),
+});
+
+/** The Deployment as it was just before we scaled it to zero. */
+export type SleepRecord = v.InferOutput<typeof SLEEP_RECORD>;
+
+const conditionOf = ({ status }: V1Deployment, type: string): V1DeploymentCondition | undefined =>
+  status?.conditions?.find((condition) => condition.type === type);
+
+const timeOf = (raw: V1Deployment, type: string): number =>
+  new Date(conditionOf(raw, type)?.lastTransitionTime ?? 0).getTime();
+
+function recordIn<T>(
+  raw: V1Deployment,
+  type: string,
+  schema: v.GenericSchema<string, T>,
+  status = "True",
+): T | undefined {
+  const condition = conditionOf(raw, type);
+  const parsed = condition?.status === status ? v.safeParse(schema, condition.message) : undefined;
+  return parsed?.success ? parsed.output : undefined;
+}
+
+export const hasSleepConditions = (raw: V1Deployment): boolean =>
+  [SLEEPING, ACTIVITY].some((type) => conditionOf(raw, type));
+
+export const sleepRecordIn = (raw: V1Deployment): SleepRecord | undefined => recordIn(raw, SLEEPING, SLEEP_RECORD);
+
+/** A zero that we own would give 409 to the next server-side apply of `replicas`, so we leave it unowned if one may come. */
+export function sleepRecordFor(raw: V1Deployment): SleepRecord {
+  const isApplied = raw.metadata?.managedFields?.some((entry) => entry.operation === "Apply" && !entry.subresource);
+  // Our zero would turn the condition true, which would later read as a time with a Pod.
+  const isAvailable = conditionOf(raw, "Available")?.status === "True";
+  return {
+    replicas: raw.spec?.replicas ?? 1,
+    generation: raw.metadata?.generation ?? 0,
+    undone: recordIn(raw, SLEEPING, UNDONE, "Unknown")?.undone,
+    availableSince: isApplied && isAvailable ? timeOf(raw, "Available") : undefined,
+  };
+}
+
+/** Who has set `spec.replicas` to what it is now, as the API server tracks it. */
+export const managersOfReplicas = ({ metadata }: V1Deployment): string[] =>
+  (metadata?.managedFields ?? [])
+    .filter(({ fieldsV1 }) => Object(fieldsV1)["f:spec"]?.["f:replicas"])
+    .map(({ manager = "" }) => manager);
+
+/** Whether the zero is our own, or else nobody has changed the Deployment since we set out to scale it down. */
+function isAsleep(raw: V1Deployment, record: SleepRecord): boolean {
+  const generation = raw.metadata?.generation ?? 0;
+  if (raw.spec?.replicas !== 0) return generation === record.generation;
+  // Argo CD, when told to ignore the field, applies whatever it finds there.
+  const managers = managersOfReplicas(raw).filter((manager) => manager !== "argocd-controller");
+  if (managers.length > 0) return managers.every((manager) => manager === NAME);
+  // `kubectl scale` leaves a zero unowned too. To follow ours it takes two more writes, and a time without a Pod.
+  const wasUp = generation >= record.generation + 3 && timeOf(raw, "Available") !== record.availableSince;
+  return record.availableSince !== undefined && !wasUp;
+}
+
+function sleepOf(raw: V1Deployment): Pick<Deployment, "sleep" | "slept"> {
+  const record = sleepRecordIn(raw);
+  if (record) {
+    const slept = { at: timeOf(raw, SLEEPING), replicas: record.replicas, group: record.group };
+    return { sleep: isAsleep(raw, record) ? "asleep" : "superseded", slept };
+  }
+  // A backup keeps annotations and drops conditions. On any but a new object, this one is left over.
+  const noted = raw.metadata?.annotations?.[WRITTEN.sleepingReplicas] ?? "";
+  if (!/^[1-9]\d{0,8}$/.test(noted)) return { sleep: undefined, slept: undefined };
+  const isRestored = raw.metadata?.generation === 1 && raw.spec?.replicas === 0;
+  return { sleep: isRestored ? "restored" : "superseded", slept: { at: 0, replicas: Number(noted) } };
+}
+
+export const sleepStateOf = (raw: V1Deployment): Pick<Deployment, "sleep" | "slept" | "backOffUntil" | "activity"> => ({
+  ...sleepOf(raw),
+  backOffUntil:
+    conditionOf(raw, SLEEPING)?.status === "False" ? timeOf(raw, SLEEPING) + BACK_OFF_HOURS * 3_600_000 : undefined,
+  activity: recordIn(raw, ACTIVITY, STORED_ACTIVITY),
+});

@@ -1,0 +1,53 @@
+import { ALL, type Deployment } from "../model/objects.ts";
+import { mapParallel } from "../runtime/concurrency.ts";
+import { CALLS_PER_KIND } from "../runtime/limits.ts";
+import { hasStatus, type KubeClient } from "./client.ts";
+import type { HasMetadata } from "./objects.ts";
+import { MANY_NAMESPACES, pathOf, RESOURCES } from "./resources.ts";
+
+const nameIfActive = (raw: HasMetadata | undefined): string | undefined =>
+  raw?.metadata?.deletionTimestamp ? undefined : raw?.metadata?.name;
+
+/**
+ * Those of these namespaces that are being deleted, or are gone. It rejects if it cannot tell. The manifests of
+ * version 0.1.0 grant no right to ask with NAMESPACES=*, so a 403 counts as an active namespace.
+ */
+export async function terminatingAmong(kube: KubeClient, namespaces: readonly string[]): Promise<Set<string>> {
+  const names = [...new Set(namespaces)].filter((name) => name !== ALL);
+  const options = { metadataOnly: true };
+  const ifForbidden =
+    <T>(instead: () => T) =>
+    (error: unknown): T => {
+      if (hasStatus(error, 403)) return instead();
+      throw error;
+    };
+  const getEach = (): Promise<Array<string | undefined>> =>
+    mapParallel(names, CALLS_PER_KIND, (name) =>
+      kube.get<HasMetadata>(pathOf(RESOURCES.namespaces, ALL, name), options).then(
+        nameIfActive,
+        ifForbidden(() => name),
+      ),
+    );
+  const active = new Set(
+    names.length <= MANY_NAMESPACES
+      ? await getEach()
+      : await kube
+          .list(pathOf(RESOURCES.namespaces, ALL), nameIfActive, options)
+          .then(({ items }) => items, ifForbidden(getEach)),
+  );
+  return new Set(names.filter((name) => !active.has(name)));
+}
+
+/** For more Deployments than this, a list is cheaper than a GET of each. */
+const MOST_GETS = 100;
+
+/** Those of these Deployments that are not known to be still there. */
+export async function perhapsDeleted(kube: KubeClient, deployments: readonly Deployment[]): Promise<Deployment[]> {
+  const stays = ({ namespace, name, uid }: Deployment): Promise<boolean> =>
+    kube.get<HasMetadata>(pathOf(RESOURCES.deployments, namespace, name), { metadataOnly: true }).then(
+      (raw) => raw?.metadata?.uid === uid && !raw.metadata.deletionTimestamp,
+      () => false,
+    );
+  const staying = deployments.length > MOST_GETS ? [] : await Promise.all(deployments.map(stays));
+  return deployments.filter((_, index) => !staying[index]);
+}

@@ -1,0 +1,101 @@
+import { closest, distance } from "fastest-levenshtein";
+import type { Deployment, Labels, UnknownAnnotation } from "./objects.ts";
+import { quote, type Reason, type Refusal, refuse } from "./reasons.ts";
+
+export const ANNOTATION_PREFIX = "gitspace.caddy.";
+
+/** What users write. */
+export const READ = {
+  port: "gitspace.caddy.default.port",
+  enabled: "gitspace.caddy.enabled",
+  mode: "gitspace.caddy.mode",
+  service: "gitspace.caddy.service",
+  ports: "gitspace.caddy.ports",
+  hosts: "gitspace.caddy.hosts",
+  protocol: "gitspace.caddy.protocol",
+  owner: "gitspace.caddy.owner",
+  share: "gitspace.caddy.share",
+  keepAwake: "gitspace.caddy.keep-awake",
+  paths: "gitspace.caddy.paths",
+  pathsFrom: "gitspace.caddy.paths-from",
+} as const;
+
+/** What we write. */
+export const WRITTEN = {
+  url: "gitspace.caddy.route.url",
+  id: "gitspace.caddy.route.id",
+  syncedAt: "gitspace.caddy.route.synced-at",
+  reason: "gitspace.caddy.route.reason",
+  sleepingReplicas: "gitspace.caddy.sleep.replicas",
+} as const;
+
+type Name = keyof typeof READ;
+type Annotated = Pick<Deployment, "annotations">;
+
+/** The most characters that are parsed, and the reason for more. Kubernetes itself allows 256 KiB. */
+const LIMITS: Record<Name, [number, Reason]> = {
+  port: [256, "InvalidPort"],
+  enabled: [256, "InvalidAnnotation"],
+  mode: [256, "InvalidAnnotation"],
+  service: [256, "InvalidAnnotation"],
+  ports: [2_048, "InvalidPort"],
+  hosts: [8_192, "InvalidHost"],
+  protocol: [2_048, "InvalidAnnotation"],
+  owner: [256, "InvalidAnnotation"],
+  share: [2_048, "InvalidAnnotation"],
+  keepAwake: [256, "InvalidAnnotation"],
+  paths: [8_192, "InvalidPath"],
+  pathsFrom: [2_048, "InvalidAnnotation"],
+};
+
+const textOf = (deployment: Annotated, name: Name): string => deployment.annotations[READ[name]]?.trim() ?? "";
+
+/** The refusal for the first of these annotations that is over its limit. */
+export function tooLong(deployment: Annotated, ...names: Name[]): Refusal | undefined {
+  const name = names.find((one) => textOf(deployment, one).length > LIMITS[one][0]);
+  return name && refuse(LIMITS[name][1], `${READ[name]} is longer than ${LIMITS[name][0]} characters.`);
+}
+
+/** A blank value, which is what a template leaves behind, counts as absent. So does one that `tooLong` refuses. */
+export const annotation = (deployment: Annotated, name: Name): string | undefined =>
+  (!tooLong(deployment, name) && textOf(deployment, name)) || undefined;
+
+const KNOWN: readonly string[] = Object.values(READ);
+const WRITTEN_KEYS: readonly string[] = Object.values(WRITTEN);
+const MAX_TYPOS = 2;
+const MAX_REPORTED = 5;
+
+const tidy = (key: string): string => key.toLowerCase().replace(/[/_]/g, ".");
+
+const ENDS_IN_OWNER_OR_SHARE = /gitspace.*\.(own|onw|shar)[a-z]*$/;
+
+function seemsOurs(key: string): boolean {
+  if (!/gits|cad/i.test(key) || WRITTEN_KEYS.includes(key)) return false;
+  if (ENDS_IN_OWNER_OR_SHARE.test(tidy(key))) return true;
+  return tidy(key).startsWith(ANNOTATION_PREFIX) || KNOWN.some((known) => distance(tidy(key), known) <= MAX_TYPOS);
+}
+
+/** Whether a key names an owner or a share, or seems meant to. A slip in such a key must not leave a host open. */
+export const isOwnerOrShare = (key: string): boolean =>
+  seemsOurs(key) &&
+  (/[.-](own|onw|shar)/.test(tidy(key)) ||
+    [READ.owner, READ.share].some((known) => distance(tidy(key), known) <= MAX_TYPOS));
+
+/** The keys that seem meant for us, and have no effect where or as they are written. */
+export const unknownAnnotationsIn = (
+  places: Record<UnknownAnnotation["place"], Labels | undefined>,
+): UnknownAnnotation[] =>
+  Object.entries(places)
+    .flatMap(([place, keys]) => Object.keys(keys ?? {}).map((key) => ({ key, place }) as UnknownAnnotation))
+    .filter(({ key, place }) => seemsOurs(key) && !(place === "metadata.annotations" && KNOWN.includes(key)))
+    .slice(0, MAX_REPORTED);
+
+/** `gitspace.caddy.port` is fewer letters from `.ports`, but far more often means the main port. */
+const meantBy = (key: string): string =>
+  tidy(key) === `${ANNOTATION_PREFIX}port` ? READ.port : closest(tidy(key), KNOWN);
+
+export const unknownAnnotationRefusal = ({ key, place }: UnknownAnnotation): Refusal =>
+  refuse(
+    "UnknownAnnotation",
+    `${quote(key)} in ${place} has no effect. Did you mean ${meantBy(key)} in the Deployment's own metadata.annotations?`,
+  );

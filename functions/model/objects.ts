@@ -1,0 +1,154 @@
+import type { Selector } from "./selector.ts";
+import type { WaitingReason } from "./waiting-reasons.ts";
+
+/** Stands for every namespace. */
+export const ALL = "*";
+
+/** `namespace/name`. */
+export type Key = string;
+
+export interface Named {
+  namespace: string;
+  name: string;
+}
+
+export const keyOf = ({ namespace, name }: Named): Key => `${namespace}/${name}`;
+export const namespaceOf = (key: Key): string => key.slice(0, key.indexOf("/"));
+export const nameOf = (key: Key): string => key.slice(key.indexOf("/") + 1);
+
+export type Labels = Readonly<Record<string, string>>;
+
+/** A Kubernetes object, shrunk to the fields that we read. It is never changed, only replaced. */
+export interface Stored extends Named {
+  uid: string;
+  /** That of the last change to a field that we read. Some clusters have 19 digits, which a number would round. */
+  resourceVersion: bigint;
+  /** In milliseconds, of which Kubernetes records whole seconds. */
+  createdAt: number;
+}
+
+/** Orders by code unit, so that no result depends on the locale. */
+export const compare = (a: string, b: string): number => Number(a > b) - Number(a < b);
+
+export const olderFirst = (a: Stored, b: Stored): number =>
+  a.createdAt - b.createdAt || compare(a.namespace, b.namespace) || compare(a.name, b.name);
+
+/** What one installation has noted on an object that it selects. */
+export interface Mark {
+  installation: string;
+  manages: boolean;
+}
+
+export interface Deployment extends Stored {
+  marks: readonly Mark[];
+  /** Only those that a setting names. */
+  labels: Labels;
+  /** Only ours. */
+  annotations: Labels;
+  unknownAnnotations: readonly UnknownAnnotation[];
+  /** It has an owner annotation or a share, even one that is blank, misspelt or in the wrong place. */
+  isPrivate: boolean;
+  /** Its status says that its hosts are closed because no policy checks its owner. */
+  reportedUnchecked: boolean;
+  waitingReason?: WaitingReason;
+  deleting: boolean;
+  /** It belongs to Knative, or is our Caddy. */
+  infrastructure: boolean;
+  replicas: number;
+  template: { labels: Labels; hostNetwork: boolean; ports: Ports };
+  /**
+   * `asleep`: we have scaled it to zero, or are about to. `superseded`: it has been scaled or edited since, as by a
+   * wake. `restored`: it was asleep when a backup was made, and has come back without its status.
+   */
+  sleep?: "asleep" | "superseded" | "restored";
+  /** Of that sleep: when it began, the replicas that end it, and the policy whose group it slept with. */
+  slept?: { at: number; replicas: number; group?: Key };
+  /** Something keeps undoing its sleep, so we leave it awake until then. */
+  backOffUntil?: number;
+  /** Present from the moment that Caddy began to note its activity. */
+  activity?: StoredActivity;
+}
+
+/** Activity that Caddy will forget, or could not tell of later. */
+export interface StoredActivity {
+  requestAt: number;
+  /** The end of a WebSocket or a stream. */
+  streamAt: number;
+  /** The last check found a stream open. */
+  streaming: boolean;
+  /** In service mode, the cluster IP under which Caddy notes its activity. */
+  via?: string;
+}
+
+/** A key that seems to be one of our annotations, but is misspelt or in the wrong place. */
+export interface UnknownAnnotation {
+  key: string;
+  place: `${"spec.template." | ""}metadata.${"annotations" | "labels"}`;
+}
+
+export type Ports = ReadonlyArray<{ name?: string; port: number }>;
+
+/** The controller of an object, in the same namespace. */
+export interface OwnerReference {
+  name: string;
+  uid: string;
+}
+
+export interface ReplicaSet extends Stored {
+  deployment: OwnerReference | undefined;
+  /** Only those that decide who gets in. */
+  annotations: Labels;
+}
+
+export interface Pod extends Stored {
+  /** Empty before the Pod has one, and after it has finished. */
+  address: string;
+  /** Running, Ready and not terminating. */
+  ready: boolean;
+  /** When it last turned Ready, or 0 while it is not. */
+  readyAt: number;
+  terminating: boolean;
+  waitingReason?: WaitingReason;
+  /** It has been Unschedulable for no longer than it takes to add a node. */
+  awaitsNode?: boolean;
+  hostNetwork: boolean;
+  ports: Ports;
+  replicaSet: OwnerReference | undefined;
+}
+
+export interface Service extends Stored {
+  externalName: boolean;
+  /** Empty when the Service is headless. */
+  address: string;
+  selector: Labels;
+  ports: ReadonlyArray<{ name?: string; port: number; target: number | string }>;
+}
+
+/** The settings that planning depends on. */
+export interface Rules {
+  /** Names, or just `ALL`. */
+  namespaces: readonly string[];
+  namespaceSelector: Selector | undefined;
+  caddyNamespace: string | undefined;
+  baseDomain: string;
+  hostTemplate: string;
+  hostLabel: string | undefined;
+  labelSelector: Selector;
+  defaultPort: number;
+  allowedDomains: ReadonlyArray<{ namespace: string; domain: string }>;
+  policyNamespace: string | undefined;
+  allowLoopbackUpstreams: boolean;
+  sleep: boolean;
+  pingSchedule: string;
+  caddyAdminToken: string | undefined;
+  /** The name of the installation. A function that is run by hand has none. */
+  routerNamespace: string | undefined;
+  /** For a command: the installation may select more than these settings do, and all that is left as it is. */
+  partial?: boolean;
+}
+
+export const DEFAULT_NAMESPACE = "caddy-system";
+
+/** Whether NAMESPACES lets Deployments in this namespace have routes. */
+export const isListed = ({ namespaces, caddyNamespace }: Rules, namespace: string): boolean =>
+  namespace !== caddyNamespace && (namespaces.includes(ALL) || namespaces.includes(namespace));

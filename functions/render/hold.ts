@@ -1,0 +1,193 @@
+/** What a host that can sleep adds: it notes each request as activity, and holds one that has no Pod to go to. */
+import type { Sleep } from "../plan/policy/fields.ts";
+import type { ForwardAuth } from "../plan/policy/policy.ts";
+import { listedAs, prepareRecords, RECORDING, record } from "./activity-records.ts";
+import { PREFLIGHT } from "./auth.ts";
+import {
+  always,
+  bareGet,
+  type CaddyRoute,
+  COLUMNS,
+  catching,
+  errorIs,
+  type Handler,
+  type Matcher,
+  NEVER,
+  noneOf,
+  RETHROW,
+  setVars,
+  subroute,
+  UNPOOLED,
+  VARS,
+  varIs,
+  variable,
+  when,
+} from "./json.ts";
+import { GRPC, PAGE_LOAD, SOCKETS } from "./matchers.ts";
+import { page, waitingPage } from "./pages.ts";
+
+/** The call by which Caddy has the function wake a workspace. These headers are all that it sends. */
+export const WAKE = {
+  path: "/wake",
+  token: "X-Wake-Token",
+  /** In the call, the upstream that refused a connection, if any. In the answer, the one to use. */
+  upstream: "X-Wake-Upstream",
+  /** `page` when a browser is loading a page, and would rather see that it has to wait. */
+  kind: "X-Wake-Kind",
+  /** For how many milliseconds Caddy has had the request. */
+  waited: "X-Wake-Waited",
+  /** In the answer: `true` if Caddy should ask again when the upstream refuses. */
+  starting: "X-Wake-Starting",
+} as const;
+
+/** A named route that we invoke for each wake that fails, if the server has it. Caddy's metrics then count those. */
+export const FAILED_WAKE = "caddy-router-failed-wake";
+
+/** What may last long, besides a WebSocket. */
+const STREAMS: Matcher[] = [{ header: { Accept: ["*text/event-stream*"] } }, GRPC];
+
+/** A `brief` request is recorded by the Pod's own proxy. The next three get a record first, and are listed while they last. */
+type Kind = "brief" | "request" | "stream" | "socket" | "ignored";
+
+const kindIs = (...kinds: Kind[]): Matcher => varIs(VARS.kind, ...kinds);
+const setKind = (kind: Kind): Handler => setVars({ [VARS.kind]: kind });
+const HOLD: Handler = setVars({ [VARS.holding]: "request" });
+
+export const watching = (after: number): Handler[] => [setKind("brief"), ...prepareRecords(after)];
+
+/** Picks out the requests that neither wake a workspace nor keep it awake. */
+export function ignoring({ ignorePaths }: Sleep, auth: ForwardAuth | undefined): Handler | undefined {
+  const match = [
+    ...(ignorePaths.length > 0 ? [{ path: ignorePaths }] : []),
+    ...(auth?.allowPreflight ? [PREFLIGHT] : []),
+  ];
+  const handle = [setKind("ignored"), setVars({ [VARS.zone]: "ignored" })];
+  return match.length > 0 ? subroute({ match, handle }) : undefined;
+}
+
+/**
+ * Comes just before the Pod's proxy. When there is no Pod, or the Pod refuses the connection, it holds the request until
+ * the function names an upstream. A subroute's error routes go on to what follows it, which is how that runs again.
+ */
+export function holding(ignore: CaddyRoute[], ask: CaddyRoute[], countsFailures = false): CaddyRoute {
+  const firstTry = [
+    { match: STREAMS, handle: [setKind("stream")] },
+    { match: SOCKETS, handle: [setKind("socket")] },
+    ...ignore,
+    when(varIs(VARS.answer, "hold"), HOLD),
+  ];
+  const secondTry = [
+    // A Caddy that cannot dial a record fails with the second message, and then serves without that shortcut.
+    { match: [noneOf(errorIs("^(dial |making dial info)")), kindIs("ignored")], handle: [RETHROW] },
+    when(errorIs("^dial "), HOLD),
+    when(kindIs("brief"), setKind("request")),
+  ];
+  const isHeld = varIs(VARS.holding, "request");
+  const hold = catching(
+    [
+      when(kindIs("ignored"), page("asleep")),
+      when(kindIs("brief"), setKind("request")),
+      // A form that is sent is held too, so that nothing of it is lost.
+      when({ ...PAGE_LOAD, method: ["GET"] }, setVars({ [VARS.holding]: "page" })),
+      ...ask,
+    ],
+    [
+      { match: [varIs(VARS.holding, ""), kindIs("ignored")], handle: [RETHROW] },
+      ...(countsFailures ? [COUNT_FAILURE] : []),
+      always(waitingPage("waking")),
+    ],
+  );
+  return when(
+    noneOf(varIs(VARS.kind, "")),
+    catching(firstTry, secondTry),
+    subroute(when(isHeld, ...REDIALS), when(isHeld, hold), TRACK),
+  );
+}
+
+/** A browser gets the function's 503 at once, and goes on waiting. For any other request, that ends the hold. */
+const COUNT_FAILURE: CaddyRoute = {
+  match: [varIs(VARS.holding, "request"), noneOf(varIs(VARS.wakeStatus, "503"))],
+  handle: [{ handler: "invoke", name: FAILED_WAKE }],
+};
+
+/**
+ * Each of these doubles the tries at a Pod that does not listen yet. Caddy's own retries would dial its address without
+ * asking the function, and that may be a stranger's by then.
+ */
+const REDIALS: Handler[] = Array(5).fill(
+  catching(
+    [],
+    [{ match: [noneOf(errorIs("^dial ")), noneOf(varIs(VARS.starting, "true"))], handle: [RETHROW] }, always(HOLD)],
+  ),
+);
+
+const TRACK: CaddyRoute = when(
+  kindIs("request", "stream", "socket"),
+  setVars({ [VARS.zone]: `${variable(VARS.kind)}_{http.request.uuid}` }),
+  record(variable(VARS.kind)),
+);
+
+/** `proxyTo` makes the Pod's proxy with these further fields. */
+export function sleepingProxy(proxyTo: (fields: object) => Handler): Handler {
+  // Only with retries does Caddy keep the body after a failed dial. Nothing that was sent is ever sent again.
+  const load_balancing = { retries: 1, retry_match: [NEVER] };
+  return subroute(
+    when(kindIs("brief"), proxyTo({ load_balancing, ...RECORDING })),
+    always(proxyTo({ load_balancing, ...listedAs(variable(VARS.zone)) })),
+  );
+}
+
+/** Goes on to the next handler only with an upstream from the function. The body stays unread meanwhile. */
+export function askFunction(functionUrl: string, holdFor: number): Handler {
+  const hasTimeLeft = `{http.request.duration_ms} < ${holdFor * 1000}`;
+  // From 2.11.3, Caddy also tests a bare expression on answers. The first must not retry the function's 200.
+  const afterError = noneOf(noneOf({ expression: hasTimeLeft }));
+  const afterBadGateway = { expression: `{http.reverse_proxy.status_code} == 502 && ${hasTimeLeft}` };
+  // The call may be repeated, so a hold outlives an instance of the function. A browser is not kept waiting for that.
+  const untilHoldFor = {
+    try_duration: `${holdFor}s`,
+    try_interval: "500ms",
+    retry_match: [afterError, afterBadGateway],
+  };
+  return subroute(
+    when(varIs(VARS.holding, "page"), wakeCall(functionUrl, holdFor, { retries: 3, retry_match: [afterError] })),
+    when(varIs(VARS.holding, "request"), wakeCall(functionUrl, holdFor, untilHoldFor)),
+  );
+}
+
+function wakeCall(functionUrl: string, holdFor: number, load_balancing: object): Handler {
+  const { host, hostname, port } = new URL(functionUrl);
+  const answered = (header: string): string => `{http.reverse_proxy.header.${header}}`;
+  const found = {
+    [VARS.upstream]: answered(WAKE.upstream),
+    [VARS.starting]: answered(WAKE.starting),
+    [VARS.holding]: "",
+  };
+  return {
+    handler: "reverse_proxy",
+    upstreams: [{ dial: `${hostname}:${port || 80}` }],
+    load_balancing,
+    transport: { ...UNPOOLED, dial_timeout: "10s", response_header_timeout: `${holdFor + 1}s` },
+    rewrite: bareGet(WAKE.path),
+    headers: {
+      request: {
+        delete: ["*"],
+        set: {
+          Host: [host],
+          [WAKE.token]: [COLUMNS.wakeToken],
+          [WAKE.upstream]: [variable(VARS.upstream)],
+          [WAKE.kind]: [variable(VARS.holding)],
+          [WAKE.waited]: ["{http.request.duration_ms}"],
+        },
+      },
+    },
+    handle_response: [
+      {
+        match: { status_code: [200], headers: { [WAKE.upstream]: [] } },
+        routes: [always(setVars(found))],
+      },
+      // Falling off the end of these would let the request through.
+      { routes: [always(setVars({ [VARS.wakeStatus]: "{http.reverse_proxy.status_code}" }), page("waking"))] },
+    ],
+  };
+}

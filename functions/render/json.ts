@@ -1,0 +1,179 @@
+/** The parts of Caddy's JSON config that we read or write. */
+
+export interface Handler {
+  handler: string;
+  routes?: CaddyRoute[];
+  [field: string]: unknown;
+}
+
+export interface Matcher {
+  host?: string[];
+  [name: string]: unknown;
+}
+
+export interface CaddyRoute {
+  "@id"?: string;
+  match?: Matcher[];
+  handle?: Handler[];
+  terminal?: boolean;
+}
+
+export interface Server {
+  listen?: string[];
+  protocols?: string[];
+  enable_full_duplex?: boolean;
+  max_header_bytes?: number;
+  read_header_timeout?: number | string;
+  listen_protocols?: Array<string[] | null>;
+  tls_connection_policies?: unknown[];
+  automatic_https?: { disable?: boolean; disable_redirects?: boolean; skip?: string[] };
+  routes?: CaddyRoute[];
+  errors?: { routes?: CaddyRoute[] };
+  named_routes?: Record<string, CaddyRoute>;
+  [field: string]: unknown;
+}
+
+export interface Config {
+  admin?: { listen?: string };
+  apps?: {
+    http?: { http_port?: number; https_port?: number; servers?: Record<string, Server> };
+    tls?: { certificates?: { load_files?: unknown; load_folders?: unknown } };
+  };
+}
+
+/** Our route's `@id`, and the name of the named route that we fill instead when there is one. */
+export const ROUTE_ID = "caddy-router";
+
+/** Caddy expands `{env.X}` and `{file.…}` in most strings. Users' text passes through here to stay text. */
+export const literal = (text: string): string => text.replace(/[{}]/g, "\\$&");
+
+export const variable = (name: string): string => `{http.vars.${name}}`;
+
+/** The request variables that our handlers set for those after them. */
+export const VARS = {
+  upstream: "caddy_router_upstream",
+  /** Where the host's route config stands among all of them. */
+  index: "caddy_router_index",
+  /** The id of the handlers that the request runs. Empty for a host that is not ours. */
+  config: "caddy_router_config",
+  /** The prefix of the path that has a row of its own, if any. */
+  prefix: "caddy_router_prefix",
+  answer: "caddy_router_answer",
+  protocol: "caddy_router_protocol",
+  /** Set until the host table has answered with a row. */
+  lookingUp: "caddy_router_looking_up",
+  /** The rest of that row. */
+  cells: "caddy_router_cells",
+  /** The part of the row that says who may enter, as it was when it admitted the request. */
+  admittedBy: "caddy_router_admitted_by",
+  /** Set until the auth service has admitted the request. */
+  askingAuth: "caddy_router_asking_auth",
+  /** The policy's `signOutURL` as HTML, ready for a further query. */
+  signOut: "caddy_router_sign_out",
+  /** The same with `signInURL` as its way back, ready for that one's `rd`. */
+  signOutVia: "caddy_router_sign_out_via",
+  /** From the auth service's answer. */
+  user: "caddy_router_user",
+  groups: "caddy_router_groups",
+  /** Set when the request needs no sign-in. */
+  exempt: "caddy_router_exempt",
+  scheme: "caddy_router_scheme",
+  /** The Host as it was sent, if that ended in a dot. */
+  dottedHost: "caddy_router_dotted_host",
+  /** How a request counts as activity. Empty for a host that cannot sleep. */
+  kind: "caddy_router_kind",
+  /** The name under which Caddy lists the request while it lasts. */
+  zone: "caddy_router_zone",
+  /** Set while the request has no Pod to go to. */
+  holding: "caddy_router_holding",
+  /** `true` when the function has named a Pod that may not listen yet. */
+  starting: "caddy_router_starting",
+  /** The status with which the function named no Pod. */
+  wakeStatus: "caddy_router_wake_status",
+} as const;
+
+/** What a host's row tells. Each use of one of these placeholders scans a map. */
+export const COLUMNS = {
+  upstream: "{caddy_router_upstream}",
+  index: "{caddy_router_config_index}",
+  namespace: "{caddy_router_namespace}",
+  name: "{caddy_router_name}",
+  owner: "{caddy_router_owner}",
+  users: "{caddy_router_allowed_users}",
+  groups: "{caddy_router_allowed_groups}",
+  audience: "{caddy_router_audience}",
+  origins: "{caddy_router_origins}",
+  wakeToken: "{caddy_router_wake_token}",
+  // These follow from the index.
+  config: "{caddy_router_config}",
+  answer: "{caddy_router_answer}",
+  protocol: "{caddy_router_protocol}",
+  waitingReason: "{caddy_router_waiting_reason}",
+  cause: "{caddy_router_cause}",
+} as const;
+
+export const subroute = (...routes: CaddyRoute[]): Handler => ({ handler: "subroute", routes });
+
+/** Caddy also sends here the errors of any handler that runs after the subroute's own. */
+export const catching = (routes: CaddyRoute[], onError: CaddyRoute[]): Handler => ({
+  ...subroute(...routes),
+  errors: { routes: onError },
+});
+
+export const RETHROW: Handler = {
+  handler: "error",
+  status_code: "{http.error.status_code}",
+  error: "{http.error.message}",
+};
+
+/** `name` is a variable's, or a placeholder. */
+export const varMatches = (name: string, pattern: string): Matcher => ({ vars_regexp: { [name]: { pattern } } });
+
+/** For a placeholder in milliseconds, and a number of seconds that is a power of ten. From a million, Go writes `1e+06`. */
+export const isOver = (seconds: 1 | 10, placeholder: string): Matcher =>
+  varMatches(placeholder, `^\\d{${String(seconds * 1000).length}}|e\\+`);
+
+/** A pattern for the texts that sort before this one. */
+export const sortsBefore = (bound: string): string =>
+  [...bound].reduceRight((rest, letter) => {
+    const lower = `[\\x00-\\x${(letter.charCodeAt(0) - 1).toString(16)}]`;
+    return `(?:$|${lower}${rest && `|[${letter}]${rest}`})`;
+  }, "");
+
+export const errorIs = (pattern: string): Matcher => varMatches("{http.error.message}", pattern);
+
+export const always = (...handle: Handler[]): CaddyRoute => ({ handle });
+
+export const when = (matcher: Matcher, ...handle: Handler[]): CaddyRoute => ({ match: [matcher], handle });
+
+/** Caddy tries them in order, and stops at the first that matches. Within one matcher it keeps no order. */
+export const noneOf = (...matchers: Matcher[]): Matcher => ({ not: matchers });
+
+export const NEVER: Matcher = noneOf({});
+
+export const setVars = (values: Record<string, string>): Handler => ({ handler: "vars", ...values });
+
+/** `name` is a variable's, or a placeholder. */
+export const varIs = (name: string, ...values: string[]): Matcher => ({ vars: { [name]: values } });
+
+/** A GET without the visitor's body. Caddy drops that only if the rewrite changes something, so no visitor may guess it. */
+export const bareGet = (path: string): object => ({ method: "GET", uri: `${path}?{http.request.uuid}` });
+
+/**
+ * For the transport to anything that a tenant may run. Caddy would take 10 MiB of headers, and many small ones cost 20 to
+ * 40 times their size in memory, so a few answers could have the proxy killed.
+ */
+export const LIMITED_HEADERS = { max_response_header_size: 64 * 1024 } as const;
+
+/**
+ * The transport of every proxy that runs before the Pod's. With a pool, a dial can finish after another connection
+ * has served the call. Caddy then gives it the next proxy's address, and later calls go to the Pod, whose 200
+ * admits anyone (caddyserver/caddy#7859).
+ */
+export const UNPOOLED = { protocol: "http", keep_alive: { enabled: false } } as const;
+
+/** Into so many parts of nearly one size. */
+export function split<T>(items: readonly T[], count: number): T[][] {
+  const boundary = (index: number): number => Math.floor((index * items.length) / count);
+  return Array.from({ length: count }, (_, index) => items.slice(boundary(index), boundary(index + 1)));
+}

@@ -1,0 +1,156 @@
+/** Our route for a Caddy with a host table. It holds handlers by config id, and asks the table for each request's row. */
+import { createHash } from "node:crypto";
+import { PROTOCOLS } from "../plan/backend.ts";
+import type { Policy } from "../plan/policy/policy.ts";
+import { memoizer } from "../runtime/memoize.ts";
+import { type HandlerOptions, stagesOf } from "./handlers.ts";
+import {
+  always,
+  bareGet,
+  type CaddyRoute,
+  COLUMNS,
+  type Handler,
+  isOver,
+  noneOf,
+  ROUTE_ID,
+  setVars,
+  subroute,
+  UNPOOLED,
+  VARS,
+  varIs,
+  variable,
+  when,
+} from "./json.ts";
+import { anyHostBut, GRPC } from "./matchers.ts";
+import type { Lookup } from "./metadata.ts";
+import { page } from "./pages.ts";
+import { NOTE_PATH, NOTED_PATH } from "./paths.ts";
+import { type RenderOptions, renderBody } from "./route.ts";
+import { ALWAYS_NEEDED } from "./rows.ts";
+
+/** In a stock Pod that has a table, the Caddyfile sets this variable to the table's address. */
+export const TABLE_VARIABLE = "caddy_router_table";
+
+/** The proxy has an object with this `@id` only while it uses the table. */
+export const LOOKUP_ID = "caddy-router:lookup";
+
+export const PATH_HEADER = "X-Path";
+
+export interface LookupOptions extends RenderOptions {
+  tableAddress: string;
+}
+
+const { waitingReason, cause, wakeToken, config, namespace, name, owner, users, groups, audience, origins } = COLUMNS;
+const STATE = [waitingReason, cause, wakeToken];
+const GUARD = [config, namespace, name, owner, users, groups, audience, origins];
+const GUARD_CELLS = "{caddy_router_guard}";
+
+/**
+ * The table answers with one header for each of these variables. What every request needs comes by itself, and the rest
+ * is split only when it is used. The brackets keep empty ends from being trimmed.
+ */
+const ROW = {
+  ...ALWAYS_NEEDED,
+  [VARS.cells]: `[${[...STATE, ...GUARD].join("\t")}\t]`,
+};
+
+/** In Go's spelling. No policy can name a header with `_`. */
+const headerFor = (variable: string): string => variable.replace("c", "C");
+
+export const ROW_HEADERS = Object.fromEntries(Object.entries(ROW).map(([name, value]) => [headerFor(name), [value]]));
+
+const cells = (columns: readonly string[]): string => columns.map(() => "([^\\t]*)").join("\\t");
+
+/** Gives the cells the names that they have in the inline map. */
+const NAME_CELLS: Handler = {
+  "@id": LOOKUP_ID,
+  handler: "map",
+  source: variable(VARS.cells),
+  destinations: [...STATE, GUARD_CELLS, ...GUARD],
+  mappings: [
+    {
+      input_regexp: `^\\[${cells(STATE)}\\t(${cells(GUARD)})\\t\\]$`,
+      outputs: [...STATE, GUARD_CELLS, ...GUARD].map((_, index) => `$${index + 1}`),
+    },
+  ],
+};
+
+const POOLED = { protocol: "http", keep_alive: { max_idle_conns_per_host: 256, idle_timeout: "2m" } };
+
+/** A lookup has no body and no effect, so it is tried again through the table's reloads. Any error is a 503. */
+function lookUp(tableAddress: string, pooled: boolean): Handler[] {
+  const answered = (status: number): object => ({ status_code: [status], headers: { [headerFor(VARS.cells)]: [] } });
+  const row = Object.keys(ROW).map((name) => [name, `{http.reverse_proxy.header.${headerFor(name)}}`]);
+  const found = [
+    always(setVars({ ...Object.fromEntries(row), [VARS.lookingUp]: "" })),
+    { match: [varIs(VARS.config, ""), varIs(GUARD_CELLS, "")], handle: [page("unavailable")] },
+  ];
+  const call = {
+    handler: "reverse_proxy",
+    upstreams: [{ dial: tableAddress }],
+    load_balancing: { try_duration: "2s", try_interval: "10ms" },
+    transport: { ...(pooled ? POOLED : UNPOOLED), compression: false, response_header_timeout: "2s" },
+    rewrite: bareGet("/row"),
+    headers: {
+      request: {
+        delete: ["*"],
+        set: { Host: ["{http.request.host}"], "User-Agent": [""], [PATH_HEADER]: [NOTED_PATH] },
+      },
+    },
+    handle_response: [
+      { match: answered(204), routes: found },
+      { match: answered(404), routes: [always(setVars({ [VARS.cells]: "", [VARS.lookingUp]: "" }))] },
+      // Falling off the end of these would let the request through.
+      { routes: [always(page("unavailable"))] },
+    ],
+  };
+  return [setVars({ [VARS.lookingUp]: "true" }), call];
+}
+
+/** While a request waits for its auth service, its Pod's address may pass to a stranger, and its rights may end. */
+const lookUpAgain = (handlers: Handler[]): CaddyRoute =>
+  when(
+    isOver(1, "{http.request.duration_ms}"),
+    setVars({ [VARS.admittedBy]: GUARD_CELLS }),
+    ...handlers,
+    subroute(when(noneOf(varIs(GUARD_CELLS, variable(VARS.admittedBy))), page("unavailable"))),
+  );
+
+/** From 2.11.5, Caddy cuts a request whose body stalls for a minute. This gives a gRPC stream a day, in nanoseconds. */
+const KEEP_QUIET_GRPC: CaddyRoute = when(GRPC, { handler: "timeouts", read_timeout: 24 * 3_600e9 });
+
+/** No reload starts the delay after which a socket closes, so it runs from the socket's start. */
+const handlerOptionsOf = <T extends RenderOptions>(options: T): T & HandlerOptions => ({
+  ...options,
+  protocols: PROTOCOLS,
+  streamTimeout: options.streamCloseDelay,
+});
+
+export function renderLookupRoute(lookup: Lookup, revision: string, options: LookupOptions): CaddyRoute {
+  const handlers = lookUp(options.tableAddress, lookup.isRecent);
+  const body = {
+    findRow: [NOTE_PATH, always(NAME_CELLS, ...handlers)],
+    onceAdmitted: [lookUpAgain(handlers), ...(lookup.isRecent ? [KEEP_QUIET_GRPC] : [])],
+    policies: lookup.policies,
+    metadata: { revision, configs: [], lookup },
+  };
+  return {
+    "@id": ROUTE_ID,
+    match: anyHostBut(options),
+    handle: [renderBody(body, { ...handlerOptionsOf(options), ...(lookup.isRecent && { streamBufferSize: 4_096 }) })],
+  };
+}
+
+const hashOf = (value: unknown): string =>
+  createHash("sha256").update(JSON.stringify(value)).digest("base64url").slice(0, 16);
+
+const memoized = memoizer<string>();
+
+/**
+ * A hash of all that a request under this policy runs, the shared handlers and the row's layout included. So a proxy
+ * config that is old either does what the current one would, or lacks the id and refuses.
+ */
+export function configIdOf(policy: Policy, options: LookupOptions): string {
+  const shared = memoized(options, [], () => hashOf(renderLookupRoute({ policies: [], isRecent: false }, "", options)));
+  return memoized(policy, [options], () => hashOf([shared, stagesOf(policy, handlerOptionsOf(options))]));
+}

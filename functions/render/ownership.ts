@@ -1,0 +1,156 @@
+import type { Ownership } from "../plan/policy/fields.ts";
+import { casesOf, type Identity, readingsOf } from "../plan/policy/identity.ts";
+import type { ForwardAuth } from "../plan/policy/policy.ts";
+import { beforeQuery } from "./auth.ts";
+import {
+  COLUMNS,
+  type Handler,
+  literal,
+  type Matcher,
+  noneOf,
+  setVars,
+  subroute,
+  VARS,
+  varIs,
+  variable,
+  when,
+} from "./json.ts";
+import { SOCKETS } from "./matchers.ts";
+import { escapeHtml, page } from "./pages.ts";
+
+/** It has no brace, so Caddy finds no placeholder in it. */
+function patternFor(character: string): string {
+  const cases = casesOf(character);
+  if (cases.length > 1) return `[${cases.join("")}]`;
+  return /^[ -/:-~]$/.test(character) ? `\\x${character.charCodeAt(0).toString(16)}` : character;
+}
+
+/** The alternatives of an RE2 pattern, which match these names as plain text in any letter case. */
+export const patternOf = (names: readonly string[]): string =>
+  names.map((name) => [...name].map(patternFor).join("")).join("|");
+
+/** The reverse of `patternOf`, for names whose case was folded. */
+export const namesIn = (pattern: string): string[] =>
+  pattern
+    .split("|")
+    .filter(Boolean)
+    .map((name) =>
+      name.replace(
+        /\[(.)[^\]]*\]|\\x(..)/gu,
+        (_, lower, hex) => lower ?? String.fromCharCode(Number.parseInt(hex, 16)),
+      ),
+    );
+
+const [USER, GROUPS] = [variable(VARS.user), variable(VARS.groups)];
+
+/** A CEL test of a text against a pattern, in which `NAMES` stands for the value of the CEL expression `names`. */
+const matches = (text: string, pattern: string, names: string): string =>
+  `${text}.matches(r'${pattern.replaceAll("NAMES", `(' + ${names} + r')`)}')`;
+
+const NO_ORIGIN: Matcher = { header: { Origin: null } };
+/** Over HTTP/2 a WebSocket is a CONNECT. */
+const IS_SAFE: Matcher = { method: ["GET", "HEAD", "OPTIONS"], header: { Upgrade: null } };
+/** Under `Referrer-Policy: no-referrer`, a page's own form has `Origin: null`. No script can set this header. */
+const SAME_ORIGIN: Matcher = { header: { Origin: ["null"], "Sec-Fetch-Site": ["same-origin"] } };
+const ORIGIN_HOST = "{caddy_router_origin_host}";
+const FIND_ORIGIN_HOST: Handler = {
+  handler: "map",
+  source: "{http.request.header.Origin}",
+  destinations: [ORIGIN_HOST],
+  mappings: [{ input_regexp: "^https?://([\\w.-]+?)[.]?(:[0-9]+)?$", outputs: ["$1"] }],
+  defaults: ["?"],
+};
+const OWN_ORIGIN: Matcher = {
+  expression: `(" " + ${COLUMNS.origins}).contains(" " + ${ORIGIN_HOST}.lowerAscii() + ":*")`,
+};
+
+/** The usual case, which needs no pattern compiled. */
+const IS_OWNER: Matcher = { ...varIs(VARS.user, COLUMNS.owner), ...noneOf(varIs(VARS.user, "")) };
+
+function isSharedWith(separator: string): Matcher {
+  // Vouch Proxy puts each group in quotes.
+  const inList = `(^|[${separator}])[ \\t]*(NAMES|"NAMES")[ \\t]*([${separator}]|$)`;
+  const ways = [
+    `${COLUMNS.audience} == "signed-in"`,
+    matches(USER, "^NAMES$", COLUMNS.users),
+    `${COLUMNS.groups} != "" && ${matches(GROUPS, inList, COLUMNS.groups)}`,
+  ];
+  return { expression: `${USER} != "" && (${ways.join(" || ")})` };
+}
+
+/**
+ * Runs after the auth service has answered. All hosts share the login cookie, so a page in one workspace could use
+ * its visitor's rights in another, were it not for the check of its origin.
+ */
+export const checkOwnership = ({ groupsSeparator = "," }: Ownership): Handler =>
+  subroute(
+    when(
+      noneOf(NO_ORIGIN, IS_SAFE, SAME_ORIGIN),
+      FIND_ORIGIN_HOST,
+      subroute(when(noneOf(OWN_ORIGIN), page("wrongOrigin"))),
+    ),
+    when(noneOf(varIs(VARS.exempt, "true"), IS_OWNER, isSharedWith(groupsSeparator)), page("notYours")),
+  );
+
+/**
+ * `deny` must hold even if the policy forgets `groupsSeparator`. So a denied name counts between any marks that could
+ * separate or quote it. A space is one of those, unless the policy says that its auth service uses another separator.
+ */
+function isDenied({ deny = [], groupsSeparator = " " }: Ownership): Matcher[] {
+  const mark = `[,;|"\\x27\\[\\]${groupsSeparator === " " ? "\\s" : ""}]`;
+  const among = (wanted: Identity["kind"], text: string, pattern: string): Matcher[] => {
+    const names = new Set(deny.flatMap(readingsOf).flatMap(({ kind, name }) => (kind === wanted ? name : [])));
+    return names.size > 0 ? [{ expression: matches(text, pattern, `r"${patternOf([...names])}"`) }] : [];
+  };
+  return [...among("user", USER, '^"?NAMES"?$'), ...among("group", GROUPS, `(^|${mark})\\s*NAMES\\s*(${mark}|$)`)];
+}
+
+/** Comes before the check of ownership, which most policies share. */
+export function beforeOwnership({ ownership, signInURL, signOutURL }: ForwardAuth): Handler[] {
+  const match = ownership ? isDenied(ownership) : [];
+  return [
+    ...(signOutURL ? [noteSignOut(signOutURL, signInURL)] : []),
+    ...(match.length > 0
+      ? [subroute(when(noneOf(varIs(VARS.exempt, "true")), subroute({ match, handle: [page("denied")] })))]
+      : []),
+  ];
+}
+
+function noteSignOut(signOutURL: string, signInURL: string | undefined): Handler {
+  const signOut = literal(escapeHtml(beforeQuery(signOutURL)));
+  const via = signInURL && `${signOut}rd=${encodeURIComponent(`${beforeQuery(signInURL)}rd=`)}`;
+  return setVars({ [VARS.signOut]: signOut, [VARS.signOutVia]: via ?? "" });
+}
+
+/**
+ * All hosts share the login cookie, so a page in one workspace could frame another and trick its visitor into clicking there.
+ * A private host may therefore be framed only by hosts of its own Deployment, unless its app or its policy says otherwise.
+ */
+
+const CSP = "Content-Security-Policy";
+const HEADER_NAME = "{caddy_router_framing_header}";
+
+/** Caddy cannot add a header on the condition that another lacks a word. So where ours is not wanted, it gets this name, and is deleted. */
+const UNWANTED = "Caddy-Router-Unwanted";
+
+const CHOOSE_NAME: Handler = {
+  handler: "map",
+  source: `{http.response.header.${CSP}}`,
+  destinations: [HEADER_NAME],
+  mappings: [{ input_regexp: "(?i)frame-ancestors", outputs: [UNWANTED] }],
+  defaults: [CSP],
+};
+
+/** A browser enforces each of several policies, so the app's own still holds. */
+const ADD_POLICY: Handler = {
+  handler: "headers",
+  response: {
+    require: { headers: { "X-Frame-Options": null } },
+    add: { [HEADER_NAME]: [`frame-ancestors ${COLUMNS.origins}`] },
+    delete: [UNWANTED],
+  },
+};
+
+export const REFUSE_FRAMING: Handler = subroute(
+  when(noneOf(varIs(VARS.exempt, "true"), ...SOCKETS), CHOOSE_NAME, ADD_POLICY),
+);

@@ -1,0 +1,298 @@
+import { fillTemplate } from "../settings/page-template.ts";
+import { NOTE_WAY_BACK, WAY_BACK } from "./auth.ts";
+import {
+  always,
+  type CaddyRoute,
+  COLUMNS,
+  errorIs,
+  type Handler,
+  literal,
+  type Matcher,
+  noneOf,
+  RETHROW,
+  setVars,
+  subroute,
+  VARS,
+  varIs,
+  variable,
+  when,
+} from "./json.ts";
+import { PAGE_LOAD } from "./matchers.ts";
+
+/** What a visitor sees in place of a Pod's answer. A handler asks for a page by raising an error with its name. */
+
+export interface Page {
+  status: number;
+  look: "waiting" | "broken" | "closed";
+  title: string;
+  /** The next step, for someone who has no access to the cluster. */
+  advice: string;
+  /** For a client that is no browser. */
+  line: string;
+  /** In seconds. A browser then loads the page again. */
+  retryAfter?: number;
+  /** In place of the button that loads the page again. */
+  link?: string;
+  /** It names the visitor's account, and offers to switch. */
+  namesAccount?: boolean;
+  /** An HTTP/2 connection may be on an old config, which only a new connection leaves. */
+  closesConnection?: boolean;
+}
+
+const OPENS_ITSELF = "This page opens it as soon as it is ready.";
+const TELL_ADMIN = "send this address to your administrator.";
+const SEE_STATUS = "An administrator can see why with caddy-router status.";
+
+export const PAGES = {
+  starting: {
+    status: 503,
+    look: "waiting",
+    title: "Your workspace is starting",
+    advice: OPENS_ITSELF,
+    line: "This workspace is starting. Try again in a few seconds.",
+    retryAfter: 2,
+  },
+  waking: {
+    status: 503,
+    look: "waiting",
+    title: "Your workspace is waking up",
+    advice: OPENS_ITSELF,
+    line: "This workspace is not ready yet. Try again in a few seconds.",
+    retryAfter: 2,
+  },
+  asleep: {
+    status: 503,
+    look: "closed",
+    title: "This workspace is asleep",
+    advice: "This address does not wake it, but its main page does.",
+    line: "This workspace is not running, and this request does not wake it.",
+    link: '<a href="/">Open its main page</a>',
+  },
+  cannotStart: {
+    status: 503,
+    look: "broken",
+    title: "This workspace cannot start",
+    advice: `Undo its last change, or ${TELL_ADMIN} This page opens it once it is fixed.`,
+    line: `This workspace cannot start. ${SEE_STATUS}`,
+    retryAfter: 10,
+  },
+  notYours: {
+    status: 403,
+    look: "closed",
+    title: "This workspace is not yours",
+    advice: "Ask its owner to share it with you, or sign in with another account.",
+    line: "This workspace is not yours.",
+    namesAccount: true,
+  },
+  denied: {
+    status: 403,
+    look: "closed",
+    title: "This account is blocked",
+    advice: `If that is a mistake, ${TELL_ADMIN}`,
+    line: "This account is blocked.",
+    namesAccount: true,
+  },
+  wrongAddress: {
+    status: 403,
+    look: "closed",
+    title: "Your network may not use this host",
+    advice: "Connect from a network that it allows, such as your VPN.",
+    line: "Your address may not use this host.",
+  },
+  wrongOrigin: {
+    status: 403,
+    look: "closed",
+    title: "Another site may not send this request",
+    advice: "Open the workspace itself, and try again from there.",
+    line: "Another site may not send this request.",
+    link: '<a href="/">Open the workspace</a>',
+  },
+  nothingHere: {
+    status: 404,
+    look: "closed",
+    title: "Nothing is running here",
+    advice: "Check the address. If it is right, the workspace is stopped or not ready yet.",
+    line: "Nothing is running at this host.",
+  },
+  closed: {
+    status: 503,
+    look: "broken",
+    title: "This host is closed",
+    advice: `Its access policy cannot be applied, so nobody gets in. Please ${TELL_ADMIN}`,
+    line: "This host is closed until its access policy can be applied.",
+  },
+  ownerless: {
+    status: 503,
+    look: "broken",
+    title: "This workspace has no owner",
+    advice: `Nobody gets in until it has one. Ask whoever created it to name one, or ${TELL_ADMIN}`,
+    line: "This workspace has no owner, so nobody gets in.",
+  },
+  unchecked: {
+    status: 503,
+    look: "broken",
+    title: "This workspace is closed to keep it private",
+    advice: `Nothing checks who may enter, so nobody gets in. Please ${TELL_ADMIN}`,
+    line: `This workspace is closed, since nothing checks who may enter. ${SEE_STATUS}`,
+  },
+  stale: {
+    status: 503,
+    look: "broken",
+    title: "This workspace is out of reach for now",
+    advice: `Its address has not been confirmed for too long, and may be someone else's by now. This page keeps trying. If it lasts, ${TELL_ADMIN}`,
+    line: "This workspace is closed until its address is confirmed again. An administrator can see why with caddy-router doctor.",
+    retryAfter: 10,
+  },
+  notAnswering: {
+    status: 502,
+    look: "broken",
+    title: "This workspace is not answering",
+    advice: `It is running, but its app does not answer on this port. Start the app, or ${TELL_ADMIN}`,
+    line: `This workspace is not answering. ${SEE_STATUS}`,
+  },
+  signInDown: {
+    status: 502,
+    look: "broken",
+    title: "Sign-in is not working",
+    advice: `The fault is not in your workspace. Try again in a minute, and if it lasts, ${TELL_ADMIN}`,
+    line: `The sign-in service is not answering. ${SEE_STATUS}`,
+  },
+  unavailable: {
+    status: 503,
+    look: "waiting",
+    title: "This address cannot be reached just now",
+    advice: "The fault is not in your workspace. This page tries again by itself.",
+    line: "This host cannot be looked up just now. Try again in a few seconds.",
+    retryAfter: 2,
+    closesConnection: true,
+  },
+} satisfies Record<string, Page>;
+
+/** The HTML for a page's next step. Only a script reloads a link with a fragment: a refresh would just scroll to it. */
+export function actionOf({ retryAfter, link }: Page): string {
+  if (!retryAfter) return link ?? '<button onclick="location.reload()">Try again</button>';
+  const withoutScripts = `<noscript><meta http-equiv="refresh" content="${retryAfter}"></noscript>`;
+  return `<script>setTimeout(() => location.reload(), ${retryAfter * 1000})</script>${withoutScripts}`;
+}
+
+export const HTML_ESCAPES = Object.entries({ "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;" });
+
+export const escapeHtml = (text: string): string =>
+  HTML_ESCAPES.reduce((result, [mark, entity]) => result.replaceAll(mark, entity), text);
+
+export const errorFor = (name: string): string => `caddy-router: ${name}`;
+
+export const page = (name: keyof typeof PAGES): Handler => ({
+  handler: "error",
+  status_code: PAGES[name].status,
+  error: errorFor(name),
+});
+
+/** The variable for one part of the page that is being shown. */
+export const field = (name: string): string => `caddy_router_page_${name}`;
+
+/** For a host without a Pod. */
+export const waitingPage = (usual: "starting" | "waking"): Handler =>
+  subroute(
+    when(varIs(COLUMNS.waitingReason, ""), page(usual)),
+    when(noneOf(varIs(VARS.exempt, "true")), setVars({ [field("cause")]: COLUMNS.cause })),
+    always(page("cannotStart")),
+  );
+
+/** One set of error routes shows every page. So the config holds the HTML once, and ordinary requests never pass it. */
+
+const shown = (name: string): string => variable(field(name));
+
+/** Caddy has no placeholder that escapes HTML, but it can edit a header. */
+const ACCOUNT = "Caddy-Router-Account";
+const ESCAPE_ACCOUNT: Handler = {
+  handler: "headers",
+  request: {
+    set: { [ACCOUNT]: [variable(VARS.user)] },
+    replace: { [ACCOUNT]: HTML_ESCAPES.map(([search, replace]) => ({ search, replace })) },
+  },
+};
+
+/** Only the browser knows the link's fragment, and the provider's form would lose one that is not in the sign-in's `rd`. */
+const KEEP_FRAGMENT =
+  "if (this.dataset.via) this.href = this.dataset.via + encodeURIComponent(encodeURIComponent(location.href))";
+const SWITCH_ACCOUNT = `<a href="${variable(VARS.signOut)}${WAY_BACK}" onclick="${KEEP_FRAGMENT}" data-via="${variable(VARS.signOutVia)}">Switch account</a>`;
+
+const NAME_ACCOUNT: Handler = subroute(
+  when(
+    noneOf(varIs(VARS.user, "")),
+    ESCAPE_ACCOUNT,
+    setVars({ [field("account")]: `Signed in as {http.request.header.${ACCOUNT}}` }),
+  ),
+  when(noneOf(varIs(VARS.signOut, "")), NOTE_WAY_BACK, setVars({ [field("action")]: SWITCH_ACCOUNT })),
+);
+
+function fieldsOf(page: Page): Handler[] {
+  const { status, look, title, advice, line, retryAfter, namesAccount, closesConnection } = page;
+  const fields = Object.entries({ status, look, title, advice, line, action: actionOf(page) });
+  const set = { "Retry-After": [String(retryAfter)], ...(closesConnection && { Connection: ["close"] }) };
+  return [
+    setVars(Object.fromEntries(fields.map(([name, value]) => [field(name), String(value)]))),
+    ...(retryAfter ? [{ handler: "headers", response: { set } }] : []),
+    ...(namesAccount ? [NAME_ACCOUNT] : []),
+  ];
+}
+
+const respond = (type: string, body: string): Handler => ({
+  handler: "static_response",
+  status_code: shown("status"),
+  headers: { "Content-Type": [`${type}; charset=utf-8`], "Cache-Control": ["no-store"] },
+  body: `${body}\n`,
+});
+
+const SLOTS = {
+  title: shown("title"),
+  advice: shown("advice"),
+  detail: shown("cause") + shown("account"),
+  action: shown("action"),
+  look: shown("look"),
+};
+
+/** A backslash before a slot would escape its placeholder. */
+const asText = (html: string): string => literal(html).replace(/\\$/, "&#92;");
+
+const PROXY_FAILED: Matcher = {
+  ...varIs("{http.error.status_code}", "502", "504"),
+  ...noneOf(varIs(VARS.config, ""), varIs(VARS.lookingUp, "true")),
+};
+
+const LOG_ERROR: Handler = { handler: "log_append", key: "error", value: "{http.error.message}" };
+
+/** Caddy calls this a 502. It shows as the read's own error, or as that of a write on the connection that it closed. */
+const READ_TIMED_OUT: Matcher = {
+  ...varIs("{http.error.status_code}", "502"),
+  ...errorIs("read tcp .*i/o timeout|write tcp .*closed network connection"),
+};
+
+const NO_ANSWER: Handler = subroute(
+  always(...fieldsOf(PAGES.notAnswering), LOG_ERROR),
+  when(varIs(VARS.askingAuth, "true"), ...fieldsOf(PAGES.signInDown)),
+  always(setVars({ [field("status")]: "{http.error.status_code}" })),
+  when(READ_TIMED_OUT, setVars({ [field("status")]: "504" })),
+);
+
+/** Any other error goes on to Caddy. So does a proxy's, if the operator has error pages of their own. */
+export function pageRoutes({
+  handlesErrors,
+  pageTemplate,
+}: {
+  handlesErrors?: boolean;
+  pageTemplate?: string;
+}): CaddyRoute[] {
+  return [
+    ...Object.entries(PAGES).map(([name, one]) =>
+      when(varIs("{http.error.message}", errorFor(name)), ...fieldsOf(one)),
+    ),
+    ...(handlesErrors ? [] : [when(PROXY_FAILED, NO_ANSWER)]),
+    when(varIs(VARS.lookingUp, "true"), ...fieldsOf(PAGES.unavailable), LOG_ERROR),
+    when(varIs(field("status"), ""), RETHROW),
+    when(PAGE_LOAD, respond("text/html", fillTemplate(pageTemplate, SLOTS, asText))),
+    when(varIs(field("cause"), ""), respond("text/plain", shown("line"))),
+    always(respond("text/plain", `${shown("line")} ${shown("cause")}`)),
+  ];
+}

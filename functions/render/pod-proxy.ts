@@ -1,0 +1,90 @@
+import { secondsIn } from "../model/names.ts";
+import type { Protocol } from "../plan/backend.ts";
+import type { HeaderEdits } from "../plan/policy/fields.ts";
+import type { Policy } from "../plan/policy/policy.ts";
+import { copiedHeaders, unbelievedHeaders } from "./auth.ts";
+import { always, type Handler, LIMITED_HEADERS, literal, subroute, VARS, varIs, when } from "./json.ts";
+
+export interface PodProxyOptions {
+  streamCloseDelay: string;
+  /** How long a WebSocket lasts from its start, unless its policy has `recheck`. */
+  streamTimeout?: string;
+  /** Of each of a WebSocket's two buffers, which otherwise have 32 KiB. Caddy 2.11.2 refuses it. */
+  streamBufferSize?: number;
+  /** Those that a row may name. Each costs a proxy of its own. */
+  protocols: readonly Protocol[];
+}
+
+/**
+ * Caddy closes an idle connection before the Pod does, since a POST that meets the Pod's close gets 502. Node's servers
+ * wait 5 s, and Gunicorn 2 s.
+ */
+const POOLED = {
+  protocol: "http",
+  keep_alive: { idle_timeout: "1s", max_idle_conns_per_host: 32, probe_interval: "30s" },
+};
+
+/** No authority vouches for a Pod's address, so its certificate is not verified. */
+const TRANSPORTS = { https: { tls: { insecure_skip_verify: true } }, h2c: { versions: ["h2c"] } };
+
+const DEFAULT_RECHECK = "15m";
+
+/** Under `ownership` a share can be removed, so a socket must pass auth again even if the policy has no `recheck`. */
+function socketLifetimeOf({ auth }: Policy, { streamTimeout }: PodProxyOptions): string | undefined {
+  const { recheck, ownership } = auth?.forward ?? {};
+  if (recheck) return `${recheck}s`;
+  const endsSooner = streamTimeout !== undefined && secondsIn(streamTimeout) < secondsIn(DEFAULT_RECHECK);
+  return ownership && !endsSooner ? DEFAULT_RECHECK : streamTimeout;
+}
+
+/** The proxy to the Pod, whose upstream is in `fields`. No health checks: one dead Pod would fail every host that shares it. */
+export function podProxy(policy: Policy, options: PodProxyOptions, fields: object): Handler {
+  const { streamCloseDelay, streamBufferSize, protocols } = options;
+  const streamTimeout = socketLifetimeOf(policy, options);
+  const speaking = (protocol?: Protocol): Handler => ({
+    handler: "reverse_proxy",
+    transport: { ...POOLED, ...LIMITED_HEADERS, ...(protocol && TRANSPORTS[protocol]) },
+    stream_close_delay: streamCloseDelay,
+    ...(streamTimeout && { stream_timeout: streamTimeout }),
+    ...(streamBufferSize && { stream_buffer_size: streamBufferSize }),
+    // Set here, headers come after auth has run and after a client's Connection header has removed what it names.
+    headers: { request: requestEdits(policy, protocol), response: edits(policy.responseHeaders) },
+    ...fields,
+  });
+  const others = protocols.map((protocol) => when(varIs(VARS.protocol, protocol), speaking(protocol)));
+  return others.length > 0 ? subroute(...others, always(speaking())) : speaking();
+}
+
+interface Edits {
+  set: Record<string, string[]>;
+  delete: string[];
+}
+
+const edits = ({ set, remove }: HeaderEdits = { set: {}, remove: [] }): Edits => ({
+  set: Object.fromEntries(Object.entries(set).map(([name, value]) => [name, [literal(value)]])),
+  delete: [...remove],
+});
+
+function requestEdits({ auth, requestHeaders }: Policy, protocol: Protocol | undefined): Edits {
+  const result = edits(requestHeaders);
+  const isEdited = (header: string): boolean =>
+    [...Object.keys(result.set), ...result.delete].some((name) => name.toLowerCase() === header.toLowerCase());
+  // Caddy would pass on a visitor's X-Forwarded-Host from a trusted balancer, and over TLS send the Pod's address as Host.
+  for (const header of ["X-Forwarded-Host", ...(protocol === "https" ? ["Host"] : [])]) {
+    if (!isEdited(header)) result.set[header] = ["{http.request.hostport}"];
+  }
+  if (auth?.basic && !isEdited("Authorization")) result.delete.push("Authorization");
+  if (auth?.forward) {
+    Object.assign(result.set, Object.fromEntries(copiedHeaders(auth.forward)));
+    result.delete.push(...unbelievedHeaders(auth.forward));
+  }
+  return result;
+}
+
+/** Of a policy's response headers, those that also suit an answer which is not the Pod's. A CSP would stop our pages. */
+export function setOnOwnAnswers({ responseHeaders }: Policy, more: object = {}): Handler[] {
+  const suits = ([name]: [string, unknown]): boolean =>
+    /^(access-control-|x-|vary$|strict-transport-security$)/i.test(name);
+  const set = Object.entries(edits(responseHeaders).set).filter(suits);
+  return set.length > 0 ? [{ handler: "headers", response: { set: Object.fromEntries(set), ...more } }] : [];
+}

@@ -1,0 +1,87 @@
+/** The part of the host table that acts on the clock: it asks for an overdue resync, and closes private hosts without one. */
+import { ALL } from "../model/objects.ts";
+import type { ResyncDue } from "../plan/staleness.ts";
+import {
+  always,
+  bareGet,
+  type CaddyRoute,
+  COLUMNS,
+  catching,
+  type Handler,
+  type Matcher,
+  noneOf,
+  sortsBefore,
+  subroute,
+  UNPOOLED,
+  varMatches,
+  when,
+} from "./json.ts";
+import { READY } from "./matchers.ts";
+
+/** The function fills a Caddy that asks here, and makes a resync first if one is overdue. */
+export const FILL_PATH = "/fill";
+
+/** The answer of a row that can go stale: `proxy` in time, and `stale` after that. */
+export const ANSWER_BY_TIME = "{caddy_router_answer_by_time}";
+
+const NOW = "{time.now.unix}";
+
+/** Caddy cannot compare numbers but in CEL, which is slow to load. These all have ten digits, so they sort as text. */
+const before = (time: number): string => sortsBefore(String(Math.floor(time)));
+
+export function answerByTime({ at, unread }: ResyncDue, staleAfter: number): Handler {
+  const answer = (pattern: string, output: string): object => ({ input_regexp: `^${pattern}`, outputs: [output] });
+  return {
+    handler: "map",
+    source: `${COLUMNS.audience} ${COLUMNS.namespace} ${NOW}`,
+    destinations: [ANSWER_BY_TIME],
+    mappings: [
+      answer("public ", "proxy"),
+      ...Object.entries(unread).flatMap(([namespace, time]) => {
+        const rows = `\\S* ${namespace === ALL ? "\\S*" : namespace} `;
+        return [answer(rows + before(time + staleAfter), "proxy"), answer(rows, "stale")];
+      }),
+      answer(`\\S* \\S* ${before(at + staleAfter)}`, "proxy"),
+    ],
+    defaults: ["stale"],
+  };
+}
+
+/** In seconds. A ping that is on time, but has to start the function first, takes less. */
+const PING_GRACE = 60;
+
+/**
+ * Has the readiness probe's lookup call the function while a resync is overdue. A namespace that stays unreadable does so
+ * only until its hosts close, or it would keep the function awake for good.
+ */
+export function askWhenOverdue(
+  { at, unread }: ResyncDue,
+  staleAfter: number | undefined,
+  functionUrl: string,
+): CaddyRoute {
+  const grace = Math.min(PING_GRACE, (staleAfter ?? Number.POSITIVE_INFINITY) / 2);
+  const isBefore = (time: number): Matcher => varMatches(NOW, `^${before(time)}`);
+  const isOverdue = (time: number): Matcher => noneOf(isBefore(time + grace));
+  const closing = [...new Set(Object.values(unread))].map((time) => ({
+    ...isOverdue(time),
+    ...isBefore(time + (staleAfter ?? 0)),
+  }));
+  // The lookup goes on whatever comes of the call, so Caddy stays Ready.
+  const ask = catching([always(askToFill(functionUrl))], []);
+  return when(READY, subroute({ match: [isOverdue(at), ...closing], handle: [ask] }));
+}
+
+/** It gives up well within the lookup's 2 s. The function goes on with its work, and Knative with starting it. */
+function askToFill(functionUrl: string): Handler {
+  const { host, hostname, port } = new URL(functionUrl);
+  return {
+    handler: "reverse_proxy",
+    upstreams: [{ dial: `${hostname}:${port || 80}` }],
+    transport: { ...UNPOOLED, dial_timeout: "1s", response_header_timeout: "500ms" },
+    rewrite: bareGet(FILL_PATH),
+    headers: { request: { delete: ["*"], set: { Host: [host] } } },
+    // Anyone can name the probe's host. Each answer counts as a failure, which keeps the calls a second apart.
+    health_checks: { passive: { fail_duration: "1s", unhealthy_request_count: 1, unhealthy_status: [2, 3, 4, 5] } },
+    handle_response: [{ routes: [always()] }],
+  };
+}

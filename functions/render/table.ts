@@ -1,0 +1,115 @@
+/** The routes of the host table, a second Caddy that answers the proxy's lookups. */
+import type { Policy } from "../plan/policy/policy.ts";
+import type { RouteConfig, Routes } from "../plan/route.ts";
+import { canGoStale, type ResyncDue } from "../plan/staleness.ts";
+import {
+  always,
+  type CaddyRoute,
+  type Handler,
+  type Matcher,
+  ROUTE_ID,
+  setVars,
+  sortsBefore,
+  split,
+  VARS,
+  variable,
+  varMatches,
+  when,
+} from "./json.ts";
+import { configIdOf, type LookupOptions, PATH_HEADER, ROW_HEADERS } from "./lookup.ts";
+import { renderMetadata } from "./metadata.ts";
+import { findPathRow } from "./paths.ts";
+import { configMap, KEEP_INDEX, rowsOf } from "./rows.ts";
+import { ANSWER_BY_TIME, answerByTime, askWhenOverdue } from "./staleness.ts";
+
+/** Its Admin API is under `adminPath` on the port that asks for the token. */
+export const TABLE = { container: "host-table", server: "table", adminPath: "/table" } as const;
+
+/** Each column of a row costs a scan of one part, and each part before it a match. */
+const PART_SIZE = 500;
+
+const HOST = "{http.request.hostport}";
+/** Caddy finds a variable much sooner than a placeholder. */
+const HOST_VARIABLE = "host";
+
+/** Caddy lower-cases only single labels, and a host may have any number of those. */
+const LOWER_CASE: CaddyRoute = when(varMatches(HOST, "[A-Z]"), {
+  handler: "headers",
+  request: {
+    replace: { Host: [..."abcdefghijklmnopqrstuvwxyz"].map((replace) => ({ search: replace.toUpperCase(), replace })) },
+  },
+});
+
+/** For a host without a row. The headers still show that the table is filled. */
+const STATUS: Handler = {
+  handler: "map",
+  source: variable(VARS.index),
+  destinations: ["{caddy_router_status}"],
+  mappings: [{ input: "", outputs: ["404"] }],
+  defaults: ["204"],
+};
+
+const ANSWER: Handler = {
+  handler: "static_response",
+  status_code: "{caddy_router_status}",
+  headers: ROW_HEADERS,
+};
+
+/** Matches the hosts that sort before this one. A CEL expression would say it better, but is slow to load. */
+const hostBefore = (bound: string): Matcher => varMatches(HOST_VARIABLE, `^${sortsBefore(bound)}`);
+
+const policyOf = ({
+  answer,
+  ignoresOwner,
+  viaService,
+  isLogin,
+  protocol,
+  waitingReason,
+  ...policy
+}: RouteConfig): Policy => policy;
+
+export interface RenderedTable {
+  routes: CaddyRoute[];
+  /** What the proxy needs in order to serve these rows, by config id. */
+  policies: Map<string, Policy>;
+}
+
+/** All that a table is rendered from. */
+export interface TableContent {
+  routes: Routes;
+  revision: string;
+  resyncDue: ResyncDue;
+}
+
+export function renderTable(
+  { routes: byId, revision, resyncDue }: TableContent,
+  options: LookupOptions,
+): RenderedTable {
+  const { staleAfter, functionUrl } = options;
+  const rows = rowsOf(byId, options.accessLog);
+  const { routes, configs, mapOf } = rows;
+  const policies = configs.map((config) => [configIdOf(config, options), policyOf(config)] as const);
+  const ids = policies.map(([id]) => id);
+  const parts = split(routes, Math.max(1, Math.ceil(routes.length / PART_SIZE)));
+  const byTime = staleAfter === undefined ? [] : [answerByTime(resyncDue, staleAfter)];
+  const answerOf = (config: RouteConfig): string =>
+    byTime.length > 0 && canGoStale(config) ? ANSWER_BY_TIME : config.answer;
+  const rendered = [
+    // First, so that its place never changes: a write is guarded by the revision's own ETag, which names that place.
+    renderMetadata({ revision, configs, resyncDue }),
+    ...(functionUrl ? [askWhenOverdue(resyncDue, staleAfter, functionUrl)] : []),
+    LOWER_CASE,
+    always(setVars({ [HOST_VARIABLE]: HOST }), configMap(configs, ids, answerOf), ...byTime, STATUS),
+    ...findPathRow(rows, { host: HOST, path: `{http.request.header.${PATH_HEADER}}` }),
+    ...parts.map((part, index): CaddyRoute => {
+      const next = parts[index + 1]?.[0];
+      return { match: next ? [hostBefore(next.host)] : [], handle: [mapOf(part, HOST), KEEP_INDEX, ANSWER] };
+    }),
+  ];
+  return {
+    routes: rendered.map((route, index) => ({ "@id": `${ROUTE_ID}:${index}`, ...route })),
+    policies: new Map(policies),
+  };
+}
+
+export const isTableRoute = (route: CaddyRoute): boolean => Boolean(route["@id"]?.startsWith(`${ROUTE_ID}:`));

@@ -1,0 +1,124 @@
+import type { ClusterCache } from "../kube/cache.ts";
+import type { Rules } from "../model/objects.ts";
+import { type Plan, plan } from "../plan/plan.ts";
+import { routesOf } from "../plan/result.ts";
+import { guardOf, type Route, type Routes } from "../plan/route.ts";
+import { sharedCall } from "../runtime/concurrency.ts";
+import type { Metrics } from "../runtime/metrics.ts";
+import { Condition, delay, now } from "../runtime/time.ts";
+
+export interface PlannerDependencies {
+  cache: ClusterCache;
+  settings: Rules;
+  pacer: Pacer;
+  metrics: Metrics;
+  /** The routes that Caddy has before the first plan. */
+  served(): Routes;
+}
+
+export interface DatedPlan extends Plan {
+  /** The plan is no older than a list of everything that began at this time. */
+  listedAt: number;
+  /** When the schedule calls for the next such list, in seconds since 1970. */
+  nextPingAt: number;
+}
+
+/** Makes one plan at a time from the cache, and only when the cache has changed. */
+export class Planner {
+  /** The plan that is being made, else the last. */
+  current: Promise<DatedPlan> | undefined;
+  latest: Plan | undefined;
+  onPlan = (): void => {};
+
+  readonly #dependencies: PlannerDependencies;
+  #routes: Routes | undefined;
+
+  constructor(dependencies: PlannerDependencies) {
+    this.#dependencies = dependencies;
+  }
+
+  /** A plan that has all that the cache has now. */
+  readonly next = sharedCall(
+    () => {
+      if (!this.current || this.#dependencies.cache.changed) this.current = this.#plan();
+      return this.current;
+    },
+    // Even with no wait, changes that arrive together share a plan.
+    async () =>
+      this.#dependencies.cache.changed && this.#dependencies.pacer.turn().then(() => new Promise(setImmediate)),
+  );
+
+  /** Nothing is published ahead of its policy: where a plan exposes a Pod, policies are read afresh. */
+  async #plan(): Promise<DatedPlan> {
+    const { cache, settings, metrics, served } = this.#dependencies;
+    const { listedAt, nextPingAt } = cache;
+    const before = this.#routes ?? served();
+    let state = cache.state();
+    metrics.plans.inc();
+    for (let confirmed = new Set<unknown>(); ; ) {
+      const planned = plan(state, settings);
+      const exposed = planned.results
+        .filter(({ hosts }) => hosts.some(({ route }) => route && exposesPod(route, before.get(route.id))))
+        .map(({ deployment }) => deployment);
+      if (exposed.some((deployment) => !confirmed.has(deployment)))
+        state = await cache.withFreshPolicies(state, exposed);
+      confirmed = new Set([...confirmed, ...exposed]);
+      if (state !== planned.state) continue;
+      this.#routes = routesOf(planned.results);
+      this.latest = planned;
+      this.onPlan();
+      return { ...planned, listedAt, nextPingAt };
+    }
+  }
+}
+
+/** Whether a route lets visitors reach a Pod that they could not reach before, or may do. */
+function exposesPod(route: Route, before: Route | undefined): boolean {
+  if (route === before || !route.upstream) return false;
+  if (before?.upstream !== route.upstream || before.host !== route.host) return true;
+  const isGuarded = Boolean(before.config.auth?.basic ?? before.config.auth?.forward ?? before.config.allowCIDRs);
+  return isGuarded && guardOf(before) !== guardOf(route);
+}
+
+const RELOADS_AT_ONCE = 8;
+const RELOAD_INTERVAL_MS = 500;
+/** Even in a hurry, so that no tenant can keep Caddy reloading without pause. */
+const HURRIED_INTERVAL_MS = 50;
+
+/**
+ * Each reload of a proxy resets a few connections, so a run of them is spaced out and its changes merge. Visitors do not
+ * notice a write to a host table, so those do not count.
+ */
+export class Pacer {
+  readonly #hurry = new Condition();
+  readonly #counted = new WeakSet<object>();
+  #hurried = false;
+  #lastReloadAt = Number.NEGATIVE_INFINITY;
+  /** When the reloads so far would have been done, had each waited its interval. */
+  #paidUpAt = Number.NEGATIVE_INFINITY;
+
+  /** Resolves when the next write may be planned. */
+  async turn(): Promise<void> {
+    const dueAt = this.#paidUpAt - RELOADS_AT_ONCE * RELOAD_INTERVAL_MS;
+    if (dueAt > now()) {
+      await delay(Math.max(0, Math.min(dueAt, this.#lastReloadAt + HURRIED_INTERVAL_MS) - now()));
+      await this.#hurry.wait(() => this.#hurried, Math.max(0, dueAt - now()));
+    }
+    this.#hurried = false;
+  }
+
+  /** The next write is worth a reload of its own. */
+  hurry(): void {
+    this.#hurried = true;
+    this.#hurry.notify();
+  }
+
+  /** The reloads that one plan causes on several replicas count as one. */
+  noteReload(plan: object): void {
+    if (this.#counted.has(plan)) return;
+    this.#counted.add(plan);
+    this.#lastReloadAt = now();
+    const longest = now() + (RELOADS_AT_ONCE + 1) * RELOAD_INTERVAL_MS;
+    this.#paidUpAt = Math.min(Math.max(this.#paidUpAt, now()) + RELOAD_INTERVAL_MS, longest);
+  }
+}

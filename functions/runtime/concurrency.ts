@@ -1,0 +1,44 @@
+/** Like `Promise.all` over a map, with at most `width` calls under way. */
+export async function mapParallel<T, R>(
+  items: readonly T[],
+  width: number,
+  call: (item: T) => Promise<R>,
+): Promise<R[]> {
+  const results: R[] = [];
+  const queue = items.entries();
+  const work = async (): Promise<void> => {
+    for (const [index, item] of queue) results[index] = await call(item);
+  };
+  await Promise.all(items.slice(0, width).map(work));
+  return results;
+}
+
+/**
+ * Makes one call at a time, and lets all who ask meanwhile share the next. So each caller gets the result of a
+ * call that began after it asked. `pause` runs before each call, and those who ask during it share that call too.
+ */
+export function sharedCall<T>(call: () => Promise<T>, pause?: () => Promise<unknown>): () => Promise<T> {
+  let last: Promise<unknown> = Promise.resolve();
+  let next: Promise<T> | undefined;
+  return () => {
+    next ??= last
+      .then(pause)
+      .finally(() => {
+        next = undefined;
+      })
+      .then(call);
+    last = next.catch(() => undefined);
+    return next;
+  };
+}
+
+/** One shared call for each key, so that a slow key holds up no other. */
+export function sharedCalls(call: (key: string) => Promise<void>): (key: string) => Promise<void> {
+  const calls = new Map<string, { shared: () => Promise<void>; callers: number }>();
+  return (key) => {
+    const entry = calls.get(key) ?? { shared: sharedCall(() => call(key)), callers: 0 };
+    calls.set(key, entry);
+    entry.callers++;
+    return entry.shared().finally(() => --entry.callers === 0 && calls.delete(key));
+  };
+}
