@@ -14,8 +14,8 @@ export async function mapParallel<T, R>(
 }
 
 /**
- * Makes one call at a time, and lets all who ask meanwhile share the next. So each caller gets the result of a
- * call that began after it asked. `pause` runs before each call, and those who ask during it share that call too.
+ * Runs one call at a time. Callers who arrive during a call or its `pause` share the next call to start, so each gets
+ * the result of a call that began after it asked.
  */
 export function sharedCall<T>(call: () => Promise<T>, pause?: () => Promise<unknown>): () => Promise<T> {
   let last: Promise<unknown> = Promise.resolve();

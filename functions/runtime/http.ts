@@ -18,7 +18,7 @@ export interface HttpResponse {
   body: AsyncIterable<Buffer> & { text(): Promise<string> };
 }
 
-/** One exchange with one server. */
+/** Sends one request to a fixed server. */
 export type Send = (request: HttpRequest) => Promise<HttpResponse>;
 
 export class TimeoutError extends Error {}
@@ -60,13 +60,13 @@ export function causeIn(status: number, text: string): string {
   return `${status} ${said.replace(/\s+/g, " ").trim().slice(0, 400)}`.trim();
 }
 
-/** Nothing equals a secret that is not set. */
+/** Compares in constant time. If the secret is not set, nothing matches. */
 export function isSameSecret(given: string, secret = ""): boolean {
   const [a, b] = [Buffer.from(given), Buffer.from(secret)];
   return b.length > 0 && a.length === b.length && timingSafeEqual(a, b);
 }
 
-/** An error page may echo the request, and its text ends up in logs and replies. */
+/** Removes the token from a text. An error page may echo the request, and its text ends up in logs and replies. */
 export function withoutSecret(text: string, authorization: string | undefined): string {
   const secret = authorization?.slice(authorization.indexOf(" ") + 1);
   return secret ? text.replaceAll(secret, "[token]") : text;

@@ -1,6 +1,6 @@
 import { setTimeout } from "node:timers/promises";
 
-/** Milliseconds on a clock that never steps. */
+/** Milliseconds on a monotonic clock. */
 export const now = (): number => performance.now();
 
 /** Rejects when the signal aborts. */
