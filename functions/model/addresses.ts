@@ -21,7 +21,7 @@ function isSafe(address: string, rules: Rules): boolean {
   return rules.allowLoopbackUpstreams || !(isV6 ? LOOPBACK.check(address, "ipv6") : address.startsWith("127."));
 }
 
-/** The allow-list for what Caddy dials: anything else could reach Caddy's own Admin API or a metadata service. */
+/** Refuses an address through which a tenant could make Caddy dial its own Admin API or a metadata service. */
 export const unsafeAddress = (address: string, rules: Rules): Refusal | undefined =>
   isSafe(address, rules)
     ? undefined

@@ -4,7 +4,7 @@ import { quote, type Reason, type Refusal, refuse } from "./reasons.ts";
 
 export const ANNOTATION_PREFIX = "gitspace.caddy.";
 
-/** What users write. */
+/** The annotations that users write and the function reads. */
 export const READ = {
   port: "gitspace.caddy.default.port",
   enabled: "gitspace.caddy.enabled",
@@ -20,7 +20,7 @@ export const READ = {
   pathsFrom: "gitspace.caddy.paths-from",
 } as const;
 
-/** What we write. */
+/** The annotations that the function writes. */
 export const WRITTEN = {
   url: "gitspace.caddy.route.url",
   id: "gitspace.caddy.route.id",
@@ -32,7 +32,7 @@ export const WRITTEN = {
 type Name = keyof typeof READ;
 type Annotated = Pick<Deployment, "annotations">;
 
-/** The most characters that are parsed, and the reason for more. Kubernetes itself allows 256 KiB. */
+/** Each annotation's maximum length, and the reason that a longer value gets. Kubernetes itself allows 256 KiB. */
 const LIMITS: Record<Name, [number, Reason]> = {
   port: [256, "InvalidPort"],
   enabled: [256, "InvalidAnnotation"],
@@ -56,7 +56,7 @@ export function tooLong(deployment: Annotated, ...names: Name[]): Refusal | unde
   return name && refuse(LIMITS[name][1], `${READ[name]} is longer than ${LIMITS[name][0]} characters.`);
 }
 
-/** A blank value, which is what a template leaves behind, counts as absent. So does one that `tooLong` refuses. */
+/** Reads an annotation. A value that is too long counts as absent, as does a blank one, which templates often leave. */
 export const annotation = (deployment: Annotated, name: Name): string | undefined =>
   (!tooLong(deployment, name) && textOf(deployment, name)) || undefined;
 
@@ -75,7 +75,7 @@ function seemsOurs(key: string): boolean {
   return tidy(key).startsWith(ANNOTATION_PREFIX) || KNOWN.some((known) => distance(tidy(key), known) <= MAX_TYPOS);
 }
 
-/** Whether a key names an owner or a share, or seems meant to. A slip in such a key must not leave a host open. */
+/** Whether a key is the owner or share annotation, or a misspelling of one. A typo must not leave a host open. */
 export const isOwnerOrShare = (key: string): boolean =>
   seemsOurs(key) &&
   (/[.-](own|onw|shar)/.test(tidy(key)) ||
@@ -90,7 +90,7 @@ export const unknownAnnotationsIn = (
     .filter(({ key, place }) => seemsOurs(key) && !(place === "metadata.annotations" && KNOWN.includes(key)))
     .slice(0, MAX_REPORTED);
 
-/** `gitspace.caddy.port` is fewer letters from `.ports`, but far more often means the main port. */
+/** Suggests the key that was meant. `gitspace.caddy.port` is closest to `.ports`, but usually means the main port. */
 const meantBy = (key: string): string =>
   tidy(key) === `${ANNOTATION_PREFIX}port` ? READ.port : closest(tidy(key), KNOWN);
 

@@ -1,3 +1,5 @@
+/** Validates and parses what users type: hosts, names, lists, booleans, durations and ports. */
+
 import { domainToASCII } from "node:url";
 
 const MAX_HOST_LENGTH = 253;
@@ -22,7 +24,7 @@ export function tidyHost(text: string): string {
     .toLowerCase()
     .replace(/^https?:\/\//, "")
     .replace(/\.?\/?$/, "");
-  // Punycode takes time by the square of the length.
+  // Check the length first, since punycode conversion takes quadratic time.
   const isUnicode = host.length <= MAX_HOST_LENGTH && /^[\p{L}\p{M}\d.-]+$/u.test(host) && /[^ -~]/.test(host);
   return isUnicode ? domainToASCII(host) || host : host;
 }

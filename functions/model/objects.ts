@@ -21,7 +21,7 @@ export type Labels = Readonly<Record<string, string>>;
 /** A Kubernetes object, shrunk to the fields that we read. It is never changed, only replaced. */
 export interface Stored extends Named {
   uid: string;
-  /** That of the last change to a field that we read. Some clusters have 19 digits, which a number would round. */
+  /** The version at which a field that we read last changed. It can have 19 digits, which a number would round. */
   resourceVersion: bigint;
   /** In milliseconds, of which Kubernetes records whole seconds. */
   createdAt: number;
@@ -41,14 +41,14 @@ export interface Mark {
 
 export interface Deployment extends Stored {
   marks: readonly Mark[];
-  /** Only those that a setting names. */
+  /** Only the labels that HOST_LABEL or LABEL_SELECTOR names. */
   labels: Labels;
-  /** Only ours. */
+  /** Only the annotations that start with `gitspace.caddy.`. */
   annotations: Labels;
   unknownAnnotations: readonly UnknownAnnotation[];
   /** It has an owner annotation or a share, even one that is blank, misspelt or in the wrong place. */
   isPrivate: boolean;
-  /** Its status says that its hosts are closed because no policy checks its owner. */
+  /** Its status says that its hosts are closed because no policy checks its owner annotation. */
   reportedUnchecked: boolean;
   waitingReason?: WaitingReason;
   deleting: boolean;
@@ -61,18 +61,18 @@ export interface Deployment extends Stored {
    * wake. `restored`: it was asleep when a backup was made, and has come back without its status.
    */
   sleep?: "asleep" | "superseded" | "restored";
-  /** Of that sleep: when it began, the replicas that end it, and the policy whose group it slept with. */
+  /** When that sleep began, how many replicas a wake restores, and the policy whose group it slept with. */
   slept?: { at: number; replicas: number; group?: Key };
-  /** Something keeps undoing its sleep, so we leave it awake until then. */
+  /** Another controller keeps scaling it up again, so we leave it awake until this time. */
   backOffUntil?: number;
   /** Present from the moment that Caddy began to note its activity. */
   activity?: StoredActivity;
 }
 
-/** Activity that Caddy will forget, or could not tell of later. */
+/** The activity that we keep in a Deployment's status, because Caddy would forget it. */
 export interface StoredActivity {
   requestAt: number;
-  /** The end of a WebSocket or a stream. */
+  /** When a WebSocket or a stream last ended. */
   streamAt: number;
   /** The last check found a stream open. */
   streaming: boolean;
@@ -88,7 +88,7 @@ export interface UnknownAnnotation {
 
 export type Ports = ReadonlyArray<{ name?: string; port: number }>;
 
-/** The controller of an object, in the same namespace. */
+/** The owner reference to an object's controller, which is in the same namespace. */
 export interface OwnerReference {
   name: string;
   uid: string;
@@ -96,7 +96,7 @@ export interface OwnerReference {
 
 export interface ReplicaSet extends Stored {
   deployment: OwnerReference | undefined;
-  /** Only those that decide who gets in. */
+  /** Only the annotations that decide who gets in. */
   annotations: Labels;
 }
 
@@ -141,7 +141,7 @@ export interface Rules {
   sleep: boolean;
   pingSchedule: string;
   caddyAdminToken: string | undefined;
-  /** The name of the installation. A function that is run by hand has none. */
+  /** The function's namespace, which names the installation. A function that is run by hand has none. */
   routerNamespace: string | undefined;
   /** For a command: the installation may select more than these settings do, and all that is left as it is. */
   partial?: boolean;

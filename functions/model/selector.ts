@@ -1,6 +1,6 @@
 import type { Labels } from "./objects.ts";
 
-export interface Requirement {
+interface Requirement {
   key: string;
   operator: "In" | "NotIn" | "Exists" | "DoesNotExist";
   values?: string[];

@@ -1,6 +1,6 @@
 import type { Deployment, Pod } from "./objects.ts";
 
-/** Why a Pod cannot start, in the words of Kubernetes and in plain ones. Only these ever reach a page. */
+/** Kubernetes' reasons why a Pod cannot start, each in plain words. Visitors' pages show no other reason. */
 export const WAITING_REASONS = {
   CrashLoopBackOff: "its container keeps exiting",
   ImagePullBackOff: "its image cannot be pulled",
@@ -16,12 +16,12 @@ export type WaitingReason = keyof typeof WAITING_REASONS;
 export const newestFirst = (pods: readonly Pod[]): Pod[] =>
   pods.filter(({ terminating }) => !terminating).sort((a, b) => b.createdAt - a.createdAt);
 
-/** The newest Pod tells, since an older one may be on its way out. */
+/** Uses the newest Pod's reason, since an older Pod may be about to be replaced. */
 export function waitingReasonOf(deployment: Deployment, pods: readonly Pod[]): WaitingReason | undefined {
   const [newest] = newestFirst(pods);
   return newest ? newest.waitingReason : deployment.waitingReason;
 }
 
-/** The waiting reason, unless waiting may yet cure it. */
+/** Returns the waiting reason, unless an autoscaler may still add a node for the Pod. */
 export const whyStuck = (deployment: Deployment, pods: readonly Pod[]): WaitingReason | undefined =>
   newestFirst(pods)[0]?.awaitsNode ? undefined : waitingReasonOf(deployment, pods);
