@@ -22,7 +22,7 @@ export function localLayers(flags: Layer): Layer[] {
   ];
 }
 
-/** For a layer in which these settings are paths, which are relative to `folder`. */
+/** Replaces the paths in PAGE_TEMPLATE and ACME_CA_ROOT, which are relative to `folder`, with the files' contents. */
 export function withFilesRead(layer: Layer, folder = "."): Layer {
   const read = (variable: string): string | undefined => {
     const path = lookUp([layer], variable);
@@ -55,8 +55,8 @@ function readFolder(folder: string): Layer {
 export function parseSettings(layers: readonly Layer[], isCommand = false): Settings {
   const { values, mistakes } = parseAll(SETTINGS, layers);
   // A URL overrides a selector from a later layer, as when the CLI goes through a port-forward.
-  const chooser = layers.find((layer) => layer.CADDY_POD_SELECTOR?.trim() || layer.CADDY_ADMIN_URL?.trim());
-  if (!chooser?.CADDY_POD_SELECTOR?.trim()) values.caddyPodSelector = undefined;
+  const caddyLayer = layers.find((layer) => layer.CADDY_POD_SELECTOR?.trim() || layer.CADDY_ADMIN_URL?.trim());
+  if (!caddyLayer?.CADDY_POD_SELECTOR?.trim()) values.caddyPodSelector = undefined;
   // A command may name some of the namespaces that the installed selector takes in.
   const narrowest = layers.find((layer) => layer.NAMESPACES?.trim() || layer.NAMESPACE_SELECTOR?.trim());
   const narrowsSelector = isCommand && !narrowest?.NAMESPACE_SELECTOR?.trim();

@@ -15,7 +15,7 @@ export function parseTemplate(html: string): string {
   return html;
 }
 
-/** `asText` is applied to all that is no slot. */
+/** Fills the slots, and passes the HTML between them through `asText`. */
 export const fillTemplate = (
   template: string | undefined,
   slots: Record<Slot, string>,
@@ -52,7 +52,7 @@ div { width: 3rem; height: 4px; margin: 0 auto 1.5rem; overflow: hidden; border-
 @media (prefers-reduced-motion: reduce) { .waiting div::after { animation: none } }
 `;
 
-/** It needs no outside resource. */
+/** The page loads nothing from any other address. */
 const OUR_TEMPLATE = `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

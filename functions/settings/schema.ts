@@ -1,7 +1,9 @@
+/** How a setting is declared, and how settings are read from layers of text. */
+
 import { messageOf } from "../runtime/errors.ts";
 import type { Parser } from "./values.ts";
 
-export interface Definition<T> {
+interface Definition<T> {
   parse: Parser<T>;
   about: string;
   /** The default, as text. */
@@ -33,7 +35,7 @@ export type ValuesOf<S extends Schema> = { [K in keyof S]: ReturnType<S[K]["pars
 export const variableOf = (key: string): string => key.replace(/[A-Z]/g, "_$&").toUpperCase();
 export const flagOf = (key: string): string => `--${key.replace(/[A-Z]/g, "-$&").toLowerCase()}`;
 
-/** Text by variable name. */
+/** One source of settings, such as the flags or the environment, as text by variable name. */
 export type Layer = Readonly<Record<string, string | undefined>>;
 
 export class SettingsError extends Error {

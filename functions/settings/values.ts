@@ -1,3 +1,5 @@
+/** The parsers for the values of settings. */
+
 import { isIP } from "node:net";
 import { isDnsLabel, isHost, parseBoolean, parsePort, secondsIn, splitList, tidyHost } from "../model/names.ts";
 import { ALL } from "../model/objects.ts";
@@ -94,14 +96,14 @@ export const duration: Parser<string> = (text) => {
 
 export const schedule: Parser<string> = (text) => (isSchedule(text) ? text : wrong(text, "a cron schedule"));
 
-/** In seconds. Any less would close hosts while a ping that is on time starts the function. */
+/** In seconds. Under a minute, Caddy could close hosts while a punctual ping is still starting the function. */
 export const staleAfter: Parser<number | undefined> = (text) => {
   if (/^(off|false|no|never)$/i.test(text)) return undefined;
   const seconds = /^\d/.test(text) ? secondsIn(duration(text)) : 0;
   return seconds >= 60 && seconds <= 365 * 86_400 ? seconds : wrong(text, "off, or a duration from 1m to 365d");
 };
 
-/** func's builder sets `[::]:8080`. */
+/** Accepts a port too, since func's builder sets LISTEN_ADDRESS to `[::]:8080`. */
 export const listenAddress: Parser<{ host: string | undefined; port: number | undefined }> = (text) => {
   const [, bracketed, bare, digits] = isIP(text)
     ? ["", text]
