@@ -19,7 +19,7 @@ export interface Workload {
   deployment: Deployment;
   pods: readonly Pod[];
   service: Service | undefined;
-  /** Another Deployment, a private one, whose Pods that Service selects too. Our guests could reach them. */
+  /** Another, private Deployment whose Pods the Service also selects. This one's visitors could reach those Pods. */
   exposed: Deployment | undefined;
 }
 
@@ -28,7 +28,7 @@ export interface Backend {
   /** Absent while no Pod is Ready. */
   address: string | undefined;
   mainPort: PortRef;
-  /** For a port's name or number: the number to dial, and the container port at which that ends up. */
+  /** Resolves a port's name or number to the port that Caddy dials, and the container port that it reaches. */
   resolve(ref: PortRef): { dial: number; reaches: PortRef } | undefined;
 }
 
@@ -131,7 +131,7 @@ function viaService({ deployment, pods, service: named, exposed }: Workload, rul
 export const PROTOCOLS = ["https", "h2c"] as const;
 export type Protocol = (typeof PROTOCOLS)[number];
 
-/** Reads `https, 3000=h2c`, by the container port that each entry is about. */
+/** Parses the protocol annotation, such as `https, 3000=h2c`, into a map by container port. */
 export function protocolsOf(deployment: Deployment, backend: Backend): Map<PortRef, Protocol | undefined> | Refusal {
   const protocols = new Map<PortRef, Protocol | undefined>();
   for (const entry of splitList((annotation(deployment, "protocol") ?? "").replace(/\s*=\s*/g, "="))) {

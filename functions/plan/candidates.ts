@@ -1,3 +1,5 @@
+/** Plans each Deployment by itself, before conflicts over hosts are settled. */
+
 import { joinAddress } from "../model/addresses.ts";
 import { unknownAnnotationRefusal } from "../model/annotations.ts";
 import type { PortRef } from "../model/names.ts";
@@ -30,8 +32,8 @@ const SLEEPING = refuse("Sleeping", "The Deployment was idle, and sleeps until i
 const GROUP_WAKING = refuse("NoReadyPod", "The Deployment waits for the others of its group to be Ready.");
 const POLICY_UNREADABLE = refuse("PolicyUnreadable", "RoutePolicies cannot be read, so nothing new is published.");
 
-export interface CandidateInputs extends Workload {
-  /** Absent when they cannot be read. */
+interface CandidateInputs extends Workload {
+  /** Absent when the RoutePolicies cannot be read. */
   policies: PoliciesInReach | undefined;
   loginHosts: readonly string[];
   /** It may call others of its namespace through a Service, or be called by them. */
@@ -97,7 +99,7 @@ function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
   };
 }
 
-/** Why its requests are held even if a Pod is Ready. A group's are until the record of its sleep is dropped. */
+/** Why Caddy holds requests even if a Pod is Ready. A group's member waits until its sleep record is removed. */
 function whyHeld({ sleep }: Deployment, rule: Result["sleep"]): Refusal | undefined {
   if (sleep === "asleep") return SLEEPING;
   return sleep === "superseded" && rule !== "unknown" && rule?.settings.together ? GROUP_WAKING : undefined;
@@ -166,7 +168,7 @@ interface HostDestination extends Pick<Shared, "noPod" | "waitingReason"> {
   protocol: Protocol | undefined;
 }
 
-/** Groups and hours are nothing to Caddy, so a change to them reloads nothing. */
+/** Leaves out the sleep settings that Caddy does not use, so that a change to groups or hours causes no reload. */
 const forCaddy = ({ after, ignorePaths, holdFor, maxAwake }: Sleep): Sleep => ({
   after,
   ignorePaths,

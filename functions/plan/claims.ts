@@ -7,7 +7,7 @@ import { routeId } from "./route.ts";
 
 const MAX_HOSTS = 20;
 
-/** A Deployment's title to a host. It follows from metadata alone, so a stopped Deployment keeps it. */
+/** A Deployment's request for a host. It follows from metadata alone, so a stopped Deployment keeps its hosts. */
 export interface Claim {
   id: string;
   host: string;
@@ -15,11 +15,11 @@ export interface Claim {
   main: boolean;
   /** Absent for the main port. */
   port?: PortRef;
-  /** Everyone's sign-in depends on it. */
+  /** Set on a login Deployment's claims. They beat all others, since everyone's sign-in depends on them. */
   login?: boolean;
 }
 
-export interface Claims {
+interface Claims {
   /** The main claim first; none when the Deployment as a whole is refused. */
   claims: Claim[];
   refusals: Refusal[];
@@ -31,9 +31,9 @@ export const strongerFirst = (a: Claim, b: Claim): number =>
   Number(b.main) - Number(a.main) ||
   olderFirst(a.deployment, b.deployment);
 
-/** `loginHosts` are those at which the policies of POLICY_NAMESPACE have visitors sign in with this Deployment. */
+/** `loginHosts` are the hosts of the `signInURL`s in POLICY_NAMESPACE whose auth Service selects this Deployment. */
 export function claimsOf(deployment: Deployment, rules: Rules, loginHosts: readonly string[] = []): Claims {
-  // So that the login host stays where it is, whatever HOST_TEMPLATE says.
+  // A login host under BASE_DOMAIN replaces the templated host, so that changing HOST_TEMPLATE does not move it.
   const loginHost = customHosts(deployment).find((one) => loginHosts.includes(one) && isUnder(one, rules.baseDomain));
   const host = exclusion(deployment, rules) ?? loginHost ?? templatedHost(deployment, "", rules);
   const optsOut = optOut(deployment);
@@ -45,12 +45,12 @@ export function claimsOf(deployment: Deployment, rules: Rules, loginHosts: reado
     else if (!result.claims.some((claim) => claim.host === further.host)) result.claims.push(further);
   }
   if (!result.claims.some((claim) => loginHosts.includes(claim.host))) return result;
-  // A further host falls with the main one, so the main one wins too.
+  // A Deployment that loses its main host loses its other hosts too, so the main claim also gets the login's rank.
   const claims = result.claims.map((claim) => ({ ...claim, login: claim.main || loginHosts.includes(claim.host) }));
   return { ...result, claims };
 }
 
-/** Whether the settings take it in, provided that they take in its namespace. */
+/** Whether the settings select this Deployment. The caller checks its namespace. */
 export const isSelected = ({ infrastructure, labels }: Deployment, { labelSelector }: Rules): boolean =>
   !infrastructure && selects(labelSelector, labels);
 

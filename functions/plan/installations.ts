@@ -4,18 +4,18 @@ import { compare, type Deployment, type Mark, type Rules } from "../model/object
 import { templatedHost } from "./claims.ts";
 
 /**
- * What we are to an object. A `manager` writes its status and its replicas. A `second` selects it too, but came later. A
- * `former` manager no longer selects it, and takes back what it wrote.
+ * This installation's role for an object. A `manager` writes its status and replicas. A `second` selects it too, but
+ * came later. A `former` manager no longer selects it, and removes what it wrote.
  */
 export type Role = "manager" | "second" | "former" | "none";
 
 export const mayWrite = (role: Role): boolean => role === "manager" || role === "former";
 
-/** Two that claim an object at the same moment both see the two marks, and agree on this one. */
+/** If two installations mark an object at once, both see both marks and agree that the first by name manages it. */
 export const managerOf = (marks: readonly Mark[]): string | undefined =>
   marks.flatMap(({ installation, manages }) => (manages ? installation : [])).sort(compare)[0];
 
-/** `adopts`: the object counts as ours if nobody has marked it. */
+/** With `adopts`, an object that no installation manages counts as ours. */
 export function roleFor(marks: readonly Mark[], rules: Rules, selected: boolean, adopts = selected): Role {
   const manager = managerOf(marks);
   const isOurs = manager === undefined ? adopts : manager === rules.routerNamespace;
@@ -23,7 +23,7 @@ export function roleFor(marks: readonly Mark[], rules: Rules, selected: boolean,
   return isOurs ? "former" : "none";
 }
 
-/** Earlier releases marked nothing. What they wrote is ours if our settings produce its URL. */
+/** A Deployment without a manager is ours if we select it, or if our settings produce the URL in its annotation. */
 export function roleForDeployment(deployment: Deployment, rules: Rules, selected: boolean): Role {
   const adopts = selected || deployment.annotations[WRITTEN.url] === templatedHost(deployment, "", rules);
   return roleFor(deployment.marks, rules, selected, adopts);
@@ -32,6 +32,6 @@ export function roleForDeployment(deployment: Deployment, rules: Rules, selected
 export const markOf = (installation: string, marks: readonly Mark[]): Mark | undefined =>
   marks.find((mark) => mark.installation === installation);
 
-/** The other installations that have marked it. */
+/** The other installations that have marked the object. */
 export const rivalsIn = (marks: readonly Mark[], rules: Rules): string[] =>
   marks.map(({ installation }) => installation).filter((one) => one !== rules.routerNamespace);

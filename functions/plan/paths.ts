@@ -1,3 +1,8 @@
+/**
+ * Routes path prefixes of a Deployment's hosts to other Deployments. A path's route is a copy of its target's route, so
+ * it has the target's guard, Pod and wake token.
+ */
+
 import { annotation, READ, tooLong } from "../model/annotations.ts";
 import { isObjectName, type PortRef, parsePort, splitList } from "../model/names.ts";
 import { type Deployment, type Key, keyOf } from "../model/objects.ts";
@@ -7,23 +12,21 @@ import { containerPort } from "./backend.ts";
 import { type HostResult, type PathResult, type Result, refusalsOf } from "./result.ts";
 import type { Route, RouteConfig } from "./route.ts";
 
-/** Reads the annotation that leads prefixes of a Deployment's hosts to other Deployments. */
-
 const MAX_PATHS = 20;
 export const MAX_PREFIX_LENGTH = 128;
 
 export interface Prefix {
   /** Whole segments, with a slash before each. */
   path: string;
-  /** Absent if it cannot be read. The prefix then leads nowhere, and not to the host's own Deployment. */
+  /** Absent if the entry cannot be parsed. The prefix then answers 404, and does not reach the host's own Pod. */
   target: { name: string; port: PortRef | undefined } | undefined;
 }
 
-/** No character of it means anything in a URL, a pattern's class or an `@id`, and no segment is only dots. */
+/** Allows no character that would need escaping in a URL, a regexp class or an `@id`, and no segment of only dots. */
 export const isPrefix = (path: string): boolean =>
   path.length <= MAX_PREFIX_LENGTH && /^(\/(?!\.+(\/|$))[\w.-]+)+$/.test(path);
 
-/** Reads `/api=api, /hooks=api:8081`. A mistake costs no other entry its effect. */
+/** Parses the paths annotation, such as `/api=api, /hooks=api:8081`. A bad entry does not affect the others. */
 export function prefixesOf(deployment: Deployment): { prefixes: Prefix[]; mistakes: Refusal[] } {
   const entries = (annotation(deployment, "paths") ?? "")
     .replace(/\s*([=:])(?:\s+(?![\s/]))?/g, "$1")
@@ -58,9 +61,7 @@ function parseEntry(entry: string): Prefix {
   };
 }
 
-/** A path's route is a copy of its target's own, so it has that guard, that Pod and that wake token, and no other. */
-
-/** The hosts of each are origins in the target's rows. */
+/** Limited, because the hosts of each Deployment in `paths-from` are added to the origins in the target's rows. */
 const MAX_PATHS_FROM = 10;
 
 /** The names of the Deployments whose paths may lead to this one. */
@@ -69,7 +70,7 @@ export const pathsFromOf = (deployment: Pick<Deployment, "annotations">): string
 
 const NOTHING_HERE: RouteConfig = { answer: "absent" };
 
-/** Answers 404 in a route's place, where no route would leave its requests to another. */
+/** A route that answers 404. With no route at all, a prefix's requests would fall through to the host's own Pod. */
 export const leadingNowhere = ({ id, host, path, deployment }: Omit<Route, "upstream" | "config">): Route => ({
   id,
   host,
@@ -79,7 +80,7 @@ export const leadingNowhere = ({ id, host, path, deployment }: Omit<Route, "upst
   config: NOTHING_HERE,
 });
 
-/** With one for each of their hosts that has no route, since only a host with a row gets a certificate. */
+/** The routes of the paths, and a 404 route for a host that has only paths, since a certificate needs a host's row. */
 export const pathRoutesOf = ({ deployment, hosts, paths }: Result): Route[] =>
   paths
     ? [
@@ -94,7 +95,7 @@ const hasPrefixes = ({ hosts }: Result): boolean => hosts.some(({ prefixes }) =>
 
 const memoized = memoizer<Result>();
 
-/** Comes last, once it is settled who has which host, and which hosts have a route. */
+/** Adds the routes of paths. Call it last, once it is settled who has each host and which hosts have a route. */
 export function withPaths(results: readonly Result[]): readonly Result[] {
   if (!results.some(hasPrefixes)) return results;
   const byKey = new Map<Key, Result>(results.map((result) => [keyOf(result.deployment), result]));
@@ -130,7 +131,7 @@ function addPaths(result: Result, prefixes: readonly Prefix[], targets: Readonly
   return { ...result, paths, refusals: [...result.refusals, ...mistakes] };
 }
 
-/** The target's own host for the port that the prefix leads to. */
+/** Finds the target's own host for the port that the prefix names, or says why the prefix may not lead there. */
 function endOf(
   { path, target: named }: Prefix,
   { deployment: from }: Result,

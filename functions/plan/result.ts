@@ -16,18 +16,18 @@ export interface HostResult {
   /** Why the host does not reach a Pod. It may still have a route that says so. */
   refusal?: Refusal;
   effective?: EffectivePolicy;
-  /** Mistakes that the route has survived. */
+  /** Mistakes that are reported, but do not remove the route. */
   problems?: readonly Refusal[];
   /** Set in place of a route while policies cannot be read: what the route would have. */
   withheld?: { upstream: string; access?(allowPublic: boolean): Access };
-  /** Those that lead elsewhere, for as long as the Deployment holds this host, with or without a route of its own. */
+  /** The path prefixes on this host. They apply while the Deployment holds the host, even if it has no route itself. */
   prefixes?: readonly Prefix[];
 }
 
 /** What becomes of one prefix on one host. It has a route even if it leads nowhere. */
 export interface PathResult extends HostResult {
   route: Route;
-  /** Absent unless it exists and agrees. */
+  /** Absent unless the target Deployment exists and allows this path. */
   target: Result | undefined;
 }
 
@@ -37,12 +37,12 @@ export interface Result {
   role: Role;
   /** The other installations that select it too. */
   rivals: readonly string[];
-  /** The main host's first. */
+  /** The main host comes first. */
   hosts: readonly HostResult[];
-  /** What was refused before it became a claim. */
+  /** Problems that belong to no entry of `hosts`, such as an invalid host or a misspelt annotation. */
   refusals: readonly Refusal[];
   pods: readonly Pod[];
-  /** Absent if it cannot be read. */
+  /** Absent if the port annotation cannot be parsed. */
   mainPort?: PortRef;
   paths?: readonly PathResult[];
   /** In service mode, the cluster IP that its hosts lead to while a Pod is Ready. */
@@ -55,7 +55,7 @@ export interface Result {
 export const liveRoute = ({ hosts: [main] }: Result): Route | undefined =>
   main?.route?.upstream ? main.route : undefined;
 
-/** Why there is no live route, then why further hosts have none, then any other mistake. Typos hide none of those. */
+/** All of a Deployment's problems: the main host's, then other hosts', then the rest. Unknown annotations come last. */
 export function refusalsOf({ hosts, refusals }: Result): Refusal[] {
   const all = new Set([
     ...hosts.flatMap(({ refusal }) => refusal ?? []),
@@ -77,8 +77,8 @@ export function routesOf(results: readonly Result[]): Map<string, Route> {
 }
 
 /**
- * Takes away the routes that meet an obstacle, and returns the same result if none does. Whoever may not have the
- * main host gets no further ones, which would pass for the holder's.
+ * Removes the routes that meet an obstacle, and returns the same object if none does. A Deployment that loses its main
+ * host loses its other hosts too, since visitors would take them for those of the main host's holder.
  */
 export function refuseHosts(result: Result, obstacleTo: (host: HostResult) => Refusal | undefined): Result {
   const wantsRoute = ({ route, withheld, prefixes }: HostResult): boolean =>

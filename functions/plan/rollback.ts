@@ -14,11 +14,11 @@ type Annotated = Pick<Deployment, "annotations">;
 /** The annotations that decide who gets in. Ports roll back with the Pod template, which declares them. */
 export const ACCESS_ANNOTATIONS: readonly string[] = [READ.owner, READ.enabled, READ.share, READ.pathsFrom];
 
-/** The merge patch for a ReplicaSet's annotations. It is empty if a rollback to it gives nobody more than they have now. */
+/** The merge patch for a ReplicaSet's annotations. It is empty if a rollback would give nobody more access. */
 export function revocationsFor(replicaSet: ReplicaSet, deployment: Deployment): Record<string, string | null> {
   const optsOut = parseBoolean(annotation(deployment, "enabled") ?? "true") !== true;
   const wanted = {
-    // A blank owner keeps it closed if its only sign of being private is a share or a slip.
+    // If only a share or a misspelt key makes it private, a blank owner annotation keeps it closed after a rollback.
     [READ.owner]: deployment.annotations[READ.owner] ?? (deployment.isPrivate ? "" : undefined),
     [READ.enabled]: (optsOut ? deployment : replicaSet).annotations[READ.enabled],
     [READ.share]: narrowed(READ.share, replicaSet, deployment, shareEntries),
@@ -30,7 +30,6 @@ export function revocationsFor(replicaSet: ReplicaSet, deployment: Deployment): 
   return Object.fromEntries(changed.map(([key, value]) => [key, value ?? null]));
 }
 
-/** What an entry means, and how it was written. */
 type Entry = [meaning: string, text: string];
 
 function shareEntries(object: Annotated): Entry[] {
@@ -40,8 +39,8 @@ function shareEntries(object: Annotated): Entry[] {
 }
 
 /**
- * A ReplicaSet's list without the entries that the Deployment no longer has. None is ever added: in an old revision, the
- * port that is shared today may be the IDE's.
+ * A ReplicaSet's list without the entries that the Deployment no longer has. None is ever added: in an old revision,
+ * the port that is shared today may be the IDE's.
  */
 function narrowed(
   key: string,

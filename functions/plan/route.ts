@@ -9,17 +9,16 @@ import type { Policy } from "./policy/policy.ts";
 export interface RouteConfig extends Policy {
   /**
    * `hold`: there is no Pod to go to, so Caddy asks the function for one. `absent`: a path's target has no route.
-   * `blocked`, `ownerless` and `unchecked` close the host: a policy is broken, the owner is missing, or nothing checks it.
+   * `blocked`, `ownerless` and `unchecked` close the host: for a broken policy, no owner, or no owner check.
    */
   answer: "proxy" | "hold" | "starting" | "absent" | "blocked" | "ownerless" | "unchecked";
-  /** The Deployment has an owner or a share, and its policy says in so many words not to check them. */
+  /** The Deployment has an owner annotation or a share, and its policy explicitly lifts the check of them. */
   ignoresOwner?: true;
   /** It leads to a Service's cluster IP, and not to a Pod's address. */
   viaService?: true;
   /** It leads to the auth service where visitors sign in, which gets everyone's login cookie. */
   isLogin?: true;
   protocol?: Protocol;
-  /** The waiting reason, under the name that it is stored by. */
   waitingReason?: WaitingReason;
 }
 
@@ -29,7 +28,7 @@ export const isOpen = ({ answer }: RouteConfig): boolean => ["proxy", "hold", "s
 export interface Route {
   id: string;
   host: string;
-  /** Present if it is for this prefix alone. `deployment` is then the target. */
+  /** Set on the route of a path prefix. `deployment` is then the Deployment that the prefix leads to. */
   path?: string;
   deployment: Key;
   /** `ip:port`, or empty when Caddy answers by itself. */
@@ -49,7 +48,7 @@ export interface Change {
   route: Route;
 }
 
-/** A namespace cannot hold `_`, so the first two hyphens always delimit it and no two ids collide. */
+/** Hyphens in the namespace become `_`, which no namespace holds, so two Deployments never get the same id. */
 export const routeId = ({ namespace, name }: Named): string => `k8s-${namespace.replaceAll("-", "_")}-${name}`;
 
 export function deploymentOf(id: string): Key | undefined {
@@ -57,20 +56,20 @@ export function deploymentOf(id: string): Key | undefined {
   return namespace && name ? keyOf({ namespace: namespace.replaceAll("_", "-"), name }) : undefined;
 }
 
-/** The Deployment whose host it is on. For a path, that is not the one that it leads to. */
+/** The Deployment that holds the route's host. For a path, that can differ from the one that it leads to. */
 export const holderOf = ({ id, deployment }: Route): Key => deploymentOf(id) ?? deployment;
 
 export const placeOf = ({ host, path = "" }: Route): string => host + path;
 
 const texts = new WeakMap<RouteConfig, string>();
 
-/** Equal configs have equal texts. */
+/** Serialises a config once, so that configs can be compared as strings. */
 export function textOf(config: RouteConfig): string {
   const text = texts.get(config) ?? texts.set(config, JSON.stringify(config)).get(config);
   return text as string;
 }
 
-/** Routes that admit the same visitors have equal texts. */
+/** Serialises who may enter, so that two routes with the same result admit the same visitors. */
 export const guardOf = ({ config: { auth, allowCIDRs }, access }: Route): string =>
   JSON.stringify([auth ?? {}, allowCIDRs, access]);
 

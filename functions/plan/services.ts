@@ -3,7 +3,7 @@ import type { PortRef } from "../model/names.ts";
 import type { Deployment, Key, Labels, Rules, Service } from "../model/objects.ts";
 import { type Refusal, refuse } from "../model/reasons.ts";
 
-/** Without a selector or a cluster IP, a Service's owner could point Caddy at any address at all. */
+/** Refuses a Service without a selector or a cluster IP, with which a tenant could point Caddy at any address. */
 export function usableService(key: Key, service: Service | undefined, rules: Rules): Service | Refusal {
   if (!service) return refuse("ServiceNotFound", `Service ${key} does not exist.`);
   if (service.externalName) return refuse("ServiceRefused", `Service ${key} is of type ExternalName.`);
@@ -23,7 +23,7 @@ export const selectsPodsOf = (service: Service, { namespace, template }: Deploym
 
 export type SelectedBy = (service: Service) => Deployment[];
 
-/** Returns a way to find the Deployments whose Pods a Service selects, without trying each Service on each Deployment. */
+/** Returns a lookup of the Deployments whose Pods a Service selects. An index by label avoids testing every pair. */
 export function selectedAmong(deployments: readonly Deployment[]): SelectedBy {
   const byNamespace = groupBy(deployments, ({ namespace }) => [namespace]);
   const indexes = new Map<string, Map<string, Deployment[]>>();

@@ -1,4 +1,4 @@
-/** What a plan says of sleep. What is done about it is in `sleep/`. */
+/** Works out which sleep settings apply to each Deployment. The code in `sleep/` acts on them. */
 import { createHmac } from "node:crypto";
 import { annotation, READ, tooLong } from "../model/annotations.ts";
 import { parseBoolean } from "../model/names.ts";
@@ -22,7 +22,7 @@ export interface SleepRule {
   needsTogether: boolean;
 }
 
-/** It follows from policies alone, so a Deployment that loses its route sleeps on. */
+/** Depends on policies and not on routes, so a sleeping Deployment that loses its route stays asleep. */
 export function sleepRuleOf(
   deployment: Deployment,
   policies: PoliciesInReach | undefined,
@@ -33,7 +33,7 @@ export function sleepRuleOf(
   const policy = policies && sleepPolicyOf(deployment, policies);
   if (!policies || policy?.problem) return "unknown";
   const settings = policy?.settings.sleep;
-  // Cluster DNS would be a member like any other.
+  // Never group kube-system: that would scale CoreDNS to zero.
   if (settings?.together && deployment.namespace === "kube-system") return undefined;
   const needsTogether = mayBeCalled && settings?.together === undefined;
   return settings && { policy: keyOf(policy.source), settings, hours: policy.hours, needsTogether };
@@ -48,8 +48,8 @@ export function sleepObstacle(rules: Rules, mayScale: boolean): string | undefin
 }
 
 /**
- * What Caddy shows in order to wake this route's Deployment. It is void once others may enter, or the name has passed
- * to another Deployment, so a request that was held meanwhile does not reach a Pod that it has no right to.
+ * The token that Caddy sends to wake this route's Deployment. It changes with who may enter and with the Deployment's
+ * uid, so a request that was held across such a change cannot reach a Pod that it has no right to.
  */
 export function wakeTokenOf(route: Route, { uid }: Deployment, { caddyAdminToken = "" }: Rules): string {
   const hmac = createHmac("sha256", caddyAdminToken).update(JSON.stringify(["wake", route.id, uid, guardOf(route)]));
@@ -83,15 +83,13 @@ export function keptAwakeUntil(deployment: Deployment): number {
   return isRefusal(until) ? Number.POSITIVE_INFINITY : until;
 }
 
-/**
- * Caddy cannot see a call to a Service, so a Deployment that looks idle may be the API of a site that is in use. Unless a
- * policy sets `together`, only what is surely alone may sleep.
- */
-
-/** The Deployments of one namespace that have the same owner, or none, form a set. */
+/** Deployments in one namespace with the same owner annotation, or with none, are assumed to work together. */
 const setOf = (deployment: Deployment): string => `${deployment.namespace} ${ownerNameOf(deployment)}`;
 
-/** The members of each set that has several, of which a Service selects one. */
+/**
+ * Finds Deployments that share a namespace and an owner annotation, where a Service selects one of them. Caddy cannot
+ * see calls to a Service, so one that looks idle may be in use. They sleep only if a policy sets `together`.
+ */
 export function mayCallEachOther(
   { deployments, services }: ClusterState,
   policies: readonly JudgedPolicy[],

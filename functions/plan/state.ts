@@ -12,7 +12,7 @@ export interface ReadFailure {
 
 /** All that the planner knows of Kubernetes. */
 export interface ClusterState {
-  /** In an unreadable namespace, those that were there at the last good read. */
+  /** For a namespace that cannot be read, these are the Deployments from the last successful read. */
   deployments: readonly Deployment[];
   replicaSets: readonly ReplicaSet[];
   /** By the uid of the Deployment that owns them. */

@@ -14,7 +14,7 @@ export interface Access {
   owner: string;
   users: string[];
   groups: string[];
-  /** `named`: only those above. */
+  /** With `named`, only the owner, `users` and `groups` may enter. */
   audience: "named" | "signed-in" | "public";
 }
 
@@ -32,7 +32,7 @@ const PUBLIC_NOT_ALLOWED = refuse("ShareNotAllowed", "No port can be public, sin
 
 const GROUP = "group:";
 
-/** A Deployment has one owner, so an ambiguous text is read as a single name, which admits no more than its other readings. */
+/** Reads the owner annotation. An ambiguous value is taken as one name, the reading that admits the fewest people. */
 function ownerOf(deployment: Deployment): Omit<Sharing, "shares"> | Refusal {
   const text = annotation(deployment, "owner");
   if (text === undefined) return tooLong(deployment, "owner") ?? NO_OWNER;
@@ -50,7 +50,7 @@ function ownerOf(deployment: Deployment): Omit<Sharing, "shares"> | Refusal {
 
 const memoized = memoizer<string>();
 
-/** Equal for Deployments with the same owner, however they spell it. Empty for one that has none. */
+/** The owner annotation in a normal form, so that two spellings compare equal. Empty if it is missing or invalid. */
 export const ownerNameOf = (deployment: Deployment): string =>
   memoized(deployment, [], () => {
     const owned = ownerOf(deployment);
@@ -77,16 +77,16 @@ export function sharingOf(deployment: Deployment, claims: readonly Claim[], back
   const reachedBy = (ref = backend.mainPort): PortRef | undefined => backend.resolve(ref)?.reaches;
   const hasHost = ({ port }: Share): boolean =>
     reachedBy(port) !== undefined && claims.some((claim) => reachedBy(claim.port) === reachedBy(port));
-  const astray = entries.find((entry) => !hasHost(entry));
-  if (astray) return sharing([], sharesNothing(whyAstray(astray, backend), "InvalidPort"));
+  const hostless = entries.find((entry) => !hasHost(entry));
+  if (hostless) return sharing([], sharesNothing(whyHostless(hostless, backend), "InvalidPort"));
 
   const shares = entries.map((entry) => ({ ...entry, port: reachedBy(entry.port) }));
   const allowed = shares.filter(({ kind, port }) => kind !== "public" || port !== reachedBy());
   return allowed.length < shares.length ? sharing(allowed, PUBLIC_MAIN_PORT) : sharing(shares);
 }
 
-/** The parts of a name such as `cn=web,ou=teams` look like entries for ports. */
-const whyAstray = ({ port }: Share, { mainPort }: Backend): string =>
+/** The message mentions quoting, since an unquoted name such as `cn=web,ou=teams` is parsed as entries for ports. */
+const whyHostless = ({ port }: Share, { mainPort }: Backend): string =>
   `port ${quote(String(port ?? mainPort))} has no host. List it in ${READ.ports}, or if it is part of a name that holds commas, ` +
   'quote that name, as in group:"cn=web,ou=teams"';
 

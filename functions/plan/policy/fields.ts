@@ -32,7 +32,7 @@ const HEADERS = list(HEADER, 32);
 
 export const DEFAULT_USER_HEADER = "X-Auth-Request-Email";
 
-/** A slip must not keep anyone from being denied, so identity.ts reads the entry and the policy's status names the slip. */
+/** Accepts almost any text, so that a typo still denies. identity.ts parses it, and the policy's status reports it. */
 const USER_OR_GROUP = printable(text("[^ ]", "NAME, user:NAME or group:NAME", 264));
 
 const OWNERSHIP = checked(
@@ -79,7 +79,7 @@ const FORWARD = object({
   ),
 });
 
-/** With a backslash, an escaped name could equal another, and Caddy would reject the write. */
+/** Names may hold no backslash: once escaped, two names could be equal, and Caddy would reject the write. */
 const USER = object({
   name: printable(text("^[^:\\\\]+$", "a name without a colon or backslash", 128)),
   bcrypt: BCRYPT,
@@ -130,12 +130,12 @@ const SLEEP = object({
   holdFor: defaulted("60s", "How long a request may wait for the Pod, up to `4m`", seconds(1, 240)),
   maxAwake: optional("Open sockets alone keep it awake no longer than this after its last request", seconds(5)),
   together: optional("Its Deployments in one namespace sleep and wake as one", BOOLEAN),
-  // A mistake in these two must close no route, so hours.ts reads them and the policy's status names it.
+  // These two are free text, so that a typo closes no route. hours.ts parses them, and the status reports mistakes.
   awake: optional("Hours in which nothing sleeps, each such as `Mon-Fri 08:30-19:00`", list(freeText(128), 16)),
   timeZone: optional("The IANA name of the zone of those hours. UTC without it", freeText(64)),
 });
 
-/** What a policy can set for a route. Of the policies on one host, each of these is decided by itself. */
+/** What a policy can set for a route. When several policies apply to a host, each field is merged separately. */
 export const POLICY_SETTINGS = {
   auth: optional("Exactly one of `forward`, `basic` and `none: {}`, and perhaps `ignoreOwner: true`", AUTH),
   allowCIDRs: optional("The addresses that may enter. Others get 403", list(CIDR, 64, { minItems: 1 })),

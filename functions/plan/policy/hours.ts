@@ -19,7 +19,7 @@ export interface Hours {
   clock: Intl.DateTimeFormat;
 }
 
-/** An entry with a mistake is left out. With a wrong zone all are, since they would wake things at the wrong time. */
+/** Skips an entry that cannot be parsed. A bad time zone voids all entries, which would apply at the wrong time. */
 export function parseHours({ awake = [], timeZone = "" }: Sleep): { hours?: Hours; mistakes: string[] } {
   if (awake.length === 0 && !timeZone) return { mistakes: [] };
   const parsed = awake.map((entry) => ({ entry: entry.trim(), periods: periodsOf(entry) }));
@@ -48,7 +48,7 @@ function clockIn(timeZone: string): Intl.DateTimeFormat | undefined {
   }
 }
 
-/** None for an entry that cannot be read. Hours that pass midnight belong to the day on which they begin. */
+/** Returns no periods for a bad entry. Hours that pass midnight belong to the day on which they begin. */
 function periodsOf(entry: string): Period[] {
   const tidy = entry
     .trim()
@@ -57,7 +57,7 @@ function periodsOf(entry: string): Period[] {
     .join("-");
   const [, days = "", first = "", last = ""] = ENTRY.exec(tidy) ?? [];
   const [from, to] = [minutesIn(first), minutesIn(last)];
-  // `9-5` would be a night shift of twenty hours.
+  // Refuse `9-5`, which would otherwise mean twenty hours from 09:00 to 05:00.
   const isAmbiguous = to < from && !last.includes(":");
   if (from >= DAY || to > DAY || from === to || isAmbiguous) return [];
   return daysIn(days).map((day) => ({ start: day * DAY + from, length: to - from + (to < from ? DAY : 0) }));
@@ -78,7 +78,7 @@ function daysIn(text: string): number[] {
   );
 }
 
-/** How many minutes are left of the hours that this time is in, by the zone's clock. Zero outside them. */
+/** The minutes from `time` to the end of the awake period that it falls in, or zero if it falls in none. */
 function minutesLeft({ periods, clock }: Hours, time: number): number {
   const parts = Object.fromEntries(clock.formatToParts(time).map(({ type, value }) => [type, value]));
   const minute = dayOf(String(parts.weekday).toLowerCase()) * DAY + minutesIn(`${parts.hour}:${parts.minute}`);
@@ -88,13 +88,13 @@ function minutesLeft({ periods, clock }: Hours, time: number): number {
 export const isWithin = (hours: Hours | undefined, time: number): boolean =>
   hours !== undefined && minutesLeft(hours, time) > 0;
 
-/** This time if it is outside the hours, or else their end. Infinite when they have none. */
+/** The first moment from `time` on that is outside the awake hours. Infinity if they never end. */
 export function firstOutside(hours: Hours | undefined, time: number): number {
   if (!hours || !Number.isFinite(time)) return time;
   for (let at = time; at < time + WEEK * 60_000; ) {
     const left = minutesLeft(hours, at);
     if (left === 0) return at;
-    // In steps, since the clock may be put forward or back on the way.
+    // Advance by an hour at most, since daylight saving may move the clock on the way.
     at += Math.min(left, HOUR) * 60_000 - (at % 60_000);
   }
   return Number.POSITIVE_INFINITY;

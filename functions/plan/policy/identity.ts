@@ -1,4 +1,4 @@
-/** The one grammar that names people, in an owner, a share and a policy's `deny`: `NAME`, `user:NAME` or `group:NAME`. */
+/** Parses `NAME`, `user:NAME` or `group:NAME`, as written in the owner and share annotations and a policy's `deny`. */
 
 export const MAX_NAME_LENGTH = 256;
 
@@ -21,7 +21,7 @@ export function casesOf(character: string): string[] {
 }
 
 /** Names that differ only in letter case have the same folded form. */
-export const foldCase = (name: string): string => [...name].map((character) => casesOf(character)[0]).join("");
+const foldCase = (name: string): string => [...name].map((character) => casesOf(character)[0]).join("");
 
 export interface Identity {
   kind: "user" | "group";
@@ -29,7 +29,7 @@ export interface Identity {
   name: string;
 }
 
-export interface ParsedIdentity extends Identity {
+interface ParsedIdentity extends Identity {
   /** It has neither a prefix nor quotes, so it may be a keyword. */
   isBare: boolean;
   /** It may have been meant as several names, or with another prefix. `name` is then all of it. */
@@ -47,7 +47,7 @@ export function parseIdentity(text: string): ParsedIdentity {
   const typed = rest.trim();
   const isQuoted = IS_QUOTED.test(typed);
   const name = isQuoted ? typed.slice(1, -1).replaceAll('""', '"') : typed;
-  // Without a prefix, these marks are far more often a slip than part of a name.
+  // In a name without a prefix, a space, `:` or `=` is far more often a mistyped prefix than part of the name.
   const seemsPrefixed = !prefix && (isQuoted ? /[:=]/ : /[\s:=]/).test(name);
   return {
     kind: prefix?.toLowerCase() === "group" ? "group" : "user",
@@ -57,7 +57,7 @@ export function parseIdentity(text: string): ParsedIdentity {
   };
 }
 
-/** The way to write it that has only one reading. */
+/** Formats an identity in the one spelling that cannot be ambiguous, for error messages. */
 export const spelledOut = ({ kind, name }: Identity): string => `${kind}:"${name.replaceAll('"', '""')}"`;
 
 /** Whether an entry of `deny` names one user or group beyond doubt. */
@@ -67,13 +67,13 @@ export function isPlain(entry: string): boolean {
   return !isAmbiguous && !isUnquotedList && isIdentity(name) && !name.startsWith("group:");
 }
 
-/** Everyone whom an entry of `deny` may mean: its whole text, and unless it is plain, each name that could be in it. */
+/** Everyone whom a `deny` entry may mean: its whole text and, if that is ambiguous, each name that could be in it. */
 export function readingsOf(entry: string): Identity[] {
   const whole = parseIdentity(entry);
   if (isPlain(entry)) return [whole];
   const text = entry
     .replace(/["[\]<>]|\B'|'\B/g, "")
-    // A share's `3000=` may have been pasted along.
+    // Drop a port such as `3000=`, which may have been copied from a share annotation.
     .replace(/(^|[\s,;])\d+\s*=\s*/g, "$1")
     // The prefix may be misspelt, as in `groups:a` or `group a`.
     .replace(/(^|[\s,;])(user|group)s?\s*[\s:=]\s*/gi, "$1$2:");

@@ -1,3 +1,5 @@
+/** Recognises the Deployment and the host at which a policy's visitors sign in. */
+
 import { isUnder, type PortRef, tidyHost } from "../../model/names.ts";
 import type { Deployment } from "../../model/objects.ts";
 import { type Refusal, refuse } from "../../model/reasons.ts";
@@ -9,7 +11,7 @@ import type { JudgedPolicy, Policy } from "./policy.ts";
 export interface Target {
   deployment: Deployment;
   host: string;
-  /** Whether a port of the Deployment is the one behind this host. Nothing when it has no such port. */
+  /** Whether `ref` is the port behind this host. Undefined if the Deployment has no such port. */
   isThisPort(ref: PortRef): boolean | undefined;
   /** The same for a container port, which is what a Service targets. */
   isContainerPort(ref: PortRef): boolean;
@@ -25,11 +27,11 @@ const signInHostOf = ({ settings }: JudgedPolicy): string | undefined => hostIn(
 export const isBehindAuthService = (deployment: Deployment, { authService }: JudgedPolicy): boolean =>
   authService !== undefined && selectsPodsOf(authService.service, deployment);
 
-/** Whether the host leads where the policy's auth requests go. A workspace with an auth sidecar has other ports too. */
+/** Whether the host leads to the policy's auth service. The port counts, since that service may be a sidecar. */
 export const isAuthBackend = ({ deployment, isContainerPort }: Target, policy: JudgedPolicy): boolean =>
   isBehindAuthService(deployment, policy) && isContainerPort(policy.authService?.targetPort ?? "");
 
-/** Nobody could sign in if a policy guarded its own login host. */
+/** Whether visitors sign in at this host. The policy's auth must skip it, or nobody could sign in. */
 export const isLoginHost = (target: Target, policy: JudgedPolicy): boolean =>
   isAuthBackend(target, policy) && signInHostOf(policy) === target.host;
 
@@ -44,7 +46,7 @@ export function signOutPathsOn({ host }: Target, policies: readonly JudgedPolicy
   return paths.length > 0 ? paths : undefined;
 }
 
-/** The problem of a custom host that the login cookie cannot reach: it covers one of the login host's parent domains at most. */
+/** Reports a custom host outside the login host's domain. The login cookie cannot reach it, so nobody can sign in. */
 export function outsideLoginDomain({ host, main, port }: Claim, { auth }: Policy): Refusal[] {
   const loginHost = hostIn(auth?.forward?.signInURL);
   const isCustom = !main && port === undefined;

@@ -44,14 +44,15 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
     );
   }
 
-  // Or a renamed port would shed its auth.
-  const astray = [...reach.cluster, ...reach.local].find((policy) =>
+  // Close the route if a policy names a port that the Deployment lacks. Otherwise renaming a port would silently remove
+  // its auth.
+  const withUnknownPort = [...reach.cluster, ...reach.local].find((policy) =>
     refsTo(target, policy).some(({ port }) => port !== undefined && target.isThisPort(port) === undefined),
   );
-  if (astray) {
+  if (withUnknownPort) {
     return refuse(
       "PolicyNotApplied",
-      `RoutePolicy ${keyOf(astray.source)} has a sectionName that is no port of this Deployment.`,
+      `RoutePolicy ${keyOf(withUnknownPort.source)} has a sectionName that is no port of this Deployment.`,
     );
   }
 
@@ -65,7 +66,7 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
     const losers = attached.filter(({ source, settings }) => source !== winner.source && settings[field] !== undefined);
     losses.push(...losers.map(({ source }) => ({ loser: keyOf(source), field, winner: keyOf(winner.source) })));
   }
-  if (issuesLogins(target.deployment, reach)) for (const fields of [policy, origins]) delete fields.sleep;
+  if (isAuthService(target.deployment, reach)) for (const fields of [policy, origins]) delete fields.sleep;
   const identity = policy.auth?.forward?.copyHeaders;
   if (identity && policy.requestHeaders) policy.requestHeaders = without(policy.requestHeaders, identity);
   policy.signOutPaths = signOutPathsOn(target, [...reach.cluster, ...reach.local]);
@@ -74,7 +75,7 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
     return refuse("PolicyNotApplied", `The policies in reach name more than ${MAX_COOKIES} cookies to strip.`);
   }
   if (cookies.length > 0) policy.stripCookies = cookies;
-  // A tenant's auth service is a tenant's Pod too.
+  // An auth service named by a tenant's policy is the tenant's own Pod, so it must not get the cluster's login cookies.
   const wider = origins.auth?.level === "cluster" ? [] : loginCookies(target, { ...reach, local: [] });
   if (policy.auth?.forward && wider.length > 0)
     policy.auth = { forward: { ...policy.auth.forward, stripCookies: wider } };
@@ -82,8 +83,8 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
 }
 
 /**
- * Only a policy that means it may serve a private Deployment unchecked: with `ignoreOwner`, or with `none` or `basic`
- * for that very Deployment. A wider policy's auth may simply be what is left after the guarding one was deleted.
+ * Whether a private Deployment may be served with no owner check. That takes a login host, `ignoreOwner`, or `none` or
+ * `basic` in a policy that names it. A wider policy may just be what is left after the guarding one was deleted.
  */
 function isOwnerCheckLifted(target: Target, { cluster, local }: PoliciesInReach, auth: Attached | undefined): boolean {
   if ([...cluster, ...local].some((policy) => isLoginHost(target, policy))) return true;
@@ -94,18 +95,18 @@ function isOwnerCheckLifted(target: Target, { cluster, local }: PoliciesInReach,
   return auth.ignoreOwner || (namesIt && !auth.settings.auth?.forward);
 }
 
-/** Caddy's calls to an auth service would neither keep it awake nor wake it. */
-const issuesLogins = (deployment: Deployment, { cluster, local }: PoliciesInReach): boolean =>
+/** Whether the Deployment is an auth service. It must not sleep, since Caddy's auth calls would not wake it. */
+const isAuthService = (deployment: Deployment, { cluster, local }: PoliciesInReach): boolean =>
   [...cluster, ...local].some((policy) => isBehindAuthService(deployment, policy));
 
-/** The policy that decides a Deployment's `sleep`, whether or not it has a host. One that is broken may yet do so. */
+/** The policy that decides a Deployment's `sleep`. A broken policy is returned first, since it might set `sleep`. */
 export function sleepPolicyOf(deployment: Deployment, reach: PoliciesInReach): JudgedPolicy | undefined {
-  if (issuesLogins(deployment, reach)) return undefined;
+  if (isAuthService(deployment, reach)) return undefined;
   const attached = attachedTo({ deployment, host: "", isThisPort: () => false, isContainerPort: () => false }, reach);
   return attached.find(({ problem }) => problem) ?? winnerOf("sleep", attached);
 }
 
-/** A policy that wrongly names a namespace is not accepted, and closes its own namespace's Deployment of that name. */
+/** A ref to another namespace from outside POLICY_NAMESPACE closes the Deployment of that name in the policy's own. */
 const refsTo = ({ deployment }: Target, { source, reachesOut }: JudgedPolicy): TargetRef[] =>
   (source.targets ?? []).filter(
     ({ name, namespace = deployment.namespace }) =>
@@ -113,7 +114,7 @@ const refsTo = ({ deployment }: Target, { source, reachesOut }: JudgedPolicy): T
       (namespace === deployment.namespace || (reachesOut && source.namespace === deployment.namespace)),
   );
 
-/** Within each level, the policy that takes precedence comes first. */
+/** Lists the policies that apply to a host. Within each level, the one that takes precedence comes first. */
 function attachedTo(target: Target, { cluster, local }: PoliciesInReach): Attached[] {
   const narrowest = (refs: readonly TargetRef[]): Level | undefined => {
     if (refs.some(({ port }) => port !== undefined && target.isThisPort(port))) return "port";
@@ -157,9 +158,9 @@ function without(edits: HeaderEdits, names: readonly string[]): HeaderEdits {
 }
 
 /**
- * Browsers send a login cookie to every host of its domain, public ones too. So it is stripped wherever its
- * policy could apply, except on the way to the Deployment that issues it: one behind the auth Service, or of its name.
- * A lesser policy may name the same cookie, so an auth Service is also spared those of the policies after its own.
+ * The cookies to strip. Browsers send a login cookie to every host of its domain, so Caddy strips it wherever its
+ * policy could apply, except on the way to its issuer: a Deployment behind the auth Service, or with its name. An auth
+ * service also keeps the cookies of policies ranked below its own, which may name the same cookie.
  */
 function loginCookies(target: Target, { cluster, local }: PoliciesInReach): string[] {
   const ranked = [...widestFirst(cluster), ...widestFirst(local)];

@@ -24,14 +24,13 @@ export interface Policy extends Pick<PolicySpec, Exclude<Setting, "auth">> {
   signOutPaths?: string[];
 }
 
-/** A RoutePolicy object. */
 export interface RoutePolicy extends Stored {
   generation: number;
-  /** Absent: every Deployment. */
+  /** Absent if the policy targets every Deployment. */
   targets: TargetRef[] | undefined;
   /** The spec, or what is wrong with it. */
   spec: PolicySpec | string;
-  /** As stored. */
+  /** The conditions that its status has now. */
   conditions: readonly PolicyCondition[];
   marks: readonly Mark[];
 }
@@ -58,7 +57,7 @@ export interface JudgedPolicy {
   settings: Policy;
   /** Its auth has `ignoreOwner`. */
   ignoreOwner?: boolean;
-  /** It names a namespace, which it may not. */
+  /** One of its `targetRefs` names a namespace, which only a policy in POLICY_NAMESPACE may do. */
   reachesOut?: boolean;
   authService?: { service: Service; targetPort: PortRef };
   problem?: { reason: string; message: string };
@@ -79,7 +78,7 @@ export function authServiceKeyOf(policy: RoutePolicy): Key | undefined {
 
 const memoized = memoizer<JudgedPolicy>();
 
-/** By namespace, oldest first. */
+/** Validates each policy and looks up its Service. Returns them by namespace, oldest first. */
 export function judgePolicies(
   policies: readonly RoutePolicy[],
   services: ReadonlyMap<Key, Service>,

@@ -1,15 +1,15 @@
-/** The kinds of value in a RoutePolicy. The CRD checks each at `kubectl apply`, and the function again when it reads. */
+/** The kinds of value in a RoutePolicy. The CRD checks each at `kubectl apply`, and the function checks it again. */
 import * as v from "valibot";
 import { isCidr } from "../../model/addresses.ts";
 import { parsePort, secondsIn } from "../../model/names.ts";
 
 /** One value's type, its parser and its part of the CRD. */
-export interface Field<S extends v.GenericSchema = v.GenericSchema> {
+interface Field<S extends v.GenericSchema = v.GenericSchema> {
   schema: S;
   crd: Crd;
 }
 
-export interface Crd {
+interface Crd {
   description?: string;
   properties?: Record<string, Crd>;
   [keyword: string]: unknown;
@@ -46,17 +46,17 @@ export const required = <S extends v.GenericSchema>(description: string, { schem
 export const optional = <S extends v.GenericSchema>(description: string, { schema, crd }: Field<S>) =>
   required(description, { schema: v.optional(schema), crd });
 
-/** Only the function applies this default. One in the CRD would add a field to stored policies, which older versions refuse. */
+/** A default kept out of the CRD, where it would add a field to stored policies that an installation may not know. */
 export const orElse = <T>(fallback: unknown, { schema, crd }: Of<T | undefined>): Of<T> => ({
   schema: v.optional(schema, fallback) as Of<T>["schema"],
   crd,
 });
 
-/** The API server applies this default too. */
+/** A default that both the API server and the function apply. */
 export const defaulted = <T>(fallback: unknown, description: string, { schema, crd }: Of<T>): Of<T> =>
   orElse(fallback, { schema, crd: { description, ...crd, default: fallback } });
 
-/** A further rule. With a CEL `rule`, the CRD checks it too. */
+/** Adds a check to a field. With a CEL `rule`, the API server makes the check too. */
 export const checked = <T>(
   { schema, crd }: Of<T>,
   holds: (value: T) => boolean,
@@ -67,7 +67,7 @@ export const checked = <T>(
   crd: { ...crd, ...(rule && cel(rule, message, crd)) },
 });
 
-/** Otherwise the API server would drop a bare `field:` in silence. */
+/** Reads a bare `field:` in YAML as `{}`. The API server would otherwise drop the field silently. */
 export const emptyIfNull = <T>({ schema, crd }: Of<T>): Of<T> => ({
   schema: v.nullable(schema, {}) as Of<T>["schema"],
   crd: { ...crd, nullable: true },
@@ -84,7 +84,7 @@ export const text = (pattern: string, what: string, maxLength = MAX_TEXT): Of<st
   crd: { type: "string", pattern, maxLength },
 });
 
-/** Text whose mistakes the policy survives. */
+/** Text that is parsed later, so that a mistake in it does not make the whole policy invalid. */
 export const freeText = (maxLength: number): Of<string> => ({
   schema: v.pipe(v.string(), v.maxLength(2 * maxLength)),
   crd: { type: "string", maxLength },
@@ -118,7 +118,7 @@ export const CIDR: Of<string> = checked(
 /** A cost from 4 to 14: each step doubles the CPU time that a wrong password takes from every tenant. */
 const BCRYPT_PATTERN = "^[$]2[aby][$](0[4-9]|1[0-4])[$][./A-Za-z0-9]{53}$";
 
-/** As a CEL rule, since the error for a pattern would repeat the value, which may be a password. */
+/** The CRD checks this with CEL, since the error for a `pattern` would repeat the value, which may be a password. */
 export const BCRYPT: Of<string> = {
   schema: text(BCRYPT_PATTERN, "a bcrypt hash of cost 14 or less").schema,
   crd: {
@@ -131,9 +131,9 @@ export const BCRYPT: Of<string> = {
 export const printable = (field: Of<string>): Of<string> =>
   checked(field, (value) => !/\p{Cc}/u.test(value), "must have no control characters");
 
-/** No `*`, which Caddy reads as a wildcard, and no `_`, which servers read as `-`. */
+/** Header names may not hold `*`, which Caddy reads as a wildcard, or `_`, which servers read as `-`. */
 const HEADER_PATTERN = "^[A-Za-z][A-Za-z0-9-]{0,127}$";
-/** They frame the message or carry a WebSocket, so no policy may touch them. */
+/** These headers frame the message or carry a WebSocket, so no policy may touch them. */
 const FRAMING = ["connection", "content-length", "transfer-encoding", "upgrade"];
 const NOT_FRAMING = `must not be one of ${FRAMING.join(", ")}`;
 const notFraming = (name: string): string => `!${name}.matches('^(?i)(${FRAMING.join("|")})$')`;

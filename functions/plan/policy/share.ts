@@ -22,10 +22,10 @@ export const sharesNothing = (why: string, reason: Reason = "InvalidAnnotation")
 
 export const voidsShares = ({ message }: Refusal): boolean => message.startsWith(VOID);
 
-/** Up to a comma or a line's end, but for those in a quoted name. */
+/** Matches one entry, up to a comma or a line break that is not inside a quoted name. */
 const ENTRY = new RegExp(`(?:[^,\\n"]*[=:])?[ \\t]*${QUOTED}[^,\\n]*|[^,\\n]+`, "g");
 
-/** Reads `qa@example.com, 3000=group:team-a, 8000=signed-in`. One entry that is wrong or ambiguous voids them all. */
+/** Parses the share annotation, such as `qa@example.com, 3000=group:team-a`. One bad entry voids them all. */
 export function sharesOf(deployment: Pick<Deployment, "annotations">): Share[] | Refusal {
   const overLimit = tooLong(deployment, "share");
   if (overLimit) return overLimit;
@@ -54,7 +54,7 @@ function parseShare(text: string): Share | Refusal {
   if (!isIdentity(name))
     return sharesNothing(`${quote(text)} needs a name of 1 to ${MAX_NAME_LENGTH} printable characters`);
   if (isBare && (name === "public" || name === "signed-in")) return { text, port, kind: name, name: "" };
-  // A bare number is far more often a port than a name.
+  // Refuse a bare number, which is far more often meant as a port than as a name.
   if (!isAmbiguous && !(isBare && /^\d+$/.test(name))) return { text, port, kind, name };
   return sharesNothing(
     `${quote(text)} is not [PORT=] followed by NAME, user:NAME, group:NAME, signed-in or public. ` +
