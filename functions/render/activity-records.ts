@@ -5,8 +5,8 @@
  */
 import { always, catching, type Handler, VARS, variable } from "./json.ts";
 
-/** `alive` comes from the readiness probe, and shows that activity records work and for how long this Caddy has kept them. */
-export type Recorded = "request" | "stream" | "socket" | "alive";
+/** The readiness probe records `alive`, which shows that recording works and how far back this Caddy's records go. */
+type Recorded = "request" | "stream" | "socket" | "alive";
 
 const BUCKET = "{caddy_router_bucket}";
 const [ADDRESS, PORT, ZONED] = ["{caddy_router_address}", "{caddy_router_port}", "{caddy_router_zoned_address}"];
@@ -41,7 +41,7 @@ export const prepareRecords = (after: number): Handler[] => [
   bucketsOf(BUCKET_SIZES.find((size) => size <= after / 5) ?? 2),
 ];
 
-/** No such port can be dialled, so the proxy fails before it sends anything, and the request goes on. */
+/** Records activity by proxying to a port name that cannot be dialled. The error is caught and the request goes on. */
 export const record = (what: Recorded | string, address = ADDRESS): Handler =>
   catching(
     [
@@ -56,13 +56,13 @@ export const record = (what: Recorded | string, address = ADDRESS): Handler =>
 export const RECORD_ALIVE: Handler[] = [bucketsOf(ALIVE_BUCKET_SIZE), record("alive", "0.0.0.0")];
 
 /**
- * The upstream of a proxy that is its own record, which spares most requests a second proxy. The escaped braces stay in the
- * name that Caddy keeps. When it dials, it takes them for an unknown placeholder, which leaves the bare port.
+ * An upstream that is also an activity record, which spares most requests a second proxy. Caddy keeps the escaped
+ * braces in the name. When it dials, it drops them as an unknown placeholder, which leaves the bare port.
  */
 export const RECORDING = { dynamic_upstreams: { source: "a", name: ADDRESS, port: `${PORT}\\{request_${BUCKET}\\}` } };
 
 /**
- * An upstream with an IPv6 zone, which changes nothing but the name under which the request is listed. Where
- * requests share a name, Caddy can lose count of a long one.
+ * Adds an IPv6 zone to the upstream, which changes only the name under which Caddy lists the request. Where requests
+ * share a name, Caddy can lose count of a long one.
  */
 export const listedAs = (zone: string): object => ({ upstreams: [{ dial: `[${ZONED}%${zone}]:${PORT}` }] });

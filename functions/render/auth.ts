@@ -1,3 +1,5 @@
+/** The handlers for basic and forward auth, and those that keep login cookies and tokens from tenants. */
+
 import { type BasicAuth, DEFAULT_USER_HEADER } from "../plan/policy/fields.ts";
 import type { ForwardAuth } from "../plan/policy/policy.ts";
 import {
@@ -20,9 +22,7 @@ import {
 } from "./json.ts";
 import { PAGE_LOAD } from "./matchers.ts";
 
-/** The link that a visitor asked for, as the query `rd=…` of a sign-in or a sign-out. */
-
-/** It changes the request, so only an answer of our own may follow. */
+/** Rewrites the query to `rd=` and the visitor's URL, for a sign-in or sign-out link. No proxy may run after it. */
 export const NOTE_WAY_BACK: Handler = subroute(
   always(setVars({ [VARS.scheme]: "{http.request.scheme}" })),
   when(
@@ -40,7 +40,7 @@ export const beforeQuery = (url: string): string => url + (url.includes("?") ? "
 /** Many servers read `X_User` or `X.User` as `X-User`. These are all the other marks that a header's name may hold. */
 const LOOK_ALIKES = [..."_.!#$%&'*+^`|~"].map((mark) => `*${mark}*`);
 
-/** Behind forward auth, the headers that the Pod gets neither from a visitor nor from the auth service. */
+/** The headers that Caddy deletes under forward auth, so that a visitor cannot forge an identity with them. */
 export function unbelievedHeaders({ copyHeaders, ownership }: ForwardAuth): string[] {
   const identity = ownership ? [ownership.userHeader, ownership.groupsHeader] : [];
   return [...LOOK_ALIKES, ...identity.filter((name) => !copyHeaders.map(canonical).includes(canonical(name)))];
@@ -89,7 +89,7 @@ export function forwardAuth(auth: ForwardAuth): Handler[] {
   if (exemptions.length === 0) return ask;
   return [
     subroute(
-      // Over HTTP/2, no header tells of a body. Caddy has no lower limit than this.
+      // An HTTP/2 preflight could carry a body that no header announces. One byte is the lowest limit that Caddy takes.
       ...(auth.allowPreflight ? [when(PREFLIGHT, { handler: "request_body", max_size: 1 })] : []),
       { match: exemptions, handle: [setVars({ [VARS.exempt]: "true" })] },
       when(noneOf(varIs(VARS.exempt, "true")), ...ask),
@@ -99,17 +99,17 @@ export function forwardAuth(auth: ForwardAuth): Handler[] {
 
 const answered = (header: string): string => `{http.reverse_proxy.header.${canonical(header)}}`;
 
-/** While a request waits, its Pod's address may pass to a stranger, so an auth service gets 10 s in all. */
+/** An auth service gets 10 s, since the Pod's address may pass to another tenant's Pod while a request waits. */
 const TIMEOUTS = { read_timeout: "10s", write_timeout: "10s", response_header_timeout: "10s" };
 
-/** Each timeout starts again with every byte, so a service that trickles can outlast them. Its answer is then void. */
+/** Refuses an answer that took over 10 s. Each byte restarts the timeouts, so a slow service could outlast them. */
 const TOO_LATE: CaddyRoute = when(isOver(10, "{http.reverse_proxy.upstream.latency_ms}"), {
   handler: "error",
   status_code: 504,
   error: "the auth service took over 10 s",
 });
 
-/** It ends the routes for an answer that is no 2xx. Falling off their end would let the request through. */
+/** Must end the routes for any answer but a 2xx. Without it, Caddy would go on and let the request through. */
 const COPY_RESPONSE: Handler = { handler: "copy_response" };
 
 /** A 2xx goes on to the next handler; any other answer goes back to the client. */
@@ -136,7 +136,7 @@ function askAuthService(auth: ForwardAuth): Handler {
     headers: {
       request: {
         set: {
-          // From a trusted balancer, Caddy would pass on the one that the visitor sent.
+          // Set it here, or behind a trusted load balancer Caddy would pass on the value that the visitor sent.
           "X-Forwarded-Host": ["{http.request.hostport}"],
           "X-Forwarded-Method": ["{http.request.method}"],
           "X-Forwarded-Uri": ["{http.request.uri}"],
@@ -164,11 +164,11 @@ function signInRoutes(signInURL: string): CaddyRoute[] {
 }
 
 /**
- * oauth2-proxy puts the visitor's ID token in place of `{id_token}` in any way back, so a tenant's link could have it sent
- * to their own host. Where bearer tokens are accepted, it would open the visitor's workspaces.
+ * Removes ID tokens from sign-out redirects. oauth2-proxy fills in `{id_token}` in any `rd`, so a tenant's link could
+ * send a visitor's token to the tenant's host. Where bearer tokens are accepted, it opens the visitor's workspaces.
  */
 export function keepTokensBack(signOutPaths: readonly string[]): Handler {
-  // To the end of the run, or a decoy before the token would spare a part of it.
+  // Match all token characters that follow, or a decoy placed before the token would leave part of it in place.
   const Location = [{ search_regexp: "e[wy][\\w-]+[.]e[wy][\\w.-]+", replace: "" }];
   return subroute(
     when(

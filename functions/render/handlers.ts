@@ -7,7 +7,7 @@ import { beforeOwnership, checkOwnership, REFUSE_FRAMING } from "./ownership.ts"
 import { page, waitingPage } from "./pages.ts";
 import { type PodProxyOptions, podProxy, setOnOwnAnswers } from "./pod-proxy.ts";
 
-/** What a request meets once its host has a row. The inline map and the host table share all of it. */
+/** The handlers that a request runs once its host's row is found, in the inline map or in the host table. */
 
 export interface HandlerOptions extends PodProxyOptions {
   functionUrl: string | undefined;
@@ -63,12 +63,12 @@ const WITHOUT_POD: CaddyRoute = when(
   subroute(...Object.entries(ANSWERS).map(([answer, handler]) => when(varIs(VARS.answer, answer), handler))),
 );
 
-export interface Serving {
+interface Serving {
   /** Lets through only the requests that their host's policy admits. */
   admit: CaddyRoute[];
   /** Answers every request that reaches it. */
   answer: CaddyRoute[];
-  /** Comes before any of our pages. */
+  /** Runs before Caddy shows one of our pages. */
   onPages: CaddyRoute[];
 }
 
@@ -78,7 +78,7 @@ export function serve(policies: Lookup["policies"], options: HandlerOptions): Se
     dispatch(stages.map(({ id, handlers }) => [id, handlers[name]]));
   return {
     admit: [
-      // It would match no stage, and so pass every guard.
+      // Refuse an unknown config id. Its request would match no stage, and so skip every guard.
       when(noneOf(varIs(VARS.config, ...stages.map(({ id }) => id))), page("unavailable")),
       ...stage("onRefusals"),
       ...stage("admit"),
@@ -106,8 +106,8 @@ interface Branch {
   handlers: Handler[];
 }
 
-/** Routes that run, of one list of handlers for each config id, that of the request's host. Equal lists merge. */
-export function dispatch(lists: ReadonlyArray<[id: string, handlers: Handler[]]>): CaddyRoute[] {
+/** Builds routes that run the handlers for the request's config id. Ids with equal handlers share one route. */
+function dispatch(lists: ReadonlyArray<[id: string, handlers: Handler[]]>): CaddyRoute[] {
   const branches = new Map<string, Branch>();
   for (const [id, handlers] of lists) {
     const text = JSON.stringify(handlers);

@@ -1,4 +1,4 @@
-/** What a host that can sleep adds: it notes each request as activity, and holds one that has no Pod to go to. */
+/** The handlers for a host that can sleep. They record each request as activity, and hold it while there is no Pod. */
 import type { Sleep } from "../plan/policy/fields.ts";
 import type { ForwardAuth } from "../plan/policy/policy.ts";
 import { listedAs, prepareRecords, RECORDING, record } from "./activity-records.ts";
@@ -43,10 +43,10 @@ export const WAKE = {
 /** A named route that we invoke for each wake that fails, if the server has it. Caddy's metrics then count those. */
 export const FAILED_WAKE = "caddy-router-failed-wake";
 
-/** What may last long, besides a WebSocket. */
+/** Requests other than WebSockets that may stay open for long. */
 const STREAMS: Matcher[] = [{ header: { Accept: ["*text/event-stream*"] } }, GRPC];
 
-/** A `brief` request is recorded by the Pod's own proxy. The next three get a record first, and are listed while they last. */
+/** The Pod's proxy records a `brief` request itself. `TRACK` records the other kinds, except `ignored`. */
 type Kind = "brief" | "request" | "stream" | "socket" | "ignored";
 
 const kindIs = (...kinds: Kind[]): Matcher => varIs(VARS.kind, ...kinds);
@@ -66,8 +66,8 @@ export function ignoring({ ignorePaths }: Sleep, auth: ForwardAuth | undefined):
 }
 
 /**
- * Comes just before the Pod's proxy. When there is no Pod, or the Pod refuses the connection, it holds the request until
- * the function names an upstream. A subroute's error routes go on to what follows it, which is how that runs again.
+ * Comes just before the Pod's proxy. When there is no Pod, or the Pod refuses the connection, it holds the request
+ * until the function names an upstream. After an error route, Caddy runs the handlers that follow its subroute again.
  */
 export function holding(ignore: CaddyRoute[], ask: CaddyRoute[], countsFailures = false): CaddyRoute {
   const firstTry = [
@@ -77,7 +77,7 @@ export function holding(ignore: CaddyRoute[], ask: CaddyRoute[], countsFailures 
     when(varIs(VARS.answer, "hold"), HOLD),
   ];
   const secondTry = [
-    // A Caddy that cannot dial a record fails with the second message, and then serves without that shortcut.
+    // A Caddy that cannot dial a `RECORDING` upstream fails with "making dial info", and the retry uses a plain one.
     { match: [noneOf(errorIs("^(dial |making dial info)")), kindIs("ignored")], handle: [RETHROW] },
     when(errorIs("^dial "), HOLD),
     when(kindIs("brief"), setKind("request")),
@@ -87,7 +87,7 @@ export function holding(ignore: CaddyRoute[], ask: CaddyRoute[], countsFailures 
     [
       when(kindIs("ignored"), page("asleep")),
       when(kindIs("brief"), setKind("request")),
-      // A form that is sent is held too, so that nothing of it is lost.
+      // Only a GET gets the waiting page. A submitted form stays held, so that its data is not lost.
       when({ ...PAGE_LOAD, method: ["GET"] }, setVars({ [VARS.holding]: "page" })),
       ...ask,
     ],
@@ -104,15 +104,15 @@ export function holding(ignore: CaddyRoute[], ask: CaddyRoute[], countsFailures 
   );
 }
 
-/** A browser gets the function's 503 at once, and goes on waiting. For any other request, that ends the hold. */
+/** Counts a failed wake. A page load or the function's 503 does not count, since a browser then goes on waiting. */
 const COUNT_FAILURE: CaddyRoute = {
   match: [varIs(VARS.holding, "request"), noneOf(varIs(VARS.wakeStatus, "503"))],
   handle: [{ handler: "invoke", name: FAILED_WAKE }],
 };
 
 /**
- * Each of these doubles the tries at a Pod that does not listen yet. Caddy's own retries would dial its address without
- * asking the function, and that may be a stranger's by then.
+ * Each of these doubles the tries at a Pod that does not listen yet. Caddy's own retries would dial the address without
+ * asking the function again, and by then it may belong to another tenant's Pod.
  */
 const REDIALS: Handler[] = Array(5).fill(
   catching(
@@ -140,10 +140,10 @@ export function sleepingProxy(proxyTo: (fields: object) => Handler): Handler {
 /** Goes on to the next handler only with an upstream from the function. The body stays unread meanwhile. */
 export function askFunction(functionUrl: string, holdFor: number): Handler {
   const hasTimeLeft = `{http.request.duration_ms} < ${holdFor * 1000}`;
-  // From 2.11.3, Caddy also tests a bare expression on answers. The first must not retry the function's 200.
+  // From 2.11.3, Caddy tests a bare expression on responses too. The two `not`s keep it from retrying a 200.
   const afterError = noneOf(noneOf({ expression: hasTimeLeft }));
   const afterBadGateway = { expression: `{http.reverse_proxy.status_code} == 502 && ${hasTimeLeft}` };
-  // The call may be repeated, so a hold outlives an instance of the function. A browser is not kept waiting for that.
+  // Retrying lets a held request survive a restart of the function. A page load gets only three retries.
   const untilHoldFor = {
     try_duration: `${holdFor}s`,
     try_interval: "500ms",
@@ -186,7 +186,7 @@ function wakeCall(functionUrl: string, holdFor: number, load_balancing: object):
         match: { status_code: [200], headers: { [WAKE.upstream]: [] } },
         routes: [always(setVars(found))],
       },
-      // Falling off the end of these would let the request through.
+      // Any other answer must end in a page. Otherwise Caddy would go on and let the request through.
       { routes: [always(setVars({ [VARS.wakeStatus]: "{http.reverse_proxy.status_code}" }), page("waking"))] },
     ],
   };

@@ -26,7 +26,8 @@ export function renderInlineRoute(byId: Routes, revision: string, options: Rende
   const byLabels = (part: Route[]): Handler => mapOf(part, source, inputOf);
   const parts = routes.length > SPLIT_ABOVE ? split(routes, Math.ceil(routes.length / PART_SIZE)) : [];
   const single = parts.length === 0 && routes.length > 0 ? [byLabels(routes)] : [];
-  // A single map sits outside the body, because Caddy decodes its JSON once per level of nesting. It must follow the paths'.
+  // A single map goes outside the body, because Caddy decodes its JSON once per level of nesting. With paths it goes
+  // inside, since it must follow their map.
   const [outside, inside] =
     paths.length === 0
       ? [single, []]

@@ -1,4 +1,4 @@
-/** The parts of Caddy's JSON config that we read or write. */
+/** The types of Caddy's JSON config, builders for it, and the names of our variables and placeholders. */
 
 export interface Handler {
   handler: string;
@@ -52,7 +52,7 @@ export const variable = (name: string): string => `{http.vars.${name}}`;
 /** The request variables that our handlers set for those after them. */
 export const VARS = {
   upstream: "caddy_router_upstream",
-  /** Where the host's route config stands among all of them. */
+  /** The index of the host's route config in `Rows.configs`. */
   index: "caddy_router_index",
   /** The id of the handlers that the request runs. Empty for a host that is not ours. */
   config: "caddy_router_config",
@@ -62,7 +62,7 @@ export const VARS = {
   protocol: "caddy_router_protocol",
   /** Set until the host table has answered with a row. */
   lookingUp: "caddy_router_looking_up",
-  /** The rest of that row. */
+  /** The row's columns that have no variable of their own, separated by tabs. */
   cells: "caddy_router_cells",
   /** The part of the row that says who may enter, as it was when it admitted the request. */
   admittedBy: "caddy_router_admitted_by",
@@ -70,7 +70,7 @@ export const VARS = {
   askingAuth: "caddy_router_asking_auth",
   /** The policy's `signOutURL` as HTML, ready for a further query. */
   signOut: "caddy_router_sign_out",
-  /** The same with `signInURL` as its way back, ready for that one's `rd`. */
+  /** `signOut` with `signInURL` as its `rd`. The page's script appends the visitor's URL. */
   signOutVia: "caddy_router_sign_out_via",
   /** From the auth service's answer. */
   user: "caddy_router_user",
@@ -82,17 +82,17 @@ export const VARS = {
   dottedHost: "caddy_router_dotted_host",
   /** How a request counts as activity. Empty for a host that cannot sleep. */
   kind: "caddy_router_kind",
-  /** The name under which Caddy lists the request while it lasts. */
+  /** The IPv6 zone that gives the request a name of its own in Caddy's list of upstreams. */
   zone: "caddy_router_zone",
   /** Set while the request has no Pod to go to. */
   holding: "caddy_router_holding",
   /** `true` when the function has named a Pod that may not listen yet. */
   starting: "caddy_router_starting",
-  /** The status with which the function named no Pod. */
+  /** The status of a wake call that returned no upstream. */
   wakeStatus: "caddy_router_wake_status",
 } as const;
 
-/** What a host's row tells. Each use of one of these placeholders scans a map. */
+/** The placeholders for the columns of a host's row. Caddy scans a map each time that one is used. */
 export const COLUMNS = {
   upstream: "{caddy_router_upstream}",
   index: "{caddy_router_config_index}",
@@ -104,7 +104,7 @@ export const COLUMNS = {
   audience: "{caddy_router_audience}",
   origins: "{caddy_router_origins}",
   wakeToken: "{caddy_router_wake_token}",
-  // These follow from the index.
+  // These are looked up by the config's index, not by the host.
   config: "{caddy_router_config}",
   answer: "{caddy_router_answer}",
   protocol: "{caddy_router_protocol}",
@@ -114,7 +114,7 @@ export const COLUMNS = {
 
 export const subroute = (...routes: CaddyRoute[]): Handler => ({ handler: "subroute", routes });
 
-/** Caddy also sends here the errors of any handler that runs after the subroute's own. */
+/** A subroute with error routes. Caddy also sends them the errors of any handler that runs after the subroute. */
 export const catching = (routes: CaddyRoute[], onError: CaddyRoute[]): Handler => ({
   ...subroute(...routes),
   errors: { routes: onError },
@@ -126,10 +126,10 @@ export const RETHROW: Handler = {
   error: "{http.error.message}",
 };
 
-/** `name` is a variable's, or a placeholder. */
+/** `name` is a variable's name or a placeholder. */
 export const varMatches = (name: string, pattern: string): Matcher => ({ vars_regexp: { [name]: { pattern } } });
 
-/** For a placeholder in milliseconds, and a number of seconds that is a power of ten. From a million, Go writes `1e+06`. */
+/** Matches a placeholder in milliseconds from `seconds` up, by counting digits. Go writes a million as `1e+06`. */
 export const isOver = (seconds: 1 | 10, placeholder: string): Matcher =>
   varMatches(placeholder, `^\\d{${String(seconds * 1000).length}}|e\\+`);
 
@@ -146,22 +146,22 @@ export const always = (...handle: Handler[]): CaddyRoute => ({ handle });
 
 export const when = (matcher: Matcher, ...handle: Handler[]): CaddyRoute => ({ match: [matcher], handle });
 
-/** Caddy tries them in order, and stops at the first that matches. Within one matcher it keeps no order. */
+/** Caddy tries these matchers in order and stops at the first match. The fields of one matcher have no order. */
 export const noneOf = (...matchers: Matcher[]): Matcher => ({ not: matchers });
 
 export const NEVER: Matcher = noneOf({});
 
 export const setVars = (values: Record<string, string>): Handler => ({ handler: "vars", ...values });
 
-/** `name` is a variable's, or a placeholder. */
+/** `name` is a variable's name or a placeholder. */
 export const varIs = (name: string, ...values: string[]): Matcher => ({ vars: { [name]: values } });
 
-/** A GET without the visitor's body. Caddy drops that only if the rewrite changes something, so no visitor may guess it. */
+/** A GET without the visitor's body. Caddy drops it only if the rewrite changes something, which the UUID ensures. */
 export const bareGet = (path: string): object => ({ method: "GET", uri: `${path}?{http.request.uuid}` });
 
 /**
- * For the transport to anything that a tenant may run. Caddy would take 10 MiB of headers, and many small ones cost 20 to
- * 40 times their size in memory, so a few answers could have the proxy killed.
+ * For the transport to anything that a tenant may run. Caddy would take 10 MiB of headers, and many small ones cost
+ * 20 to 40 times their size in memory, so a few answers could have the proxy killed.
  */
 export const LIMITED_HEADERS = { max_response_header_size: 64 * 1024 } as const;
 
@@ -172,7 +172,7 @@ export const LIMITED_HEADERS = { max_response_header_size: 64 * 1024 } as const;
  */
 export const UNPOOLED = { protocol: "http", keep_alive: { enabled: false } } as const;
 
-/** Into so many parts of nearly one size. */
+/** Splits the items into `count` parts of nearly equal size. */
 export function split<T>(items: readonly T[], count: number): T[][] {
   const boundary = (index: number): number => Math.floor((index * items.length) / count);
   return Array.from({ length: count }, (_, index) => items.slice(boundary(index), boundary(index + 1)));

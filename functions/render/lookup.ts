@@ -1,4 +1,4 @@
-/** Our route for a Caddy with a host table. It holds handlers by config id, and asks the table for each request's row. */
+/** Our route for a Caddy with a host table. It holds handlers by config id, and looks up each request's row. */
 import { createHash } from "node:crypto";
 import { PROTOCOLS } from "../plan/backend.ts";
 import type { Policy } from "../plan/policy/policy.ts";
@@ -54,14 +54,14 @@ const ROW = {
   [VARS.cells]: `[${[...STATE, ...GUARD].join("\t")}\t]`,
 };
 
-/** In Go's spelling. No policy can name a header with `_`. */
+/** Capitalises the name as Go does. It keeps its `_`, so no policy can name the same header. */
 const headerFor = (variable: string): string => variable.replace("c", "C");
 
 export const ROW_HEADERS = Object.fromEntries(Object.entries(ROW).map(([name, value]) => [headerFor(name), [value]]));
 
 const cells = (columns: readonly string[]): string => columns.map(() => "([^\\t]*)").join("\\t");
 
-/** Gives the cells the names that they have in the inline map. */
+/** Splits the table's answer into the same placeholders that the inline map defines. */
 const NAME_CELLS: Handler = {
   "@id": LOOKUP_ID,
   handler: "map",
@@ -100,14 +100,17 @@ function lookUp(tableAddress: string, pooled: boolean): Handler[] {
     handle_response: [
       { match: answered(204), routes: found },
       { match: answered(404), routes: [always(setVars({ [VARS.cells]: "", [VARS.lookingUp]: "" }))] },
-      // Falling off the end of these would let the request through.
+      // Any other answer must end in a page. Otherwise Caddy would go on and let the request through.
       { routes: [always(page("unavailable"))] },
     ],
   };
   return [setVars({ [VARS.lookingUp]: "true" }), call];
 }
 
-/** While a request waits for its auth service, its Pod's address may pass to a stranger, and its rights may end. */
+/**
+ * Repeats the lookup if admission took over a second, and answers 503 if the guard has changed. Meanwhile the visitor
+ * may have lost access, or the Pod's address may have passed to another tenant's Pod.
+ */
 const lookUpAgain = (handlers: Handler[]): CaddyRoute =>
   when(
     isOver(1, "{http.request.duration_ms}"),
@@ -119,7 +122,7 @@ const lookUpAgain = (handlers: Handler[]): CaddyRoute =>
 /** From 2.11.5, Caddy cuts a request whose body stalls for a minute. This gives a gRPC stream a day, in nanoseconds. */
 const KEEP_QUIET_GRPC: CaddyRoute = when(GRPC, { handler: "timeouts", read_timeout: 24 * 3_600e9 });
 
-/** No reload starts the delay after which a socket closes, so it runs from the socket's start. */
+/** With a host table the proxy seldom reloads, so STREAM_CLOSE_DELAY counts from a WebSocket's start instead. */
 const handlerOptionsOf = <T extends RenderOptions>(options: T): T & HandlerOptions => ({
   ...options,
   protocols: PROTOCOLS,

@@ -1,4 +1,4 @@
-/** Which requests are ours. */
+/** Matchers for our hosts, and for the kinds of request that need special handling. */
 import type { Route } from "../plan/route.ts";
 import {
   type CaddyRoute,
@@ -29,13 +29,13 @@ export const PAGE_LOAD: Matcher = {
   ...varIs("{http.request.header.Sec-Fetch-Mode}", "", "navigate"),
 };
 
-/** What the server around our route asks of it. */
+/** What our route must allow for in the Caddy server that it is part of. */
 export interface ServerNeeds {
   /** The server is plain HTTP, and stays so only if automatic HTTPS finds no host in it. */
   hidesHosts?: boolean;
   /** The operator's middleware runs first, and has judged the Host as it was sent. */
   isInvoked?: boolean;
-  /** The operator's hosts whose value only Caddy knows. */
+  /** The operator's hosts that contain placeholders, which only Caddy can resolve. Our route leaves them alone. */
   yieldsTo?: readonly string[];
   /** The operator has error pages that may be meant for our hosts. */
   handlesErrors?: boolean;
@@ -45,18 +45,18 @@ export interface ServerNeeds {
 
 export const hostsOf = (routes: readonly Route[]): Matcher => ({ host: [...new Set(routes.map(({ host }) => host))] });
 
-/** Automatic HTTPS only sees hosts in a top-level matcher. */
+/** Matches our hosts. Automatic HTTPS sees only a top-level host matcher, so two `not`s hide the hosts from it. */
 export function ourHosts(routes: readonly Route[], { hidesHosts, yieldsTo = [] }: ServerNeeds): Matcher {
   const theirs = yieldsTo.map(operatorHost);
   if (hidesHosts) return noneOf(noneOf(hostsOf(routes)), ...theirs);
   return { ...hostsOf(routes), ...(theirs.length > 0 && noneOf(...theirs)) };
 }
 
-/** With a host table, any host may be ours. */
+/** Matches all hosts but the operator's, since only the host table knows which hosts are ours. */
 export const anyHostBut = ({ yieldsTo = [] }: ServerNeeds): Matcher[] =>
   yieldsTo.length > 0 ? [noneOf(...yieldsTo.map(operatorHost))] : [];
 
-/** A placeholder that is the whole host may hold a wildcard, under which hosts are ours to take. */
+/** Matches an operator's host, unless it is a placeholder that holds a wildcard. We may take hosts under a wildcard. */
 const operatorHost = (host: string): Matcher => ({
   host: [host],
   ...(/^\{[^{}]*\}$/.test(host) && noneOf(varMatches(host, "[*]"))),
@@ -77,12 +77,12 @@ export const DROP_DOT: CaddyRoute = when(
 
 export const HAD_NO_DOT: Matcher = varIs(VARS.dottedHost, "");
 
-/** For a host that turns out not to be ours, and goes on to the operator's routes as it came. */
+/** Puts the trailing dot back on a host that is not ours, so that the operator's routes get the request unchanged. */
 export const RESTORE_DOT: Handler = editHost({ set: { Host: [variable(VARS.dottedHost)] } });
 
 const FORGET_CONFIG: Handler = setVars({ [VARS.config]: "" });
 
-/** Once the dot is gone, the Host may be one that the operator's routes or middleware would have matched. */
+/** Keeps a trailing dot from bypassing the operator's routes or middleware, which match the Host without the dot. */
 export function afterDroppedDot({ isInvoked, yieldsTo = [] }: ServerNeeds): CaddyRoute[] {
   const redirect = {
     handler: "static_response",

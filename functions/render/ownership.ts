@@ -1,3 +1,5 @@
+/** The handlers that enforce `ownership`: who may enter, who is denied, and which sites may call or frame a host. */
+
 import type { Ownership } from "../plan/policy/fields.ts";
 import { casesOf, type Identity, readingsOf } from "../plan/policy/identity.ts";
 import type { ForwardAuth } from "../plan/policy/policy.ts";
@@ -18,7 +20,7 @@ import {
 import { SOCKETS } from "./matchers.ts";
 import { escapeHtml, page } from "./pages.ts";
 
-/** It has no brace, so Caddy finds no placeholder in it. */
+/** Matches one character in any letter case. Braces are escaped, so Caddy finds no placeholder in the result. */
 function patternFor(character: string): string {
   const cases = casesOf(character);
   if (cases.length > 1) return `[${cases.join("")}]`;
@@ -48,7 +50,7 @@ const matches = (text: string, pattern: string, names: string): string =>
   `${text}.matches(r'${pattern.replaceAll("NAMES", `(' + ${names} + r')`)}')`;
 
 const NO_ORIGIN: Matcher = { header: { Origin: null } };
-/** Over HTTP/2 a WebSocket is a CONNECT. */
+/** Leaves out WebSockets, which have `Upgrade` over HTTP/1.1 and are a CONNECT over HTTP/2. */
 const IS_SAFE: Matcher = { method: ["GET", "HEAD", "OPTIONS"], header: { Upgrade: null } };
 /** Under `Referrer-Policy: no-referrer`, a page's own form has `Origin: null`. No script can set this header. */
 const SAME_ORIGIN: Matcher = { header: { Origin: ["null"], "Sec-Fetch-Site": ["same-origin"] } };
@@ -64,7 +66,7 @@ const OWN_ORIGIN: Matcher = {
   expression: `(" " + ${COLUMNS.origins}).contains(" " + ${ORIGIN_HOST}.lowerAscii() + ":*")`,
 };
 
-/** The usual case, which needs no pattern compiled. */
+/** The visitor is the owner. This usual case is tested first, since it needs no regexp. */
 const IS_OWNER: Matcher = { ...varIs(VARS.user, COLUMNS.owner), ...noneOf(varIs(VARS.user, "")) };
 
 function isSharedWith(separator: string): Matcher {
@@ -105,7 +107,7 @@ function isDenied({ deny = [], groupsSeparator = " " }: Ownership): Matcher[] {
   return [...among("user", USER, '^"?NAMES"?$'), ...among("group", GROUPS, `(^|${mark})\\s*NAMES\\s*(${mark}|$)`)];
 }
 
-/** Comes before the check of ownership, which most policies share. */
+/** The sign-out link and `deny`. They are a stage of their own, so that policies can share the ownership check. */
 export function beforeOwnership({ ownership, signInURL, signOutURL }: ForwardAuth): Handler[] {
   const match = ownership ? isDenied(ownership) : [];
   return [
@@ -122,15 +124,10 @@ function noteSignOut(signOutURL: string, signInURL: string | undefined): Handler
   return setVars({ [VARS.signOut]: signOut, [VARS.signOutVia]: via ?? "" });
 }
 
-/**
- * All hosts share the login cookie, so a page in one workspace could frame another and trick its visitor into clicking there.
- * A private host may therefore be framed only by hosts of its own Deployment, unless its app or its policy says otherwise.
- */
-
 const CSP = "Content-Security-Policy";
 const HEADER_NAME = "{caddy_router_framing_header}";
 
-/** Caddy cannot add a header on the condition that another lacks a word. So where ours is not wanted, it gets this name, and is deleted. */
+/** Caddy cannot add a header only if another lacks a word. So an unwanted one gets this name, and is then deleted. */
 const UNWANTED = "Caddy-Router-Unwanted";
 
 const CHOOSE_NAME: Handler = {
@@ -151,6 +148,10 @@ const ADD_POLICY: Handler = {
   },
 };
 
+/**
+ * All hosts share the login cookie, so a page in one workspace could frame another and trick its visitor into clicking.
+ * Only hosts of its own Deployment may therefore frame a private host, unless its app or its policy says otherwise.
+ */
 export const REFUSE_FRAMING: Handler = subroute(
   when(noneOf(varIs(VARS.exempt, "true"), ...SOCKETS), CHOOSE_NAME, ADD_POLICY),
 );

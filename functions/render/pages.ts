@@ -1,3 +1,5 @@
+/** The pages that visitors see in place of a Pod's answer. A handler shows one by raising an error with its name. */
+
 import { fillTemplate } from "../settings/page-template.ts";
 import { NOTE_WAY_BACK, WAY_BACK } from "./auth.ts";
 import {
@@ -19,23 +21,21 @@ import {
 } from "./json.ts";
 import { PAGE_LOAD } from "./matchers.ts";
 
-/** What a visitor sees in place of a Pod's answer. A handler asks for a page by raising an error with its name. */
-
 export interface Page {
   status: number;
   look: "waiting" | "broken" | "closed";
   title: string;
   /** The next step, for someone who has no access to the cluster. */
   advice: string;
-  /** For a client that is no browser. */
+  /** The plain text for a client that is not a browser. */
   line: string;
   /** In seconds. A browser then loads the page again. */
   retryAfter?: number;
-  /** In place of the button that loads the page again. */
+  /** HTML that replaces the "Try again" button. */
   link?: string;
   /** It names the visitor's account, and offers to switch. */
   namesAccount?: boolean;
-  /** An HTTP/2 connection may be on an old config, which only a new connection leaves. */
+  /** An HTTP/2 connection may still use an old Caddy config, so the client must reconnect to get the current one. */
   closesConnection?: boolean;
 }
 
@@ -168,19 +168,19 @@ export const PAGES = {
   },
 } satisfies Record<string, Page>;
 
-/** The HTML for a page's next step. Only a script reloads a link with a fragment: a refresh would just scroll to it. */
+/** A page's next step, as HTML. A script reloads it, since a meta refresh of a URL with a fragment only scrolls. */
 export function actionOf({ retryAfter, link }: Page): string {
   if (!retryAfter) return link ?? '<button onclick="location.reload()">Try again</button>';
   const withoutScripts = `<noscript><meta http-equiv="refresh" content="${retryAfter}"></noscript>`;
   return `<script>setTimeout(() => location.reload(), ${retryAfter * 1000})</script>${withoutScripts}`;
 }
 
-export const HTML_ESCAPES = Object.entries({ "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;" });
+const HTML_ESCAPES = Object.entries({ "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;" });
 
 export const escapeHtml = (text: string): string =>
   HTML_ESCAPES.reduce((result, [mark, entity]) => result.replaceAll(mark, entity), text);
 
-export const errorFor = (name: string): string => `caddy-router: ${name}`;
+const errorFor = (name: string): string => `caddy-router: ${name}`;
 
 export const page = (name: keyof typeof PAGES): Handler => ({
   handler: "error",
@@ -189,17 +189,15 @@ export const page = (name: keyof typeof PAGES): Handler => ({
 });
 
 /** The variable for one part of the page that is being shown. */
-export const field = (name: string): string => `caddy_router_page_${name}`;
+const field = (name: string): string => `caddy_router_page_${name}`;
 
-/** For a host without a Pod. */
+/** The page for a host without a Ready Pod: `usual`, or `cannotStart` if there is a waiting reason. */
 export const waitingPage = (usual: "starting" | "waking"): Handler =>
   subroute(
     when(varIs(COLUMNS.waitingReason, ""), page(usual)),
     when(noneOf(varIs(VARS.exempt, "true")), setVars({ [field("cause")]: COLUMNS.cause })),
     always(page("cannotStart")),
   );
-
-/** One set of error routes shows every page. So the config holds the HTML once, and ordinary requests never pass it. */
 
 const shown = (name: string): string => variable(field(name));
 
@@ -213,7 +211,7 @@ const ESCAPE_ACCOUNT: Handler = {
   },
 };
 
-/** Only the browser knows the link's fragment, and the provider's form would lose one that is not in the sign-in's `rd`. */
+/** Adds the URL's fragment to the sign-in's `rd`. Only the browser knows it, and the provider's form would lose it. */
 const KEEP_FRAGMENT =
   "if (this.dataset.via) this.href = this.dataset.via + encodeURIComponent(encodeURIComponent(location.href))";
 const SWITCH_ACCOUNT = `<a href="${variable(VARS.signOut)}${WAY_BACK}" onclick="${KEEP_FRAGMENT}" data-via="${variable(VARS.signOutVia)}">Switch account</a>`;
@@ -263,7 +261,7 @@ const PROXY_FAILED: Matcher = {
 
 const LOG_ERROR: Handler = { handler: "log_append", key: "error", value: "{http.error.message}" };
 
-/** Caddy calls this a 502. It shows as the read's own error, or as that of a write on the connection that it closed. */
+/** Caddy reports a read timeout as a 502, with the read's error or that of a write to the connection that it closed. */
 const READ_TIMED_OUT: Matcher = {
   ...varIs("{http.error.status_code}", "502"),
   ...errorIs("read tcp .*i/o timeout|write tcp .*closed network connection"),
@@ -276,7 +274,10 @@ const NO_ANSWER: Handler = subroute(
   when(READ_TIMED_OUT, setVars({ [field("status")]: "504" })),
 );
 
-/** Any other error goes on to Caddy. So does a proxy's, if the operator has error pages of their own. */
+/**
+ * The error routes that show every page, so that the config holds the HTML once. Other errors go on to Caddy, and so
+ * does a proxy's error if the operator has error pages of their own.
+ */
 export function pageRoutes({
   handlesErrors,
   pageTemplate,

@@ -17,8 +17,8 @@ import { hostsOf } from "./matchers.ts";
 import type { Rows } from "./rows.ts";
 
 /**
- * Notes the first whole segments of the path, as far as they could be a prefix. This matcher decodes the path and resolves
- * its dot segments and doubled slashes, and leaves the request as it is.
+ * Notes the first whole segments of the path, as far as they could be a prefix. This matcher decodes the path and
+ * resolves its dot segments and doubled slashes, and leaves the request as it is.
  */
 export const NOTE_PATH: CaddyRoute = when({
   path_regexp: { name: "caddy_router_path", pattern: `^([\\w./-]{0,${MAX_PREFIX_LENGTH}})(?:/|$)` },
@@ -31,7 +31,7 @@ const PREFIX = "{caddy_router_prefix}";
 
 const asPattern = (text: string): string => text.replaceAll(".", "[.]");
 
-export interface Sources {
+interface Sources {
   /** A placeholder that equals a host's `inputOf`. */
   host: string;
   inputOf?(host: string): string;
@@ -39,8 +39,8 @@ export interface Sources {
 }
 
 /**
- * Of two maps with the same placeholders, the first counts. So this one is defined only for a request that has a prefix, and
- * any other host pays for one host matcher.
+ * Of two maps with the same placeholders, Caddy uses the first. So the map of paths runs only for a request that has a
+ * prefix, and a host without paths costs one host matcher.
  */
 export function findPathRow({ paths, mapOf }: Rows, { host, inputOf = (one) => one, path }: Sources): CaddyRoute[] {
   if (paths.length === 0) return [];
@@ -53,7 +53,7 @@ export function findPathRow({ paths, mapOf }: Rows, { host, inputOf = (one) => o
       source: `${host}${path}/`,
       destinations: [PREFIX],
       mappings: part.map(([name, routes]) => {
-        // A prefix sorts before all that start with it.
+        // The routes are sorted by path, so reversing them puts `/a/b` before `/a`.
         const longestFirst = routes.map((route) => asPattern(String(route.path))).reverse();
         return { input_regexp: `^${asPattern(inputOf(name))}(${longestFirst.join("|")})/`, outputs: ["$1"] };
       }),

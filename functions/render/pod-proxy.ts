@@ -9,9 +9,9 @@ export interface PodProxyOptions {
   streamCloseDelay: string;
   /** How long a WebSocket lasts from its start, unless its policy has `recheck`. */
   streamTimeout?: string;
-  /** Of each of a WebSocket's two buffers, which otherwise have 32 KiB. Caddy 2.11.2 refuses it. */
+  /** The size of each of a WebSocket's two buffers, by default 32 KiB. Caddy 2.11.2 rejects this option. */
   streamBufferSize?: number;
-  /** Those that a row may name. Each costs a proxy of its own. */
+  /** The protocols that a row may name. Each adds a `reverse_proxy` handler to the config. */
   protocols: readonly Protocol[];
 }
 
@@ -37,7 +37,7 @@ function socketLifetimeOf({ auth }: Policy, { streamTimeout }: PodProxyOptions):
   return ownership && !endsSooner ? DEFAULT_RECHECK : streamTimeout;
 }
 
-/** The proxy to the Pod, whose upstream is in `fields`. No health checks: one dead Pod would fail every host that shares it. */
+/** The proxy to the upstream in `fields`. It has no health checks, with which one dead Pod would fail every host. */
 export function podProxy(policy: Policy, options: PodProxyOptions, fields: object): Handler {
   const { streamCloseDelay, streamBufferSize, protocols } = options;
   const streamTimeout = socketLifetimeOf(policy, options);
@@ -47,7 +47,7 @@ export function podProxy(policy: Policy, options: PodProxyOptions, fields: objec
     stream_close_delay: streamCloseDelay,
     ...(streamTimeout && { stream_timeout: streamTimeout }),
     ...(streamBufferSize && { stream_buffer_size: streamBufferSize }),
-    // Set here, headers come after auth has run and after a client's Connection header has removed what it names.
+    // Edit headers inside the proxy: auth has run by then, and a visitor's Connection header cannot remove them.
     headers: { request: requestEdits(policy, protocol), response: edits(policy.responseHeaders) },
     ...fields,
   });
@@ -69,7 +69,7 @@ function requestEdits({ auth, requestHeaders }: Policy, protocol: Protocol | und
   const result = edits(requestHeaders);
   const isEdited = (header: string): boolean =>
     [...Object.keys(result.set), ...result.delete].some((name) => name.toLowerCase() === header.toLowerCase());
-  // Caddy would pass on a visitor's X-Forwarded-Host from a trusted balancer, and over TLS send the Pod's address as Host.
+  // Caddy would pass on a visitor's X-Forwarded-Host from a trusted balancer, and over TLS send the Pod's IP as Host.
   for (const header of ["X-Forwarded-Host", ...(protocol === "https" ? ["Host"] : [])]) {
     if (!isEdited(header)) result.set[header] = ["{http.request.hostport}"];
   }
@@ -81,7 +81,7 @@ function requestEdits({ auth, requestHeaders }: Policy, protocol: Protocol | und
   return result;
 }
 
-/** Of a policy's response headers, those that also suit an answer which is not the Pod's. A CSP would stop our pages. */
+/** Sets a policy's CORS, `X-`, Vary and HSTS headers on answers that are not the Pod's. A CSP would break our pages. */
 export function setOnOwnAnswers({ responseHeaders }: Policy, more: object = {}): Handler[] {
   const suits = ([name]: [string, unknown]): boolean =>
     /^(access-control-|x-|vary$|strict-transport-security$)/i.test(name);

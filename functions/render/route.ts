@@ -1,4 +1,4 @@
-/** The body of our one route in the proxy. Only the place where it finds a host's row differs. */
+/** The body of our one route in the proxy, which the inline map and the host table's lookup share. */
 
 import { RECORD_ALIVE } from "./activity-records.ts";
 import { type HandlerOptions, serve } from "./handlers.ts";
@@ -33,13 +33,13 @@ export interface RouteSettings {
 
 export type RenderOptions = RouteSettings & ServerNeeds;
 
-export interface Body {
-  /** The parts of an inline map, at the depth where released versions look for them. */
+interface Body {
+  /** The parts of an inline map, which run before `findRow`. */
   rows?: CaddyRoute[];
   /** Defines the row's placeholders, and sets the variables that every request needs. */
   findRow: CaddyRoute[];
   onceAdmitted?: CaddyRoute[];
-  /** What they do not answer goes on to the operator's routes. */
+  /** Routes for a request whose host has no row. What they do not answer goes on to the operator's routes. */
   withoutRow?: CaddyRoute[];
   policies: Lookup["policies"];
   metadata: Metadata;
@@ -72,15 +72,15 @@ export function renderBody(body: Body, options: RenderOptions & HandlerOptions):
 const IS_OURS = noneOf(varIs(VARS.config, ""));
 
 /**
- * What follows a lookup or an auth call runs inside it, and a WebSocket would keep that stack for hours. An error leaves
- * it behind, and the request then goes on after the subroute that caught it.
+ * Handlers after a lookup or an auth call run inside that call, so a WebSocket would keep its stack for hours. Raising
+ * this error unwinds the stack, and the request goes on after the subroute that catches it.
  */
 const UNWOUND = "caddy-router: admitted";
 const UNWIND_SOCKET: CaddyRoute = { match: SOCKETS, handle: [{ handler: "error", error: UNWOUND }] };
 
 const IS_READY: Handler = { handler: "static_response", status_code: 200, body: "ready\n" };
 
-/** During Caddy's `shutdown_delay`, clients give up their connections between requests, and so lose none. */
+/** During Caddy's `shutdown_delay`, tell clients to close each connection, so that the shutdown cuts no request. */
 const DRAIN = when(varIs("{http.shutting_down}", "true"), {
   handler: "headers",
   response: { set: { Connection: ["close"] }, require: { status_code: [2, 3, 4, 5] } },

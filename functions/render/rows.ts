@@ -15,13 +15,13 @@ export interface Mapping {
 }
 
 export interface Rows {
-  /** Those of whole hosts, by host. */
+  /** The routes of whole hosts, sorted by host. */
   routes: Route[];
-  /** Those of prefixes, by host and path. */
+  /** The routes of path prefixes, sorted by host and path. */
   paths: Route[];
-  /** Each distinct one once. A row's second output is an index into these. */
+  /** The distinct route configs. A row's second output is an index into this list. */
   configs: RouteConfig[];
-  /** The map for some of the routes. `source` is to equal a host's `inputOf`, followed by the path. */
+  /** Builds the map for some routes. Caddy compares `source` with each route's `inputOf(host)` plus its path. */
   mapOf(routes: readonly Route[], source: string, inputOf?: (host: string) => string): Handler;
 }
 
@@ -86,7 +86,7 @@ export const configMap = (
 /** What varies from host to host: a placeholder, and its value for each route. */
 type Column = [placeholder: string, outputOf: (route: Route) => string];
 
-/** The columns that these routes need. The first two are where version 0.1.0 has them. */
+/** The columns that these routes need. The upstream and the index must come first: they are read back by position. */
 function columnsFor(routes: readonly Route[], indexOf: (route: Route) => string, accessLog: boolean): Column[] {
   const isNamed = ({ config, path }: Route): boolean =>
     accessLog || Boolean(config.auth?.forward ?? config.auth?.basic ?? path);
@@ -107,7 +107,7 @@ const WAKE_TOKEN: Column = [COLUMNS.wakeToken, ({ wakeToken = "" }) => wakeToken
 
 const memoized = memoizer<{ owner: string; users: string; groups: string }>();
 
-/** A group that owns it is the first of the groups, and leaves the owner's cell empty. */
+/** If the owner is a group, it goes first in the cell of groups, and the owner's cell stays empty. */
 const cellsOf = (access: Access): ReturnType<typeof memoized> =>
   memoized(access, [], () => {
     const { users, groups } = admittedBy(access);
@@ -126,9 +126,9 @@ const ACCESS: Column[] = [
 ];
 
 /**
- * The hosts of a route's Deployment, on any port, as a Content-Security-Policy lists them: `a.example.com:* b.example.com:*`.
- * Only hosts that have a route count, since one that a Deployment claims and loses is a stranger's.
- * A path's host is its target's too, and is the only one in the path's own row.
+ * The hosts of a route's Deployment as a Content-Security-Policy lists them: `a.example.com:* b.example.com:*`. Only
+ * hosts with a route count, since a host that the Deployment claimed and lost may be another tenant's. A path's host
+ * counts for its target too, and is the only one in the path's own row.
  */
 function originsAmong(routes: readonly Route[]): Column {
   const hosts = new Map<Key, string[]>();

@@ -1,4 +1,4 @@
-/** The part of the host table that acts on the clock: it asks for an overdue resync, and closes private hosts without one. */
+/** The host table's routes that ask for an overdue resync, and close private hosts if none comes. */
 import { ALL } from "../model/objects.ts";
 import type { ResyncDue } from "../plan/staleness.ts";
 import {
@@ -26,7 +26,7 @@ export const ANSWER_BY_TIME = "{caddy_router_answer_by_time}";
 
 const NOW = "{time.now.unix}";
 
-/** Caddy cannot compare numbers but in CEL, which is slow to load. These all have ten digits, so they sort as text. */
+/** Compares Unix times as text, since all have ten digits. Caddy compares numbers only in CEL, which loads slowly. */
 const before = (time: number): string => sortsBefore(String(Math.floor(time)));
 
 export function answerByTime({ at, unread }: ResyncDue, staleAfter: number): Handler {
@@ -47,12 +47,12 @@ export function answerByTime({ at, unread }: ResyncDue, staleAfter: number): Han
   };
 }
 
-/** In seconds. A ping that is on time, but has to start the function first, takes less. */
+/** Seconds before a resync counts as overdue. That is enough for a punctual ping that must start the function. */
 const PING_GRACE = 60;
 
 /**
- * Has the readiness probe's lookup call the function while a resync is overdue. A namespace that stays unreadable does so
- * only until its hosts close, or it would keep the function awake for good.
+ * Has the readiness probe's lookup call the function while a resync is overdue. For an unreadable namespace the calls
+ * stop once its hosts close, or they would keep the function awake forever.
  */
 export function askWhenOverdue(
   { at, unread }: ResyncDue,
@@ -71,7 +71,7 @@ export function askWhenOverdue(
   return when(READY, subroute({ match: [isOverdue(at), ...closing], handle: [ask] }));
 }
 
-/** It gives up well within the lookup's 2 s. The function goes on with its work, and Knative with starting it. */
+/** Gives up well within the lookup's 2 s timeout. Knative still starts the function, and it still does the work. */
 function askToFill(functionUrl: string): Handler {
   const { host, hostname, port } = new URL(functionUrl);
   return {

@@ -22,14 +22,14 @@ import { findPathRow } from "./paths.ts";
 import { configMap, KEEP_INDEX, rowsOf } from "./rows.ts";
 import { ANSWER_BY_TIME, answerByTime, askWhenOverdue } from "./staleness.ts";
 
-/** Its Admin API is under `adminPath` on the port that asks for the token. */
+/** Callers reach the table's Admin API under `adminPath`, on the proxy's port that checks the token. */
 export const TABLE = { container: "host-table", server: "table", adminPath: "/table" } as const;
 
-/** Each column of a row costs a scan of one part, and each part before it a match. */
+/** Rows per map. A request scans one map for each column that it reads, and runs a matcher for each earlier map. */
 const PART_SIZE = 500;
 
 const HOST = "{http.request.hostport}";
-/** Caddy finds a variable much sooner than a placeholder. */
+/** The host is copied to this variable, which Caddy reads much faster than a placeholder. */
 const HOST_VARIABLE = "host";
 
 /** Caddy lower-cases only single labels, and a host may have any number of those. */
@@ -40,7 +40,7 @@ const LOWER_CASE: CaddyRoute = when(varMatches(HOST, "[A-Z]"), {
   },
 });
 
-/** For a host without a row. The headers still show that the table is filled. */
+/** The status is 404 for a host without a row. The row's headers are still sent, to show that the table is filled. */
 const STATUS: Handler = {
   handler: "map",
   source: variable(VARS.index),
@@ -95,7 +95,7 @@ export function renderTable(
   const answerOf = (config: RouteConfig): string =>
     byTime.length > 0 && canGoStale(config) ? ANSWER_BY_TIME : config.answer;
   const rendered = [
-    // First, so that its place never changes: a write is guarded by the revision's own ETag, which names that place.
+    // The metadata stays first: a write is guarded by the revision's ETag, which includes its path in the config.
     renderMetadata({ revision, configs, resyncDue }),
     ...(functionUrl ? [askWhenOverdue(resyncDue, staleAfter, functionUrl)] : []),
     LOWER_CASE,
