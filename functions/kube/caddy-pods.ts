@@ -6,7 +6,7 @@ import { toPod } from "./objects.ts";
 import { type ObjectVersion, Reflector, type ReflectorDependencies } from "./reflector.ts";
 import { RESOURCES } from "./resources.ts";
 
-export interface Discovery {
+interface Discovery {
   caddyAdminUrl: readonly string[];
   caddyPodSelector: Selector | undefined;
   caddyNamespace: string | undefined;
@@ -36,8 +36,8 @@ export class CaddyPods {
   }
 
   /**
-   * Unready Pods count too, since Caddy becomes ready only once we have filled it. No unwatched list is kept: a Pod's
-   * address passes to others, and it gets our token. Rejects when there is no replica.
+   * Includes unready Pods, since Caddy turns Ready only once we have filled it. Without a watch it lists every time: a
+   * stale address may belong to another tenant's Pod, which would get our token. Rejects when there is no replica.
    */
   async endpoints(): Promise<Endpoint[]> {
     const { caddyAdminUrl, caddyPodSelector = [], caddyNamespace = "", caddyAdminPort } = this.#settings;
@@ -58,7 +58,7 @@ export class CaddyPods {
     }));
   }
 
-  /** Brings the Pods up to the one in an event, or with none, up to now. */
+  /** Waits until the cache has this version of the Pod. If that fails, or no version is given, it lists again. */
   async catchUp(pod?: ObjectVersion): Promise<void> {
     if (!pod?.resourceVersion || pod.deleted || !(await this.#pods?.catchUp(pod))) await this.#pods?.list();
   }

@@ -8,7 +8,7 @@ import { backoff, delay } from "../runtime/time.ts";
 import { type HasMetadata, versionOf } from "./objects.ts";
 import { NAME } from "./resources.ts";
 
-export class KubeError extends Error {
+class KubeError extends Error {
   /** 0 when there was no answer. */
   readonly status: number;
 
@@ -26,7 +26,7 @@ export interface ReadOptions {
   labelSelector?: string;
 }
 
-export interface WatchEvent<Raw> {
+interface WatchEvent<Raw> {
   type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK";
   object: Raw;
 }
@@ -53,13 +53,13 @@ export class KubeClient {
   readonly #signal: AbortSignal;
 
   constructor(send: Send, signal: AbortSignal = new AbortController().signal) {
-    // Every queued call listens.
+    // Every queued call adds a listener to the signal, so lift the limit at which Node warns of a leak.
     setMaxListeners(0, signal);
     this.#send = send;
     this.#signal = signal;
   }
 
-  /** The same API, on which every call, queued or under way, ends when the signal aborts. */
+  /** Returns a client whose calls, queued or under way, all end when the signal aborts. */
   until(signal: AbortSignal): KubeClient {
     return new KubeClient(this.#send, signal);
   }
@@ -72,7 +72,7 @@ export class KubeClient {
     });
   }
 
-  /** The whole list or an error, never a part. `shrink` runs on each page as it arrives. */
+  /** Resolves to the whole list or rejects, never to a part. `shrink` runs on each page as it arrives. */
   async list<Raw, T>(
     path: string,
     shrink: (raw: Raw) => T,
@@ -88,7 +88,7 @@ export class KubeClient {
     }
   }
 
-  /** The changes after a resourceVersion, until the server ends the watch. */
+  /** Yields the changes after a resourceVersion, until the server ends the watch. */
   async *watch<Raw>(path: string, after: bigint, options: ReadOptions = {}): AsyncGenerator<WatchEvent<Raw>> {
     const query = queryOf(options, {
       watch: "1",
@@ -178,7 +178,7 @@ export class KubeClient {
   }
 }
 
-/** A timeout has used up its share of an event's deadline already. */
+/** A call that timed out is not retried, since it has already used its share of the event's deadline. */
 function attemptsFor(error: unknown): number {
   if (!(error instanceof KubeError)) return error instanceof TimeoutError ? 1 : ATTEMPTS;
   if (error.status === 429) return THROTTLED_ATTEMPTS;

@@ -1,3 +1,5 @@
+/** Reads and builds the status conditions that hold an installation's mark and a Deployment's sleep. */
+
 import type { V1Deployment, V1DeploymentCondition } from "@kubernetes/client-node";
 import * as v from "valibot";
 import { WRITTEN } from "../model/annotations.ts";
@@ -5,8 +7,8 @@ import type { Deployment, Mark } from "../model/objects.ts";
 import { NAME } from "./resources.ts";
 
 /**
- * An installation marks an object with a condition whose type holds its name. Unlike an annotation, a tenant cannot write
- * that, and neither `kubectl rollout undo` nor a copy of the object brings it back.
+ * An installation marks an object with a condition whose type holds its name. Unlike an annotation, a condition cannot
+ * be written by a tenant, and neither `kubectl rollout undo` nor a copy of the object brings it back.
  */
 
 const SUFFIX = ".gitspace.caddy/Managed";
@@ -48,7 +50,7 @@ const SLEEP_RECORD = json({
   generation: v.number(),
   /** How many sleeps in a row before this one were undone. */
   undone: v.optional(v.number()),
-  /** Present if our zero is to have no owner in `managedFields`: when the condition `Available` last changed. */
+  /** When `Available` last changed. It is set only if we scale to zero without becoming the field manager. */
   availableSince: v.optional(v.number()),
   /** The policy whose group it slept with. */
   group: v.optional(v.string()),
@@ -61,8 +63,8 @@ const STORED_ACTIVITY = json({
   via: v.optional(v.string()),
 });
 
-/** The Deployment as it was just before we scaled it to zero. */
-export type SleepRecord = v.InferOutput<typeof SLEEP_RECORD>;
+/** The state of the Deployment just before we scaled it to zero. */
+type SleepRecord = v.InferOutput<typeof SLEEP_RECORD>;
 
 const conditionOf = ({ status }: V1Deployment, type: string): V1DeploymentCondition | undefined =>
   status?.conditions?.find((condition) => condition.type === type);
@@ -86,10 +88,13 @@ export const hasSleepConditions = (raw: V1Deployment): boolean =>
 
 export const sleepRecordIn = (raw: V1Deployment): SleepRecord | undefined => recordIn(raw, SLEEPING, SLEEP_RECORD);
 
-/** A zero that we own would give 409 to the next server-side apply of `replicas`, so we leave it unowned if one may come. */
+/**
+ * Builds the record of a sleep. If someone uses server-side apply on the Deployment, it sets `availableSince`, so that
+ * we do not become the field manager of `replicas`. Their next apply of that field would get a 409.
+ */
 export function sleepRecordFor(raw: V1Deployment): SleepRecord {
   const isApplied = raw.metadata?.managedFields?.some((entry) => entry.operation === "Apply" && !entry.subresource);
-  // Our zero would turn the condition true, which would later read as a time with a Pod.
+  // If `Available` is false, scaling to zero turns it true, and `isAsleep` would take that change for a scale-up.
   const isAvailable = conditionOf(raw, "Available")?.status === "True";
   return {
     replicas: raw.spec?.replicas ?? 1,
@@ -99,20 +104,21 @@ export function sleepRecordFor(raw: V1Deployment): SleepRecord {
   };
 }
 
-/** Who has set `spec.replicas` to what it is now, as the API server tracks it. */
+/** The field managers of `spec.replicas`. */
 export const managersOfReplicas = ({ metadata }: V1Deployment): string[] =>
   (metadata?.managedFields ?? [])
     .filter(({ fieldsV1 }) => Object(fieldsV1)["f:spec"]?.["f:replicas"])
     .map(({ manager = "" }) => manager);
 
-/** Whether the zero is our own, or else nobody has changed the Deployment since we set out to scale it down. */
+/** Whether we set `replicas` to zero. Before the scale-down: whether the spec is unchanged since the record. */
 function isAsleep(raw: V1Deployment, record: SleepRecord): boolean {
   const generation = raw.metadata?.generation ?? 0;
   if (raw.spec?.replicas !== 0) return generation === record.generation;
-  // Argo CD, when told to ignore the field, applies whatever it finds there.
+  // Ignore Argo CD: when told to ignore the field, it applies the value that it finds, and so becomes a manager.
   const managers = managersOfReplicas(raw).filter((manager) => manager !== "argocd-controller");
   if (managers.length > 0) return managers.every((manager) => manager === NAME);
-  // `kubectl scale` leaves a zero unowned too. To follow ours it takes two more writes, and a time without a Pod.
+  // `kubectl scale` leaves no field manager either. If a user has scaled up and down again since our scale-down, the
+  // generation has risen by three in all, and `Available` has changed.
   const wasUp = generation >= record.generation + 3 && timeOf(raw, "Available") !== record.availableSince;
   return record.availableSince !== undefined && !wasUp;
 }
@@ -123,7 +129,7 @@ function sleepOf(raw: V1Deployment): Pick<Deployment, "sleep" | "slept"> {
     const slept = { at: timeOf(raw, SLEEPING), replicas: record.replicas, group: record.group };
     return { sleep: isAsleep(raw, record) ? "asleep" : "superseded", slept };
   }
-  // A backup keeps annotations and drops conditions. On any but a new object, this one is left over.
+  // A restored backup has the annotation but not the condition. On any but a new object, the annotation is a leftover.
   const noted = raw.metadata?.annotations?.[WRITTEN.sleepingReplicas] ?? "";
   if (!/^[1-9]\d{0,8}$/.test(noted)) return { sleep: undefined, slept: undefined };
   const isRestored = raw.metadata?.generation === 1 && raw.spec?.replicas === 0;

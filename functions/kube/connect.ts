@@ -18,7 +18,7 @@ import type { LoadedConfig } from "./kubeconfig.ts";
 const KEEP_ALIVE_MS = 30_000;
 const RENEW_AFTER_MS = 1_000;
 
-/** A client with the credentials that KubeConfig finds. They are found once, and again after a 401. */
+/** Returns a client with the credentials that KubeConfig finds. It loads them once, and again after a 401. */
 export async function connectToCluster(access: ClusterAccess): Promise<KubeClient> {
   const loaded = await loadConfig(access);
   let current: { send: Promise<Send>; since: number } | undefined;
@@ -79,14 +79,14 @@ function checkIdentity(host: string, certificate: PeerCertificate): Error | unde
   return checkServerIdentity(host, certificate);
 }
 
-export interface ClusterAccess {
+interface ClusterAccess {
   kubeconfig: string | undefined;
   serviceAccountDir: string;
   context?: string;
 }
 
 /** The kubeconfig that is named, else the Pod's service account, else ~/.kube/config. */
-export async function loadConfig({ kubeconfig, serviceAccountDir, context }: ClusterAccess): Promise<LoadedConfig> {
+async function loadConfig({ kubeconfig, serviceAccountDir, context }: ClusterAccess): Promise<LoadedConfig> {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port = "443" } = process.env;
   const tokenFile = join(serviceAccountDir, "token");
   if (kubeconfig || context || !host || !existsSync(tokenFile)) {

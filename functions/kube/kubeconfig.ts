@@ -65,7 +65,7 @@ function loadFile(path: string): ConfigFile | undefined {
     });
     return { config, users };
   } catch (error) {
-    // The lines after the first quote the file, which holds credentials.
+    // Keep only the error's first line. The others quote the file, which holds credentials.
     throw new Error(`KUBECONFIG: ${path} cannot be read: ${messageOf(error).split("\n")[0]}`);
   }
 }

@@ -3,7 +3,7 @@ import { hasStatus, type KubeClient } from "./client.ts";
 import { type HasMetadata, PART_OF } from "./objects.ts";
 import { NAME, pathOf, RESOURCES } from "./resources.ts";
 
-/** Argo CD leaves Leases out, so a missing one is made here. An apply can do that with a right to this one name. */
+/** Creates the Lease if it is missing, as under Argo CD. Unlike a POST, an apply works with RBAC for one name. */
 async function patchLease(kube: KubeClient, namespace: string, patch: object): Promise<void> {
   const path = pathOf(RESOURCES.leases, namespace, NAME);
   await kube.patch(path, patch).catch(async (error) => {
@@ -23,7 +23,7 @@ export async function lastResync(kube: KubeClient, namespace: string): Promise<D
   return lease?.spec?.renewTime ? new Date(lease.spec.renewTime) : undefined;
 }
 
-/** A replayed ping, sent before the time on record, writes nothing. */
+/** Records a resync, unless the ping was sent before the last one on record and so is a replay. */
 export async function recordResync(kube: KubeClient, namespace: string, sentAt: number | undefined): Promise<void> {
   const last = await lastResync(kube, namespace);
   if (last && sentAt !== undefined && last.getTime() >= sentAt) return;
@@ -53,8 +53,8 @@ export async function recordCoverage(kube: KubeClient, namespace: string, covera
 export interface Coverage {
   checkedAt: number;
   replicas: string[];
-  /** All activity after this time is in Caddy, or else in its Deployment's status. */
+  /** All activity after this time is on record, in Caddy or in its Deployment's status. */
   since: number;
-  /** When a replica was last found to be gone, and with it what it knew. */
+  /** When a check last found that a Caddy replica was gone, along with the activity that it had recorded. */
   lostAt: number;
 }

@@ -1,3 +1,5 @@
+/** Shrinks Kubernetes objects to the fields that we read. */
+
 import type { V1Deployment, V1ObjectMeta, V1Pod, V1PodSpec, V1Service } from "@kubernetes/client-node";
 import * as v from "valibot";
 import { ANNOTATION_PREFIX, isOwnerOrShare, unknownAnnotationsIn } from "../model/annotations.ts";
@@ -23,12 +25,12 @@ export interface HasMetadata {
   metadata?: V1ObjectMeta;
 }
 
-/** On everything that `caddy-router manifests` renders. */
+/** The label on everything that `caddy-router manifests` renders. */
 export const PART_OF = { "app.kubernetes.io/part-of": "caddy-router" } as const;
 
 export const PART_OF_SELECTOR = formatLabels(PART_OF);
 
-/** A condition on a Deployment whose hosts are closed for that reason. kube-state-metrics shows it to the alert. */
+/** The condition on a Deployment that is closed because no policy checks its owner annotation. An alert reads it. */
 export const OWNER_NOT_CHECKED = "gitspace.caddy/OwnerNotChecked";
 
 export const versionOf = ({ metadata }: HasMetadata): bigint => BigInt(metadata?.resourceVersion ?? 0);
@@ -112,7 +114,7 @@ export function toPod(raw: V1Pod): Pod {
     ready,
     waitingReason: ready ? undefined : waitingReasonOfPod(raw),
     awaitsNode: awaitsNode(raw),
-    // Kubernetes rounds it down to a second.
+    // Kubernetes rounds the time down to a second, so add one to be sure that it is not too early.
     readyAt: ready ? new Date(condition.lastTransitionTime ?? 0).getTime() + 1_000 : 0,
     hostNetwork: Boolean(raw.spec?.hostNetwork),
     ports: portsOf(raw.spec),
@@ -145,7 +147,7 @@ function parseSpec(raw: unknown): PolicySpec | string {
   return JSON.stringify(spec).length > MAX_BYTES ? `The settings are over ${MAX_BYTES} bytes of JSON.` : spec;
 }
 
-/** A policy whose targets cannot be told is taken to target every Deployment. */
+/** A policy whose `targetRefs` cannot be parsed is taken to target every Deployment, so that it fails closed. */
 export function toPolicy(raw: RawPolicy): RoutePolicy {
   const refs = v.safeParse(TARGET_REFS.schema, raw.spec?.targetRefs);
   return {

@@ -76,7 +76,7 @@ interface Lookup<T> {
   get(named: Named): T | undefined;
 }
 
-/** If two Pods seem to have one address, we have not heard of the first one's end yet, and the later has it. */
+/** If two Pods have one address, the watch has not yet reported the older one's end, so the later version wins. */
 export function podsByAddress(pods: readonly Pod[]): Map<string, Pod> {
   const podAt = new Map<string, Pod>();
   for (const pod of pods) {
@@ -87,8 +87,8 @@ export function podsByAddress(pods: readonly Pod[]): Map<string, Pod> {
 }
 
 /**
- * By the Deployment's uid. Ownership goes by uid and stays within a namespace, so a Deployment that was deleted and
- * made again does not inherit the old one's Pods.
+ * Groups Pods by their Deployment's uid. An owner reference counts only if its uid matches, so a Deployment that was
+ * deleted and created again does not inherit the old one's Pods.
  */
 export function podsByDeployment(
   pods: readonly Pod[],

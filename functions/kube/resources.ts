@@ -29,7 +29,7 @@ export const NAME = "caddy-router";
 /** Past this many listed namespaces, one watch across the cluster and one Trigger serve them all. */
 export const MANY_NAMESPACES = 20;
 
-/** Knative puts it on a source's adapter Pod, with the source's name. */
+/** Knative puts this label on a source's adapter Pod, with the source's name as its value. */
 export const SOURCE_LABEL = "eventing.knative.dev/sourceName";
 
 /** The function answers here with the name of its installation, which shows where FUNCTION_URL leads. */

@@ -1,3 +1,5 @@
+/** Writes what users see in Kubernetes: status annotations, conditions and Events. */
+
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { WRITTEN } from "../model/annotations.ts";
@@ -13,7 +15,7 @@ import { OWNER_NOT_CHECKED } from "./objects.ts";
 import { NAME, pathOf, RESOURCES } from "./resources.ts";
 
 /** What a Deployment's annotations should say. */
-export interface RouteStatus {
+interface RouteStatus {
   url?: string;
   id?: string;
   refusal?: Refusal;
@@ -24,7 +26,7 @@ export interface RouteStatus {
 /** All that one installation wants on a Deployment. */
 export interface Status {
   installation: string;
-  /** What its mark says. Absent for no mark. */
+  /** Whether our mark should say that we manage the Deployment. Absent if it should have no mark of ours. */
   manages?: boolean;
   /** Absent when the annotations are not ours to write. */
   route?: RouteStatus;
@@ -40,7 +42,7 @@ const mayMark = ({ installation, addsMarks }: Writer, marks: readonly Mark[]): b
 
 export function statusOf(result: Result, writer: Writer): Status {
   const { role, deployment } = result;
-  // A former manager's mark stays until sleep has taken its records back, or nobody would wake a sleeper.
+  // A former manager keeps its mark until its sleep records are removed, or nobody would wake the Deployment.
   const manages = {
     manager: true,
     second: false,
@@ -56,7 +58,7 @@ export function statusOf(result: Result, writer: Writer): Status {
 
 function routeStatusOf(result: Result): RouteStatus {
   const [refusal] = refusalsOf(result);
-  // A URL that has worked goes on working while its requests are held.
+  // Keep a published URL in the annotations while Caddy holds its requests, since it still works for visitors.
   const main = result.hosts[0]?.route;
   const { sleep, annotations } = result.deployment;
   const isHeld = main?.config.answer === "hold" && (sleep === "asleep" || main.host === annotations[WRITTEN.url]);
@@ -148,7 +150,7 @@ export const warningFor = ({ reason, message }: Refusal): KubeEvent => ({
   message: `${message} ${REASONS[reason].fix}`,
 });
 
-/** A policy's conditions are written as one list, so of two first writers, the later one's mark stays. */
+/** A policy's conditions are replaced as one list, so if two installations mark it at once, the later one wins. */
 export function policyConditionsOf({ source, role, conditions }: PolicyStatus, writer: Writer): PolicyCondition[] {
   if (role !== "manager") return [];
   const mark = conditionFor({ installation: writer.installation, manages: true });

@@ -1,7 +1,7 @@
 import type { V1ContainerStatus, V1Deployment, V1Pod } from "@kubernetes/client-node";
 import { WAITING_REASONS, type WaitingReason } from "../model/waiting-reasons.ts";
 
-/** A container that keeps failing passes through several states. They count as one, or each would reload Caddy. */
+/** Folds the states that a failing container cycles through into one reason, or each change would reload Caddy. */
 function waitingReasonOfContainer(
   { restartCount, state, lastState }: V1ContainerStatus,
   unreadySince: number,
@@ -9,7 +9,7 @@ function waitingReasonOfContainer(
   const waiting = state?.waiting?.reason?.replace("ErrImagePull", "ImagePullBackOff") ?? "";
   if (Object.hasOwn(WAITING_REASONS, waiting)) return waiting as WaitingReason;
   const end = state?.terminated ?? lastState?.terminated;
-  // An exit from before the Pod was last Ready is history, and so is an init container's clean one.
+  // Ignore an exit from before the Pod was last Ready, and a clean exit such as an init container's.
   const hasFailed = end && end.exitCode !== 0 && new Date(end.finishedAt ?? 0).getTime() > unreadySince;
   return hasFailed && restartCount > 1 ? "CrashLoopBackOff" : undefined;
 }
@@ -22,7 +22,7 @@ const containersOf = ({ status }: V1Pod): V1ContainerStatus[] => [
 /** How long a cluster autoscaler gets to add a node. */
 const NODE_WAIT_MS = 5 * 60_000;
 
-/** It turns false with time alone, which the list at the next ping brings to light. */
+/** Whether an autoscaler may still add a node. No event marks the end of that wait, so the next resync notices it. */
 export const awaitsNode = ({ status }: V1Pod): boolean | undefined =>
   status?.conditions?.some(
     ({ reason, lastTransitionTime = 0 }) =>
@@ -43,7 +43,7 @@ export const waitingReasonOfDeployment = ({ status }: V1Deployment): WaitingReas
     ? "FailedCreate"
     : undefined;
 
-/** What Kubernetes itself says of the waiting reason. It changes too often to be cached. */
+/** Kubernetes' own message about the waiting reason. It changes too often to be cached. */
 export function detailsOf(raw: V1Pod | V1Deployment): string | undefined {
   const conditions = (raw.status?.conditions ?? []).filter(({ reason = "" }) => Object.hasOwn(WAITING_REASONS, reason));
   const containers = containersOf(raw as V1Pod)

@@ -6,13 +6,13 @@ import { hasStatus } from "./client.ts";
 
 const WORKERS = 4;
 
-export interface Job {
+interface Job {
   object: Named;
   write(): Promise<unknown>;
   delayMs?: number;
 }
 
-/** Writes to Kubernetes in the background. Of the jobs with one key, one runs at a time and only the latest is retried. */
+/** Writes to Kubernetes in the background. Jobs with one key run one at a time, and only the latest is retried. */
 export class WriteQueue {
   readonly #log: Log;
   readonly #signal: AbortSignal;
@@ -29,7 +29,7 @@ export class WriteQueue {
     this.#retries = new Retries(500, 10_000, signal);
   }
 
-  /** Without a job, it drops the one that waits. */
+  /** Replaces the job that waits under this key. Passing no job cancels it. */
   set(key: string, job: Job | undefined): void {
     if (!job) return void this.#latest.delete(key);
     const enqueue = (): unknown => this.#latest.get(key) === job && this.#enqueue(key);
@@ -70,10 +70,10 @@ export class WriteQueue {
     if (this.#signal.aborted) return;
     this.#running.delete(key);
     if (error && !hasStatus(error, 404, 409)) this.#log.warn({ object: keyOf(job.object) }, messageOf(error));
-    // The object is gone, or a webhook or a size limit refuses the write for good.
-    const isOver = !error || hasStatus(error, 400, 403, 404, 409, 413, 422);
-    if (isOver && this.#latest.get(key) === job) this.#latest.delete(key);
-    if (isOver) this.#retries.forget(key);
+    // Do not retry if the object is gone or replaced, or if RBAC, a webhook or a size limit refuses the write.
+    const isFinal = !error || hasStatus(error, 400, 403, 404, 409, 413, 422);
+    if (isFinal && this.#latest.get(key) === job) this.#latest.delete(key);
+    if (isFinal) this.#retries.forget(key);
     else this.#retries.schedule(key, () => this.#enqueue(key));
     this.#startNext();
   }
