@@ -1,4 +1,4 @@
-/** Every decision of sleep, as one table. It is pure. */
+/** Decides what to do with each member of a group, from one table. It reads and writes nothing itself. */
 
 import type { Reason } from "../model/reasons.ts";
 import { whyStuck } from "../model/waiting-reasons.ts";
@@ -9,29 +9,29 @@ import { keptAwakeUntil } from "../plan/sleep.ts";
 import { type Group, isAsleep, isReady, isStopped, isWatched } from "./group.ts";
 import { hasClock, type Idleness } from "./idleness.ts";
 
-/** What has us look at a group. */
-export type Occasion = { now: number } & (
+/** Why a group is being looked at. */
+type Occasion = { now: number } & (
   | { on: "sync" }
   | { on: "request"; member: Result; host: string }
-  /** Every Caddy holds the plan, and its activity was read after that. */
+  /** An idle check. Every Caddy held the plan before its activity was read. */
   | { on: "check"; idleness: Idleness | undefined }
 );
 
-export type Action = "announce" | "scale-down" | "wake" | "settle" | "start-clock" | "stop-clock";
+type Action = "announce" | "scale-down" | "wake" | "settle" | "start-clock" | "stop-clock";
 
 export interface Step {
   member: Result;
   action: Action;
-  /** For the Event, where the action has one. */
+  /** The reason that the Kubernetes Event gives, if the action records one. */
   why: string;
 }
 
 type Facts = ReturnType<typeof factsOf>;
 
-/** Whether the action is called for. A text says yes, and why. */
+/** Whether to take the action. A string means yes, and gives the reason. */
 type Test = (group: Facts, member: Result) => string | boolean | undefined;
 
-/** `announced`: Caddy holds its requests, and it still runs. `woken`: it runs again, and the record is still there. */
+/** `announced`: Caddy holds its requests, but it still runs. `woken`: it runs again, and still has a sleep record. */
 type State = "awake" | "announced" | "asleep" | "woken" | "stopped" | "restored";
 
 const SLEEPING: State[] = ["announced", "asleep"];
@@ -40,7 +40,7 @@ const SLEEPING: State[] = ["announced", "asleep"];
 const TABLE: ReadonlyArray<[State[], Action, Test]> = [
   [["restored"], "wake", () => "since it was asleep in the backup that it was restored from"],
   [SLEEPING, "wake", ({ visit }) => visit && `for a request to ${visit.host}`],
-  // A policy that is broken or cannot be read may still ask for sleep, and must not wake thousands.
+  // A broken or unreadable policy gives `unknown`, which wakes nothing. Otherwise one fault could wake thousands.
   [SLEEPING, "wake", (_, { sleep }) => !sleep && "since it is no longer meant to sleep"],
   [SLEEPING, "wake", ({ rule, wantsHost }) => rule && !wantsHost && "since it has no host that could wake it"],
   [SLEEPING, "wake", ({ keptAwake }) => keptAwake && `because of keep-awake on ${keptAwake.deployment.name}`],
@@ -61,7 +61,7 @@ const TABLE: ReadonlyArray<[State[], Action, Test]> = [
   [["stopped"], "settle", (_, { deployment }) => deployment.sleep === "superseded"],
 
   [["awake", ...SLEEPING], "start-clock", ({ on }, one) => on === "sync" && isWatched(one) && !hasClock(one)],
-  [["awake", "woken"], "start-clock", isVisitUnnoted],
+  [["awake", "woken"], "start-clock", isVisitUnrecorded],
   [["awake", "stopped"], "stop-clock", ({ on }, one) => on === "sync" && hasNeedlessClock(one)],
 ];
 
@@ -86,7 +86,7 @@ function stateOf(member: Result): State {
   return sleep === "superseded" ? "woken" : "awake";
 }
 
-/** These are by intent. A host that is refused for any other reason may come back, so its Deployment sleeps on. */
+/** Reasons that a user chose, so the Deployment is woken. After any other its host may come back, so it sleeps on. */
 const WANTS_NO_HOST: ReadonlyArray<Reason | undefined> = ["Disabled", "MultipleReplicas"];
 
 function factsOf({ rule, members: everyone }: Group, occasion: Occasion) {
@@ -104,7 +104,7 @@ function factsOf({ rule, members: everyone }: Group, occasion: Occasion) {
     wantsHost: members.some(({ hosts: [main] }) => !WANTS_NO_HOST.includes(main?.refusal?.reason)),
     keptAwake: members.find(({ deployment }) => keptAwakeUntil(deployment) > now),
     contested: members.find(({ rivals }) => rivals.length > 0),
-    /** One that runs while others are at zero: it is new, was scaled up, or was the first of a wake that broke off. */
+    /** A member that runs while others are at zero: it is new, was scaled up, or its group's wake was interrupted. */
     running: isDown ? members.find((member) => !isAsleep(member)) : undefined,
     allAwake: members.every((member) => stateOf(member) === "awake"),
     allAsleep: members.every(isAsleep),
@@ -129,8 +129,8 @@ function isWaking({ rule, members }: Group, now: number): boolean {
   return (members.some(isAsleep) || woken.some(isStarting)) && now < wokenAt + (rule.settings.holdFor * 1000) / 2;
 }
 
-/** Caddy notes activity under a Pod's address. Without one, the Ready rest of the group would seem idle. */
-function isVisitUnnoted({ visit, rule, now }: Facts, member: Result): boolean {
+/** Caddy records activity by Pod address, so we must record a visit to an unready member, or its group seems idle. */
+function isVisitUnrecorded({ visit, rule, now }: Facts, member: Result): boolean {
   if (visit?.member !== member || !rule?.settings.together || isReady(member)) return false;
   return (member.deployment.activity?.requestAt ?? 0) < now - (rule.settings.after * 1000) / 3;
 }

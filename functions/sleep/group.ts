@@ -12,7 +12,7 @@ export interface Group {
 
 const ruleOf = ({ sleep }: Result): SleepRule | undefined => (sleep === "unknown" ? undefined : sleep);
 
-/** The policy whose group it is in. While its policies cannot be applied, a sleeper stays with those that it slept with. */
+/** The policy that defines its group. While policies cannot be applied, it stays in the group that it slept with. */
 export function groupPolicyOf({ sleep, deployment }: Result): Key | undefined {
   if (sleep === "unknown") return deployment.slept?.group;
   return sleep?.settings.together ? sleep.policy : undefined;
@@ -20,7 +20,7 @@ export function groupPolicyOf({ sleep, deployment }: Result): Key | undefined {
 
 const memoized = memoizer<Group>();
 
-/** The groups that sleep has anything to do with. One whose members have not changed is the same object as before. */
+/** Groups the Deployments that have a sleep policy or record. An unchanged group is the same object as last time. */
 export function groupsOf(results: readonly Result[]): Group[] {
   const groups = new Map<string, [Result, ...Result[]]>();
   for (const result of results) {
@@ -38,10 +38,10 @@ export function groupsOf(results: readonly Result[]): Group[] {
 /** We have scaled it to zero, or have announced that we will. */
 export const isAsleep = ({ deployment }: Result): boolean => deployment.sleep === "asleep";
 
-/** Whatever is at zero by another's hand counts for nothing in its group. */
+/** Someone else has scaled it to zero, so its group ignores it. */
 export const isStopped = (member: Result): boolean => member.deployment.replicas === 0 && !isAsleep(member);
 
 export const isReady = ({ pods }: Result): boolean => pods.some(({ ready }) => ready);
 
-/** Caddy notes its requests, and would hold them and call us. */
+/** Whether Caddy records its activity, and would hold its requests and call the function to wake it. */
 export const isWatched = ({ hosts }: Result): boolean => hosts.some(({ route }) => route?.config.sleep);

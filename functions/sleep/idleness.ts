@@ -1,3 +1,5 @@
+/** Works out from Caddy's activity when a group may sleep. */
+
 import { type Activity, NO_TRAFFIC, type Traffic } from "../caddy/activity.ts";
 import type { Coverage } from "../kube/lease.ts";
 import type { StoredActivity } from "../model/objects.ts";
@@ -6,7 +8,7 @@ import type { Result } from "../plan/result.ts";
 import { keptAwakeUntil } from "../plan/sleep.ts";
 import { type Group, isReady, isStopped, isWatched } from "./group.ts";
 
-/** Caddy forgets after an hour, so what is older than this is copied to the Deployment's status. */
+/** Caddy forgets activity after an hour, so activity older than this is copied to the Deployment's status. */
 const COPY_AFTER_MS = 25 * 60_000;
 
 export function extendCoverage(last: Coverage | undefined, { readAt, replicas, since }: Activity): Coverage {
@@ -21,21 +23,21 @@ export function extendCoverage(last: Coverage | undefined, { readAt, replicas, s
 }
 
 /** Why a group may not sleep any sooner. */
-export type Cause = "activity" | "keep-awake" | "reverted" | "selected-twice" | "together-not-set";
+type Cause = "activity" | "keep-awake" | "reverted" | "selected-twice" | "together-not-set";
 
 export interface Idleness {
   /** The last activity that is known of, or else when a Pod started or the policy began. */
   activeAt: number;
-  /** Its hours aside. Infinite when it is kept awake for good. */
+  /** When it may sleep, ignoring its awake hours. Infinity if it is kept awake indefinitely. */
   sleepsAt: number;
   keptAwakeBy: { member: Result; cause: Cause };
-  /** `maxAwake` ends before its sockets have been closed for long enough. */
+  /** The sleep cuts WebSockets or streams that were in use, because `maxAwake` has passed. */
   cutsSockets: boolean;
-  /** What must be written to their status for a later check to come to the same result. */
+  /** The activity to write to the members' status, so that a later check comes to the same result. */
   records: Array<{ member: Result; record: StoredActivity }>;
 }
 
-/** What Caddy noted under another cluster IP is lost to us, so the clock then starts again. */
+/** Whether its status has a usable activity record. One made under another cluster IP is not, so its clock restarts. */
 export const hasClock = (member: Result): boolean =>
   member.deployment.activity !== undefined && (!isReady(member) || member.via === member.deployment.activity.via);
 
@@ -58,7 +60,7 @@ interface Use {
 function useOf(member: Result, activity: Activity): Use {
   const { deployment, pods } = member;
   const now = activity.readAt;
-  // A worker that keeps crashing turns Ready at each try, so that counts only where a visitor may be waiting for it.
+  // A crashing worker turns Ready at each restart, so turning Ready counts as activity only for a member with a host.
   const starts = pods.map(({ createdAt, readyAt }) => (isWatched(member) && readyAt) || createdAt);
   const startedAt = Math.max(deployment.createdAt, ...starts);
   const stored = hasClock(member) ? deployment.activity : undefined;

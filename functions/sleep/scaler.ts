@@ -9,7 +9,7 @@ import type { Step } from "./decide.ts";
 import { groupPolicyOf } from "./group.ts";
 import { announceSleep, recordActivity, scaleDown, settle, wake } from "./store.ts";
 
-export interface ScalerDependencies {
+interface ScalerDependencies {
   kube: KubeClient;
   log: Log;
   metrics: Metrics;
@@ -25,7 +25,7 @@ export class Scaler {
     this.#dependencies = dependencies;
   }
 
-  /** Resolves, for an announcement, to the version that has it. */
+  /** For `announce`, resolves to the resourceVersion that has the sleep record. */
   async take({ member, action, why }: Step): Promise<bigint | undefined> {
     const { deployment, via } = member;
     const { kube } = this.#dependencies;
@@ -50,7 +50,7 @@ export class Scaler {
     if (!(await scaleDown(kube, deployment))) return;
     metrics.sleeps.inc();
     const message = `Scaled to zero at ${timeNow()}, ${why}.`;
-    await this.#tell(deployment, { type: "Normal", reason: "Sleeping", message });
+    await this.#report(deployment, { type: "Normal", reason: "Sleeping", message });
   }
 
   async #wake(deployment: Deployment, why: string): Promise<undefined> {
@@ -59,7 +59,7 @@ export class Scaler {
     if (!replicas) return;
     metrics.wakes.inc();
     const message = `Scaled to ${replicas} at ${timeNow()}, ${why}.`;
-    await this.#tell(deployment, { type: "Normal", reason: "Woken", message });
+    await this.#report(deployment, { type: "Normal", reason: "Woken", message });
   }
 
   async #settle(deployment: Deployment): Promise<undefined> {
@@ -68,10 +68,10 @@ export class Scaler {
     const message =
       `${manager} put the replicas back again at ${timeNow()}, so the Deployment stays awake for ${BACK_OFF_HOURS} ` +
       "hours. Leave spec.replicas out of its manifest, or have that controller ignore the field.";
-    await this.#tell(deployment, { type: "Warning", reason: "SleepReverted", message });
+    await this.#report(deployment, { type: "Warning", reason: "SleepReverted", message });
   }
 
-  async #tell(deployment: Deployment, event: KubeEvent): Promise<void> {
+  async #report(deployment: Deployment, event: KubeEvent): Promise<void> {
     const { kube, log } = this.#dependencies;
     log.info({ deployment: keyOf(deployment), reason: event.reason }, event.message);
     await recordEvent(kube, deployment, event).catch((error) => log.warn(messageOf(error)));

@@ -1,4 +1,4 @@
-/** The writes that put a Deployment to sleep and wake it. Each reads it afresh, and is void if it changes meanwhile. */
+/** The writes that put a Deployment to sleep and wake it. They read it afresh, and start over if it changes. */
 import type { V1Deployment } from "@kubernetes/client-node";
 import { hasStatus, type KubeClient } from "../kube/client.ts";
 import {
@@ -15,7 +15,7 @@ import type { Deployment, Key, Stored, StoredActivity } from "../model/objects.t
 
 const ATTEMPTS = 10;
 
-/** One write of `replicas` is a deploy. We back off once this many sleeps in a row have each been undone this soon. */
+/** One scale-up may be a deploy, so we back off only after this many sleeps in a row were each undone this soon. */
 const [TIMES_UNDONE, UNDONE_WITHIN_MS] = [3, 15 * 60_000];
 
 interface ConditionState {
@@ -43,18 +43,18 @@ async function withFresh<T>(
   }
 }
 
-const unchanged = ({ metadata }: V1Deployment): object => ({ resourceVersion: metadata?.resourceVersion });
+const precondition = ({ metadata }: V1Deployment): object => ({ resourceVersion: metadata?.resourceVersion });
 
-/** Only an apply records who has set the replicas to zero. */
+/** Uses a server-side apply, since only that records a field manager for a `replicas` of zero. */
 const scale = (kube: KubeClient, deployment: Stored, raw: V1Deployment, replicas: number): Promise<unknown> =>
   kube.apply(`${pathTo(deployment)}/scale`, {
     apiVersion: "autoscaling/v1",
     kind: "Scale",
-    metadata: { name: deployment.name, ...unchanged(raw) },
+    metadata: { name: deployment.name, ...precondition(raw) },
     spec: { replicas },
   });
 
-/** Without a state, it removes the condition. Resolves to the new resourceVersion. */
+/** Sets a condition, or removes it if there is no `state`. Resolves to the new resourceVersion. */
 function setCondition(
   kube: KubeClient,
   deployment: Stored,
@@ -69,13 +69,13 @@ function setCondition(
   return kube.patch(`${pathTo(deployment)}/status`, patch, "strategic-merge-patch+json");
 }
 
-/** The annotation is there for a backup, and for only as long as the record is. */
+/** Also keeps the replicas in an annotation while it sleeps, since a backup keeps annotations but not conditions. */
 function setSleeping(kube: KubeClient, deployment: Stored, raw: V1Deployment, state?: ConditionState): Promise<bigint> {
   const annotations = { [WRITTEN.sleepingReplicas]: state?.status === "True" ? String(raw.spec?.replicas) : null };
-  return setCondition(kube, deployment, { ...unchanged(raw), annotations }, SLEEPING, state);
+  return setCondition(kube, deployment, { ...precondition(raw), annotations }, SLEEPING, state);
 }
 
-/** Without a record, it removes the one that is there. */
+/** Writes the activity record, or removes it if there is no `record`. */
 export const recordActivity = (kube: KubeClient, deployment: Stored, record?: StoredActivity): Promise<bigint> =>
   setCondition(
     kube,
@@ -97,12 +97,12 @@ export const announceSleep = (
     return setSleeping(kube, deployment, raw, { status: "True", reason: "Idle", message });
   });
 
-/** The second step. It does nothing if a visitor has called off the sleep that we saw. Resolves to whether it scaled. */
+/** The second step of a sleep, skipped if a visitor has cancelled the announced one. Resolves to whether it scaled. */
 export const scaleDown = (kube: KubeClient, deployment: Deployment): Promise<boolean | undefined> =>
   withFresh(kube, deployment, async (raw, { sleep, slept }) => {
     if (sleep !== "asleep" || slept?.at !== deployment.slept?.at || raw.spec?.replicas === 0) return false;
     if (sleepRecordIn(raw)?.availableSince === undefined) await scale(kube, deployment, raw, 0);
-    else await kube.patch(`${pathTo(deployment)}/scale`, { metadata: unchanged(raw), spec: { replicas: 0 } });
+    else await kube.patch(`${pathTo(deployment)}/scale`, { metadata: precondition(raw), spec: { replicas: 0 } });
     return true;
   });
 
@@ -115,7 +115,7 @@ export const wake = (kube: KubeClient, deployment: Stored): Promise<number | und
     return slept.replicas;
   });
 
-/** Drops the record of a sleep that is over. Resolves to the writer that we back off from, if there is one. */
+/** Removes the record of a finished sleep. If we now back off, resolves to the field manager that keeps undoing it. */
 export const settle = (kube: KubeClient, deployment: Stored): Promise<string | undefined> =>
   withFresh(kube, deployment, async (raw, { sleep, slept }) => {
     if (sleep !== "superseded") return undefined;
@@ -130,7 +130,7 @@ export const settle = (kube: KubeClient, deployment: Stored): Promise<string | u
     return state.status === "False" ? undoer : undefined;
   });
 
-/** Whoever else has scaled it up from our zero. */
+/** The field manager, other than us, that has scaled the Deployment up again since we scaled it to zero. */
 function undoerOf(raw: V1Deployment): string | undefined {
   const { replicas, generation } = sleepRecordFor(raw);
   const managers = managersOfReplicas(raw);
