@@ -14,8 +14,8 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
 const invalid = (cause: string): Refused => new Refused(400, `Not a CloudEvent: ${cause}`);
 
 /**
- * The SDK decodes. It knows only a few spellings of a media type and skips percent-decoding, so it is handed the
- * headers and the JSON already read. Data that is not JSON counts as none.
+ * Reads a CloudEvent from a request. The SDK knows only a few spellings of a media type and skips percent-decoding, so
+ * we parse the headers and the JSON for it. Data that is not JSON counts as none.
  */
 export function decode(headers: IncomingHttpHeaders, body: Buffer): Event {
   const mediaType = (headers["content-type"] ?? "").replace(/;.*/, "").trim().toLowerCase();

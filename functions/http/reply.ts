@@ -3,7 +3,7 @@ import { keyOf } from "../model/objects.ts";
 import { refusalsOf } from "../plan/result.ts";
 import type { Outcome } from "../routing/request.ts";
 
-/** A request that we will not take, with the status that says so. */
+/** The server answers a request with this status and message when handling it throws this error. */
 export class Refused extends Error {
   readonly status: number;
 
@@ -14,12 +14,12 @@ export class Refused extends Error {
 }
 
 /** What a direct caller is told, and what `caddy-router sync` prints. */
-export interface Report {
+interface Report {
   summary: string;
   changes: Array<{ action: string; id: string; host: string; upstream: string }>;
   reasons: Array<{ deployment: string; reason: string; message: string }>;
   errors: string[];
-  /** Present when the three lists are left empty: how long they would be. */
+  /** The lengths of the three lists, for a caller who may not see their contents. */
   counts?: { changes: number; reasons: number; errors: number };
 }
 
@@ -35,7 +35,7 @@ export const emptyReport = (summary: string, ...errors: string[]): Report => ({
   errors,
 });
 
-/** For a caller without the admin token, who may be any Pod of the cluster. */
+/** Reports only counts. A caller without the admin token may be any Pod of the cluster, and must learn no names. */
 export function countsOf({ changes, results, failures }: Outcome): Report {
   const counts = { changes: changes.length, reasons: results.flatMap(refusalsOf).length, errors: failures.length };
   const outcome = failures.length > 0 ? `Not done: ${count(failures.length, "error")}.` : changesIn(changes);
@@ -66,8 +66,8 @@ export const textReply = (status: number, body: string): Reply => ({
 });
 
 /**
- * func invoke prints a reply only if it is a CloudEvent. Through a Broker, a CloudEvent would re-enter it, and any
- * other body with a 2xx counts as a failure.
+ * Only a direct caller gets a CloudEvent, which is all that `func invoke` prints. A Broker gets an empty 204: it would
+ * deliver a CloudEvent as a new event, and would count a 2xx with any other body as a failure.
  */
 export function eventReply(status: number, report: Report, direct: boolean): Reply {
   if (!direct) return status === 200 ? { status: 204 } : textReply(status, report.summary);

@@ -1,3 +1,5 @@
+/** Works out what an event is about, and whether a caller waits for the reply. */
+
 import type { Kind } from "../kube/cache.ts";
 import type { ObjectVersion } from "../kube/reflector.ts";
 import { NAME, RESOURCES, SOURCE_LABEL } from "../kube/resources.ts";
@@ -10,7 +12,7 @@ import type { Settings } from "../settings/definitions.ts";
 import { type Event, fromEnvelope, isRecord } from "./decode.ts";
 import { Refused } from "./reply.ts";
 
-export const PING_TYPE = "dev.knative.sources.ping";
+const PING_TYPE = "dev.knative.sources.ping";
 const INVOKE_TYPE = "boson.fn";
 const OBJECT_TYPE = /^dev\.knative\.apiserver\.(resource|ref)\.(add|update|delete)$/;
 
@@ -21,7 +23,7 @@ const GROUPS = new Map<string, string>([
   ["RoutePolicy", RESOURCES.policies.group],
 ]);
 
-export interface Ignored {
+interface Ignored {
   type: "ignored";
   why: string;
 }
@@ -33,13 +35,13 @@ const record = (value: unknown): Record<string, unknown> => (isRecord(value) ? v
 const text = (...values: unknown[]): string => values.find((value): value is string => typeof value === "string") ?? "";
 const version = (value: unknown): bigint | undefined => BigInt(/^\d{1,20}$/.exec(text(value))?.[0] ?? 0) || undefined;
 
-/** Whether a person or a program waits for the reply. A Broker marks what it delivers, and our PingSource names itself. */
+/** Whether a caller waits for the reply. None does if a Broker delivered the event, or our PingSource sent it. */
 export const isDirect = ({ knativearrivaltime, source }: Event, { routerNamespace }: Settings): boolean =>
   knativearrivaltime == null && source !== `/apis/v1/namespaces/${routerNamespace}/pingsources/${NAME}`;
 
-/** What an event is about. The body alone is enough, since func invoke may set no extensions. */
+/** Reads the event's data before its extensions, since `func invoke` may set no extensions. */
 export function subjectOf(sent: Event, settings: Settings): Subject | Ignored {
-  // `func invoke --file` with an envelope, but without the structured content type.
+  // Unwrap an envelope that `func invoke --file` has sent without the structured content type.
   const event = sent.type === INVOKE_TYPE && record(sent.data).specversion ? fromEnvelope(sent.data) : sent;
   if (event.type === PING_TYPE || event.type === INVOKE_TYPE)
     return { type: "ping", sentAt: Date.parse(text(event.time)) };
@@ -83,7 +85,7 @@ function aboutObject(
   const labels: Labels = Object.fromEntries(
     Object.entries(record(metadata.labels)).map(([key, value]) => [key, text(value)]),
   );
-  // An adapter sends nothing for what changed while it was down.
+  // A source's adapter sends nothing for what changed while it was down, so a change to its Pod causes a resync.
   if (kind === "Pod" && namespace === routerNamespace && labels[SOURCE_LABEL]?.startsWith(NAME))
     return { type: "resync" };
   if (kind === "Pod" && namespace === caddyNamespace && caddyPodSelector) {
@@ -96,7 +98,7 @@ function aboutObject(
   return { type: "object", kind, object, deployment, everywhere };
 }
 
-/** The Deployment that a Pod is named for. It picks the reasons for a reply and the cause for a log line, no more. */
+/** Guesses a Pod's Deployment from its name. Only replies and log lines use the guess, never routes. */
 function presumedDeployment({ namespace, name }: ObjectVersion, labels: Labels): Key | undefined {
   const end = name.lastIndexOf(`-${labels["pod-template-hash"]}-`);
   return end > 0 ? keyOf({ namespace, name: name.slice(0, end) }) : undefined;
