@@ -22,7 +22,6 @@ export function table(rows: ReadonlyArray<readonly string[]>): string {
 export interface Printout {
   json: object;
   text: string;
-  /** For standard error. */
   errors: readonly string[];
 }
 
@@ -33,8 +32,7 @@ export function print({ json, text, errors }: Printout, format: Format): void {
   process.exitCode = errors.length > 0 ? 1 : 0;
 }
 
-/** What `doctor` and `status` find. */
-
+/** The result of one check of `doctor` or `status`. */
 export interface Verdict {
   /** What could not be checked is never `ok`. */
   result: "ok" | "warn" | "fail" | "not-checked";
@@ -54,7 +52,7 @@ export const notChecked = (detail: string): Verdict => ({ result: "not-checked",
 
 export const named = (check: string, outcome: Verdict): Check => ({ check, ...outcome });
 
-/** One failure for each fault, or a pass that says what holds. */
+/** Returns one failed check for each fault. With no faults, returns a passed check whose detail is `holds`. */
 export const failEach = (check: string, faults: readonly string[], holds: string): Check[] =>
   faults.length > 0 ? faults.map((fault) => named(check, fail(fault))) : [named(check, ok(holds))];
 

@@ -1,3 +1,5 @@
+/** Defines the CLI's commands and flags. */
+
 import { Command, CommanderError, Option, type OptionValues } from "commander";
 import { manifests, toYaml } from "../../eventing/generator/manifests.ts";
 import { INSTALL, type Installation, parseInstallation } from "../../eventing/generator/options.ts";

@@ -8,7 +8,7 @@ import type { Printout } from "./output.ts";
 const RBAC = "rbac.authorization.k8s.io";
 const MONITORING = "monitoring.coreos.com";
 
-/** Each kind that some version's manifests render, in the order of deletion. The CRD would take every policy with it. */
+/** The kinds that `prune` deletes, in order. The CRD is left out, since deleting it would delete every policy. */
 const KINDS = [
   [MONITORING, "PrometheusRule", "prometheusrules"],
   [MONITORING, "PodMonitor", "podmonitors"],
@@ -47,7 +47,7 @@ export async function prune(
   dryRun: boolean,
 ): Promise<Printout> {
   const installed = await installedIn(kube, home);
-  // A forgotten flag must not delete what is in use.
+  // Refuse settings other than the applied ones, or a forgotten flag would delete objects that are in use.
   if (kept && inventoryOf(kept) !== inventoryOf(installed)) {
     throw new Error(
       "The cluster has other manifests than these settings render. Apply them first, and prune with the same ones",
@@ -68,7 +68,7 @@ export async function prune(
 const inventoryOf = (objects: ReadonlyArray<Pick<Installed, "metadata">>): string | undefined =>
   objects.map(({ metadata }) => metadata.annotations?.[INVENTORY]).find(Boolean);
 
-/** Knative copies our label to what it makes for the function, and those objects have an owner. */
+/** Skips objects with an owner reference, since Knative copies our label to what it creates for the function. */
 async function installedIn(kube: KubeClient, home: string): Promise<Installed[]> {
   const lists = KINDS.map(async ([group, kind, plural]) => {
     const resource = { group, version: "v1", plural };
@@ -77,7 +77,7 @@ async function installedIn(kube: KubeClient, home: string): Promise<Installed[]>
       metadata,
       path: pathOf(resource, metadata.namespace ?? ALL, metadata.name),
     });
-    // Whoever has never installed the Prometheus Operator's kinds has no reason to have rights for them.
+    // A user without the Prometheus Operator may have no rights for its kinds, so a 403 there means there are none.
     const none = group === MONITORING ? [403, 404] : [404];
     const { items } = await kube
       .list(pathOf(resource, group === RBAC ? ALL : home), shrink, { labelSelector: PART_OF_SELECTOR })

@@ -11,7 +11,7 @@ import { CONNECT_TIMEOUT_MS, portOf } from "./port.ts";
 
 const SECRETS = { group: "", version: "v1", plural: "secrets" };
 
-/** The certificates in the stock Caddy's TLS Secrets. None where it has no such Secret, or we may not read one. */
+/** Reads the certificates in the stock Caddy's TLS Secrets. Returns none if any of them cannot be read. */
 export async function mountedCertificates({ kube, home }: Context): Promise<X509Certificate[]> {
   const read = async (name = ""): Promise<X509Certificate> => {
     const secret = await kube.get<V1Secret>(pathOf(SECRETS, home, name));
@@ -24,7 +24,7 @@ export async function mountedCertificates({ kube, home }: Context): Promise<X509
     .catch(() => []);
 }
 
-/** For a host whose certificate Caddy orders. A handshake would cause that order, so there is none. */
+/** Returns "not checked" if Caddy orders this host's certificate on demand, since a handshake would start an order. */
 export function orderedOnDemand(
   host: string,
   certificates: readonly X509Certificate[],
@@ -53,7 +53,7 @@ export function judgeCertificates(host: string, certificates: readonly X509Certi
     : ok(`A certificate covers ${host} until ${day}`);
 }
 
-/** Shakes hands with Caddy as a visitor to this host would. Who issued the certificate is not judged. */
+/** Makes a TLS handshake with Caddy as a visitor would, and checks the name and the expiry but not the issuer. */
 export async function checkServedCertificate(host: string, { url, caddyState }: ReplicaView): Promise<Verdict> {
   const [address, port] = [
     new URL(url).hostname.replace(/^\[|\]$/g, ""),

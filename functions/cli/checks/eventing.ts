@@ -12,7 +12,7 @@ import type { Context } from "../context.ts";
 import { type Check, fail, failEach, named, notChecked, ok } from "../output.ts";
 import { ownPods } from "./function.ts";
 
-export interface Filter {
+interface Filter {
   exact?: Record<string, string>;
   any?: Filter[];
 }
@@ -42,7 +42,7 @@ export interface KnativeObject {
 export const conditionOf = ({ status }: KnativeObject, type: string): Condition | undefined =>
   status?.conditions?.find((condition) => condition.type === type);
 
-/** `Ready` may be silent while a condition that it sums up has the cause. `Active` is false for a healthy function at zero. */
+/** Says why an object is not Ready, from any unmet condition but `Active`, which is false when scaled to zero. */
 export function notReady(object: KnativeObject): string[] {
   const ready = conditionOf(object, "Ready");
   if (ready?.status === "True") return [];

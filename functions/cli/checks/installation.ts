@@ -45,17 +45,17 @@ async function isAllowed({ kube, home }: Context, grant: Grant, verb: string): P
   return (await Promise.all(reviews)).every(({ status }) => status.allowed);
 }
 
-/** What goes wrong when a cluster has several installations. */
+/** Reports Deployments that another installation selects too, and policies whose status it leaves out of date. */
 
 export function checkInstallations({ settings }: Context, { plan, results }: Snapshot): Check[] {
-  const ifItIsGone = (installation: string | undefined, objects: readonly Named[]): string => {
+  const cleanupAdvice = (installation: string | undefined, objects: readonly Named[]): string => {
     const namespaces = [...new Set(objects.map(({ namespace }) => namespace))].join();
     return `If it is gone or no longer lists them, run caddy-router cleanup -n ${installation} --base-domain ${settings.baseDomain} --namespaces ${namespaces} --keep-route`;
   };
   const twice = [...new Set(results.flatMap(({ rivals }) => rivals))].map((rival) => {
     const deployments = results.filter(({ rivals }) => rivals.includes(rival)).map(({ deployment }) => deployment);
     return fail(
-      `The installation in namespace ${rival} also selects ${some(deployments.map(keyOf))}, which therefore cannot sleep. Narrow the settings of one. ${ifItIsGone(rival, deployments)}`,
+      `The installation in namespace ${rival} also selects ${some(deployments.map(keyOf))}, which therefore cannot sleep. Narrow the settings of one. ${cleanupAdvice(rival, deployments)}`,
     );
   });
   const stale = plan.policies
@@ -63,7 +63,7 @@ export function checkInstallations({ settings }: Context, { plan, results }: Sna
     .map(({ source }) => {
       const manager = managerOf(source.marks);
       return warn(
-        `The status of RoutePolicy ${keyOf(source)} is out of date, and the installation in namespace ${manager} writes it. ${ifItIsGone(manager, [source])}`,
+        `The status of RoutePolicy ${keyOf(source)} is out of date, and the installation in namespace ${manager} writes it. ${cleanupAdvice(manager, [source])}`,
       );
     });
   const found = [...twice, ...stale];
@@ -85,7 +85,7 @@ const fieldsIn = ({ properties = {}, items }: Schema): string[] =>
 
 const fieldsOf = (crd: object): string[] => fieldsIn(Object(crd).spec.versions[0].schema.openAPIV3Schema);
 
-/** All installations share the CRD. Under an older one, the API server hides fields that guard hosts. */
+/** All installations share the CRD. If it lacks a field that guards a host, the API server hides that field. */
 export async function checkCrd({ kube }: Context): Promise<Check[]> {
   const ours = routePolicyCrd();
   const resource = { group: "apiextensions.k8s.io", version: "v1", plural: "customresourcedefinitions" };

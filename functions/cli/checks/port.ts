@@ -17,7 +17,7 @@ import { fail, notChecked, ok, type Verdict, warn } from "../output.ts";
 
 export const CONNECT_TIMEOUT_MS = 2_000;
 
-/** `unknown`: this machine may well be unable to reach the cluster's network. */
+/** `unknown` proves nothing, since the machine that runs the CLI may be unable to reach the cluster's network. */
 export type Connection = "accepted" | "refused" | "unknown";
 
 export const portOf = (upstream: string): number => Number(upstream.slice(upstream.lastIndexOf(":") + 1));
@@ -40,7 +40,7 @@ export async function tryConnecting(upstream: string): Promise<Connection> {
     .finally(() => socket.destroy());
 }
 
-/** Where a route ends up. In service mode that is behind the Service, at any one Ready Pod. */
+/** Finds the Pod and the port that a route reaches. In service mode, that is any one Ready Pod behind the Service. */
 export function endOf({ deployment }: Claim, { upstream }: Route, state: ClusterState) {
   const pod = state.podAt.get(addressOf(upstream)) ?? state.pods.get(deployment.uid)?.find(({ ready }) => ready);
   const { ports } = pod ?? deployment.template;
@@ -87,7 +87,7 @@ export function checkConnection(claim: Claim, route: Route, state: ClusterState,
   );
 }
 
-/** Its Pods are listed here, since the function does not read those of POLICY_NAMESPACE. */
+/** Checks that an auth Service has a Pod that listens. It lists the Pods itself, since the cache may lack them. */
 export async function checkAuthService(
   kube: KubeClient,
   service: Service,

@@ -1,3 +1,5 @@
+/** The checks of `doctor` that judge by the plan. Run before an upgrade, they show what it would close. */
+
 import { isUnder } from "../../model/names.ts";
 import { keyOf } from "../../model/objects.ts";
 import { operatorRefusal } from "../../plan/fit.ts";
@@ -12,7 +14,7 @@ import { type Snapshot, takeSnapshot } from "../snapshot.ts";
 import { mountedCertificates } from "./certificate.ts";
 import { Checker } from "./steps.ts";
 
-/** A change that is only on its way has landed by then, unless the function has to start first. */
+/** `doctor` looks again after this long, so that it does not report a change that the function is still writing. */
 const SECOND_LOOK_MS = 3_000;
 const MAX_SHOWN = 3;
 
@@ -56,7 +58,7 @@ export async function checkRoutes(context: Context, first: Snapshot): Promise<Ch
   ];
 }
 
-/** A tenant's mistake is no fault of the installation. One in POLICY_NAMESPACE closes everyone's hosts. */
+/** A bad policy fails the check only in POLICY_NAMESPACE, where it closes everyone's hosts. A tenant's only warns. */
 export function checkPolicies({ settings }: Context, found: Snapshot): Check[] {
   const { plan } = found;
   const unread = plan.state.failures.find(({ part }) => part === "policies");
@@ -73,7 +75,7 @@ export function checkPolicies({ settings }: Context, found: Snapshot): Check[] {
   return refused.length > 0 ? refused : failEach("policies", [], "Every RoutePolicy is accepted");
 }
 
-/** Of a host outside BASE_DOMAIN we cannot tell. */
+/** Finds sign-in and sign-out URLs whose host has no route. Hosts outside BASE_DOMAIN may be served elsewhere. */
 function deadLinksOf(policy: RoutePolicy, baseDomain: string, { results, replicas }: Snapshot): string[] {
   const isServed = (host: string): boolean =>
     results.some(({ hosts }) => hosts.some(({ route }) => route?.host === host)) ||
@@ -87,7 +89,7 @@ function deadLinksOf(policy: RoutePolicy, baseDomain: string, { results, replica
   });
 }
 
-/** The steps of a visitor's way that many hosts share. `status` has the rest. */
+/** Checks the auth services and certificates, which many hosts share. `status` checks the other steps to a host. */
 export async function checkWay(context: Context, found: Snapshot): Promise<Check[]> {
   const checker = new Checker(context, found);
   const steps = (await Promise.all(found.results.map((result) => checker.sharedSteps(result)))).flat();
@@ -108,19 +110,17 @@ export async function checkWay(context: Context, found: Snapshot): Promise<Check
       : failEach("auth-services", dead, "Each that is in use answers")),
     ...(uncovered.length > 0
       ? [...uncovered.slice(0, MAX_SHOWN), ...more].map((detail) => named("certificates", warn(detail)))
-      : [named("certificates", await otherwiseOfCertificates(context, found))]),
+      : [named("certificates", await certificatesVerdict(context, found))]),
   ];
 }
 
-async function otherwiseOfCertificates(context: Context, { replicas }: Snapshot): Promise<Verdict> {
+async function certificatesVerdict(context: Context, { replicas }: Snapshot): Promise<Verdict> {
   const butCustom = context.settings.acmeEmail ? " for which Caddy orders no certificate" : "";
   if ((await mountedCertificates(context)).length > 0) return ok(`The TLS Secrets cover every host${butCustom}`);
   return replicas.some(({ caddyState }) => caddyState?.proxy.tls === false)
     ? ok("Caddy serves plain HTTP")
     : notChecked("There is no TLS Secret to read. caddy-router status NAME asks Caddy for one host's certificate");
 }
-
-/** These checks judge by the plan, so before an upgrade they list what the new version would close or void. */
 
 export function checkOwners({ settings }: Context, { results }: Snapshot): Check[] {
   const closed = results.flatMap((result) =>

@@ -8,10 +8,10 @@ import { type Check, failEach, named, notChecked, warn } from "../output.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { activityOf } from "../status/sleep.ts";
 
-/** Further apart, checks miss activity that Caddy has forgotten, and long idle times never end. */
+/** If idle checks are further apart, Caddy forgets activity between them, and long idle times are never reached. */
 const LONGEST_GAP_MINUTES = 35;
 
-/** It judges by the plan, so before an upgrade it lists what would stop sleeping. */
+/** Warns of Deployments that stay awake because their policy does not set `together`. */
 export function checkTogether(_: Context, { results }: Snapshot): Check[] {
   const awake = results.flatMap((result) => {
     const { deployment, sleep } = result;
@@ -23,7 +23,7 @@ export function checkTogether(_: Context, { results }: Snapshot): Check[] {
 }
 
 export async function checkSleep(context: Context, { plan, replicas }: Snapshot): Promise<Check[]> {
-  // The stored conditions too, since they tell of the function's rights and not of ours.
+  // The planned conditions reflect the CLI user's rights, so read the stored ones too, which reflect the function's.
   const unavailable = plan.policies.flatMap(({ source, role, conditions }) => {
     const condition = (role === "manager" ? [...conditions, ...source.conditions] : []).find(
       ({ type }) => type === "SleepUnavailable",

@@ -1,3 +1,5 @@
+/** Checks each step of a visitor's way to a Pod, for `status` and `doctor`. */
+
 import type { X509Certificate } from "node:crypto";
 import type { V1Deployment, V1Pod } from "@kubernetes/client-node";
 import { TableDown } from "../../caddy/table.ts";
@@ -29,10 +31,9 @@ import {
   tryConnecting,
 } from "./port.ts";
 
-/** The steps on a visitor's way to a Pod. */
 type Step = "selected" | "pod" | "port" | "policy" | "auth-service" | "caddy" | "certificate" | "connection";
 
-/** The step at which each reason stops a visitor, if not the first. Of the first two, `checkPod` knows more. */
+/** The step that each reason fails, if not `selected`. A reason with `none` is left for `checkPod` to explain. */
 const STEP_OF: Partial<Record<Reason, Step | "none">> = {
   NoReadyPod: "none",
   Sleeping: "none",
@@ -95,7 +96,7 @@ export class Checker {
     this.#snapshot = snapshot;
   }
 
-  /** The steps to one host, up to the first that is broken. */
+  /** Checks the steps to one host, and stops after the first that fails. */
   async checksFor(result: Result, host: HostResult | undefined): Promise<Check[]> {
     const { deployment } = result;
     const refusal = host ? host.refusal : refusalsOf(result)[0];
@@ -112,7 +113,7 @@ export class Checker {
     return steps;
   }
 
-  /** What is wrong or doubtful about a Deployment, of all that can be told for thousands at little cost. */
+  /** Returns a Deployment's problems, using only checks that are cheap enough to run on thousands of Deployments. */
   async summary(result: Result): Promise<Check[]> {
     const { deployment, hosts } = result;
     const { state } = this.#snapshot.plan;
@@ -128,7 +129,7 @@ export class Checker {
     return [...steps, ...(await this.sharedSteps(result))].filter(({ result }) => result !== "ok");
   }
 
-  /** The steps that many hosts have in common. */
+  /** Checks the auth service and the certificate of each of a Deployment's hosts. */
   async sharedSteps({ hosts }: Result): Promise<Check[]> {
     const steps: Check[] = [];
     const certificates = await this.#mounted();
@@ -209,7 +210,7 @@ export class Checker {
     return this.#certificates;
   }
 
-  /** Outside the cluster, a Pod's address may be some other machine's. Having reached Caddy's Pods shows that we are in. */
+  /** Connects only if the CLI has reached Caddy's Pods. Outside the cluster, a Pod's IP may be another machine's. */
   async #connectTo(upstream: string): Promise<Connection> {
     const isInside =
       this.#context.settings.caddyPodSelector && this.#snapshot.replicas.some(({ caddyState }) => caddyState);
@@ -217,7 +218,7 @@ export class Checker {
   }
 }
 
-export async function checkPod(kube: KubeClient, { deployment, pods, sleep }: Result): Promise<Verdict> {
+async function checkPod(kube: KubeClient, { deployment, pods, sleep }: Result): Promise<Verdict> {
   if (deployment.sleep === "asleep") {
     return sleep
       ? ok("It sleeps, and its next request wakes it")

@@ -1,3 +1,5 @@
+/** The data that `status` prints, as text or as JSON. */
+
 import { nameOf, namespaceOf } from "../../model/objects.ts";
 import { REASONS, type Refusal } from "../../model/reasons.ts";
 import type { Access } from "../../plan/policy/access.ts";
@@ -8,7 +10,7 @@ import type { Check } from "../output.ts";
 import type { Snapshot } from "../snapshot.ts";
 import type { SleepReport } from "./sleep.ts";
 
-/** A route on one replica. `Absent` is right: it should not be there, and is not. */
+/** The state of a route on one replica. `Absent` is no fault: neither the plan nor the replica has the route. */
 export type Presence = "InSync" | "Absent" | "Missing" | "Stale" | "Unreachable";
 
 export interface HostReport {
@@ -31,13 +33,13 @@ export interface DeploymentReport {
   paths?: Array<HostReport & { path: string; target?: string }>;
   problems: Array<Refusal & { fix: string }>;
   sleep?: SleepReport;
-  /** For one Deployment, a visitor's way to the host that was asked about. In a list, only what is amiss. */
+  /** For one Deployment, every step to the host that was asked about. In a list, only the steps that are not ok. */
   steps?: Check[];
 }
 
 type PresenceOf = (id: string) => HostReport["replicas"];
 
-/** Every Deployment, and every route that has outlived its Deployment. */
+/** Reports on every Deployment, and on every route that has outlived its Deployment. */
 export function reportsOf(
   { replicas, results }: Snapshot,
   sleepReports: ReadonlyMap<Result, SleepReport>,
@@ -60,7 +62,7 @@ export function reportsOf(
   ];
 }
 
-/** By the state of each one's main host, the most common first. */
+/** Counts Deployments by the state of their main host, the most common state first. */
 export function countByState(deployments: readonly DeploymentReport[]): Record<string, number> {
   const counts = new Map<string, number>();
   for (const { hosts, problems } of deployments) {

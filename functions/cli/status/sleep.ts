@@ -13,7 +13,6 @@ import type { Snapshot } from "../snapshot.ts";
 
 export interface SleepReport {
   state: "Asleep" | "Awake" | "KeptAwake" | "Reverted" | "NotChecked";
-  /** In words. */
   detail: string;
   lastActivity?: string;
   /** It sleeps at the first ping after this time, unless there is more activity. */
@@ -28,12 +27,12 @@ export interface SleepReport {
 
 const timeOf = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+/, "");
 
-export const activityOf = (looks: readonly ReplicaView[]): ReturnType<typeof readActivity> =>
-  looks.length > 0
-    ? readActivity(looks.map(({ name, caddy }) => ({ name, admin: caddy.admin })))
+export const activityOf = (replicas: readonly ReplicaView[]): ReturnType<typeof readActivity> =>
+  replicas.length > 0
+    ? readActivity(replicas.map(({ name, caddy }) => ({ name, admin: caddy.admin })))
     : Promise.reject(new Error("There is no Caddy"));
 
-/** Judges as the next idle check would. Has a report on each Deployment that has a sleep policy. */
+/** Reports on each Deployment that has a sleep policy, judging it as the next idle check would. */
 export async function sleepReports(
   { kube, home, settings }: Context,
   { replicas, results }: Snapshot,
@@ -73,7 +72,7 @@ const BECAUSE = {
 } as const;
 
 function awakeReport(group: Group, { hours }: SleepRule, activity: Activity, last: Coverage | undefined): SleepReport {
-  // Through a port-forward a replica has another name, and would seem to have been replaced.
+  // Ignore the last check's replicas. Through a port-forward their names differ, so they would seem to be gone.
   const idleness = idlenessOf(group, activity, last && { ...last, replicas: [] });
   if (!idleness) {
     const hasHost = group.members.some(isWatched);

@@ -52,17 +52,17 @@ export async function status(context: Context, wanted: string | undefined): Prom
     const host = prefix ?? result.hosts.find(({ claim }) => claim.host === name) ?? result.hosts[0];
     return checker.checksFor(prefix?.target ?? result, host);
   });
-  const errors = [...found.errors, ...shortcoming(name, path, deployments, context)];
+  const errors = [...found.errors, ...errorsFor(name, path, deployments, context)];
   return { json: { deployments: deployments.map(toJson), errors }, text: deployments.map(detail).join("\n\n"), errors };
 }
 
-/** `NAME`, `NAMESPACE/NAME`, or a host with perhaps a scheme, a port and a path. A namespace has no dot. */
+/** Parses `NAME`, `NAMESPACE/NAME` or a URL. A dot before the first slash means a host, since a namespace has none. */
 function addressIn(wanted: string): { name: string; path: string } {
   const [, host, path = ""] = /^\s*(?:https?:\/\/|(?=[^/]*\.))([^/:?#]+)(?::\d+)?([^?#\s]*)/i.exec(wanted) ?? [];
   return { name: tidyHost(host ?? wanted), path };
 }
 
-/** A custom host that was refused has no claim, so this gives it one to be found by. */
+/** A refused custom host has no claim. This adds one, so that `status HOST` finds the Deployment and the reason. */
 function withRefusedHost(result: Result, host: string): Result {
   const { deployment, hosts, refusals } = result;
   if (!customHosts(deployment).includes(host) || hosts.some(({ claim }) => claim.host === host)) return result;
@@ -70,7 +70,7 @@ function withRefusedHost(result: Result, host: string): Result {
   return { ...result, hosts: [...hosts, { claim: { id: "", host, deployment, main: false }, refusal }] };
 }
 
-/** Of these, the longest that the path starts with. */
+/** Returns the item with the longest prefix that the path starts with. */
 const longestOf = <T>(items: readonly T[], prefixOf: (item: T) => string | undefined, path: string): T | undefined =>
   items
     .filter((item) => `${path}/`.startsWith(`${prefixOf(item)}/`))
@@ -83,7 +83,7 @@ const prefixFor = ({ paths = [] }: Result, host: string, path: string): PathResu
     path,
   );
 
-/** The JSON calls each check a step. */
+/** Renames the key `check` to `step` for the JSON output. */
 const toJson = (report: DeploymentReport): object => ({
   ...report,
   steps: report.steps?.map(({ check, ...outcome }) => ({ step: check, ...outcome })),
@@ -101,7 +101,7 @@ function whyNone(all: readonly DeploymentReport[], { settings }: Context, errors
     : `No Deployments found in NAMESPACES (${namespaces.join(", ")}).`;
 }
 
-function shortcoming(
+function errorsFor(
   name: string,
   path: string,
   deployments: readonly DeploymentReport[],

@@ -8,7 +8,7 @@ const paintState = (state: string): string => paint(state === "Routed" ? "good" 
 const paintPresence = (presence: Presence | undefined): string =>
   presence === undefined || presence === "Absent" ? "-" : paint(presence === "InSync" ? "good" : "bad", presence);
 
-/** Its hosts, and then the paths on them. */
+/** Lists a Deployment's hosts, and then the paths on them. */
 const placesOf = ({ hosts, paths = [] }: DeploymentReport): HostReport[] => [
   ...hosts,
   ...paths.map((one) => ({ ...one, host: `${one.host}${one.path}${one.target ? ` -> ${one.target}` : ""}` })),
@@ -41,7 +41,7 @@ export function countsLine(counts: Record<string, number>): string {
   return `${total} ${total === 1 ? "Deployment" : "Deployments"}: ${each.join(", ")}`;
 }
 
-/** What the table cannot show. Deployments with the same warning share a line. */
+/** Lists the problems that the table has no column for. Deployments with the same warning share a line. */
 function warnings(deployments: readonly DeploymentReport[]): string[] {
   const affected = new Map<string, Set<string>>();
   for (const deployment of deployments) {
@@ -79,7 +79,7 @@ export function detail(deployment: DeploymentReport): string {
     ...placesOf(deployment).flatMap(hostRows),
     ...(sleep ? sleepRows(sleep) : []),
   ];
-  return [table(facts), checksTable("STEP", steps), table(changesFor(deployment))].filter(Boolean).join("\n\n");
+  return [table(facts), checksTable("STEP", steps), table(fixesFor(deployment))].filter(Boolean).join("\n\n");
 }
 
 function sleepRows({ detail, group, awake, timeZone, keptAwakeBy, warning }: SleepReport): string[][] {
@@ -93,8 +93,8 @@ function sleepRows({ detail, group, awake, timeZone, keptAwakeBy, warning }: Sle
   return Object.entries(rows).flatMap(([name, value]) => (value ? [[name, value]] : []));
 }
 
-/** What breaks the way comes last. */
-function changesFor({ problems, steps = [] }: DeploymentReport): string[][] {
+/** Lists each problem with its fix. The step that stops visitors comes last. */
+function fixesFor({ problems, steps = [] }: DeploymentReport): string[][] {
   const others = problems
     .filter(({ reason }) => reason !== "NoReadyPod" && reason !== "Sleeping")
     .map(({ reason, message, fix }) => ({ detail: `${reason}: ${message}`, fix }))
