@@ -7,8 +7,8 @@ import type { Installation } from "./options.ts";
 export const ACME_ROOT_FILE = "acme-root.pem";
 
 /**
- * A site that names certificate files answers every name with one of them, and so would order none. They get a site of their
- * own, from which Caddy still finds them by name. It is also the default, for the kubelet's probe.
+ * A site that names certificate files answers every name with one of them, and would never order one. So the files get
+ * a site with this name, where Caddy still finds them. It is also the default SNI, for the kubelet's probe.
  */
 const SECRETS_HOST = "secrets.caddy-router.invalid";
 
@@ -21,7 +21,7 @@ export function acmeCaddyfile(installation: Installation, certificates: string[]
     `email ${settings.acmeEmail}`,
     ...(acmeCaRoot ? [`trusted_roots ${MOUNTS.caddyfile}/${ACME_ROOT_FILE}`] : []),
   ]);
-  // Any other host that has a route is under ALLOWED_DOMAINS, so a change to those leaves this file as it is.
+  // Any other routed host is a custom one. Not listing ALLOWED_DOMAINS keeps a change to it from restarting Caddy.
   const templated = settings.hostTemplate.replace(/^.*\{name(space)?\}/, "").replace("{domain}", settings.baseDomain);
   const endings = [...new Set([`.${settings.baseDomain}`, templated])].map((ending) => ending.replaceAll(".", "[.]"));
   const notCustom = [

@@ -1,4 +1,4 @@
-/** The function's own metrics vanish with it, so every alert rests on Caddy or on kube-state-metrics. */
+/** The Prometheus alerts. None uses the function's own metrics, which vanish when it scales to zero. */
 import { ACTIVITY, markType } from "../../functions/kube/conditions.ts";
 import { OWNER_NOT_CHECKED } from "../../functions/kube/objects.ts";
 import { NAME } from "../../functions/kube/resources.ts";
@@ -12,14 +12,13 @@ interface Alert {
   severity: "critical" | "warning";
   summary: string;
   expr: string;
-  /** How long it must hold. */
   for: string;
 }
 
 const withCondition = (type: string, status = "true"): string =>
   `kube_deployment_status_condition{condition="${type}", status="${status}"} == 1`;
 
-function ofFunction({ namespace, settings }: Installation): Alert[] {
+function functionAlerts({ namespace, settings }: Installation): Alert[] {
   const renewed = `kube_lease_renew_time{namespace="${namespace}", lease="${NAME}"}`;
   const seconds = (longestGapMs(settings.pingSchedule) + PING_GRACE_MS) / 1000;
   return [
@@ -54,7 +53,7 @@ function ofFunction({ namespace, settings }: Installation): Alert[] {
   ];
 }
 
-function ofCaddy({ namespace, caddyMemoryLimit, settings }: Installation): Alert[] {
+function caddyAlerts({ namespace, caddyMemoryLimit, settings }: Installation): Alert[] {
   const deployment = `{namespace="${namespace}", deployment="${CADDY}"}`;
   const job = `job="${namespace}/${CADDY}"`;
   const visitors = `${job}, server="${settings.caddyServerName}"`;
@@ -80,13 +79,13 @@ function ofCaddy({ namespace, caddyMemoryLimit, settings }: Installation): Alert
       name: "Many5xx",
       severity: "warning",
       summary: "Over 5% of the answers are errors.",
-      // A few waiting pages are no outage.
+      // Waiting pages are 503s too, so the alert also needs more than one error a second.
       expr: `${rateOf("5..")} / ${rateOf(".+")} > 0.05 and ${rateOf("5..")} > 1`,
       for: "10m",
     },
     {
       name: "WakesFailing",
-      // Any tenant can cause it, with a Pod that never starts.
+      // Only a warning, since any tenant can cause it with a Pod that never starts.
       severity: "warning",
       summary: "Requests that Caddy holds for a Pod get none.",
       // The series begins with the first failure, which increase() would not count.
@@ -103,7 +102,7 @@ function ofCaddy({ namespace, caddyMemoryLimit, settings }: Installation): Alert
   ];
 }
 
-const ofSleep = ({ namespace }: Installation): Alert => ({
+const sleepAlert = ({ namespace }: Installation): Alert => ({
   name: "WokenPodNotReady",
   severity: "warning",
   summary: "Deployment {{ $labels.deployment }} in {{ $labels.namespace }} is awake, but has no Ready Pod.",
@@ -116,13 +115,13 @@ const ofSleep = ({ namespace }: Installation): Alert => ({
   for: "15m",
 });
 
-/** As a PrometheusRule has them. */
+/** Returns the rules of a PrometheusRule. */
 export function alerts(installation: Installation): object[] {
   const { namespace, stockCaddy, runbookUrl, settings } = installation;
   const all = [
-    ...ofFunction(installation),
-    ...(stockCaddy ? ofCaddy(installation) : []),
-    ...(settings.sleep ? [ofSleep(installation)] : []),
+    ...functionAlerts(installation),
+    ...(stockCaddy ? caddyAlerts(installation) : []),
+    ...(settings.sleep ? [sleepAlert(installation)] : []),
   ];
   return all.map(({ name, severity, summary, ...rule }) => ({
     alert: `CaddyRouter${name}`,

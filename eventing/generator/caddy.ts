@@ -27,9 +27,9 @@ import {
 import type { Installation } from "./options.ts";
 
 const SELECTOR = { matchLabels: CADDY_LABELS };
-/** For the requests that are under way when Caddy stops listening. */
+/** How long requests in flight get to finish after Caddy stops listening. */
 const FINISH_S = 30;
-/** Go would start each goroutine with a stack of average size, and a WebSocket has three that need next to none. */
+/** Saves memory: Go would give each of a WebSocket's three goroutines an average stack, and they need far less. */
 const SMALL_STACKS = { name: "GODEBUG", value: "adaptivestackstart=0" };
 const TABLE_FILE = "table.caddyfile";
 
@@ -58,14 +58,14 @@ export function stockCaddy(installation: Installation): Manifest[] {
     { from: [{ podSelector: { matchLabels: { [SERVING_LABEL]: NAME } } }], ports: [{ port: PORTS.admin }] },
     ...(installation.monitoring ? [fromPrometheus(installation)] : []),
   ];
-  // allowCIDRs needs the client's address, which the default policy hides behind a node's.
+  // allowCIDRs needs the client's address, which the traffic policy `Cluster` replaces with a node's.
   const externalTrafficPolicy =
     caddyServiceType === "ClusterIP" ? undefined : (installation.externalTrafficPolicy ?? "Local");
   const annotations = Object.keys(caddyServiceAnnotation).length > 0 ? caddyServiceAnnotation : undefined;
   const hasClaim = Boolean(installation.settings.acmeEmail);
-  // A second Pod on another node would wait for the volume for good.
-  const isAlone = hasClaim && installation.acmeAccessMode === "ReadWriteOnce";
-  const strategy = isAlone
+  // In a rolling update, a new Pod on another node would wait forever for the old Pod's volume.
+  const mustRecreate = hasClaim && installation.acmeAccessMode === "ReadWriteOnce";
+  const strategy = mustRecreate
     ? { type: "Recreate" }
     : { type: "RollingUpdate", rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
   const budget = { spec: { maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow", selector: SELECTOR } };
@@ -123,7 +123,7 @@ function podSpec(installation: Installation): object {
       ...Object.entries(PORTS).map(([name, containerPort]) => ({ name, containerPort })),
       ...(installation.monitoring ? [METRICS_PORT] : []),
     ],
-    // The probe is also what has an empty Caddy ask to be filled, so without it there is one that never acts.
+    // An empty Caddy asks to be filled only when probed, so the fallback is a liveness probe that never restarts it.
     ...(readinessProbe
       ? { readinessProbe: { ...probe, failureThreshold: 2 } }
       : { livenessProbe: { ...probe, failureThreshold: 2 ** 31 - 1 } }),
@@ -147,7 +147,7 @@ function podSpec(installation: Installation): object {
     // A native sidecar stops only after the proxy's drain.
     restartPolicy: "Always",
     command: ["caddy", "run", "--config", `${MOUNTS.caddyfile}/${TABLE_FILE}`],
-    // It must have no startupProbe: with one, a restarted kubelet of Kubernetes 1.35.0 to 1.35.3 never restarts a crashed
+    // It has no startupProbe: with one, a restarted kubelet of Kubernetes 1.35.0 to 1.35.3 never restarts a crashed
     // proxy. So the proxy may listen first, and its readiness probe fails until the table answers.
     livenessProbe: { ...alive, initialDelaySeconds: 15, failureThreshold: 5 },
     resources: container.resources,

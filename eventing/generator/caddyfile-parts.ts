@@ -21,9 +21,9 @@ export const block = (head: string, lines: readonly string[]): string[] => [
 ];
 
 /**
- * Our route answers the readiness probe, so the probe gets this far only in a process that has lost it. The function is
- * then asked to fill it, with nothing of the request, and the answer is the same 404 whatever the function says.
- * Every answer counts as a failure, which keeps the calls a second apart however many requests name this host.
+ * Our route answers the readiness probe, so the probe gets this far only in a Caddy that has lost the route. Caddy then
+ * asks the function to fill it, passes on nothing of the request, and answers 404 whatever the function says. It counts
+ * every reply as a failure, which keeps the calls a second apart however many requests name this host.
  */
 export const askToBeFilled = (functionUrl: string): string[] => [
   `@empty header Host ${READY_HOST}`,

@@ -1,3 +1,5 @@
+/** The Knative objects: the Broker, the sources, the Triggers and the function's own Service. */
+
 import { createHash } from "node:crypto";
 import { MANY_NAMESPACES, NAME } from "../../functions/kube/resources.ts";
 import { ALL } from "../../functions/model/objects.ts";
@@ -11,6 +13,7 @@ const SOURCES = "sources.knative.dev/v1";
 const FUNCTION = { ref: { apiVersion: "serving.knative.dev/v1", kind: "Service", name: NAME } };
 
 export const NAMESPACE_LABEL = "kubernetes.io/metadata.name";
+const OBJECT_TYPE_PREFIX = "dev.knative.apiserver.";
 
 export function eventing(installation: Installation): Manifest[] {
   const { namespace, broker, settings } = installation;
@@ -40,7 +43,7 @@ function source(
     ? namespaceSelector
     : [{ key: NAMESPACE_LABEL, operator: "In", values: namespaces }];
   const spec = {
-    // A reference cannot trace a deleted Pod to its Deployment.
+    // The mode `Reference` sends too little to trace a deleted Pod to its Deployment.
     mode: "Resource",
     serviceAccountName: SOURCE_ACCOUNT,
     namespaceSelector: { matchExpressions },
@@ -59,7 +62,7 @@ function namespaceTriggers(installation: Installation): Manifest[] {
   const watched = watchedNamespaces(settings, home);
   const ofObjects = { prefix: { type: OBJECT_TYPE_PREFIX } };
   if (watched.includes(ALL)) return [trigger({ name: `${NAME}-all` }, [ofObjects], installation)];
-  // Each Trigger costs the Broker work on every event.
+  // Many namespaces share one Trigger, since each Trigger costs the Broker work on every event.
   if (settings.namespaces.length > MANY_NAMESPACES) {
     const any = watched.map((namespace) => ({ exact: { namespace } }));
     return [trigger({ name: `${NAME}-namespaces` }, [{ any }, ofObjects], installation)];
@@ -71,7 +74,7 @@ function namespaceTriggers(installation: Installation): Manifest[] {
 }
 
 /** Knative uses a Trigger's name as a label value, which has at most 63 characters. */
-const fitted = (name: string): string =>
+const asLabelValue = (name: string): string =>
   name.length <= 63 ? name : `${name.slice(0, 54)}-${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
 
 function trigger(
@@ -81,7 +84,7 @@ function trigger(
 ): Manifest {
   const spec = {
     broker: broker ?? NAME,
-    // `filters` decides. Knative's webhook adds this too, and func describe fails on a Trigger without it.
+    // Only `filters` has an effect, but `func describe` fails on a Trigger that has no `filter`.
     filter: {},
     filters,
     subscriber: FUNCTION,
@@ -93,8 +96,8 @@ function trigger(
       deadLetterSink: deadLetterSink ? { uri: deadLetterSink } : undefined,
     },
   };
-  // A Trigger's Broker cannot change, so another Broker gets other Triggers.
-  const name = fitted(broker ? `${metadata.name}-via-${broker}` : metadata.name);
+  // A Trigger's `broker` is immutable, so the name includes it and a new Broker gets new Triggers.
+  const name = asLabelValue(broker ? `${metadata.name}-via-${broker}` : metadata.name);
   return manifest(EVENTING, "Trigger", { ...metadata, name, namespace }, { spec });
 }
 
@@ -103,7 +106,7 @@ const TOKEN_MOUNT = "/etc/caddy-router/token";
 
 const probe = (kind: string): object => ({ httpGet: { path: `/health/${kind}`, port: 8080 } });
 
-/** What `func deploy` makes of func.yaml. A test holds the two equal. */
+/** The Knative Service that `func deploy` would make from func.yaml. A test checks that the two are equal. */
 export function servingService(namespace: string, image: string): Manifest {
   const container = {
     image,
@@ -136,5 +139,3 @@ export function servingService(namespace: string, image: string): Manifest {
   const labels = { "networking.knative.dev/visibility": "cluster-local" };
   return manifest("serving.knative.dev/v1", "Service", { name: NAME, namespace, labels }, { spec: { template } });
 }
-
-export const OBJECT_TYPE_PREFIX = "dev.knative.apiserver.";

@@ -29,7 +29,7 @@ export function manifests(installation: Installation): Manifest[] {
   ];
 }
 
-/** YAML 1.1, which kubectl reads: there a bare `no` or `on` is a boolean. */
+/** Writes YAML 1.1, as kubectl reads it, so that a string such as `no` or `on` is quoted. */
 export const toYaml = (objects: readonly Manifest[]): string =>
   objects
     .map((object) => stringify(object, { version: "1.1", aliasDuplicateObjects: false, lineWidth: 0 }))

@@ -1,3 +1,5 @@
+/** What Prometheus needs: Caddy's metrics site, its NetworkPolicy rule, the PodMonitors and the alerts. */
+
 import { NAME } from "../../functions/kube/resources.ts";
 import { FAILED_WAKE } from "../../functions/render/hold.ts";
 import { TABLE } from "../../functions/render/table.ts";
@@ -8,11 +10,9 @@ import { NAMESPACE_LABEL } from "./knative.ts";
 import { CADDY, CADDY_LABELS, type Manifest, METRICS_PORT, manifest, SERVING_LABEL } from "./names.ts";
 import type { Installation } from "./options.ts";
 
-/** What the proxy's Caddyfile needs for Prometheus. No label names a host, so a scrape does not grow with them. */
+const METRICS_PATHS = { caddy: "/metrics", [TABLE.container]: "/table/metrics" } as const;
 
-export const METRICS_PATHS = { caddy: "/metrics", [TABLE.container]: "/table/metrics" } as const;
-
-/** Caddy counts a named route's requests under the name of its first handler, and no other route starts with this one. */
+/** Caddy labels a named route's metrics with its first handler. Only the failed-wake route starts with this one. */
 export const FAILED_WAKE_HANDLER = "log_append";
 
 export const FAILED_WAKE_ROUTE = block(`&(${FAILED_WAKE})`, [`${FAILED_WAKE_HANDLER} wake failed`]);
@@ -27,20 +27,19 @@ export const metricsSite = (hostTable: boolean): string[] =>
     ...block("handle", ["respond 404"]),
   ]);
 
-/** A Pod can answer with any of 900 status codes, and each brings some 50 series with it. We keep the one that counts it. */
+/** A Pod can answer with 900 status codes, and each adds some 50 series. Prometheus keeps only the request count. */
 const DROP_HISTOGRAMS = {
   action: "drop",
   sourceLabels: ["__name__"],
   regex: "caddy_http_(.*_(bucket|sum)|.*_size_bytes_count|response_duration_seconds_count)",
 };
 
-/** A rule for Caddy's NetworkPolicy. */
+/** The ingress rule of Caddy's NetworkPolicy that lets Prometheus scrape it. */
 export const fromPrometheus = ({ monitoringNamespace }: Installation): object => ({
   from: [{ namespaceSelector: monitoringNamespace ? { matchLabels: { [NAMESPACE_LABEL]: monitoringNamespace } } : {} }],
   ports: [{ port: METRICS_PORT.containerPort }],
 });
 
-/** The Prometheus Operator's objects. */
 export function monitoring(installation: Installation): Manifest[] {
   const { namespace, monitoringLabel: labels, stockCaddy, hostTable } = installation;
   const object = (kind: string, name: string, spec: object): Manifest =>
@@ -55,7 +54,7 @@ export function monitoring(installation: Installation): Manifest[] {
       metricRelabelings: [DROP_HISTOGRAMS],
     })),
   };
-  // The container's own port. Knative counts only the requests that pass its queue-proxy, so a scrape keeps no Pod there.
+  // Scraping the container's own port bypasses Knative's queue-proxy, so the function can still scale to zero.
   const ofFunction = {
     selector: { matchLabels: { [SERVING_LABEL]: NAME } },
     podMetricsEndpoints: [{ port: "user-port", path: "/metrics" }],

@@ -10,7 +10,7 @@ export const PORTS = { http: 8080, https: 8443, admin: 2020 } as const;
 export const TABLE_PORTS = { ask: 2021, alive: 2022 } as const;
 export const METRICS_PORT = { name: "metrics", containerPort: 2023 } as const;
 
-/** On the ConfigMap: a hash of the names of all that was applied with it, which `prune` must be given again. */
+/** The ConfigMap's annotation with a hash of all object names. `prune` refuses settings that give another hash. */
 export const INVENTORY = "gitspace.caddy/inventory";
 
 /** Knative puts it on the Pods and Deployments of each of its Services. */

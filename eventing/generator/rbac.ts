@@ -39,14 +39,14 @@ export function grantsFor(settings: Settings, home: string): Grant[] {
   const { namespaces, policyNamespace, caddyPodSelector, caddyNamespace } = settings;
   const within = (namespace: string | undefined, needs: Need[], account = NAME): Grant[] =>
     namespace ? needs.map((need) => ({ ...need, account, namespace })) : [];
-  // A watch per namespace and kind would be thousands of connections. Writes stay within the listed namespaces.
+  // With many namespaces, a watch for each would take thousands of connections. Only reads become cluster-wide.
   const readsClusterWide = namespaces.includes(ALL) || namespaces.length > MANY_NAMESPACES;
   const grants = [
     ...namespaces.flatMap((namespace) => within(namespace, [...READS, ...WRITES, ...(settings.sleep ? [SCALE] : [])])),
     ...within(policyNamespace, [...reads(RESOURCES.services, RESOURCES.policies), POLICY_STATUS]),
     ...within(caddyPodSelector && caddyNamespace, reads(RESOURCES.pods)),
     ...within(home, [{ resource: RESOURCES.leases, verbs: ["get", "create", "patch"], names: [NAME] }]),
-    // A Namespace tells whether it is being deleted, and whether it matches NAMESPACE_SELECTOR.
+    // The function reads a Namespace to see whether it is being deleted, and whether it matches NAMESPACE_SELECTOR.
     ...within(
       ALL,
       readsClusterWide

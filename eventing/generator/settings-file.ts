@@ -11,7 +11,7 @@ const bare = (name: string): string => name.replace(/[-_\s]/g, "").toLowerCase()
 const SCHEMA: Schema = { ...SHARED, ...INSTALL };
 const KEYS = new Map(Object.keys(SCHEMA).map((key) => [bare(key), key]));
 
-/** A YAML map. `BASE_DOMAIN`, `base-domain` and `baseDomain` are one name, and a list may stand for commas. */
+/** Reads a YAML map. `BASE_DOMAIN`, `base-domain` and `baseDomain` are one name, and a list may replace commas. */
 export function readSettingsFile(path: string): Layer {
   const layer: Record<string, string> = {};
   const mistakes: string[] = [];

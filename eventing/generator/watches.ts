@@ -9,12 +9,12 @@ export interface Watch {
   name: string;
   /** Names, or just `ALL`. */
   namespaces: readonly string[];
-  /** Narrows `ALL`. */
+  /** Selects namespaces by label when `namespaces` is `ALL`. */
   namespaceSelector?: Selector;
   resources: Array<{ kind: string; resource: Resource; selector: Selector }>;
 }
 
-/** Or else the function's own scale-down would wake it. */
+/** Leaves out Knative's own workloads. Otherwise the function's scale-down would send an event that wakes it. */
 const NOT_KNATIVE: Selector = [{ key: SERVING_LABEL, operator: "DoesNotExist" }];
 
 const pods = (selector: Selector): Watch["resources"][number] => ({ kind: "Pod", resource: RESOURCES.pods, selector });
@@ -25,7 +25,7 @@ export function watchesFor(settings: Settings, home: string): Watch[] {
   const caddy = caddyPodSelector && caddyNamespace ? [pods(caddyPodSelector)] : [];
   // An adapter that restarts has missed changes, so its own Pod's events cause a resync.
   const adapters = pods([{ key: SOURCE_LABEL, operator: "In", values: watches.map(({ name }) => sourceName(name)) }]);
-  // Each source is a Pod that runs all day, so one serves both if it can.
+  // Each source costs a Pod that runs all day, so Caddy's Pods and the adapters share a source where they can.
   if (caddy.length > 0 && caddyNamespace === home) {
     return [...watches, { name: "caddy", namespaces: [home], resources: [...caddy, adapters] }];
   }
@@ -46,11 +46,11 @@ function tenantWatches({ namespaces, namespaceSelector, policyNamespace, labelSe
   };
   const isCovered = !namespaceSelector && (namespaces.includes(ALL) || namespaces.includes(policyNamespace ?? ""));
   const uncovered = policyNamespace && !isCovered ? [policyNamespace] : [];
-  // A source has one selector for its namespaces, so by labels it cannot also name POLICY_NAMESPACE.
+  // A source has one namespace selector, so with NAMESPACE_SELECTOR, POLICY_NAMESPACE needs a source of its own.
   const [alongside, apart] = namespaceSelector ? [[], uncovered] : [uncovered, []];
   return [
     { name: "workloads", namespaces, namespaceSelector, resources: [deployments, pods(NOT_KNATIVE), services] },
-    // A missing API group stops a whole source, so policies have their own.
+    // Policies get their own source, so that a missing RoutePolicy CRD does not stop the events of workloads.
     { name: "policies", namespaces: [...namespaces, ...alongside], namespaceSelector, resources: [policies] },
     { name: "auth-services", namespaces: uncovered, resources: [services] },
     { name: "cluster-policies", namespaces: apart, resources: [policies] },
