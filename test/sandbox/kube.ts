@@ -19,6 +19,8 @@ const API_VERSIONS = {
   Trigger: "eventing.knative.dev/v1",
 };
 
+export const CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
 export const apiVersionOf = (kind: string) => API_VERSIONS[kind] ?? "v1";
 export const pluralOf = (kind: string) => `${kind.toLowerCase().replace(/y$/, "ie").replace(/ss$/, "sse")}s`;
 

@@ -8,7 +8,7 @@ export async function listen<T extends Server>(server: T, host: string, port: nu
 }
 
 const NO_ALIASES = `The sandbox's Pods need 127.x addresses, which this machine does not bind. On macOS, until the next reboot:
-  for b in 10 11 12; do for c in 0 1 255; do for d in $(seq 1 254); do sudo ifconfig lo0 alias 127.$b.$c.$d up; done; done; done`;
+  for b in $(seq 10 25); do for c in 0 1 255; do for d in $(seq 1 254); do sudo ifconfig lo0 alias 127.$b.$c.$d up; done; done; done`;
 
 export type Block = Awaited<ReturnType<typeof reserveBlock>>;
 

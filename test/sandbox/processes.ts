@@ -30,6 +30,11 @@ function track(command: string, args: string[], options: SpawnOptions) {
   return child;
 }
 
+export const flags = (values: object) => Object.entries(values).map(([name, value]) => `--${name}=${value}`);
+
+/** Go trades memory for CPU, which the control plane shares with what is being tested. */
+export const LESS_COLLECTING = { GOGC: "400", GOMEMLIMIT: "4GiB" };
+
 export type Process = ReturnType<typeof start>;
 
 /** Starts a program that keeps running, and keeps its last lines of output. */

@@ -1,6 +1,7 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { join } from "node:path";
+import { skipCrdDelay } from "./api-server.ts";
 import { CaddyProcess } from "./caddy.ts";
 import { type ControlPlane, startControlPlane } from "./control-plane.ts";
 import type { Options } from "./http.ts";
@@ -9,9 +10,7 @@ import { type Block, reserveBlock } from "./network.ts";
 import { type DeploymentOptions, deployment, prefixed, split } from "./objects.ts";
 import { mustRun, run, temporaryFolder } from "./processes.ts";
 import { program, ROOT } from "./programs.ts";
-import { RELEASE } from "./release.ts";
 import { ActivatorStandIn } from "./stand-ins/activator.ts";
-import { knativeCrds } from "./stand-ins/knative-crds.ts";
 import { startKubeProxy } from "./stand-ins/kube-proxy.ts";
 import { KubeletStandIn } from "./stand-ins/kubelet.ts";
 import { RelayStandIn } from "./stand-ins/relay.ts";
@@ -50,9 +49,8 @@ export class Sandbox {
     const { signal } = this.#stopped;
     setMaxListeners(0, signal);
     this.block = await reserveBlock();
-    this.plane = await startControlPlane(this.folder, this.block, controllerQps);
+    this.plane = await startControlPlane(this.folder, controllerQps);
     this.kube = this.plane.kube;
-    await this.kubectl(["create", "-f", "-"], knativeCrds());
     this.volumes = await mountVolumes(this.kube, this.folder, signal);
     this.functionUrl = `http://127.0.0.1:${await this.block.freePort()}`;
     this.kubelet = new KubeletStandIn(this.kube, this.block, this.volumes, this.functionUrl);
@@ -64,16 +62,8 @@ export class Sandbox {
     return this;
   }
 
-  /**
-   * Boots if need be, and installs with these flags of `caddy-router manifests`. `others` are unlisted namespaces.
-   * With a `release`, its manifests and its function are installed instead of this checkout's.
-   */
-  async install({
-    namespaces = ["default"],
-    flags = [] as string[],
-    others = [] as string[],
-    release = undefined,
-  } = {}) {
+  /** Boots if need be, and installs with these flags of `caddy-router manifests`. `others` are unlisted namespaces. */
+  async install({ namespaces = ["default"], flags = [] as string[], others = [] as string[] } = {}) {
     if (!this.kube) await this.boot();
     const names = [HOME, ...namespaces, ...others].filter((name) => name !== "*");
     await inParallel(names, 16, (name) => this.namespace(name));
@@ -82,39 +72,35 @@ export class Sandbox {
       metadata: { namespace: HOME, name: "caddy-router" },
       stringData: { CADDY_ADMIN_TOKEN: this.token },
     });
-    await this.apply(["--namespaces", namespaces.join(), ...flags], release?.cli);
-    await this.deployFunction(release?.command);
-    if (!flags.includes("--no-stock-caddy")) await this.caddiesReady();
+    await this.apply(["--namespaces", namespaces.join(), ...flags]);
+    await this.deployFunction();
+    if (flags.includes("--no-stock-caddy")) return this;
+    await until(() => this.kubelet.probeUnreadyCaddies(), { everyMs: 100 });
+    await this.caddiesReady();
     return this;
   }
 
-  #installFlags(cli: string) {
-    const functionUrl = cli.includes(RELEASE) ? [] : ["--function-url", this.functionUrl];
-    const map = cli === CLI && INLINE ? ["--no-host-table"] : [];
+  #installFlags() {
     return [
-      "--base-domain",
-      "example.com",
-      "--allow-loopback-upstreams",
-      "--ping-schedule",
-      DISTANT_PING,
-      ...functionUrl,
-      ...map,
+      ...["--base-domain", "example.com", "--allow-loopback-upstreams"],
+      ...["--ping-schedule", DISTANT_PING, "--function-url", this.functionUrl],
+      ...(INLINE ? ["--no-host-table"] : []),
     ];
   }
 
-  render(flags: string[], cli = CLI) {
-    return mustRun(process.execPath, [cli, "manifests", ...this.#installFlags(cli), ...flags]);
+  render(flags: string[]) {
+    return mustRun(process.execPath, [CLI, "manifests", ...this.#installFlags(), ...flags]);
   }
 
-  async apply(flags: string[], cli = CLI) {
-    await this.kubectl(["apply", "--server-side", "--force-conflicts", "-f", "-"], await this.render(flags, cli));
-    await this.eventingReady();
+  async apply(flags: string[]) {
+    await this.kubectl(["apply", "--server-side", "--force-conflicts", "-f", "-"], await this.render(flags));
+    await Promise.all([this.eventingReady(), skipCrdDelay(this.kube)]);
   }
 
   /** `caddy-router prune`, after an `apply` with these flags. */
   prune(flags: string[]) {
     const env = { KUBECONFIG: this.plane.kubeconfig };
-    return mustRun(process.execPath, [CLI, "prune", ...this.#installFlags(CLI), ...flags], { env });
+    return mustRun(process.execPath, [CLI, "prune", ...this.#installFlags(), ...flags], { env });
   }
 
   eventingReady() {

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { parseAllDocuments } from "yaml";
-import { needsRelease, release } from "../sandbox/release.ts";
 import { HOME } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
 import { blockIn, runLines } from "../support/docs.ts";
@@ -18,9 +17,9 @@ const CHANGES = {
 };
 
 for (const [change, flags] of Object.entries(CHANGES)) {
-  describe(`over an install of the release: ${change}`, needsRelease, () => {
+  describe(`a change of flags: ${change}`, () => {
     const { sandbox, serves, routed } = useSandbox(async (sandbox) => {
-      await sandbox.install({ namespaces: LISTED[1].split(","), release: await release() });
+      await sandbox.install({ namespaces: LISTED[1].split(",") });
       await sandbox.kube.create({ kind: "Broker", metadata: { namespace: HOME, name: "kafka" }, spec: {} });
       await routed("team-a/before");
     });

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { CRDS } from "../sandbox/kube.ts";
 import { policy } from "../sandbox/objects.ts";
-import { needsRelease, release } from "../sandbox/release.ts";
 import { HOME } from "../sandbox/sandbox.ts";
 import { markFunctionReady, putServingObject, servingPath } from "../sandbox/stand-ins/serving.ts";
 import { until } from "../sandbox/waiting.ts";
@@ -127,12 +127,14 @@ test("the resync is judged by the ping's schedule", async () => {
   await lastResync(0);
 });
 
-test("a CRD that an older installation has put back", needsRelease, async () => {
-  const crdOf = async (cli = undefined) => (await sandbox.render(["--namespaces", "default"], cli)).split("\n---\n")[0];
-  const apply = (crd: string) => sandbox.kubectl(["apply", "--server-side", "--force-conflicts", "-f", "-"], crd);
-  await apply(await crdOf((await release("1a7dc8d")).cli));
-  await expectFailures({ crd: /older version's, which hides spec\..*--no-crd/ });
-  await apply(await crdOf());
+test("a CRD that lacks a field, as when an older installation has put its own back", async () => {
+  const path = `${CRDS}/routepolicies.gitspace.caddy`;
+  const { versions } = (await sandbox.kube.send("GET", path)).spec;
+  const older = structuredClone(versions);
+  delete older[0].schema.openAPIV3Schema.properties.spec.properties.startingPage;
+  await sandbox.kube.send("PATCH", path, { spec: { versions: older } });
+  await expectFailures({ crd: /older version's, which hides spec\.startingPage.*--no-crd/ });
+  await sandbox.kube.send("PATCH", path, { spec: { versions } });
 });
 
 test("a Caddy that differs from the plan, and one that is empty and unready", async () => {

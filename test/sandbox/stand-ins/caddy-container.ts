@@ -51,7 +51,7 @@ export async function caddyFor(pod, address: string, adminPort: number, volumes:
 }
 
 /** Like the kubelet, it names no server and verifies no certificate. */
-function passes({ httpGet: { scheme, port, path, httpHeaders = [] }, timeoutSeconds }, address: string) {
+export function passes({ httpGet: { scheme, port, path, httpHeaders = [] }, timeoutSeconds }, address: string) {
   const headers = Object.fromEntries(httpHeaders.map(({ name, value }) => [name, value]));
   const options = { headers, servername: "", rejectUnauthorized: false, timeout: timeoutSeconds * 1000 };
   return call(`${scheme.toLowerCase()}://${address}:${port}${path}`, options).then(
@@ -99,7 +99,7 @@ export async function startCaddy(
   const [sidecar] = spec.initContainers ?? [];
   if (!sidecar) return caddy.start();
   const delay = kubelet.sidecarsListenAfter;
-  const listening = Promise.resolve(delay).then(() => signal.aborted || caddy.table.start());
+  const listening = Promise.resolve(delay).then(() => (signal.aborted ? undefined : caddy.table.start()));
   listening.then(() => keepAlive(sidecar, caddy.table, address, signal, kubelet)).catch(() => {});
   if (sidecar.startupProbe) await until(() => passes(sidecar.startupProbe, address));
   await Promise.all([caddy.start(), delay ? undefined : listening]);

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { parse } from "yaml";
 import { apiVersionOf, pluralOf } from "../kube.ts";
 
 export function standInCrd(kind: string, apiVersion = apiVersionOf(kind)) {
@@ -15,15 +16,14 @@ export function standInCrd(kind: string, apiVersion = apiVersionOf(kind)) {
 }
 
 /** Knative's own CRDs if KNATIVE_FIXTURES has them, else stand-ins that accept anything. */
-export function knativeCrds() {
-  const serving = (kind: string) => standInCrd(kind, "serving.knative.dev/v1");
+export function knativeCrds(): object[] {
+  const serving = (kind: string) => JSON.parse(standInCrd(kind, "serving.knative.dev/v1"));
   if (!process.env.KNATIVE_FIXTURES) {
-    const eventing = ["ApiServerSource", "PingSource", "Broker", "Trigger"].map((kind) => standInCrd(kind));
-    return [...eventing, serving("Service"), serving("Revision"), serving("Route")].join("\n");
+    const eventing = ["ApiServerSource", "PingSource", "Broker", "Trigger"].map((kind) => JSON.parse(standInCrd(kind)));
+    return [...eventing, serving("Service"), serving("Revision"), serving("Route")];
   }
   const folder = join(process.env.KNATIVE_FIXTURES, "schemas");
   const files = readdirSync(folder).filter((file) => file.endsWith(".crd.yaml"));
-  return [...files.map((file) => readFileSync(join(folder, file), "utf8")), serving("Revision"), serving("Route")].join(
-    "\n---\n",
-  );
+  const real = files.map((file) => parse(readFileSync(join(folder, file), "utf8"), { merge: true }));
+  return [...real, serving("Revision"), serving("Route")];
 }

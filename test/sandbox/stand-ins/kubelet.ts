@@ -4,7 +4,7 @@ import type { CaddyProcess } from "../caddy.ts";
 import type { Kube } from "../kube.ts";
 import type { Block } from "../network.ts";
 import { serveApp } from "./app.ts";
-import { caddyFor, isCaddy, probeReadiness, startCaddy, terminate } from "./caddy-container.ts";
+import { caddyFor, isCaddy, passes, probeReadiness, startCaddy, terminate } from "./caddy-container.ts";
 import { hasProgram, ProgramContainer } from "./program-container.ts";
 import type { Volumes } from "./volumes.ts";
 
@@ -72,6 +72,16 @@ export class KubeletStandIn extends EventEmitter {
   async setReady(running: Running, ready: boolean) {
     await running.started;
     if (running.ready !== ready) await this.#report(running, ready);
+  }
+
+  /** Runs the readiness probes now, which saves a wait for their next period. Resolves to whether all have passed. */
+  async probeUnreadyCaddies() {
+    const proxies = [...this.running.values()].filter(({ pod }) => isCaddy(pod));
+    for (const running of proxies.filter(({ caddy, ready }) => caddy && !ready)) {
+      const { readinessProbe } = running.pod.spec.containers[0];
+      if (readinessProbe && (await passes(readinessProbe, running.address))) await this.setReady(running, true);
+    }
+    return proxies.length > 0 && proxies.every(({ ready }) => ready);
   }
 
   async stop() {
