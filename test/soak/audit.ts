@@ -7,7 +7,9 @@ import { hostOf, ownerOf } from "./probes.ts";
 /** Requests every host on every Caddy, and holds the answer against the Pods in Kubernetes. */
 export async function audit(sandbox: Sandbox, caddies: CaddyProcess[], keys: string[]) {
   const running = (await sandbox.kube.list("Deployment")).filter(({ spec }) => spec.replicas === 1);
-  const ready = new Map(running.map(({ metadata }) => [`${metadata.namespace}/${metadata.name}`, []]));
+  const ready = new Map<string, string[]>(
+    running.map(({ metadata }) => [`${metadata.namespace}/${metadata.name}`, []]),
+  );
   for (const { metadata, status } of await sandbox.kube.list("Pod")) {
     if (status.conditions?.[0].status === "True")
       ready.get(`${metadata.namespace}/${metadata.labels.app}`)?.push(metadata.name);

@@ -1,4 +1,4 @@
-import { createServer } from "node:http";
+import { createServer, type IncomingMessage } from "node:http";
 import { WebSocketServer } from "ws";
 import { bodyOf, shut } from "../http.ts";
 import { listen } from "../network.ts";
@@ -17,7 +17,7 @@ export const session = (headers: Record<string, string | string[]>) =>
  * Stands in for oauth2-proxy. The cookie holds the user's name, or a `session`. Under /owner only their own workspace
  * admits them, and the user `banned` is named but refused.
  */
-function authenticate({ headers, url }, response) {
+function authenticate({ headers, url }: IncomingMessage, response) {
   const [, user, encoded = "e30"] = /_oauth2_proxy=([\w-]+)(?:\.([\w-]+))?/.exec(headers.cookie ?? "") ?? [];
   if (url.startsWith("/oauth2/start")) return response.end(`Sign in here. You sent ${headers.cookie ?? "no cookie"}\n`);
   if (!user) return response.writeHead(401).end("Please sign in\n");
@@ -39,7 +39,8 @@ export async function serveApp(pod, address: string, onRequest: (seen) => void) 
   const upgraded = new Set<{ destroy(): void }>();
 
   const serverOn = (port: number) => {
-    const note = ({ method, url, headers, socket }) => {
+    const note = (request) => {
+      const { method, url, headers, socket } = request;
       socket.requests = (socket.requests ?? 0) + 1;
       const seen = { deployment, pod: name, port, method, url, headers, reusedConnection: socket.requests > 1 };
       onRequest(seen);

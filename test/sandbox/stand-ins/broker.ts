@@ -52,7 +52,7 @@ export async function deliver(
     if (signal.aborted) return statuses;
     statuses.push(await statusOf(subscriber(request)));
   }
-  const { uri } = deadLetterSink ?? ({} as { uri?: string });
+  const { uri }: { uri?: string } = deadLetterSink ?? {};
   const undelivered = statuses.at(-1) === 0 || statuses.at(-1) >= 300;
   if (undelivered && uri?.startsWith("http://127.")) await call(uri, { method: "POST", ...request }).catch(() => {});
   return statuses;

@@ -49,8 +49,9 @@ const IMAGES = {
   },
 } as const;
 
-const imageOf = (pod): (typeof IMAGES)[keyof typeof IMAGES] | undefined =>
-  IMAGES[pod.spec.containers[0].image.replace(/^docker\.io\/|[:@].*$/g, "")];
+type Image = (typeof IMAGES)[keyof typeof IMAGES] & { workdir?: string; needsFsGroup?: boolean };
+
+const imageOf = (pod): Image | undefined => IMAGES[pod.spec.containers[0].image.replace(/^docker\.io\/|[:@].*$/g, "")];
 
 export const hasProgram = (pod) => imageOf(pod) !== undefined && !pod.spec.containers[0].command;
 
