@@ -1,6 +1,6 @@
-import { policy, service } from "../sandbox/objects.ts";
+import { deployment, policy, service } from "../sandbox/objects.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
-import { applyPolicy, requireOwners, SIGN_IN, SIGN_OUT } from "./login.ts";
+import { requireOwners, SIGN_IN, SIGN_OUT } from "./login.ts";
 import { stuckIn } from "./waiting-reasons.ts";
 
 /** The host at which the visitor `dev` meets each page, its status, and its title. */
@@ -18,39 +18,40 @@ export const PAGES = [
   ["deaf", 502, "This workspace is not answering"],
 ] as const;
 
+/** The arguments of the policy that checks owners: more of its forward auth, and more of its spec. */
+export const PAGE_SIGN_IN = [
+  { ...SIGN_OUT, allowPreflight: true, ownership: { allowPublic: true } },
+  { startingPage: true },
+] as const;
+
+const annotations = { owner: "dev" };
+const podAnnotations = stuckIn("CrashLoopBackOff");
+
+/** Under that policy, these give each host of PAGES its page. */
+export const PAGE_OBJECTS = [
+  policy("sleep", { targetRefs: [{ name: "waking" }], sleep: { after: "1h", holdFor: "1s" } }),
+  service("dead", {}, "platform"),
+  ...Object.entries({
+    open: { auth: { none: {} } },
+    blocked: { auth: { forward: { ...SIGN_IN, ...SIGN_OUT, ownership: { deny: ["dev"] } } } },
+    locked: { auth: { forward: { service: "dead", port: 8089, ownership: {} } } },
+    office: { allowCIDRs: ["192.0.2.0/24"] },
+  }).map(([name, spec]) => policy(name, { targetRefs: [{ namespace: "default", name }], ...spec }, "platform")),
+  policy("closed", { targetRefs: [{ name: "closed" }], auth: { forward: SIGN_IN } }),
+  ...["starting", "waking"].map((name) => deployment(name, { annotations, held: true })),
+  ...["closed", "blocked", "locked", "office"].map((name) => deployment(name, { annotations })),
+  deployment("crashing", { annotations: { ...annotations, ports: "3000", share: "3000=public" }, podAnnotations }),
+  deployment("open", { podAnnotations }),
+  deployment("theirs", { annotations: { owner: "qa" } }),
+  deployment("ownerless"),
+  deployment("deaf", { annotations, ports: { http: 8080 } }),
+];
+
 export async function installPages(sandbox: Sandbox, flags: string[] = []) {
   await sandbox.install({
     namespaces: ["default", "platform"],
     flags: ["--policy-namespace", "platform", "--sleep", ...flags],
   });
-  await requireOwners(
-    sandbox,
-    { ...SIGN_OUT, allowPreflight: true, ownership: { allowPublic: true } },
-    { startingPage: true },
-  );
-  await sandbox.kube.create(
-    policy("sleep", { targetRefs: [{ name: "waking" }], sleep: { after: "1h", holdFor: "1s" } }),
-  );
-  await sandbox.kube.create(service("dead", {}, "platform"));
-  for (const [name, spec] of Object.entries({
-    open: { auth: { none: {} } },
-    blocked: { auth: { forward: { ...SIGN_IN, ...SIGN_OUT, ownership: { deny: ["dev"] } } } },
-    locked: { auth: { forward: { service: "dead", port: 8089, ownership: {} } } },
-    office: { allowCIDRs: ["192.0.2.0/24"] },
-  })) {
-    await applyPolicy(sandbox, "platform", name, { targetRefs: [{ namespace: "default", name }], ...spec });
-  }
-  await sandbox.kube.create(policy("closed", { targetRefs: [{ name: "closed" }], auth: { forward: SIGN_IN } }));
-  const annotations = { owner: "dev" };
-  for (const name of ["starting", "waking"]) await sandbox.deploy(name, { annotations, held: true });
-  for (const name of ["closed", "blocked", "locked", "office"]) await sandbox.deploy(name, { annotations });
-  const podAnnotations = stuckIn("CrashLoopBackOff");
-  await sandbox.deploy("crashing", {
-    annotations: { ...annotations, ports: "3000", share: "3000=public" },
-    podAnnotations,
-  });
-  await sandbox.deploy("open", { podAnnotations });
-  await sandbox.deploy("theirs", { annotations: { owner: "qa" } });
-  await sandbox.deploy("ownerless");
-  await sandbox.deploy("deaf", { annotations, ports: { http: 8080 } });
+  await requireOwners(sandbox, ...PAGE_SIGN_IN);
+  for (const object of PAGE_OBJECTS) await sandbox.kube.create(object);
 }

@@ -7,7 +7,7 @@ import { refusalsOf } from "../../functions/plan/result.ts";
 import { parseSettings } from "../../functions/settings/load.ts";
 import { policy, service, split } from "../sandbox/objects.ts";
 
-const SETTINGS = {
+export const SETTINGS = {
   BASE_DOMAIN: "example.com",
   NAMESPACES: "*",
   POLICY_NAMESPACE: "platform",
@@ -25,16 +25,32 @@ export const checkingOwners = (ownership = {}) => [
   policy("owners", { auth: { forward: { ...FORWARD, ownership } } }, "platform"),
 ];
 
-/** Each Deployment gets one Ready Pod, and each Service a cluster IP. `held` are the routes that Caddy has before. */
-export function planOf(objects, { held = new Map(), failures = [] } = {}) {
-  const rules = parseSettings([SETTINGS]);
+/** Gives the objects ages, a second apart. Without that they are equally old, and their names break a tie. */
+export const oldestFirst = (objects) =>
+  objects.map((object, index) => ({
+    ...object,
+    metadata: { ...object.metadata, creationTimestamp: new Date(index * 1_000).toISOString() },
+  }));
+
+/**
+ * Each Deployment gets one Ready Pod and each Service a cluster IP, unless `podsOf` and `clusterIpOf` say otherwise.
+ * `held` are the routes that Caddy has before.
+ */
+export function planOf(
+  objects,
+  { held = new Map(), failures = [], settings = {}, podsOf = undefined, clusterIpOf = (_raw) => "198.51.100.1" } = {},
+) {
+  const rules = parseSettings([settings, SETTINGS]);
   const ofKind = (kind: string) => objects.filter((object) => object.kind === kind);
-  const deployments = ofKind("Deployment").map((raw) => ({ ...toDeployment(raw, rules), uid: keyOf(raw.metadata) }));
+  const raws = ofKind("Deployment");
+  const deployments = raws.map((raw) => ({ ...toDeployment(raw, rules), uid: keyOf(raw.metadata) }));
   const pods = deployments.map(({ uid, template: { ports } }, index) => [
     uid,
-    [{ name: uid, address: `192.0.2.${index + 1}`, ready: true, createdAt: 0, ports }],
+    podsOf?.(raws[index]) ?? [{ name: uid, address: `192.0.2.${index + 1}`, ready: true, createdAt: 0, ports }],
   ]);
-  const services = ofKind("Service").map((raw) => ({ ...toService(raw), address: "198.51.100.1" }));
+  const services = ofKind("Service").map((raw) =>
+    toService({ ...raw, spec: { clusterIP: clusterIpOf(raw), ...raw.spec } }),
+  );
   const state = {
     deployments,
     pods: new Map(pods as never),
@@ -54,7 +70,10 @@ export function planOf(objects, { held = new Map(), failures = [] } = {}) {
     routeAt: (place: string) =>
       [...routes.values()].find(({ host, path = "" }) => host.replace(".example.com", "") + path === place),
     refusalsOf: (key: string) => refusalsOf(resultOf(key)),
+    /** A policy goes by its name, or by `namespace/name`. */
     conditionOf: (name: string, wanted: string) =>
-      planned.policies.find(({ source }) => source.name === name).conditions.find(({ type }) => type === wanted),
+      planned.policies
+        .find(({ source }) => [source.name, keyOf(source)].includes(name))
+        .conditions.find(({ type }) => type === wanted),
   };
 }
