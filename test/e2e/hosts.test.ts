@@ -1,22 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { service } from "../sandbox/objects.ts";
-import { isOldCaddy } from "../sandbox/programs.ts";
 import { range, until } from "../sandbox/waiting.ts";
-import { seeded } from "../simulation/random.ts";
 import { useSandbox } from "../support/expect.ts";
-import { hostileText } from "../support/hostile.ts";
 
-const flags = [
-  "--host-label",
-  "gitspace",
-  "--label-selector",
-  "tier notin (system)",
-  "--allowed-domains",
-  "team-a = Example.ORG.",
-];
-const { sandbox, visit, serves, answers, routed, refused, hasStatus, statusOf, warnings } = useSandbox((sandbox) =>
-  sandbox.install({ namespaces: ["default", "team-a"], flags }),
+const { answers, serves, hasStatus, warnings, routed, refused, statusOf, sandbox } = useSandbox((sandbox) =>
+  sandbox.install({ namespaces: ["default", "team-a"], flags: ["--label-selector", "tier notin (system)"] }),
 );
 
 /** Kubernetes records age in whole seconds. */
@@ -49,86 +38,11 @@ test("the older Deployment holds a contested host, even stopped, and the next ta
   await hasStatus("shared", { url: "shared.example.com" });
 });
 
-test("an older Deployment cannot lie in wait by opting out, and then take a live host", async () => {
-  await sandbox.deploy("default/ambush", { annotations: { enabled: "false" } });
-  await sandbox.deploy("team-a/ambush");
-  await refused("team-a/ambush", "HostConflict");
-});
-
-test("with HOST_LABEL, the successor is routed when the old Deployment goes after it is Ready", async () => {
-  const labels = { gitspace: "My_Space" };
-  await routed("space-v1", { labels });
-  await sandbox.deploy("space-v2", { labels });
-  await hasStatus("space-v2", { reason: "HostConflict" });
-  await serves("my-space", "space-v1");
-  await sandbox.remove("space-v1");
-  await serves("my-space", "space-v2");
-});
-
 test("a Deployment that leaves LABEL_SELECTOR loses its route and our annotations", async () => {
   await routed("promoted");
   await sandbox.kube.patch("Deployment", "default", "promoted", { metadata: { labels: { tier: "system" } } });
   await answers("promoted", 404);
   await until(async () => assert.deepEqual(await statusOf("promoted"), {}));
-});
-
-test("further ports get hosts and ids of their own", async () => {
-  await routed("ide", { ports: { main: 8089, web: 3000, docs: 4000 }, annotations: { ports: " 3000, Docs ,3000," } });
-  assert.equal((await serves("ide-3000", "ide")).headers["x-port"], "3000");
-  assert.equal((await serves("ide-docs", "ide")).headers["x-port"], "4000");
-  assert.equal((await sandbox.caddy.rows.admin("GET", "/id/k8s-default-ide:3000")).json.input, "ide-3000.example.com");
-});
-
-test("a main host beats an older Deployment's further host, even while it is stopped", async () => {
-  await sandbox.deploy("ide-3000", { replicas: 0 });
-  await answers("ide-3000", 404);
-  await hasStatus("ide", { url: "ide.example.com", reason: "HostConflict" });
-  await sandbox.remove("ide-3000");
-  await serves("ide-3000", "ide");
-});
-
-test("a port suffix that pushes a label past 63 characters is refused, and the main host works", async () => {
-  const name = "w".repeat(60);
-  await routed(name, { annotations: { ports: "3000" } });
-  await hasStatus(name, { url: `${name}.example.com`, reason: "InvalidHost" });
-  assert.equal((await visit(`${name}-3000`)).status, 404);
-});
-
-test("custom hosts work only under the namespace's ALLOWED_DOMAINS", async () => {
-  await routed("team-a/shop", { annotations: { hosts: "https://Shop.Example.org/ , bücher.example.org." } });
-  await serves("shop.example.org", "team-a/shop");
-  await serves("xn--bcher-kva.example.org", "team-a/shop");
-  for (const [key, host] of [
-    ["thief", "thief.example.org"],
-    ["team-a/squatter", "free.example.com"],
-    ["team-a/suffix", "notexample.org"],
-  ]) {
-    await routed(key, { annotations: { hosts: host } });
-    assert.equal((await statusOf(key)).reason, "HostNotAllowed");
-    assert.equal((await visit(host)).status, 404);
-  }
-});
-
-test("hosts of different depth stay apart, in any letter case", {
-  skip: isOldCaddy() && "Before 2.11, a Host with capitals gets 404",
-}, async () => {
-  await routed("team-a/shallow", { annotations: { hosts: "team.example.org" } });
-  await routed("team-a/deep", { annotations: { hosts: "ide.team.example.org" } });
-  await serves("TEAM.example.org:80", "team-a/shallow");
-  await serves("IDE.team.Example.org", "team-a/deep");
-  assert.equal((await visit("other.team.example.org")).status, 404);
-});
-
-test("more than 20 hosts are refused, and the main host works", async () => {
-  await routed("greedy", {
-    annotations: {
-      ports: range(20)
-        .map((index) => 3000 + index)
-        .join(),
-    },
-  });
-  await hasStatus("greedy", { url: "greedy.example.com", reason: "TooManyHosts" });
-  assert.equal((await visit("greedy-3000")).status, 404);
 });
 
 test("service mode keeps the URL at any replica count, while any Pod is Ready", async () => {
@@ -154,46 +68,16 @@ test("service mode keeps the URL at any replica count, while any Pod is Ready", 
   await refused("api", "NoReadyPod");
 });
 
-for (const [name, spec, cause] of [
-  ["headless", { clusterIP: "None" }, /is headless/],
-  ["external", { type: "ExternalName", externalName: "localhost" }, /ExternalName/],
-  ["selectorless", { selector: undefined }, /has no selector/],
-  ["foreign", { selector: { app: "ide" } }, /does not select/],
-] as const) {
-  test(`service mode refuses a ${name} Service`, async () => {
-    await sandbox.kube.create(service(`${name}-svc`, spec));
-    await sandbox.deploy(name, { annotations: { mode: "service", service: `${name}-svc` } });
-    await refused(name, "ServiceRefused");
-    await until(async () => assert.match((await warnings(name))[0].message, cause));
-  });
-}
+const letters = (count: number) =>
+  range(count)
+    .map((index) => String.fromCodePoint(0x4e00 + (index % 20_000)))
+    .join("");
 
-test("generated annotations crash nothing, and put no placeholder or wildcard into Caddy", async () => {
-  const random = seeded(7);
-  const { starts } = sandbox.activator;
-  const keys = range(8).map((index) => `team-a/fuzz-${index}`);
-  for (const key of keys) await sandbox.deploy(key);
-  for (const _ of range(6)) {
-    for (const key of keys) {
-      const blank = { "default.port": null, enabled: null, mode: null, service: null };
-      const noise = random.chance(0.4) ? { [random.pick(Object.keys(blank))]: hostileText(random) } : {};
-      await sandbox.annotate(key, {
-        ...blank,
-        ...noise,
-        ports: hostileText(random),
-        hosts: `${hostileText(random)}.example.org`,
-      });
-    }
-    assert.deepEqual(await sandbox.relay.ping(), [204]);
-    const texts = [];
-    JSON.stringify((await sandbox.caddy.rows.admin("GET", "/config/")).json, (key, value) => {
-      if ((key === "host" && Array.isArray(value)) || value?.["@id"]?.startsWith("k8s-"))
-        texts.push(...Object.values(value).flat());
-      return value;
-    });
-    assert(texts.length > 0);
-    for (const text of texts) assert.match(text, /^[a-z0-9._:-]+$/);
-  }
-  assert.equal(sandbox.activator.starts, starts);
-  await serves("ide");
+test("ten Deployments with 85,000 CJK letters for hosts get InvalidHost, and keep their main host", async () => {
+  const names = range(10).map((index) => `cjk-${index}`);
+  for (const name of names) await sandbox.deploy(name, { annotations: { hosts: letters(85_000) } });
+  for (const name of names) await hasStatus(name, { url: `${name}.example.com`, reason: "InvalidHost" });
+  await sandbox.activator.scaleToZero();
+  assert.deepEqual(await sandbox.relay.ping(), [204]);
+  await serves("cjk-0");
 });

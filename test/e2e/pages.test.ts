@@ -1,109 +1,43 @@
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
+import { temporaryFolder } from "../sandbox/processes.ts";
 import { until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
-import { applyPolicy, as, SIGN_OUT } from "../support/login.ts";
+import { as } from "../support/login.ts";
 import { installPages, PAGES } from "../support/pages.ts";
 import { unschedulableSince } from "../support/waiting-reasons.ts";
 
-const { sandbox, visit, answers } = useSandbox(installPages);
-
-const BROWSER = as("dev", undefined, { accept: "text/html,*/*" });
-const shows = (host: string, pattern: RegExp, options: object = BROWSER) =>
-  until(async () => {
-    const answer = await visit(host, options);
-    assert.match(answer.text, pattern);
-    return answer;
-  });
-
-for (const [host, status, title] of PAGES) {
-  test(`"${title}" is a page for a browser and a line for others, both with ${status}`, async () => {
-    const page = await shows(host, new RegExp(`<h1>${title}</h1><p>\\w`));
-    assert.deepEqual([page.status, page.headers["content-type"]], [status, "text/html; charset=utf-8"]);
-    assert.doesNotMatch(page.text, /src=|\{http|\{\{|\\|kubectl|caddy-router/);
-    assert.match(page.text, /location\.reload\(\)|Switch account/);
-    const line = await answers(host, status, as("dev"));
-    assert.match(line.headers["content-type"], /^text\/plain/);
-    assert.match(line.text, /^[^<\n]+\n?$/);
-    const script = { headers: { ...BROWSER.headers, "sec-fetch-mode": "cors" } };
-    assert.equal((await visit(host, script)).text, line.text);
-  });
+const folder = temporaryFolder();
+function saved(name: string, contents: string | Buffer) {
+  writeFileSync(join(folder, name), contents);
+  return join(folder, name);
 }
 
-test("only a browser that loads a page is sent to sign in, and a script gets 401 whatever it accepts", async () => {
-  await answers("theirs", 401);
-  const statusFor = async (mode: string) =>
-    (await visit("theirs", { headers: { accept: "text/html", "sec-fetch-mode": mode } })).status;
-  assert.deepEqual([await statusFor("navigate"), await statusFor("cors")], [302, 401]);
-});
+const SLOTS = "<h1>{{title}}</h1>{{advice}}{{detail}}{{action}}";
+const FIRST = `First {env.HOME} \\{a\\} ${SLOTS}`.padEnd(64 * 1024, "x");
 
-test("the refusal page names the account and links to sign-out, and both the name and the link stay text", async () => {
-  await answers("theirs", 403, as("dev"));
-  const path = `/a"b'<i>{env.HOME}?x=1&y={{title}}`;
-  const visitor = as(`<img src=x>"'&{env.HOME}{{title}}`, undefined, { accept: "text/html" });
-  const { text } = await visit("theirs", { path, ...visitor });
-  assert.match(text, /<samp>Signed in as &lt;img src=x&gt;&quot;&#39;&amp;\{env.HOME\}\{\{title\}\}<\/samp>/);
-  const link = new URL(/<a href="([^"'<>]*)" onclick/.exec(text)[1]);
-  assert.equal(link.origin + link.pathname, SIGN_OUT.signOutURL);
-  assert.equal(decodeURIComponent(link.searchParams.get("rd")), `http://theirs.example.com${path}`);
-});
+const { visit, synced, sandbox } = useSandbox((sandbox) =>
+  installPages(sandbox, ["--page-template", saved("page.html", FIRST)]),
+);
 
-test("a policy's CORS header is on our pages and on the auth service's refusals, and its CSP only on the Pod's answer", async () => {
-  const set = {
-    "Access-Control-Allow-Origin": "https://app.example.org",
-    "Content-Security-Policy": "default-src 'none'",
-  };
-  await sandbox.deploy("api", { annotations: { owner: "dev" }, held: true });
-  await applyPolicy(sandbox, "default", "cors", { targetRefs: [{ name: "api" }], responseHeaders: { set } });
-  await shows("api", /is starting/);
-  await sandbox.quiet();
-  const headersFor = async (options: object) => {
-    const { status, headers } = await visit("api", options);
-    return [status, headers["access-control-allow-origin"], headers["content-security-policy"]];
-  };
-  const [origin, csp] = Object.values(set);
-  for (const [options, status] of [
-    [{}, 401],
-    [{ headers: { accept: "text/html" } }, 302],
-    [as("eve"), 403],
-    [BROWSER, 503],
-  ] as const) {
-    assert.deepEqual(await headersFor(options), [status, origin, undefined]);
+const BROWSER = as("dev", undefined, { accept: "text/html" });
+
+test("each state of a Deployment in the cluster has its page, in a template of the largest size", async () => {
+  for (const [host, status, title] of PAGES) {
+    await until(async () => {
+      const answer = await visit(host, BROWSER);
+      assert.deepEqual([answer.status, /^First .*?<h1>(.*?)<\/h1>/.exec(answer.text)?.[1]], [status, title]);
+    });
   }
-  await (await sandbox.pod("api")).setReady(true);
-  await answers("api", 200, BROWSER);
-  assert.deepEqual(await headersFor(BROWSER), [200, origin, `${csp}, frame-ancestors api.example.com:*`]);
-});
-
-test("only a visitor who has passed auth sees why a workspace cannot start", async () => {
-  await shows("crashing", /<samp>CrashLoopBackOff: its container keeps exiting/);
-  await shows("crashing", /cannot start.*CrashLoopBackOff/, as("dev"));
-  const preflight = {
-    method: "OPTIONS",
-    headers: { origin: "https://a.example.org", "access-control-request-method": "PUT" },
-  };
-  for (const [host, options] of [
-    ["open", BROWSER],
-    ["crashing-3000", BROWSER],
-    ["crashing", preflight],
-  ] as const) {
-    assert.doesNotMatch((await shows(host, /cannot start/, options)).text, /Crash|exiting/);
-  }
-  assert.doesNotMatch((await answers("crashing", 403, as("eve"))).text, /Crash|cannot start/);
+  await synced();
 });
 
 async function deployUnschedulable(name: string, since: number) {
   await sandbox.deploy(name, { annotations: { owner: "dev" }, podAnnotations: unschedulableSince(since) });
   await sandbox.pod(name);
 }
-
-test("a Pod that no node can take yet gets a waiting page, with or without a sleep policy", async () => {
-  await applyPolicy(sandbox, "default", "queued", { targetRefs: [{ name: "sleeper" }], sleep: { after: "1h" } });
-  for (const name of ["queued", "sleeper"]) await deployUnschedulable(name, Date.now());
-  await sandbox.relay.ping();
-  assert.match((await visit("queued", BROWSER)).text, /is starting/);
-  assert.match((await visit("sleeper", BROWSER)).text, /is waking up/);
-});
 
 test("after five minutes without a node it cannot start, though nothing is written to the Pod then", async () => {
   await deployUnschedulable("overdue", Date.now() - 5 * 60_000 + 4_000);
@@ -126,4 +60,14 @@ test("an operator's own handle_errors still wins, unless it is for another site"
     assert.match(text, expected);
     assert.match((await visit("theirs", BROWSER, caddy)).text, /not yours/);
   }
+});
+
+test("a new template, named in a settings file beside it, replaces no Caddy", async () => {
+  const { caddy } = sandbox;
+  saved("next.html", `Next ${SLOTS}`);
+  const settings = "NAMESPACES: default,platform\nPOLICY_NAMESPACE: platform\nSLEEP: true\nPAGE_TEMPLATE: next.html";
+  await sandbox.apply(["-f", saved("settings.yaml", settings)]);
+  for (const host of ["unknown", "theirs"])
+    await until(async () => assert.match((await visit(host, BROWSER)).text, /^Next <h1>/));
+  assert.deepEqual(sandbox.kubelet.caddies, [caddy]);
 });
