@@ -29,18 +29,20 @@ export async function startControlPlane(folder: string, controllerQps: number) {
   const { port, token, caFile, keyFile } = apiServer.access;
   const kube = adminOf(apiServer.access);
   const kubeconfig = writeKubeconfig(join(folder, "kubeconfig"), kube.url, caFile, token);
-  const controllers = start(
-    program("kube-controller-manager"),
-    flags({
-      kubeconfig,
-      "secure-port": 0,
-      "leader-elect": false,
-      controllers: "deployment,replicaset,disruption,garbagecollector,namespace,serviceaccount",
-      "kube-api-qps": controllerQps,
-      "kube-api-burst": controllerQps,
-    }),
-    { env: LESS_COLLECTING },
-  );
+  const startControllers = () =>
+    start(
+      program("kube-controller-manager"),
+      flags({
+        kubeconfig,
+        "secure-port": 0,
+        "leader-elect": false,
+        controllers: "deployment,replicaset,disruption,garbagecollector,namespace,serviceaccount",
+        "kube-api-qps": controllerQps,
+        "kube-api-burst": controllerQps,
+      }),
+      { env: LESS_COLLECTING },
+    );
+  let controllers = startControllers();
   return {
     kube,
     kubeconfig,
@@ -54,6 +56,11 @@ export async function startControlPlane(folder: string, controllerQps: number) {
         await whileDown();
       } finally {
         await apiServer.resume();
+        // The controllers' watches have backed off by now, and could take a minute to try again.
+        if (controllers.running()) {
+          await controllers.stop();
+          controllers = startControllers();
+        }
       }
     },
     async stop() {
