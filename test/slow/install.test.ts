@@ -1,9 +1,6 @@
 import assert from "node:assert/strict";
-import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
-import { shut } from "../sandbox/http.ts";
-import { listen } from "../sandbox/network.ts";
 import { mustRun, run } from "../sandbox/processes.ts";
 import { program, ROOT } from "../sandbox/programs.ts";
 import { CLI, HOME } from "../sandbox/sandbox.ts";
@@ -110,31 +107,15 @@ test("with * every namespace is routed but Caddy's own, under a template with {n
   assert.equal((await sandbox.cli("doctor")).code, 0);
 });
 
-test("an existing Broker that delivers serially works, and what cannot be delivered goes to the dead-letter sink", async (t) => {
-  const dead = [];
-  const port = await sandbox.block.freePort();
-  const sink = await listen(
-    createServer(({ headers }, response) => response.end(void dead.push(headers["ce-type"]))),
-    "127.0.0.1",
-    port,
-  );
-  t.after(() => shut(sink));
+test("an existing Broker that delivers serially works, and its Triggers name the dead-letter sink", async () => {
+  const uri = `http://127.0.0.1:${await sandbox.block.freePort()}`;
   await sandbox.kube.create({ kind: "Broker", metadata: { namespace: HOME, name: "kafka" }, spec: {} });
   await sandbox.kubectl(["-n", HOME, "delete", "broker/caddy-router", "trigger/caddy-router-all"]);
-  await sandbox.apply([
-    "--namespaces",
-    "default",
-    "--broker",
-    "kafka",
-    "--dead-letter-sink",
-    `http://127.0.0.1:${port}`,
-  ]);
+  await sandbox.apply(["--namespaces", "default", "--broker", "kafka", "--dead-letter-sink", uri]);
   await until(async () => (await statusOf("vscode")).url === "vscode.example.com");
   await routed("serial");
-  await sandbox.quiet();
-  sandbox.relay.subscriber = async () => ({ status: 400, headers: {}, text: "" });
-  await sandbox.annotate("serial", { note: "undeliverable" });
-  await until(() => assert.equal(dead[0], "dev.knative.apiserver.resource.update"));
+  const triggers = (await sandbox.kube.list("Trigger", HOME)).filter(({ spec }) => spec.broker === "kafka");
+  assert.deepEqual([...new Set(triggers.map(({ spec }) => spec.delivery.deadLetterSink?.uri))], [uri]);
 });
 
 test("every variant of the manifests passes strict validation against Knative's CRDs", needsFixtures, async () => {

@@ -122,11 +122,18 @@ describe(
       );
     });
 
-    test("in a quiet minute neither writes to Kubernetes, and each watch goes on without a list", async () => {
+    test("while nothing changes neither writes to Kubernetes, and each watch that ends goes on without a list", async () => {
       const proxies = [
         await interceptKubernetes(sandbox),
         await faultProxy(sandbox, sandbox.kube.url, sandbox.plane.tls),
       ];
+      // The API server then ends each watch after five seconds, where the function asks for a minute.
+      for (const proxy of proxies) {
+        proxy.fault = (request) => {
+          request.path = request.path.replace(/timeoutSeconds=\d+/, "timeoutSeconds=5");
+          return undefined;
+        };
+      }
       staging.activator.env.KUBERNETES_SERVICE_PORT = String(proxies[1].port);
       await staging.activator.scaleToZero();
       await sandbox.relay.ping();
@@ -136,8 +143,7 @@ describe(
       const watchesOf = ({ seen }) => [...new Set(seen.filter(({ isWatch }) => isWatch).map(targetOf))].sort();
       const watches = proxies.map(watchesOf);
       for (const { seen } of proxies) seen.length = 0;
-      // The API server ends each watch after a minute.
-      await until(() => assert.deepEqual(proxies.map(watchesOf), watches), { timeoutMs: 85_000, everyMs: 500 });
+      await until(() => assert.deepEqual(proxies.map(watchesOf), watches), { everyMs: 500 });
       assert(watches.every(({ length }) => length >= 5));
       assert.deepEqual(
         proxies.flatMap(({ seen }) => seen.filter(({ isWatch }) => !isWatch).map(targetOf)),
