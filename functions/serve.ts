@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { Controllers } from "./http/controllers.ts";
+import { type Controllers, closeControllers, startControllers } from "./http/controllers.ts";
 import { createEventServer } from "./http/server.ts";
 import { connectToCluster } from "./kube/connect.ts";
 import { messageOf } from "./runtime/errors.ts";
@@ -11,7 +11,7 @@ import type { Settings } from "./settings/definitions.ts";
 import { localLayers, parseSettings, watchSettings } from "./settings/load.ts";
 import { type Layer, SettingsError } from "./settings/schema.ts";
 
-/** Knative starts us for a request, which goes first: a wake call needs no list of the cluster, and an event makes one. */
+/** How long we wait for the request that Knative started us for. If that is a wake call, a list of the cluster would slow it. */
 const FIRST_REQUEST_MS = 1_000;
 
 const log = createLog("info");
@@ -35,7 +35,7 @@ async function start(flags: Layer): Promise<void> {
   const metrics = createMetrics();
   const controllersFor = (settings: Settings): Controllers => {
     log.level = settings.logLevel;
-    return new Controllers({ settings, kube, log, metrics });
+    return startControllers({ settings, kube, log, metrics });
   };
   const warn = (errors: readonly string[]): void => {
     if (errors.length > 0) log.warn({ errors }, "Caddy is not in sync yet");
@@ -52,21 +52,19 @@ async function start(flags: Layer): Promise<void> {
 
   const stopWatching = watchSettings(initial, load, log, (settings) => {
     log.info("settings changed");
-    // The old ones end first, or they would undo the new routes.
-    controllers = controllers.then((old) => old.close()).then(() => controllersFor(settings));
-    void controllers.then((next) => next.handle({ type: "resync" })).then(({ failures }) => warn(failures));
+    // The old controllers end first, or they would undo the new ones' routes.
+    controllers = controllers.then((old) => closeControllers(old)).then(() => controllersFor(settings));
+    void controllers.then(({ routing }) => routing.handle({ type: "resync" })).then(({ failures }) => warn(failures));
   });
 
   const stop = async (): Promise<void> => {
     stopWatching();
-    const closed = once(server.close(), "close").then(async () => (await controllers).close(EVENT_DEADLINE_MS));
-    if (
-      !(await within(
-        EVENT_DEADLINE_MS,
-        closed.then(() => true),
-      ))
-    )
-      log.warn("stopping with work undone");
+    const finish = async (): Promise<boolean> => {
+      await once(server.close(), "close");
+      await closeControllers(await controllers, EVENT_DEADLINE_MS);
+      return true;
+    };
+    if (!(await within(EVENT_DEADLINE_MS, finish()))) log.warn("stopping with work undone");
     process.exit(0);
   };
   for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, () => void stop());

@@ -33,7 +33,7 @@ export function acmeCaddyfile(installation: Installation, certificates: string[]
     sites: [
       block(`${SECRETS_HOST}:${PORTS.https}`, [...certificates, "import nothing-here"]),
       block(`:${PORTS.https}`, [...block("tls", ["on_demand"]), ...catchAll]),
-      askSite(notCustom),
+      askSite(notCustom, installation.hostTable),
     ],
   };
 }

@@ -2,10 +2,11 @@
 import { ACTIVITY, markType } from "../../functions/kube/conditions.ts";
 import { OWNER_NOT_CHECKED } from "../../functions/kube/objects.ts";
 import { NAME } from "../../functions/kube/resources.ts";
+import { bytesIn } from "../../functions/model/names.ts";
 import { longestGapMs, PING_GRACE_MS } from "../../functions/model/ping.ts";
 import { FAILED_WAKE_HANDLER } from "./monitoring.ts";
 import { CADDY } from "./names.ts";
-import { bytesOf, type Installation } from "./options.ts";
+import type { Installation } from "./options.ts";
 
 interface Alert {
   name: string;
@@ -72,7 +73,7 @@ function caddyAlerts({ namespace, caddyMemoryLimit, settings }: Installation): A
       name: "CaddyNearMemoryLimit",
       severity: "warning",
       summary: "Container {{ $labels.container }} of Pod {{ $labels.pod }} uses over 80% of its memory limit.",
-      expr: `process_resident_memory_bytes{${job}} > 0.8 * ${bytesOf(caddyMemoryLimit)}`,
+      expr: `process_resident_memory_bytes{${job}} > 0.8 * ${bytesIn(caddyMemoryLimit)}`,
       for: "5m",
     },
     {

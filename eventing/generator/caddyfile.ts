@@ -80,15 +80,15 @@ export function caddyfile(installation: Installation): string {
   const certificates = tlsSecret.map((_, index) => `tls ${tlsMount(index)}/tls.crt ${tlsMount(index)}/tls.key`);
   // The kubelet's probe names no server, so it gets the wildcard certificate.
   const defaultSni = `default_sni *.${baseDomain}`;
-  // Caddy asks even for that name, which the probe needs before there is any route.
+  // Caddy asks permission even for the wildcard, which the probe needs before any host has a route.
   const allowDefault = [`@default query domain=*.${baseDomain}`, ...block("handle @default", ["respond 200"])];
   const fromSecrets = settings.acmeEmail
     ? acmeCaddyfile(installation, certificates, catchAll)
     : { options: [defaultSni], sites: [block(`:${PORTS.https}`, [...certificates, ...catchAll])] };
   const redirect = block(`:${PORTS.http}`, ["redir https://{host}{uri} 308"]);
-  // The proxy learns of a host only when a visitor names it.
+  // With a table, the proxy's config names no host, so it makes each certificate when a visitor first asks for one.
   const onDemand = hostTable
-    ? { options: ON_DEMAND_TLS, tls: block("tls internal", ["on_demand"]), sites: [askSite(allowDefault)] }
+    ? { options: ON_DEMAND_TLS, tls: block("tls internal", ["on_demand"]), sites: [askSite(allowDefault, true)] }
     : { options: [], tls: [], sites: [] };
   const { options, sites } = {
     none: { options: ["auto_https off"], sites: [block(`:${PORTS.http}`, catchAll)] },

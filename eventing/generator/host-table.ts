@@ -1,16 +1,15 @@
-/** The host table's Caddyfile, and what the proxy's Caddyfile needs in order to work with it. */
 import { ROUTE_ID } from "../../functions/render/json.ts";
-import { LOOKUP_ID, TABLE_VARIABLE } from "../../functions/render/lookup.ts";
+import { TABLE_VARIABLE } from "../../functions/render/lookup.ts";
 import { TABLE } from "../../functions/render/table.ts";
 import { askToBeFilled, block, MOUNTS, PROXY_ADMIN, textOf } from "./caddyfile-parts.ts";
 import { TABLE_PORTS } from "./names.ts";
 
 const [LOOKUPS, ADMIN] = [`unix/${MOUNTS.sockets}/lookup.sock`, `unix/${MOUNTS.sockets}/admin.sock`];
 
-/** The Pod says that it has a table, and not the ConfigMap, which an older Pod also reads if it restarts. */
+/** This is in the Pod's spec and not in the Caddyfile, since a Pod without a table reads the new Caddyfile too if it restarts. */
 export const TABLE_ENV = { name: "CADDY_ROUTER_TABLE", value: LOOKUPS };
 
-/** Until the function has filled it, it has no row for any host, and the proxy takes that for a fault. */
+/** Until the function has filled the table, it answers each lookup with 503, and so does the proxy. */
 export const tableCaddyfile = (functionUrl: string): string =>
   textOf([
     block("", [
@@ -26,29 +25,9 @@ export const tableCaddyfile = (functionUrl: string): string =>
     block(`:${TABLE_PORTS.alive}`, ['respond "alive"']),
   ]);
 
-/** Each call has a connection of its own, since a reload closes them, and since another proxy may follow it. */
+/** A call to a Caddy process, on a connection of its own, since each reload of that process closes the pooled ones. */
 const call = (address: string, lines: readonly string[]): string[] =>
   block(`reverse_proxy ${address}`, [...lines, ...block("transport http", ["keepalive off", "compression off"])]);
-
-/** A read of the proxy's config that has nothing of the request. */
-const readProxy = (path: string, lines: readonly string[] = []): string[] =>
-  call(PROXY_ADMIN, [
-    "method GET",
-    `rewrite ${path}?`,
-    "header_up -*",
-    `header_up Host ${PROXY_ADMIN}`,
-    "lb_try_duration 1s",
-    "lb_try_interval 20ms",
-    ...lines,
-  ]);
-
-/** An older function writes an inline route, and the table's rows are then stale. */
-const ifTableIsInUse = (then: readonly string[], otherwise: readonly string[]): string[] =>
-  readProxy(`/id/${LOOKUP_ID}/handler`, [
-    "@inUse status 200",
-    ...block("handle_response @inUse", then),
-    ...block("handle_response", otherwise),
-  ]);
 
 /** For the site that checks the token. `toProxy` passes a request to the proxy's own Admin API. */
 export function adminOfBoth(toProxy: readonly string[]): string[] {
@@ -57,7 +36,7 @@ export function adminOfBoth(toProxy: readonly string[]): string[] {
   return [
     `vars ${TABLE_VARIABLE} "{$${TABLE_ENV.name}}"`,
     ...block(`handle_path ${TABLE.adminPath}/*`, toTable),
-    ...block("handle /id/k8s-*", ifTableIsInUse(toTable, toProxy)),
+    ...block("handle /id/k8s-*", toTable),
     ...block("handle", toProxy),
   ];
 }
@@ -75,17 +54,19 @@ export const ON_DEMAND_TLS = block("on_demand_tls", [`ask http://127.0.0.1:${TAB
 /** Only a template can look into the body of an answer, which here is the inline route's list of hosts. */
 const IS_INLINE_HOST = `{{if not (contains (printf "%q" (.Req.URL.Query.Get "domain")) (httpInclude "/hosts"))}}{{httpError 404}}{{end}}`;
 
-/** Says whether a host has a route, and so may have a certificate. `exceptions` come first. */
-export const askSite = (exceptions: readonly string[]): string[] =>
-  block(`:${TABLE_PORTS.ask}`, [
-    "bind 127.0.0.1",
-    ...exceptions,
-    ...block("handle /hosts", readProxy(`/id/${ROUTE_ID}/match/0/host`)),
-    ...block(
-      "handle",
-      ifTableIsInUse(call(LOOKUPS, ["header_up Host {query.domain}", "lb_try_duration 2s", "lb_try_interval 20ms"]), [
-        "templates",
-        `respond \`${IS_INLINE_HOST}\``,
-      ]),
-    ),
-  ]);
+const RETRY = ["lb_try_duration 2s", "lb_try_interval 20ms"];
+const ASK_TABLE = block("handle", call(LOOKUPS, ["header_up Host {query.domain}", ...RETRY]));
+const READ_HOSTS = [
+  "method GET",
+  `rewrite /id/${ROUTE_ID}/match/0/host?`,
+  "header_up -*",
+  `header_up Host ${PROXY_ADMIN}`,
+];
+const ASK_INLINE_MAP = [
+  ...block("handle /hosts", call(PROXY_ADMIN, [...READ_HOSTS, ...RETRY])),
+  ...block("handle", ["templates", `respond \`${IS_INLINE_HOST}\``]),
+];
+
+/** The site that tells Caddy whether a host has a route, and so may have a certificate. `exceptions` come first. */
+export const askSite = (exceptions: readonly string[], hostTable: boolean): string[] =>
+  block(`:${TABLE_PORTS.ask}`, ["bind 127.0.0.1", ...exceptions, ...(hostTable ? ASK_TABLE : ASK_INLINE_MAP)]);

@@ -1,6 +1,6 @@
 import { NAME } from "../../functions/kube/resources.ts";
 import { isCidr } from "../../functions/model/addresses.ts";
-import { splitList } from "../../functions/model/names.ts";
+import { bytesIn, secondsIn, splitList } from "../../functions/model/names.ts";
 import { DEFAULT_NAMESPACE } from "../../functions/model/objects.ts";
 import { isLabelKey } from "../../functions/model/selector.ts";
 import { type Settings, SHARED } from "../../functions/settings/definitions.ts";
@@ -35,8 +35,6 @@ const certificates: is.Parser<string> = (pem) => {
 
 const quantity = is.matching(/^\d+(\.\d+)?(m|[kMGT]|[KMGT]i)?$/, "a quantity such as 250m or 512Mi");
 const memory = is.matching(/^\d+(\.\d+)?[MG]i?$/, "an amount of memory such as 512Mi or 2Gi");
-export const bytesOf = (amount: string): number =>
-  Number.parseFloat(amount) * (amount.endsWith("i") ? 1024 : 1000) ** (amount.includes("G") ? 3 : 2);
 
 const whole =
   (least: number, most: number): is.Parser<number> =>
@@ -46,7 +44,7 @@ const whole =
       : is.wrong(text, `a number from ${least} to ${most}`);
 
 const kibibytes: is.Parser<number> = (text) => {
-  const amount = Number(/^(\d+) *k(i?b?)$/i.exec(text)?.[1]);
+  const amount = /^\d+ *ki?b?$/i.test(text) ? Math.ceil(bytesIn(text) / 1024) : 0;
   return amount >= 8 && amount <= 1024 ? amount : is.wrong(text, "a size from 8Ki to 1024Ki");
 };
 
@@ -130,7 +128,7 @@ export const INSTALL = {
     "Of the claim for certificates; ReadWriteMany allows replicas, and a rollout without an outage",
   ),
   acmeStorageClass: optional(objectName, "Of that claim; without it, the cluster's default"),
-  http2: withDefault(is.boolean, "false", "Also serves HTTP/2, which is safe only while the host table is in use"),
+  http2: optional(is.boolean, "Also serves HTTP/2; without it, on whenever there are both TLS and a host table"),
   readinessProbe: withDefault(is.boolean, "true", "Keeps a Caddy unready until it has our route"),
   monitoring: withDefault(
     is.boolean,
@@ -152,6 +150,7 @@ export const INSTALL = {
 export interface Installation extends ValuesOf<typeof INSTALL> {
   namespace: string;
   tls: "none" | "internal" | "secret";
+  http2: boolean;
   settings: Settings;
   /** The settings as text, for the ConfigMap. Never the token. */
   data: Record<string, string>;
@@ -170,13 +169,7 @@ export function parseInstallation(given: readonly Layer[]): Installation {
   ];
   const tls = values.tls ?? (lookUp(given, "TLS_SECRET") ? "secret" : "none");
 
-  for (const variable of [...Object.keys(stock), "CADDY_ADMIN_URL"]) {
-    if (values.stockCaddy !== false && lookUp(given, variable))
-      mistakes.push(`${variable}: is for your own Caddy; add --no-stock-caddy`);
-  }
-  if (values.stockCaddy === false && !lookUp(given, "CADDY_ADMIN_URL") && !lookUp(given, "CADDY_POD_SELECTOR")) {
-    mistakes.push("CADDY_POD_SELECTOR: it or CADDY_ADMIN_URL is required with your own Caddy");
-  }
+  mistakes.push(...mistakesOnCaddy(values.stockCaddy !== false, Object.keys(stock), given));
   if ((tls === "secret") !== Boolean(lookUp(given, "TLS_SECRET")))
     mistakes.push("TLS_SECRET: goes with TLS=secret, and only with it");
   mistakes.push(...contradictions(values, given), ...acmeContradictions(values, given));
@@ -189,7 +182,21 @@ export function parseInstallation(given: readonly Layer[]): Installation {
       const text = lookUp(layers, variable);
       return text ? [[variable, text]] : [];
     });
-  return { ...(values as ValuesOf<typeof INSTALL>), namespace, tls, settings, data: Object.fromEntries(data) };
+  const chosen = values as ValuesOf<typeof INSTALL>;
+  // With no delay, each change is meant to close every socket, which only a reload of the proxy does.
+  const hostTable = chosen.hostTable && secondsIn(settings.streamCloseDelay) > 0;
+  const http2 = chosen.http2 ?? (hostTable && tls !== "none");
+  return { ...chosen, namespace, tls, hostTable, http2, settings, data: Object.fromEntries(data) };
+}
+
+/** How to reach the stock Caddy is fixed, and how to reach your own must be given. */
+function mistakesOnCaddy(isStock: boolean, fixed: readonly string[], given: readonly Layer[]): string[] {
+  if (isStock) {
+    const overridden = [...fixed, "CADDY_ADMIN_URL"].filter((variable) => lookUp(given, variable));
+    return overridden.map((variable) => `${variable}: is for your own Caddy; add --no-stock-caddy`);
+  }
+  const isNamed = lookUp(given, "CADDY_ADMIN_URL") ?? lookUp(given, "CADDY_POD_SELECTOR");
+  return isNamed ? [] : ["CADDY_POD_SELECTOR: it or CADDY_ADMIN_URL is required with your own Caddy"];
 }
 
 const FOR_STOCK_CADDY = ["TRUSTED_PROXIES", "CADDY_SERVICE_ANNOTATION", "EXTERNAL_TRAFFIC_POLICY", "ACME_EMAIL"];
@@ -210,7 +217,7 @@ function contradictions(values: Partial<ValuesOf<typeof INSTALL>>, given: readon
       "EXTERNAL_TRAFFIC_POLICY: does not go with CADDY_SERVICE_TYPE=ClusterIP",
     request &&
       limit &&
-      bytesOf(request) > bytesOf(limit) &&
+      bytesIn(request) > bytesIn(limit) &&
       `CADDY_MEMORY_REQUEST: is over CADDY_MEMORY_LIMIT, ${limit}`,
   ].filter((mistake) => typeof mistake === "string");
 }

@@ -822,34 +822,10 @@ data:
     			}
     		}
     		handle /id/k8s-* {
-    			reverse_proxy localhost:2019 {
-    				method GET
-    				rewrite /id/caddy-router:lookup/handler?
-    				header_up -*
-    				header_up Host localhost:2019
-    				lb_try_duration 1s
-    				lb_try_interval 20ms
-    				@inUse status 200
-    				handle_response @inUse {
-    					reverse_proxy unix//run/caddy-table/admin.sock {
-    						header_up Host localhost
-    						header_up -Authorization
-    						lb_retries 3
-    						transport http {
-    							keepalive off
-    							compression off
-    						}
-    					}
-    				}
-    				handle_response {
-    					reverse_proxy localhost:2019 {
-    						header_up Host localhost:2019
-    						header_up -Authorization
-    						transport http {
-    							compression off
-    						}
-    					}
-    				}
+    			reverse_proxy unix//run/caddy-table/admin.sock {
+    				header_up Host localhost
+    				header_up -Authorization
+    				lb_retries 3
     				transport http {
     					keepalive off
     					compression off
@@ -967,7 +943,7 @@ spec:
       labels:
         app.kubernetes.io/name: caddy-router-proxy
       annotations:
-        gitspace.caddy/caddyfile: 1e63b513625e61b1
+        gitspace.caddy/caddyfile: 6e96283f28b62e38
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 40

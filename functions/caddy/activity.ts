@@ -7,12 +7,14 @@ const MAX_SKEW_MS = 30_000;
 const UPSTREAM = /^\[?(?:::ffff:)?([\da-f.:]+?)(?:%([a-z]+)[^\]]*)?\]?:\d*\{?(?:([a-z]+)_(\d+)_(\d+))?\}?$/;
 
 /** Reads the activity records of all replicas. Rejects, with the cause, when the silence of any one cannot be trusted. */
-export async function readActivity(replicas: ReadonlyArray<{ name: string; admin: AdminApi }>): Promise<Activity> {
+export async function readActivity(
+  replicas: ReadonlyArray<{ name: string; caddy: { admin: AdminApi } }>,
+): Promise<Activity> {
   const readAt = Date.now();
   const traffic = new Map<string, Traffic>();
   let since = 0;
   // One at a time, since each answer can be megabytes.
-  for (const { admin } of replicas) since = Math.max(since, await addRecords(admin, traffic));
+  for (const { caddy } of replicas) since = Math.max(since, await addRecords(caddy.admin, traffic));
   return { readAt, replicas: replicas.map(({ name }) => name), since, traffic };
 }
 

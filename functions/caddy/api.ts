@@ -26,6 +26,12 @@ export interface AdminAccess {
   send?: Send;
 }
 
+const NEW_IN = {
+  "2.10": "ech probe.invalid",
+  "2.11": "servers {\ntrusted_proxies_unix\n}",
+  "2.11.5": "servers {\ntimeouts {\nread_body_idle 1m\n}\n}",
+};
+
 const READ_ATTEMPTS = 4;
 const agent = new Agent({ connect: { timeout: CADDY_READ_TIMEOUT_MS } });
 
@@ -82,8 +88,14 @@ export class AdminApi {
     return { outcome: /(loading new|indexing) config/.test(message) ? "rejected" : "unknown", message };
   }
 
-  adapt(caddyfile: string): Promise<Answer> {
-    return this.#exchange("POST", "/adapt", { "content-type": "text/caddyfile" }, caddyfile);
+  /** The Admin API tells no version, so this has Caddy adapt, and not load, an option that came with that version. */
+  async isAtLeast(version: keyof typeof NEW_IN): Promise<boolean> {
+    const caddyfile = `{\n${NEW_IN[version]}\n}\n`;
+    const { status, text } = await this.#exchange("POST", "/adapt", { "content-type": "text/caddyfile" }, caddyfile);
+    // Any other answer says nothing of the version, and must not be taken for an old one.
+    if (status !== 200 && status !== 400)
+      throw new Error(`Caddy at ${this.url} did not tell its version: ${causeIn(status, text)}`);
+    return status === 200;
   }
 
   /** Caddy checks an Origin header whenever it gets one, so we send it only after `enforce_origin` asked for it. */

@@ -1,163 +1,123 @@
+/** One Caddy replica: a proxy, and in a stock Pod its host table. Each is a process with an Admin API of its own. */
 import type { Served } from "../plan/fit.ts";
-import type { Policy } from "../plan/policy/policy.ts";
-import { configIdOf } from "../render/lookup.ts";
+import type { Routes } from "../plan/route.ts";
+import type { ResyncDue } from "../plan/staleness.ts";
+import { renderInlineRoute } from "../render/inline.ts";
+import { type LookupOptions, renderLookupRoute } from "../render/lookup.ts";
 import type { Lookup } from "../render/metadata.ts";
-import { renderTable, type TableContent } from "../render/table.ts";
+import { renderTable } from "../render/table.ts";
+import { now } from "../runtime/time.ts";
 import type { AdminApi, WriteResult } from "./api.ts";
-import { type CaddyOptions, ProxyProcess, type ProxyState } from "./proxy.ts";
-import { TableProcess, type TableState } from "./table.ts";
+import { type ProxyConfig, type ProxySettings, readProxy, writeProxy } from "./proxy.ts";
+import { readTable, type TableConfig, writeTable } from "./table.ts";
 
-/** The proxy's, and then the table's if there is one. A process that has lost our routes has none. */
-export type Revisions = ReadonlyArray<string | undefined>;
+/** What we know of a process's revision besides its content. It holds for as long as the process has that revision. */
+export interface History {
+  /** When we first saw the revision, or first saw that there is none. */
+  firstSeenAt: number;
+  /** We sent a write against this revision and got no answer, so that write can still land. */
+  hasUnconfirmedWrite: boolean;
+}
 
-/** One replica at one moment. Its routes are those that visitors get. */
+/** A replica at one moment, as one snapshot of each process. Its `routes` are those that visitors get. */
 export interface CaddyState extends Served {
-  proxy: ProxyState;
-  table: TableState | undefined;
-  revisions: Revisions;
-  /** It serves no workspace, since a process that it needs has lost our routes. */
+  proxy: ProxyConfig & History;
+  table: (TableConfig & History) | undefined;
+  /** One of its processes has lost our routes, so it serves no workspace. */
   empty: boolean;
-  /** All is exactly as we would write it. */
+  /** Each process holds exactly what we would render, and the proxy has the handlers that the table's rows name. */
   intact: boolean;
 }
 
-export interface Write extends TableContent {
-  /** Reloads the proxy even if it has all that the routes need. */
-  reload: boolean;
-  /** How many policies that no row uses a reloaded proxy keeps, so that their next use needs no reload. */
-  spare: number;
-  /** Called before a step that visitors notice. */
-  onReload(): void;
-}
+/** One write to one process. */
+export type Write =
+  | { to: "inline"; routes: Routes }
+  | { to: "proxy"; policies: Lookup["policies"] }
+  | { to: "table"; routes: Routes; resyncDue: ResyncDue };
 
-/** Replicas always have the handlers for a host without a policy. */
-const NO_POLICY: Policy = {};
-
-/** One Caddy replica, as a set of routes that is read and written whole: a proxy, and perhaps its host table. */
+/** Make one call at a time, since each builds on the state that the one before has left. */
 export class Caddy {
   readonly admin: AdminApi;
-  readonly #proxy: ProxyProcess;
-  readonly #table: TableProcess;
-  #last: CaddyState | undefined;
-  /** What each process held under a write of unknown outcome, which can land for as long as it still holds that. */
-  readonly #unconfirmed: { proxy?: string; table?: string } = {};
-  /** The revision of the last write whose first step has landed. */
-  #begun: string | undefined;
+  /** What the last call saw or wrote. */
+  state: CaddyState | undefined;
+  readonly #settings: ProxySettings;
 
-  constructor(admin: AdminApi, options: CaddyOptions) {
+  constructor(admin: AdminApi, settings: ProxySettings) {
     this.admin = admin;
-    this.#proxy = new ProxyProcess(admin, options);
-    this.#table = new TableProcess(admin);
+    this.#settings = settings;
   }
 
-  /** Whether an earlier write may yet land. Another write ends that. */
-  get hasUnconfirmedWrite(): boolean {
-    return Object.values(this.#unconfirmed).some(Boolean);
+  /** Reads both processes. With `revision`, it reads a config only if its revision is new, and so misses an edit by hand. */
+  async observe(depth: "revision" | "config" = "config"): Promise<CaddyState> {
+    const last = this.state;
+    const observeProxy = async (known: CaddyState["proxy"] | undefined): Promise<CaddyState["proxy"]> =>
+      withHistory(await readProxy(this.admin, this.#settings, known, depth), known);
+    let proxy = await observeProxy(last?.proxy);
+    const { options } = proxy;
+    const table =
+      "tableAddress" in options
+        ? withHistory(await readTable(this.admin, options, last?.table, depth), last?.table)
+        : undefined;
+    // Another instance may have written both processes between our two reads.
+    if (table && proxy.lookup && !hasHandlersFor(proxy, table.ids)) proxy = await observeProxy(proxy);
+    this.state = stateOf(proxy, table);
+    return this.state;
   }
 
-  /** Returns the same snapshot while nothing changes. `briefly` goes by revisions, and misses an edit by hand. */
-  async read({ briefly = false } = {}): Promise<CaddyState> {
-    let proxy = await this.#proxy.read(briefly);
-    const table = await this.#tableOf(proxy, briefly);
-    // Someone may have written both processes between these two reads.
-    if (table && proxy.lookup && !hasIds(proxy, table.ids)) proxy = await this.#proxy.read(briefly);
-    if (this.#unconfirmed.proxy !== proxy.etag) this.#unconfirmed.proxy = undefined;
-    if (this.#unconfirmed.table !== (table && contentOf(table))) this.#unconfirmed.table = undefined;
-    if (this.#last?.proxy !== proxy || this.#last.table !== table) this.#last = snapshotOf(proxy, table);
-    return this.#last;
-  }
-
-  revisions(): Promise<Revisions> {
-    const admins = this.#last?.table ? [this.admin, this.#table.admin] : [this.admin];
-    return Promise.all(admins.map(async (admin) => (await admin.revision()).revision));
-  }
-
-  /**
-   * Each step is guarded by its own process's ETag, and may be the last that this instance makes. So a proxy that uses
-   * the table gets its handlers before the rows that need them, and any other is pointed at the table only once that
-   * has been written.
-   */
-  async write(base: CaddyState, write: Write): Promise<WriteResult> {
-    const { routes, revision, onReload } = write;
-    // A write that Caddy rejected is tried again with fewer routes, perhaps after its first step has landed.
-    const { proxy, table, revisions } = this.#begun === revision ? await this.read() : base;
-    if (revisions.some((one, index) => one !== revision && one !== base.revisions[index]))
-      return { outcome: "conflict" };
-    const reloading = (put: () => Promise<WriteResult>): Promise<WriteResult> => {
-      onReload();
-      return this.#noting("proxy", proxy.etag, put());
-    };
-    if (!table) return reloading(() => this.#proxy.writeInline(proxy, routes, revision));
-
-    const rendered = renderTable(write, table.options);
-    const needed = new Map([[configIdOf(NO_POLICY, table.options), NO_POLICY], ...rendered.policies]);
-    const toTable = (): Promise<WriteResult> =>
-      this.#noting("table", contentOf(table), this.#table.write(table, write, rendered));
-    const toProxy = (): Promise<WriteResult> =>
-      reloading(() =>
-        this.#proxy.writeLookup(proxy, policiesFor(needed, proxy, table, write.spare), revision, table.options),
-      );
-    if (proxy.intact && hasIds(proxy, needed.keys()) && !write.reload && !this.#unconfirmed.proxy) return toTable();
-
-    const [first, second] = proxy.lookup ? [toProxy, toTable] : [toTable, toProxy];
-    const result = await first();
-    if (result.outcome !== "applied") return result;
-    this.#begun = revision;
-    return second();
-  }
-
-  /** Takes one step towards a replica without our routes. The proxy's go first, so that no visitor meets an empty table. */
-  remove({ proxy, table }: CaddyState): Promise<WriteResult> {
-    return table && !proxy.placement.ours ? this.#table.clear(table) : this.#proxy.remove(proxy);
-  }
-
-  /** A proxy that serves an inline route is kept up to date whatever becomes of its table. */
-  async #tableOf({ options, revision, lookup }: ProxyState, briefly: boolean): Promise<TableState | undefined> {
-    if (!("tableAddress" in options)) return undefined;
-    const table = this.#table.read(options, briefly);
-    return revision && !lookup ? table.catch(() => undefined) : table;
-  }
-
-  async #noting(process: "proxy" | "table", held: string, write: Promise<WriteResult>): Promise<WriteResult> {
-    const result = await write;
-    if (result.outcome === "unknown") this.#unconfirmed[process] = held;
+  /** Sends the write under a new revision. Caddy takes it only if the process is still as in `observed`. */
+  async write(observed: CaddyState, write: Write, revision: string): Promise<WriteResult> {
+    const { proxy, table } = observed;
+    if (write.to === "table") {
+      const base = table as TableConfig & History;
+      const { routes: rendered, policies } = renderTable({ ...write, revision }, base.options);
+      const result = await writeTable(this.admin, base, rendered);
+      const written = { routes: write.routes, resyncDue: write.resyncDue, ids: [...policies.keys()], rendered };
+      this.state = stateOf(proxy, afterWrite(base, result, { ...written, revision }));
+      return result;
+    }
+    // Caddy's version is asked for each time, since another may have started at the same address.
+    const lookup =
+      write.to === "proxy" ? { policies: write.policies, isRecent: await this.admin.isAtLeast("2.11.5") } : undefined;
+    const routes: Routes = write.to === "inline" ? write.routes : new Map();
+    const rendered = lookup
+      ? renderLookupRoute(lookup, revision, proxy.options as LookupOptions)
+      : renderInlineRoute(routes, revision, proxy.options);
+    const result = await writeProxy(this.admin, this.#settings, proxy, rendered);
+    this.state = stateOf(afterWrite(proxy, result, { routes, lookup, rendered, revision }), table);
     return result;
   }
+
+  /** Takes our routes out of one process. The proxy goes first, so that no visitor meets an empty table. */
+  remove({ proxy, table }: CaddyState): Promise<WriteResult> {
+    return table && !proxy.placement.ours
+      ? writeTable(this.admin, table, [])
+      : writeProxy(this.admin, this.#settings, proxy, undefined);
+  }
 }
 
-/** The table's ETag is that of its revision or that of all its rows, depending on how it was read. */
-const contentOf = ({ revision, etag }: TableState): string => revision ?? etag;
+type Config = ProxyConfig | TableConfig;
 
-function hasIds({ lookup }: ProxyState, ids: Iterable<string>): boolean {
+function withHistory<T extends Config>(config: T, last: (Config & History) | undefined): T & History {
+  const { firstSeenAt = now(), hasUnconfirmedWrite = false } = last && last.revision === config.revision ? last : {};
+  return { ...config, firstSeenAt, hasUnconfirmedWrite };
+}
+
+/** Remembering what we wrote spares the next read from parsing it. That read also brings the new ETag. */
+function afterWrite<T extends Config & History>(base: T, { outcome }: WriteResult, written: Partial<Config>): T {
+  if (outcome === "applied") return { ...base, ...written, etag: "", intact: true, hasUnconfirmedWrite: false };
+  return outcome === "unknown" ? { ...base, hasUnconfirmedWrite: true } : base;
+}
+
+export function hasHandlersFor({ lookup }: ProxyConfig, configIds: Iterable<string>): boolean {
   const known = new Set(lookup?.policies.map(([id]) => id));
-  return lookup !== undefined && [...ids].every((id) => known.has(id));
+  return [...configIds].every((id) => known.has(id));
 }
 
-function snapshotOf(proxy: ProxyState, table: TableState | undefined): CaddyState {
-  const inUse = (proxy.lookup && table) || proxy;
-  return {
-    proxy,
-    table,
-    routes: inUse.routes,
-    operatorHosts: proxy.operatorHosts,
-    revisions: table ? [proxy.revision, table.revision] : [proxy.revision],
-    empty: inUse.revision === undefined,
-    intact: proxy.intact && (!table || (table.intact && hasIds(proxy, table.ids))),
-  };
-}
-
-/** Those that the next rows need, those that today's rows use, and the most recently used of the others. */
-function policiesFor(
-  needed: ReadonlyMap<string, Policy>,
-  { lookup }: ProxyState,
-  { ids }: TableState,
-  spare: number,
-): Lookup["policies"] {
-  const inUse = new Set(ids);
-  const others = lookup?.policies.filter(([id]) => !needed.has(id)) ?? [];
-  return [
-    ...needed,
-    ...others.filter(([id]) => inUse.has(id)),
-    ...others.filter(([id]) => !inUse.has(id)).slice(0, spare),
-  ];
-}
+export const stateOf = (proxy: CaddyState["proxy"], table: CaddyState["table"]): CaddyState => ({
+  proxy,
+  table,
+  routes: (table && proxy.lookup ? table : proxy).routes,
+  operatorHosts: proxy.operatorHosts,
+  empty: proxy.revision === undefined || (table !== undefined && table.revision === undefined),
+  intact: proxy.intact && (!table || (table.intact && hasHandlersFor(proxy, table.ids))),
+});

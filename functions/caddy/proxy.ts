@@ -1,6 +1,7 @@
+/** Reads and writes the Caddy process that visitors reach. Each write reloads it. */
 import { isDeepStrictEqual } from "node:util";
+import { secondsIn } from "../model/names.ts";
 import type { Served } from "../plan/fit.ts";
-import type { Routes } from "../plan/route.ts";
 import { FAILED_WAKE } from "../render/hold.ts";
 import { renderInlineRoute } from "../render/inline.ts";
 import type { CaddyRoute, Config, Server } from "../render/json.ts";
@@ -15,7 +16,6 @@ import {
   adviceOnServers,
   guardsAdminApi,
   handlesOurErrors,
-  isRecent,
   loadsCertificateFiles,
   redirectedHosts,
   serversIn,
@@ -24,18 +24,21 @@ import {
   wouldTurnToHttps,
 } from "./own/server.ts";
 
-export interface CaddyOptions extends RouteSettings {
+export interface ProxySettings extends RouteSettings {
   caddyServerName: string;
 }
 
-/** The proxy's server at one moment. Its routes are those that it holds inline. */
-export interface ProxyState extends Served {
+/** The server that CADDY_SERVER_NAME names, with our route in it. Its `routes` are those of an inline map. */
+export interface ProxyConfig extends Served {
+  /** Of the whole config. Empty between a write of ours and the next read. */
   etag: string;
   /** Absent when Caddy has lost our route. */
   revision: string | undefined;
-  /** Our route is in its place, exactly as we would write it. */
+  /** Our route is in its place, exactly as we would render it. */
   intact: boolean;
-  /** Present while our route uses the host table. */
+  /** Our route as we would render it from what we parsed. */
+  rendered: CaddyRoute | undefined;
+  /** Present once our route looks hosts up in the table. */
   lookup: Lookup | undefined;
   placement: Placement;
   server: Server;
@@ -43,125 +46,91 @@ export interface ProxyState extends Served {
   loadsCertificateFiles: boolean;
   /** Why we must not write our route into this server. */
   obstacle: string | undefined;
-  /** The same object for as long as they are equal. */
+  /** How to render for this server. It stays the same object for as long as it is equal. */
   options: RenderOptions | LookupOptions;
 }
 
 export class NoSuchServer extends Error {}
 
-/** The Caddy process that visitors reach. Each write reloads it. */
-export class ProxyProcess {
-  readonly #admin: AdminApi;
-  readonly #settings: CaddyOptions;
-  readonly #path: string;
-  #last: ProxyState | undefined;
-  /** Finding our last inline route again spares parsing it and rendering it once more. */
-  #written: { rendered: CaddyRoute; routes: Routes; revision: string; options: RenderOptions } | undefined;
-
-  constructor(admin: AdminApi, settings: CaddyOptions) {
-    this.#admin = admin;
-    this.#settings = settings;
-    this.#path = `/config/apps/http/servers/${encodeURIComponent(settings.caddyServerName)}`;
+export async function readProxy(
+  admin: AdminApi,
+  settings: ProxySettings,
+  last: ProxyConfig | undefined,
+  depth: "revision" | "config",
+): Promise<ProxyConfig> {
+  if (depth === "revision" && last?.etag && (await admin.revision()).revision === last.revision) return last;
+  const { status, etag, text } = await admin.get("/config/");
+  if (status !== 200 || !etag) {
+    const cause = status === 200 ? "no ETag" : causeIn(status, text);
+    throw new Error(`${admin.url} is not the Admin API of Caddy 2.10 or later (${cause}). Check CADDY_ADMIN_URL`);
   }
+  return last?.etag === etag ? last : { ...parseConfig(JSON.parse(text) ?? {}, admin, settings, last), etag };
+}
 
-  /** `briefly`: an unchanged revision stands for an unchanged config, which misses an edit by hand. */
-  async read(briefly: boolean): Promise<ProxyState> {
-    const last = this.#last;
-    if (briefly && last && !this.#written && (await this.#admin.revision()).revision === last.revision) return last;
-    const { status, etag, text } = await this.#admin.get("/config/");
-    if (status !== 200 || !etag) {
-      const cause = status === 200 ? "no ETag" : causeIn(status, text);
-      throw new Error(
-        `${this.#admin.url} is not the Admin API of Caddy 2.10 or later (${cause}). Check CADDY_ADMIN_URL`,
-      );
-    }
-    if (this.#last?.etag !== etag) this.#last = this.#stateOf(JSON.parse(text) ?? {}, etag);
-    return this.#last;
-  }
+function parseConfig(
+  config: Config,
+  admin: AdminApi,
+  settings: ProxySettings,
+  last: ProxyConfig | undefined,
+): Omit<ProxyConfig, "etag"> {
+  const name = settings.caddyServerName;
+  const server = serversIn(config)[name];
+  if (!server)
+    throw new NoSuchServer(`Caddy at ${admin.url} has no HTTP server named "${name}". ${adviceOnServers(config)}`);
+  const placement = placementIn(server);
+  const operatorHosts = operatorHostsOf(server, redirectedHosts(server, config));
+  const { streamCloseDelay, staleAfter, functionUrl, sleep, accessLog, pageTemplate } = settings;
+  const tableAddress = tableAddressIn(config);
+  const fresh = {
+    ...{ streamCloseDelay, staleAfter, functionUrl, sleep, accessLog, pageTemplate },
+    ...(tableAddress && { tableAddress }),
+    hidesHosts: wouldTurnToHttps(server, config),
+    isInvoked: placement.named,
+    yieldsTo: operatorHosts.withPlaceholders,
+    handlesErrors: handlesOurErrors(server.errors?.routes ?? [], operatorHosts),
+    countsFailedWakes: FAILED_WAKE in (server.named_routes ?? {}),
+  };
+  const options = last && isDeepStrictEqual(last.options, fresh) ? last.options : fresh;
+  const isAsKnown = last?.options === options && last.rendered && isDeepStrictEqual(placement.ours, last.rendered);
+  const { routes, revision, lookup, rendered } = isAsKnown ? last : parseOurs(placement.ours, options);
+  return {
+    ...{ revision, routes, lookup, rendered, placement, server, operatorHosts, options },
+    intact: placement.inPlace && Boolean(isAsKnown || isDeepStrictEqual(placement.ours, rendered)),
+    tls: servesTls(server, config),
+    loadsCertificateFiles: loadsCertificateFiles(config),
+    obstacle: obstacleIn(server, config, admin, settings),
+  };
+}
 
-  writeInline(base: ProxyState, routes: Routes, revision: string): Promise<WriteResult> {
-    const { options } = base;
-    this.#written = { rendered: renderInlineRoute(routes, revision, options), routes, revision, options };
-    return this.#put(base, this.#written.rendered);
-  }
+function parseOurs(
+  ours: CaddyRoute | undefined,
+  options: ProxyConfig["options"],
+): Pick<ProxyConfig, "routes" | "revision" | "lookup" | "rendered"> {
+  const { routes, revision, lookup } = parseRoutes(ours ? [ours] : []);
+  if (revision === undefined) return { routes, revision, lookup, rendered: undefined };
+  const rendered =
+    "tableAddress" in options
+      ? lookup && renderLookupRoute(lookup, revision, options)
+      : renderInlineRoute(routes, revision, options);
+  return { routes, revision, lookup, rendered };
+}
 
-  /** Caddy is asked afresh what it is, since another version may have started at the same address. */
-  async writeLookup(
-    base: ProxyState,
-    policies: Lookup["policies"],
-    revision: string,
-    options: LookupOptions,
-  ): Promise<WriteResult> {
-    return this.#put(base, renderLookupRoute({ policies, isRecent: await isRecent(this.#admin) }, revision, options));
+function obstacleIn(server: Server, config: Config, { url }: AdminApi, settings: ProxySettings): string | undefined {
+  if (guardsAdminApi(server, config)) {
+    return `Server "${settings.caddyServerName}" of Caddy at ${url} guards its Admin API, so we do not write there. ${adviceOnServers(config)}`;
   }
+  return tableAddressIn(config) && secondsIn(settings.streamCloseDelay) === 0
+    ? `Caddy at ${url} has a host table, so no change can close its sockets as STREAM_CLOSE_DELAY=0 asks. Apply the manifests with that setting, which then have no table`
+    : undefined;
+}
 
-  remove(base: ProxyState): Promise<WriteResult> {
-    return this.#put(base, undefined);
-  }
-
-  #put(base: ProxyState, route: CaddyRoute | undefined): Promise<WriteResult> {
-    const { path, value } = base.placement.edit(route);
-    return this.#admin.replace(this.#path + path, value, base.etag);
-  }
-
-  #stateOf(config: Config, etag: string): ProxyState {
-    const { url } = this.#admin;
-    const {
-      caddyServerName: name,
-      streamCloseDelay,
-      staleAfter,
-      functionUrl,
-      sleep,
-      accessLog,
-      pageTemplate,
-    } = this.#settings;
-    const server = serversIn(config)[name];
-    const advice = `Check CADDY_SERVER_NAME. ${adviceOnServers(config)}`;
-    if (!server) throw new NoSuchServer(`Caddy at ${url} has no HTTP server named "${name}". ${advice}`);
-    const placement = placementIn(server);
-    const operatorHosts = operatorHostsOf(server, redirectedHosts(server, config));
-    // With no delay, every change is meant to close every socket, which only a reload does.
-    const tableAddress = /[1-9]/.test(streamCloseDelay) ? tableAddressIn(config) : undefined;
-    const fresh = {
-      ...{ streamCloseDelay, staleAfter, functionUrl, sleep, accessLog, pageTemplate },
-      ...(tableAddress && { tableAddress }),
-      hidesHosts: wouldTurnToHttps(server, config),
-      isInvoked: placement.named,
-      yieldsTo: operatorHosts.withPlaceholders,
-      handlesErrors: handlesOurErrors(server.errors?.routes ?? [], operatorHosts),
-      countsFailedWakes: FAILED_WAKE in (server.named_routes ?? {}),
-    };
-    const options = this.#last && isDeepStrictEqual(this.#last.options, fresh) ? this.#last.options : fresh;
-    const ours = this.#readBack(placement.ours, options);
-    return {
-      ...ours,
-      intact: ours.intact && placement.inPlace,
-      etag,
-      placement,
-      server,
-      operatorHosts,
-      options,
-      tls: servesTls(server, config),
-      loadsCertificateFiles: loadsCertificateFiles(config),
-      obstacle: guardsAdminApi(server, config)
-        ? `Server "${name}" of Caddy at ${url} guards its Admin API, so we do not write there. ${advice}`
-        : undefined,
-    };
-  }
-
-  #readBack(
-    ours: CaddyRoute | undefined,
-    options: ProxyState["options"],
-  ): Pick<ProxyState, "routes" | "revision" | "lookup" | "intact"> {
-    const written = this.#written;
-    this.#written = undefined;
-    if (written?.options === options && isDeepStrictEqual(ours, written.rendered))
-      return { routes: written.routes, revision: written.revision, lookup: undefined, intact: true };
-    const { routes, revision, lookup } = parseRoutes(ours ? [ours] : []);
-    const render = (revision: string): CaddyRoute =>
-      lookup && "tableAddress" in options
-        ? renderLookupRoute(lookup, revision, options)
-        : renderInlineRoute(routes, revision, options);
-    return { routes, revision, lookup, intact: revision !== undefined && isDeepStrictEqual(ours, render(revision)) };
-  }
+/** Puts our route in its place, or without one takes ours out. */
+export function writeProxy(
+  admin: AdminApi,
+  { caddyServerName }: ProxySettings,
+  base: ProxyConfig,
+  route: CaddyRoute | undefined,
+): Promise<WriteResult> {
+  const { path, value } = base.placement.edit(route);
+  return admin.replace(`/config/apps/http/servers/${encodeURIComponent(caddyServerName)}${path}`, value, base.etag);
 }

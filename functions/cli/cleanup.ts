@@ -1,7 +1,5 @@
-import { randomUUID } from "node:crypto";
 import type { V1Deployment } from "@kubernetes/client-node";
-import type { WriteResult } from "../caddy/api.ts";
-import type { Caddy, CaddyState } from "../caddy/caddy.ts";
+import type { Caddy } from "../caddy/caddy.ts";
 import { hasStatus } from "../kube/client.ts";
 import { hasSleepConditions } from "../kube/conditions.ts";
 import { toDeployment, toPolicy, toStored } from "../kube/objects.ts";
@@ -11,12 +9,11 @@ import { ALL, type Deployment, isListed, keyOf } from "../model/objects.ts";
 import { formatSelector } from "../model/selector.ts";
 import { isSelected } from "../plan/claims.ts";
 import { markOf, mayWrite, roleForDeployment } from "../plan/installations.ts";
-import { holderOf, type Route } from "../plan/route.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { forgetSleep, wake } from "../sleep/store.ts";
-import { type Context, lookAtCaddy } from "./context.ts";
+import { type Context, differenceIn, SELECTION } from "./context.ts";
 import type { Printout } from "./output.ts";
-import { takeSnapshot } from "./snapshot.ts";
+import { lookAtCaddy } from "./snapshot.ts";
 
 const ATTEMPTS = 8;
 
@@ -26,7 +23,13 @@ interface Released {
 }
 
 export async function cleanup(context: Context, keepRoute: boolean): Promise<Printout> {
-  const { namespaces, policyNamespace, partial } = context.settings;
+  const { namespaces, policyNamespace } = context.settings;
+  const difference = differenceIn(context, SELECTION);
+  if (difference && !keepRoute) {
+    throw new Error(
+      `${difference}. Cleanup would remove every route, so nothing was changed. Add --keep-route to leave Caddy alone`,
+    );
+  }
   const { looks, errors }: Awaited<ReturnType<typeof lookAtCaddy>> = keepRoute
     ? { looks: [], errors: [] }
     : await lookAtCaddy(context);
@@ -34,26 +37,18 @@ export async function cleanup(context: Context, keepRoute: boolean): Promise<Pri
   const { deployments, woken }: Released = { deployments: [], woken: [] };
   const noting = (work: Promise<unknown>): Promise<unknown> => work.catch((error) => errors.push(messageOf(error)));
 
-  const leavesAlone = partial && looks.length > 0 ? (await takeSnapshot(context)).plan.leavesAlone : undefined;
-  const stays = (route: Route): boolean => Boolean(leavesAlone?.(holderOf(route)));
-  const kept = looks.flatMap(({ caddyState }) => [...(caddyState?.routes.values() ?? [])]).filter(stays);
-  const sleeper = !context.settings.sleep && kept.find(({ config }) => config.sleep);
-  if (sleeper)
-    throw new Error(
-      `Without SLEEP, ${sleeper.host} could no longer be woken. Give the installed settings, or --keep-route`,
-    );
   for (const { name, caddy } of looks.filter(({ caddyState }) => caddyState)) {
-    await noting(removeRoutes(caddy, stays).then((removed) => removed && replicas.push(name)));
+    await noting(removeRoutes(caddy).then((removed) => removed && replicas.push(name)));
   }
   const isInside = await namespaceTest(context);
   for (const namespace of namespaces)
     await noting(releaseDeployments(context, namespace, isInside, { deployments, woken }));
-  for (const namespace of [...namespaces, ...(policyNamespace && !partial ? [policyNamespace] : [])]) {
+  for (const namespace of [...namespaces, ...(policyNamespace && !difference ? [policyNamespace] : [])]) {
     await noting(releasePolicies(context, namespace, isInside));
   }
 
   const lines = [
-    ...replicas.map((name) => `${partial ? "routes within these settings" : "route"} removed from ${name}`),
+    ...replicas.map((name) => `route removed from ${name}`),
     ...woken.map((key) => `woke ${key}`),
     ...deployments.map((key) => `annotations removed from ${key}`),
   ];
@@ -65,28 +60,15 @@ export async function cleanup(context: Context, keepRoute: boolean): Promise<Pri
 }
 
 /** Resolves to whether there was anything to remove. */
-async function removeRoutes(caddy: Caddy, stays: (route: Route) => boolean): Promise<boolean> {
+async function removeRoutes(caddy: Caddy): Promise<boolean> {
   let cause = "its config keeps changing";
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-    const result = await removeSome(caddy, await caddy.read(), stays);
-    if (!result) return attempt > 0;
+    const observed = await caddy.observe();
+    if (!observed.proxy.placement.ours && !observed.table?.revision) return attempt > 0;
+    const result = await caddy.remove(observed);
     if ("message" in result) cause = result.message;
   }
   throw new Error(`Caddy at ${caddy.admin.url} kept our route: ${cause}`);
-}
-
-function removeSome(
-  caddy: Caddy,
-  caddyState: CaddyState,
-  stays: (route: Route) => boolean,
-): Promise<WriteResult> | undefined {
-  const { proxy, table } = caddyState;
-  const routes = new Map([...caddyState.routes].filter(([, route]) => stays(route)));
-  if (routes.size === 0) return (proxy.placement.ours ?? table?.revision) ? caddy.remove(caddyState) : undefined;
-  if (routes.size === caddyState.routes.size) return undefined;
-  const revision = `${randomUUID()}@${Date.now()}`;
-  const resyncDue = table?.resyncDue ?? { at: Math.floor(Date.now() / 1000), unread: {} };
-  return caddy.write(caddyState, { routes, revision, resyncDue, reload: false, spare: 0, onReload: () => {} });
 }
 
 type NamespaceTest = (namespace: string) => boolean;
@@ -111,7 +93,7 @@ async function releaseDeployments(
   }));
   for (const deployment of items) {
     const selected = isInside(deployment.namespace) && isSelected(deployment, settings);
-    if (selected || !settings.partial) await release(context, deployment, selected, done);
+    if (selected || !differenceIn(context, SELECTION)) await release(context, deployment, selected, done);
   }
 }
 
@@ -131,16 +113,13 @@ async function release(
 }
 
 /** Another installation that reads these policies then takes their status over. */
-async function releasePolicies(
-  { kube, home, settings }: Context,
-  namespace: string,
-  isInside: NamespaceTest,
-): Promise<void> {
+async function releasePolicies(context: Context, namespace: string, isInside: NamespaceTest): Promise<void> {
+  const { kube, home } = context;
   const { items } = await kube
     .list(pathOf(RESOURCES.policies, namespace), toPolicy)
     .catch((error) => (hasStatus(error, 403, 404) ? { items: [] } : Promise.reject(error)));
   for (const policy of items) {
-    if (markOf(home, policy.marks) && (!settings.partial || isInside(policy.namespace)))
+    if (markOf(home, policy.marks) && (isInside(policy.namespace) || !differenceIn(context, SELECTION)))
       await writePolicyStatus(kube, policy, []);
   }
 }

@@ -1,22 +1,18 @@
 import { isDeepStrictEqual } from "node:util";
-import { AdminApi, Unreachable } from "../caddy/api.ts";
-import { Caddy, type CaddyState } from "../caddy/caddy.ts";
-import { CaddyPods, type Endpoint } from "../kube/caddy-pods.ts";
 import { hasStatus, type KubeClient } from "../kube/client.ts";
 import { connectToCluster } from "../kube/connect.ts";
 import { PART_OF_SELECTOR } from "../kube/objects.ts";
 import { NAME, pathOf, type Resource } from "../kube/resources.ts";
-import { ALL, DEFAULT_NAMESPACE, type Rules } from "../model/objects.ts";
-import { messageOf } from "../runtime/errors.ts";
+import { ALL, DEFAULT_NAMESPACE } from "../model/objects.ts";
 import { LOCAL, type Settings } from "../settings/definitions.ts";
 import { localLayers, parseSettings } from "../settings/load.ts";
-import { type Layer, lookUp, SettingsError } from "../settings/schema.ts";
+import { type Layer, lookUp, SettingsError, variableOf } from "../settings/schema.ts";
 
 /** An installation, as a command sees it. */
 export interface Context {
   kube: KubeClient;
-  settings: Settings & Pick<Rules, "partial">;
-  /** The settings without what the command overrides. Absent if nothing is installed. */
+  settings: Settings;
+  /** The settings without what the command overrides. Absent if nothing is installed, and `unknown` if we cannot tell. */
   installed: Settings | "unknown" | undefined;
   /** The function's namespace. */
   home: string;
@@ -33,14 +29,24 @@ export async function connectOnly(flags: Layer, context: string | undefined): Pr
   };
 }
 
-const SELECTION = ["namespaces", "namespaceSelector", "labelSelector"] as const;
+/** The settings that choose which Deployments are ours. */
+export const SELECTION = ["namespaces", "namespaceSelector", "labelSelector"] as const;
 
-/** Whether the command may have other values for these than the installation has. */
-export const overrides = (
-  { settings, installed }: Pick<Context, "settings" | "installed">,
+/** How the command differs from the installation in any of these settings, if it does or may. */
+export function differenceIn(
+  { settings, installed, home }: Context,
   keys: ReadonlyArray<keyof Settings>,
-): boolean =>
-  installed === "unknown" || keys.some((key) => installed && !isDeepStrictEqual(installed[key], settings[key]));
+): string | undefined {
+  if (installed === "unknown") {
+    return `The installed settings cannot be read in namespace ${home}. Name the installation with -n, or get the right to read its ConfigMap`;
+  }
+  const differing = keys
+    .filter((key) => installed && !isDeepStrictEqual(installed[key], settings[key]))
+    .map(variableOf);
+  return differing.length > 0
+    ? `This command's ${differing.join(" and ")} is not as installed in namespace ${home}`
+    : undefined;
+}
 
 /** What is set here overrides what is installed in the cluster. */
 export async function connect(flags: Layer, context: string | undefined): Promise<Context> {
@@ -64,12 +70,7 @@ export async function connect(flags: Layer, context: string | undefined): Promis
     : (await mayBeHidden())
       ? "unknown"
       : undefined;
-  return {
-    kube,
-    home,
-    installed,
-    settings: { ...settings, routerNamespace: home, partial: overrides({ settings, installed }, SELECTION) },
-  };
+  return { kube, home, installed, settings: { ...settings, routerNamespace: home } };
 }
 
 function parseInstalled(layers: readonly Layer[]): Settings | "unknown" {
@@ -92,7 +93,7 @@ async function readData(kube: KubeClient, plural: string, home: string): Promise
   }
 }
 
-/** A forgotten or a wrong -n must not pass for a cluster without an installation. */
+/** Without this, a forgotten or wrong -n would look like a cluster with no installation, where `sync` takes any settings. */
 const isInstalledAnywhere = (kube: KubeClient): Promise<boolean> =>
   kube
     .list(pathOf(core("configmaps"), ALL), () => true, { labelSelector: PART_OF_SELECTOR, metadataOnly: true })
@@ -100,41 +101,3 @@ const isInstalledAnywhere = (kube: KubeClient): Promise<boolean> =>
       ({ items }) => items.length > 0,
       () => false,
     );
-
-/** One replica, with either what it holds or why that could not be read. */
-export interface ReplicaView extends Endpoint {
-  caddy: Caddy;
-  caddyState?: CaddyState;
-  error?: string;
-  cause?: unknown;
-}
-
-export async function lookAtCaddy({ kube, settings }: Context): Promise<{ looks: ReplicaView[]; errors: string[] }> {
-  const endpoints = await new CaddyPods(settings, { kube, onChange: () => {} }).endpoints().catch(messageOf);
-  if (typeof endpoints === "string") return { looks: [], errors: [endpoints] };
-  const looks = await Promise.all(
-    endpoints.map(async (endpoint): Promise<ReplicaView> => {
-      const caddy = new Caddy(new AdminApi(endpoint.url, { token: settings.caddyAdminToken }), settings);
-      return caddy.read().then(
-        (caddyState) => ({ ...endpoint, caddy, caddyState }),
-        (cause) => ({
-          ...endpoint,
-          caddy,
-          cause,
-          error: messageOf(cause) + portForwardAdvice(cause, endpoint, settings),
-        }),
-      );
-    }),
-  );
-  return { looks, errors: looks.flatMap(({ error }) => error ?? []) };
-}
-
-function portForwardAdvice(error: unknown, { name, url }: Endpoint, settings: Settings): string {
-  if (!(error instanceof Unreachable)) return "";
-  const { hostname, port } = new URL(url);
-  const [, service, namespace] = /^([^.]+)\.([^.]+)(\.svc(\..*)?)?$/.exec(hostname) ?? [];
-  const target = settings.caddyPodSelector
-    ? `-n ${settings.caddyNamespace} port-forward pod/${name}`
-    : `-n ${namespace ?? "<namespace>"} port-forward ${service ? `service/${service}` : "pod/<caddy>"}`;
-  return `\nFrom outside the cluster, run\n  kubectl ${target} 2019:${port || 80}\nand add --caddy-admin-url http://localhost:2019`;
-}

@@ -1,11 +1,16 @@
-import type { CaddyState } from "../caddy/caddy.ts";
+import { AdminApi, Unreachable } from "../caddy/api.ts";
+import { Caddy, type CaddyState } from "../caddy/caddy.ts";
 import { ClusterCache } from "../kube/cache.ts";
+import { CaddyPods, type Endpoint } from "../kube/caddy-pods.ts";
+import { keyOf } from "../model/objects.ts";
 import { fit, NO_OPERATOR_HOSTS } from "../plan/fit.ts";
 import { type Plan, plan } from "../plan/plan.ts";
 import type { Result } from "../plan/result.ts";
 import { type Change, diff } from "../plan/route.ts";
 import { isStale } from "../plan/staleness.ts";
-import { type Context, lookAtCaddy, type ReplicaView } from "./context.ts";
+import { messageOf } from "../runtime/errors.ts";
+import type { Settings } from "../settings/definitions.ts";
+import { type Context, differenceIn, SELECTION } from "./context.ts";
 
 export interface Snapshot {
   plan: Plan;
@@ -22,6 +27,11 @@ export async function takeSnapshot(context: Context): Promise<Snapshot> {
   const cache = new ClusterCache(context.settings, context);
   await cache.listAll();
   const planned = plan(cache.state(), context.settings);
+  // Under a selection of its own, a command cannot tell an orphaned route from that of a Deployment that it leaves out.
+  const selected =
+    differenceIn(context, SELECTION) &&
+    new Set(planned.results.filter(({ hosts }) => hosts.length > 0).map(({ deployment }) => keyOf(deployment)));
+  const isInside = ({ route }: Change): boolean => !selected || selected.has(route.deployment);
   const served = looks.find(({ caddyState }) => caddyState)?.caddyState ?? {
     routes: new Map(),
     operatorHosts: NO_OPERATOR_HOSTS,
@@ -30,7 +40,9 @@ export async function takeSnapshot(context: Context): Promise<Snapshot> {
     plan: planned,
     replicas: looks.map((look) => ({
       ...look,
-      changes: look.caddyState ? diff(look.caddyState.routes, fit(planned, look.caddyState).routes) : [],
+      changes: look.caddyState
+        ? diff(look.caddyState.routes, fit(planned, look.caddyState).routes).filter(isInside)
+        : [],
     })),
     results: fit(planned, served).results,
     errors: [
@@ -49,3 +61,41 @@ export const staleHostsIn = ({ routes, table }: CaddyState): string[] =>
   [...routes.values()]
     .filter((route) => isStale(route, table?.resyncDue, table?.options.staleAfter, Date.now()))
     .map(({ host }) => host);
+
+/** One replica, with either what it holds or why that could not be read. */
+export interface ReplicaView extends Endpoint {
+  caddy: Caddy;
+  caddyState?: CaddyState;
+  error?: string;
+  cause?: unknown;
+}
+
+export async function lookAtCaddy({ kube, settings }: Context): Promise<{ looks: ReplicaView[]; errors: string[] }> {
+  const endpoints = await new CaddyPods(settings, { kube, onChange: () => {} }).endpoints().catch(messageOf);
+  if (typeof endpoints === "string") return { looks: [], errors: [endpoints] };
+  const looks = await Promise.all(
+    endpoints.map(async (endpoint): Promise<ReplicaView> => {
+      const caddy = new Caddy(new AdminApi(endpoint.url, { token: settings.caddyAdminToken }), settings);
+      return caddy.observe().then(
+        (caddyState) => ({ ...endpoint, caddy, caddyState }),
+        (cause) => ({
+          ...endpoint,
+          caddy,
+          cause,
+          error: messageOf(cause) + portForwardAdvice(cause, endpoint, settings),
+        }),
+      );
+    }),
+  );
+  return { looks, errors: looks.flatMap(({ error }) => error ?? []) };
+}
+
+function portForwardAdvice(error: unknown, { name, url }: Endpoint, settings: Settings): string {
+  if (!(error instanceof Unreachable)) return "";
+  const { hostname, port } = new URL(url);
+  const [, service, namespace] = /^([^.]+)\.([^.]+)(\.svc(\..*)?)?$/.exec(hostname) ?? [];
+  const target = settings.caddyPodSelector
+    ? `-n ${settings.caddyNamespace} port-forward pod/${name}`
+    : `-n ${namespace ?? "<namespace>"} port-forward ${service ? `service/${service}` : "pod/<caddy>"}`;
+  return `\nFrom outside the cluster, run\n  kubectl ${target} 2019:${port || 80}\nand add --caddy-admin-url http://localhost:2019`;
+}

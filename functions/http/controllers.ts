@@ -1,29 +1,29 @@
-import { Controller, type Dependencies } from "../routing/loop.ts";
-import type { Outcome, Request } from "../routing/request.ts";
+import { type Dependencies, RoutingLoop } from "../routing/loop.ts";
+import { StatusWriter } from "../routing/status.ts";
 import { EVENT_DEADLINE_MS } from "../runtime/limits.ts";
-import { now, within } from "../runtime/time.ts";
+import { within } from "../runtime/time.ts";
 import { SleepController } from "../sleep/controller.ts";
 
-/** The function's two controllers, over one cache. They last as long as their settings do. */
-export class Controllers {
-  readonly routing: Controller;
-  readonly sleep: SleepController;
+/** The routing loop, and the two that subscribe to it. They last for as long as their settings do. */
+export interface Controllers {
+  routing: RoutingLoop;
+  status: StatusWriter;
+  sleep: SleepController;
+}
 
-  constructor(dependencies: Dependencies) {
-    this.routing = new Controller(dependencies);
-    this.sleep = new SleepController(dependencies, this.routing);
-  }
+export function startControllers(dependencies: Dependencies): Controllers {
+  const routing = new RoutingLoop(dependencies);
+  return {
+    routing,
+    status: new StatusWriter(dependencies, routing),
+    sleep: new SleepController(dependencies, routing),
+  };
+}
 
-  /** An idle check that outlasts the deadline goes on, and fails no ping. */
-  async handle(request: Request): Promise<Outcome> {
-    const deadline = now() + EVENT_DEADLINE_MS;
-    const outcome = await this.routing.handle(request);
-    if (request.type === "ping") await within(deadline - now(), this.sleep.onPing());
-    return outcome;
-  }
-
-  async close(writesWaitMs = 0): Promise<void> {
-    await within(EVENT_DEADLINE_MS, this.sleep.finish(writesWaitMs));
-    await this.routing.close(writesWaitMs);
-  }
+/** Finishes what is under way, gives the writes to Kubernetes that are still queued this long, and then cancels all. */
+export async function closeControllers({ routing, status, sleep }: Controllers, writesWaitMs = 0): Promise<void> {
+  await within(EVENT_DEADLINE_MS, sleep.finish(writesWaitMs));
+  await routing.drain();
+  await status.flush(writesWaitMs);
+  routing.close();
 }

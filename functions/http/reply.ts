@@ -1,7 +1,7 @@
 import { CloudEvent, HTTP } from "cloudevents";
 import { keyOf } from "../model/objects.ts";
 import { refusalsOf } from "../plan/result.ts";
-import type { Outcome } from "../routing/request.ts";
+import type { Outcome } from "../routing/outcome.ts";
 
 /** The server answers a request with this status and message when handling it throws this error. */
 export class Refused extends Error {

@@ -33,7 +33,7 @@ export function createEventServer(dependencies: Dependencies): Server {
     if (path === "/health/liveness" || path === "/health/readiness") return textReply(200, "ok");
     if (path === WAKE.path) return wake(request, response, controllers);
     if (path === NAME_PATH) return nameOf(await controllers());
-    // Its answer tells nothing.
+    // Anyone can cause this call, so its answer is the same whatever came of it.
     if (path === FILL_PATH) return (await controllers()).routing.fill().then(() => ({ status: 204 }));
     if (path === "/metrics") return scrape(await controllers(), metrics);
     if (path !== "/") return textReply(404, "Events go to POST /");
@@ -54,8 +54,10 @@ export function createEventServer(dependencies: Dependencies): Server {
 
 const nameOf = ({ routing }: Controllers): Reply => textReply(200, routing.settings.routerNamespace ?? "");
 
-async function scrape({ routing, sleep }: Controllers, { registry }: Metrics): Promise<Reply> {
-  routing.measure();
+async function scrape({ routing, status, sleep }: Controllers, { registry, routes }: Metrics): Promise<Reply> {
+  routes.reset();
+  for (const { name, caddy } of routing.replicas) routes.set({ replica: name }, caddy.state?.routes.size ?? 0);
+  status.measure();
   sleep.measure();
   return { status: 200, headers: { "content-type": registry.contentType }, body: await registry.metrics() };
 }

@@ -5,10 +5,9 @@ import { sharedCall } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { delay, now } from "../runtime/time.ts";
 import type { KubeClient } from "./client.ts";
-import { perhapsDeleted, terminatingAmong } from "./fresh-policies.ts";
+import { perhapsDeleted, terminatingAmong } from "./deletions.ts";
 import type { ObjectVersion } from "./reflector.ts";
-import { createReflectors, podsByAddress, podsByDeployment, type Reflectors } from "./reflectors.ts";
-import { MANY_NAMESPACES } from "./resources.ts";
+import { createReflectors, mayScale, podsByAddress, podsByDeployment, type Reflectors } from "./reflectors.ts";
 
 export type Kind = "Deployment" | "Pod" | "Service" | "RoutePolicy";
 
@@ -18,11 +17,11 @@ export interface CacheDependencies {
   signal?: AbortSignal;
   /** Called once when the cache moves on from the last `state()`. */
   onChange?(): void;
-  /** Called when a Pod vanishes while Ready, so that its address may pass to a stranger at any moment. */
+  /** Called when a Pod vanishes while Ready, so that another Pod may get its address at any moment. */
   onAddressFreed?(): void;
 }
 
-/** A forged event can cause a list, so such lists are this far apart. */
+/** An event that no watch delivers causes a list. Anyone can forge such an event, so those lists are this far apart. */
 const RELIST_INTERVAL_MS = 2_000;
 
 const namespacesOf = (objects: readonly Stored[]): string[] => [...new Set(objects.map(({ namespace }) => namespace))];
@@ -41,7 +40,7 @@ export class ClusterCache {
   readonly #reflectors: Reflectors;
   readonly #changedKeys = new Set<Key>();
   readonly #overdue = new Set<string>();
-  /** Deleting a namespace deletes our Role in it, so these answer 403 and count as empty. */
+  /** The namespaces that answer 403 because they are being deleted, our Role with them. They count as empty. */
   readonly #gone = new Set<string>();
   /** The Deployments that were in a namespace when it was seen terminating. */
   readonly #doomed = new WeakSet<Deployment>();
@@ -83,16 +82,10 @@ export class ClusterCache {
     if (forbidden.length > 0) this.#noteChange();
   }
 
-  /** A 403 is not retried by itself, though a RoleBinding may have been late. It does nothing this soon after a list. */
+  /** Lists the namespaces that answered 403, in case a RoleBinding was late, unless the last list is younger than this. */
   async retryForbidden(intervalMs: number): Promise<void> {
     if (now() < Math.max(this.listedAt, this.#overdueListedAt) + intervalMs) return;
     await Promise.all(this.#forbidden().map((namespace) => this.#relistOverdue(namespace)));
-  }
-
-  /** Whether changes in this namespace arrive without a list. */
-  isWatching(namespace: string): boolean {
-    const { Namespace: _, RoutePolicy, ...others } = this.#reflectors;
-    return !RoutePolicy.hasFailed(namespace) && Object.values(others).every((one) => one.isWatching(namespace));
   }
 
   /**
@@ -116,14 +109,13 @@ export class ClusterCache {
       keys.push(keyOf(needed));
     }
 
-    // A failure in POLICY_NAMESPACE fails this event too, and a 403 is not retried by itself.
+    // A failure in POLICY_NAMESPACE would fail this event too, and no reflector retries a 403 by itself.
     const { policyNamespace = namespace } = this.#rules;
     const lacksPolicies = policyNamespace !== namespace && this.#hasFailed(policyNamespace);
     if (lacksPolicies) await this.#relistOverdue(policyNamespace);
     if (caughtUp && !this.#hasFailed(namespace))
       return !lacksPolicies && !keys.some((key) => this.#changedKeys.has(key));
-    if (!this.isWatching(namespace)) await this.list([namespace]);
-    else await this.#relistOverdue(namespace);
+    await this.#relistOverdue(namespace);
     return false;
   }
 
@@ -193,7 +185,7 @@ export class ClusterCache {
     return isSame ? state : fresh;
   }
 
-  /** The CLI, which does not watch, has a person's rights and not the function's, so it does not ask. */
+  /** Only the function asks. A command, which has no `signal`, runs with a person's rights, and those say nothing of ours. */
   async #askWhetherWeMayScale(): Promise<void> {
     const { kube, signal } = this.#dependencies;
     if (this.#rules.sleep && signal)
@@ -248,7 +240,7 @@ export class ClusterCache {
     this.#dependencies.onChange?.();
   }
 
-  /** A Job's Pod matters only if a route may still point at its address. */
+  /** A Pod that no ReplicaSet owns, such as a Job's, affects the plan only if a route may still point at its address. */
   #matters(object: Stored | Pod | undefined): boolean {
     if (!object || !("replicaSet" in object) || object.replicaSet) return object !== undefined;
     return !this.#last || this.#last.failures.length > 0 || this.#last.addresses.has(object.address);
@@ -269,24 +261,4 @@ export class ClusterCache {
     },
     () => delay(Math.max(0, this.#overdueListedAt + RELIST_INTERVAL_MS - now()), this.#dependencies.signal),
   );
-}
-
-/** The manifests grant the right in all namespaces or in none, so the first that has it speaks for the rest. */
-export async function mayScale(kube: KubeClient, namespaces: readonly string[]): Promise<boolean> {
-  for (const name of namespaces.slice(0, MANY_NAMESPACES)) {
-    const namespace = name === ALL ? undefined : name;
-    const resourceAttributes = {
-      namespace,
-      group: "apps",
-      resource: "deployments",
-      subresource: "scale",
-      verb: "patch",
-    };
-    const { status } = await kube.create<{ status: { allowed: boolean } }>(
-      "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-      { spec: { resourceAttributes } },
-    );
-    if (status.allowed) return true;
-  }
-  return false;
 }

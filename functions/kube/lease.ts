@@ -35,7 +35,13 @@ const COVERAGE = "gitspace.caddy/idle-check";
 const coverageSchema = v.pipe(
   v.string(),
   v.parseJson(),
-  v.object({ checkedAt: v.number(), replicas: v.array(v.string()), since: v.number(), lostAt: v.number() }),
+  v.object({
+    checkedAt: v.number(),
+    replicas: v.array(v.string()),
+    since: v.number(),
+    lostAt: v.number(),
+    unrecorded: v.optional(v.array(v.string())),
+  }),
 );
 
 export async function lastCoverage(kube: KubeClient, namespace: string): Promise<Coverage | undefined> {
@@ -57,4 +63,6 @@ export interface Coverage {
   since: number;
   /** When a check last found that a Caddy replica was gone, along with the activity that it had recorded. */
   lostAt: number;
+  /** The uids of the Deployments whose activity could not be copied to their status. They count as active at `checkedAt`. */
+  unrecorded?: string[];
 }

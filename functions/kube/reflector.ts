@@ -40,7 +40,7 @@ export interface ObjectVersion extends Named {
 }
 
 const CATCH_UP_MS = 2_000;
-/** An API server that has just started answers 403 until it has read its Roles, so for this long that is no verdict. */
+/** An API server that has just started answers 403 until it has read its Roles. So for this long, we retry a 403 too. */
 const STARTING_MS = 30_000;
 
 /**
@@ -202,9 +202,9 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
     } catch (error) {
       if (watch.signal.aborted) return;
       this.#stopWatch(scope);
-      // Without the right to watch, each event lists its namespace instead.
-      const hasNoKind = hasStatus(error, 404) && this.#objects.size === 0;
-      if (!hasNoKind && !this.#isDenied(error)) this.#retry(scope);
+      if (!hasStatus(error, 403)) this.#interruptedAt = now();
+      // A kind whose CRD is not installed has nothing to watch.
+      if (!(hasStatus(error, 404) && this.#objects.size === 0)) this.#retry(scope);
     }
   }
 
@@ -268,6 +268,6 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
   }
 }
 
-/** An equal version does not settle it, since a field may follow from the time. */
+/** The fields are compared even at an equal version, since `awaitsNode` changes with the time alone. */
 const isSame = <T extends Stored>(before: T, after: T): boolean =>
   isDeepStrictEqual(before, { ...after, resourceVersion: before.resourceVersion });

@@ -13,6 +13,7 @@ import {
 } from "../model/objects.ts";
 import { selects } from "../model/selector.ts";
 import type { RoutePolicy } from "../plan/policy/policy.ts";
+import type { KubeClient } from "./client.ts";
 import {
   type HasMetadata,
   type RawPolicy,
@@ -24,7 +25,7 @@ import {
   toStored,
 } from "./objects.ts";
 import { Reflector, type ReflectorDependencies, type ReflectorOptions } from "./reflector.ts";
-import { RESOURCES } from "./resources.ts";
+import { MANY_NAMESPACES, RESOURCES } from "./resources.ts";
 
 export type Reflectors = ReturnType<typeof createReflectors>;
 
@@ -111,4 +112,24 @@ export function podsByDeployment(
     if (deployment && !lostAddress) owned.set(deployment.uid, [...(owned.get(deployment.uid) ?? []), pod]);
   }
   return owned;
+}
+
+/** The manifests grant the right in all namespaces or in none, so the first that has it speaks for the rest. */
+export async function mayScale(kube: KubeClient, namespaces: readonly string[]): Promise<boolean> {
+  for (const name of namespaces.slice(0, MANY_NAMESPACES)) {
+    const namespace = name === ALL ? undefined : name;
+    const resourceAttributes = {
+      namespace,
+      group: "apps",
+      resource: "deployments",
+      subresource: "scale",
+      verb: "patch",
+    };
+    const { status } = await kube.create<{ status: { allowed: boolean } }>(
+      "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+      { spec: { resourceAttributes } },
+    );
+    if (status.allowed) return true;
+  }
+  return false;
 }

@@ -54,3 +54,9 @@ export function parsePort(text: string): PortRef | undefined {
   if (/^\d+$/.test(word)) return Number(word) >= 1 && Number(word) <= 65535 ? Number(word) : undefined;
   return isDnsLabel(word) ? word : undefined;
 }
+
+/** The size of a valid quantity, such as `100Mi` or `2G`. */
+export function bytesIn(quantity: string): number {
+  const [, amount, unit = "", binary] = /^([\d.]+) *([kmgt])?(i)?/.exec(quantity.toLowerCase()) ?? [];
+  return Math.floor(Number(amount) * (binary ? 1024 : 1000) ** (unit ? "kmgt".indexOf(unit) + 1 : 0));
+}

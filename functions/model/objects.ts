@@ -143,8 +143,6 @@ export interface Rules {
   caddyAdminToken: string | undefined;
   /** The function's namespace, which names the installation. A function that is run by hand has none. */
   routerNamespace: string | undefined;
-  /** For a command: the installation may select more than these settings do, and all that is left as it is. */
-  partial?: boolean;
 }
 
 export const DEFAULT_NAMESPACE = "caddy-system";

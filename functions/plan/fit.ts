@@ -29,7 +29,7 @@ function matches(pattern: string, host: string): boolean {
   return wanted.length === labels.length && wanted.every((label, index) => label === "*" || label === labels[index]);
 }
 
-/** One that starts with a placeholder could be any host. Our route yields to it as each request comes instead. */
+/** A pattern that starts with a placeholder could be any host, so it reserves none here. Caddy checks it on each request. */
 function mayStandFor(pattern: string, host: string): boolean {
   const [first = "", ...parts] = pattern.split(/\{[^}]*\}/);
   return first.includes(".") && host.startsWith(first) && host.endsWith(parts.at(-1) ?? "");
@@ -61,19 +61,18 @@ export interface FittedPlan {
 
 /**
  * Fits the one plan to one replica. It leaves out the operator's hosts and the routes that this Caddy has rejected,
- * and it keeps the routes that the plan cannot speak for because a read failed or its settings are partial.
+ * and it keeps the routes that the plan cannot speak for because a read failed.
  */
 export function fit(
-  { state, results: planned, incomplete, leavesAlone }: Plan,
+  { state, results: planned, incomplete }: Plan,
   served: Served,
   rejectionOf: (route: Route) => Refusal | undefined = () => undefined,
 ): FittedPlan {
   const lacksWorkloads = unreadable(state, "workloads");
-  const isHidden = (key: Key): boolean => lacksWorkloads(namespaceOf(key)) || Boolean(leavesAlone?.(key));
-  const kept = state.failures.length > 0 || leavesAlone ? hiddenRoutes(state, served, isHidden) : [];
+  const isHidden = (key: Key): boolean => lacksWorkloads(namespaceOf(key));
+  const kept = state.failures.length > 0 ? hiddenRoutes(state, served, isHidden) : [];
   const keptByHost = new Map(kept.filter((route) => isHidden(holderOf(route))).map((route) => [route.host, route]));
-  const holderMayBeHidden =
-    leavesAlone !== undefined || state.failures.some(({ part, forbidden }) => part === "workloads" && !forbidden);
+  const holderMayBeHidden = state.failures.some(({ part, forbidden }) => part === "workloads" && !forbidden);
 
   const obstacleTo = ({ claim, route }: HostResult): Refusal | undefined =>
     operatorRefusal(claim.host, served.operatorHosts) ??
@@ -94,7 +93,7 @@ const isUnchecked = (config: RouteConfig): boolean =>
   isOpen(config) && !config.auth?.forward?.ownership && !config.ignoresOwner;
 
 /**
- * A hidden Deployment keeps its routes, except one whose address now belongs to another namespace's Pod. If it is known
+ * A Deployment in a namespace that cannot be read keeps its routes, except one whose address now belongs to another namespace's Pod. If it is known
  * to have gained an owner that those routes do not check, they close.
  */
 function hiddenRoutes(state: ClusterState, served: Served, isHidden: (deployment: Key) => boolean): Route[] {
@@ -114,7 +113,7 @@ function hiddenRoutes(state: ClusterState, served: Served, isHidden: (deployment
 const takenBy = (route: Route | undefined): Refusal | undefined =>
   route && refuse("HostConflict", `${route.host} belongs to Deployment ${route.deployment}.`);
 
-/** The holder of a host may be in the namespace that cannot be read. The loser's status still tells of it. */
+/** A Deployment whose status says that it lost its host does not get it now: the winner may be in the unreadable namespace. */
 const lostBefore = ({ host, deployment: { annotations } }: Claim): Refusal | undefined =>
   annotations[WRITTEN.reason] === "HostConflict" && !annotations[WRITTEN.url]
     ? refuse("HostConflict", `${host} may belong to a Deployment in a namespace that cannot be read.`)

@@ -1,10 +1,10 @@
 import { WRITTEN } from "../model/annotations.ts";
-import { type Deployment, isListed, type Key, keyOf, namespaceOf, type Rules } from "../model/objects.ts";
+import { type Deployment, isListed, keyOf, type Rules } from "../model/objects.ts";
 import { refuse } from "../model/reasons.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import { serviceKeyOf } from "./backend.ts";
 import { candidateFor, withoutHosts } from "./candidates.ts";
-import { type Claim, isSelected, strongerFirst } from "./claims.ts";
+import { type Claim, strongerFirst } from "./claims.ts";
 import { roleFor } from "./installations.ts";
 import { loginHostsOf } from "./policy/login.ts";
 import { judgePolicies } from "./policy/policy.ts";
@@ -22,8 +22,6 @@ export interface Plan {
   policies: readonly PolicyStatus[];
   /** No namespace could be read, or a read has failed that may yet succeed. */
   incomplete: boolean;
-  /** Under partial settings, tells the Deployments that lie outside them, or may. */
-  leavesAlone: ((deployment: Key) => boolean) | undefined;
 }
 
 const OUTSIDE_SELECTOR = refuse("NotSelected", "The Deployment's namespace does not match NAMESPACE_SELECTOR.");
@@ -70,14 +68,8 @@ export function plan(state: ClusterState, rules: Rules): Plan {
 
   const results = settleHostConflicts(state.deployments.map(candidateOf));
   const readable = [...policies].flatMap(([namespace, judged]) => (lacksPolicies(namespace) ? [] : judged));
-  const unselected = new Set(
-    (rules.partial ? state.deployments : []).filter((one) => !isSelected(one, rules)).map(keyOf),
-  );
-  const isOutside = (key: Key): boolean =>
-    !isInside(namespaceOf(key)) || lacksWorkloads(namespaceOf(key)) || unselected.has(key);
   return {
     state,
-    leavesAlone: rules.partial ? isOutside : undefined,
     results: results.filter(({ deployment }) => !lacksWorkloads(deployment.namespace)),
     policies: policyStatuses(readable, results, ({ namespace, marks }) =>
       roleFor(marks, rules, namespace === rules.policyNamespace || isInside(namespace)),

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Key, keyOf, type Named } from "../model/objects.ts";
 import type { WaitingReason } from "../model/waiting-reasons.ts";
+import { memoizer } from "../runtime/memoize.ts";
 import type { Protocol } from "./backend.ts";
 import type { Access } from "./policy/access.ts";
 import type { Policy } from "./policy/policy.ts";
@@ -82,7 +83,13 @@ const sameRoute = (a: Route, b: Route): boolean =>
     textOf(a.config) === textOf(b.config) &&
     isDeepStrictEqual(a.access, b.access));
 
-export function diff(before: Routes, after: Routes): Change[] {
+const memoized = memoizer<Change[]>();
+
+/** Each event asks whether Caddy holds the plan, so the answer is kept for as long as both stay the same. */
+export const diff = (before: Routes, after: Routes): Change[] =>
+  before === after ? [] : memoized(before, [after], () => changesBetween(before, after));
+
+function changesBetween(before: Routes, after: Routes): Change[] {
   const changes: Change[] = [];
   for (const route of after.values()) {
     const old = before.get(route.id);

@@ -15,14 +15,13 @@ export interface ResyncDue {
   unread: Record<string, number>;
 }
 
-/** It holds unless the host is also shared with `public`. */
+/** Whether the table closes a route with this config at the deadline. It spares a port that is shared with `public`. */
 export const canGoStale = ({ answer, auth, viaService, isLogin }: RouteConfig): boolean =>
   answer === "proxy" && !viaService && Boolean(auth?.forward ?? auth?.basic ?? isLogin);
 
-/** What a table that has `held` should have along with these routes. Rows that the plan cannot speak for keep their time. */
+/** The times to write along with these routes. The rows of a namespace that could not be read keep the time that they `held`. */
 export function resyncDueFor(plan: Plan, at: number, routes: Routes, held: ResyncDue = { at, unread: {} }): ResyncDue {
   const isUnread = unreadable(plan.state, "workloads");
-  if (plan.leavesAlone) return held;
   if (isUnread(ALL)) return { at, unread: { ...held.unread, [ALL]: dueIn(ALL, held) } };
   const kept = plan.state.failures.length > 0 ? [...routes.values()].filter(({ config }) => canGoStale(config)) : [];
   const namespaces = kept.map(({ deployment }) => namespaceOf(deployment)).filter(isUnread);

@@ -10,13 +10,16 @@ export const METADATA_ID = "caddy-router:memo";
 export interface Lookup {
   /** By config id, the most recently used first. */
   policies: ReadonlyArray<readonly [id: string, policy: Policy]>;
-  /** Caddy has proved to be 2.11.5 or later, so connections to the table are kept. */
+  /**
+   * Caddy has proved to be 2.11.5 or later, so connections to the table are pooled. Before that version, a pooled connection
+   * can end up at a Pod, which could then answer with any row (caddyserver/caddy#7859).
+   */
   isRecent: boolean;
 }
 
 /** What we need to know of our own config that its handlers do not tell. */
 export interface Metadata {
-  /** New with each write. ETags hash content, so without it an old tag would turn valid again. */
+  /** New with each write. An ETag is a hash of the content, so without this a config that returns would revive an old ETag. */
   revision: string;
   /** Indexed by a row's second output. */
   configs: readonly RouteConfig[];
@@ -25,39 +28,21 @@ export interface Metadata {
   resyncDue?: ResyncDue;
 }
 
-/**
- * An older function would write a config back without the fields that it does not know, and keeps nothing of a format that
- * it does not know. So each release's fields raise the format. Format 3 has its rows in the host table.
- */
-function formatOf({ configs, lookup }: Metadata): number {
-  const needs2 = ({ auth, sleep, protocol }: RouteConfig): unknown =>
-    sleep ?? protocol ?? auth?.forward?.ownership ?? auth?.forward?.allowPreflight;
-  const needs4 = ({ auth, signOutPaths }: RouteConfig): unknown =>
-    signOutPaths ?? auth?.forward?.signOutURL ?? auth?.forward?.recheck ?? auth?.forward?.ownership?.deny;
-  if (lookup) return 3;
-  if (configs.some(needs4)) return 4;
-  return configs.some(needs2) ? 2 : 1;
-}
-
-/** Version 0.1.0 needs these fields. They have it look at everything before it builds on a route of ours. */
-const FOR_FIRST_RELEASE = { pending: { namespaces: ["*"], keys: [], claims: false }, contests: [] };
+/** Caddy's config is only a cache, so nothing is reused of one in another format. Raise this when rows or configs change shape. */
+const FORMAT = 5;
 
 const checksumOf = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 16);
 
 /** Caddy rejects unknown fields, so the metadata travels in a `vars` handler that no request reaches. */
-export function renderMetadata(metadata: Metadata): CaddyRoute {
-  const { revision, configs, lookup, resyncDue } = metadata;
-  const state = JSON.stringify({ ...FOR_FIRST_RELEASE, chains: configs, lookup, resyncDue });
-  const format = formatOf(metadata);
-  return when(NEVER, { "@id": METADATA_ID, handler: "vars", format, revision, state, checksum: checksumOf(state) });
+export function renderMetadata({ revision, ...rest }: Metadata): CaddyRoute {
+  const state = JSON.stringify(rest);
+  const fields = { format: FORMAT, revision, state, checksum: checksumOf(state) };
+  return when(NEVER, { "@id": METADATA_ID, handler: "vars", ...fields });
 }
 
-/** Nothing comes of metadata that was edited by hand. */
-export function parseMetadata(handler: Handler | undefined): Metadata | undefined {
-  const { format, revision, state, checksum }: Record<string, unknown> = handler ?? {};
-  if (![1, 2, 3, 4].includes(format as number) || typeof revision !== "string" || typeof state !== "string")
-    return undefined;
-  if (checksum !== checksumOf(state)) return undefined;
-  const { chains: configs, lookup, resyncDue } = JSON.parse(state);
-  return { revision, configs, lookup, resyncDue };
+/** Returns nothing for metadata that is in another format, or was edited by hand. */
+export function parseMetadata(handler: Handler | undefined): Omit<Metadata, "revision"> | undefined {
+  const { format, state, checksum }: Record<string, unknown> = handler ?? {};
+  const isOurs = format === FORMAT && typeof state === "string" && checksum === checksumOf(state);
+  return isOurs ? JSON.parse(state) : undefined;
 }

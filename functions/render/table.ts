@@ -1,7 +1,8 @@
 /** The routes of the host table, a second Caddy that answers the proxy's lookups. */
 import type { Policy } from "../plan/policy/policy.ts";
-import type { RouteConfig, Routes } from "../plan/route.ts";
+import { type RouteConfig, type Routes, textOf } from "../plan/route.ts";
 import { canGoStale, type ResyncDue } from "../plan/staleness.ts";
+import { memoizer } from "../runtime/memoize.ts";
 import {
   always,
   type CaddyRoute,
@@ -67,6 +68,18 @@ const policyOf = ({
   waitingReason,
   ...policy
 }: RouteConfig): Policy => policy;
+
+const memoized = memoizer<Map<string, Policy>>();
+/** The proxy always has the handlers for a host without a policy, so that a first Deployment causes no reload. */
+const NO_POLICY: RouteConfig = { answer: "proxy" };
+
+/** What the proxy needs in order to serve these routes, by config id. */
+export const policiesOf = (routes: Routes, options: LookupOptions): ReadonlyMap<string, Policy> =>
+  memoized(routes, [options], () => {
+    const distinct = new Map([[textOf(NO_POLICY), NO_POLICY]]);
+    for (const { config } of routes.values()) if (!distinct.has(textOf(config))) distinct.set(textOf(config), config);
+    return new Map([...distinct.values()].map((config) => [configIdOf(config, options), policyOf(config)]));
+  });
 
 export interface RenderedTable {
   routes: CaddyRoute[];

@@ -1,153 +1,128 @@
+/**
+ * The one loop that keeps Caddy equal to the cluster. A change in the cache, a request or a retry marks it dirty. Each pass
+ * makes one plan and hands it to every replica. What the replicas then hold is published to status, sleep and waiting requests.
+ */
+import { EventEmitter } from "node:events";
 import { AdminApi } from "../caddy/api.ts";
 import { Caddy } from "../caddy/caddy.ts";
-import type { CaddyOptions } from "../caddy/proxy.ts";
 import { ClusterCache } from "../kube/cache.ts";
 import { CaddyPods, type Endpoint, NoReplicas } from "../kube/caddy-pods.ts";
 import type { KubeClient } from "../kube/client.ts";
-import { recordResync } from "../kube/lease.ts";
-import { namespaceOf } from "../model/objects.ts";
-import { liveRoute, type Result, refusalsOf } from "../plan/result.ts";
-import type { Change, Routes } from "../plan/route.ts";
+import type { Result } from "../plan/result.ts";
+import type { Routes } from "../plan/route.ts";
 import { sharedCall } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Send } from "../runtime/http.ts";
 import { EVENT_DEADLINE_MS } from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
-import { delay, now, Retries, within } from "../runtime/time.ts";
+import { Condition, Retries, within } from "../runtime/time.ts";
 import type { Settings } from "../settings/definitions.ts";
+import { ChangeLog, failuresOf, type Outcome, resultsAbout, resultsOf } from "./outcome.ts";
 import { type DatedPlan, Pacer, Planner } from "./planner.ts";
-import { type Depth, Replica, type ReplicaDependencies, type Sync } from "./replica.ts";
-import {
-  ChangeLog,
-  dependsOn,
-  depthFor,
-  failuresOf,
-  missingIn,
-  type Outcome,
-  type Request,
-  resultsAbout,
-  resultsOf,
-} from "./request.ts";
-import { RevocationWriter, StatusWriter, writerFor } from "./status.ts";
+import { type Pass, Replica } from "./replica.ts";
+import { type Demand, demandOf, dependsOn, mergeDemands, NO_DEMAND, type Request } from "./request.ts";
 
 export interface Dependencies {
   settings: Settings;
   kube: KubeClient;
   log: Log;
   metrics: Metrics;
-  /** For a single sync: lists, and starts no watch. */
+  /** For the command `sync`: the cache lists, and starts no watch. */
   once?: boolean;
   /** For tests: another way to reach a Caddy. */
   connect?(url: string): Send;
 }
 
-interface ReconcileOptions {
-  depth: Depth;
-  /** The plan that is made or being made has all that the caller needs. */
-  planned?: boolean;
-  /** Which replicas to try even though they are down. */
-  alsoDown?(replica: string): boolean;
+interface Published {
+  /** A plan has been made. No Caddy need hold it yet. */
+  plan: [DatedPlan];
+  /** Every replica that is up has been through this plan, with these results. */
+  synced: [DatedPlan, readonly Result[]];
+  /** Everything is about to be listed again, as for a ping. */
+  resync: [];
 }
 
-interface Reconciled {
-  plan: DatedPlan;
-  syncs: ReplicaSync[];
-}
+/** A pass, and the replicas that got it. */
+type HandedOut = Pass & { replicas: readonly Replica[] };
 
-/** How long a direct caller's answer waits for status annotations. */
-const STATUS_WAIT_MS = 2_000;
-const [STRANGER_ROUNDS, STRANGER_WAIT_MS] = [2, 200];
+/** While Caddy has routes, its calls for a missed resync have a forbidden namespace listed no more often than this. */
+const FORBIDDEN_RETRY_MS = 60_000;
 
-/** Keeps every Caddy replica equal to the plan, from the first request until it is closed. */
-export class Controller {
+export class RoutingLoop extends EventEmitter<Published> {
   readonly #closed = new AbortController();
-  /** Aborts once it is closed. */
+  /** Aborts once the loop is closed. */
   readonly signal = this.#closed.signal;
   readonly settings: Settings;
   readonly cache: ClusterCache;
-  readonly planner: Planner;
-  /** Called with each plan's results, as far as some replica holds them. */
-  onSynced = (_results: readonly Result[]): void => {};
+  /** The latest. */
+  plan: DatedPlan | undefined;
+  /** Those of Caddy's Pods that have an address. None while those cannot be listed. */
+  replicas: readonly Replica[] = [];
 
   readonly #dependencies: Dependencies;
-  readonly #pacer = new Pacer();
   readonly #caddyPods: CaddyPods;
-  readonly #replicas: Replicas;
-  readonly #status: StatusWriter;
-  readonly #revocations: RevocationWriter;
+  readonly #planner: Planner;
+  readonly #pacer = new Pacer();
   readonly #changes: ChangeLog;
-  readonly #retries = new Retries(250, 5_000, this.#closed.signal);
+  readonly #retries = new Retries(250, 5_000, this.signal);
+  /** By name and URL. They outlast a failed list of Caddy's Pods, since each knows which of its writes may yet land. */
+  readonly #known = new Map<string, { replica: Replica; removed: AbortController }>();
+  /** Notified whenever a replica finishes a pass. */
+  readonly #progress = new Condition();
   readonly #underWay = new Set<Promise<unknown>>();
-  #results: readonly Result[] = [];
-  /** The lists of results that have been reported. */
-  #reported = new WeakSet<object>();
-  /** A request was answered while a replica was down, so the retries do its work. */
-  #owesRequest = false;
-  #firstList: Promise<boolean> | undefined;
-  /** Changes in the cache start a reconcile only while this is `active`. */
+  readonly #publishedResults = new WeakSet<readonly Result[]>();
+  #publishedPass = 0;
+  #passes = 0;
+  /** What the requests that have marked the loop dirty need of the next pass. */
+  #demand = NO_DEMAND;
+  /** The pass that is being planned, or else the last. */
+  #current: Promise<HandedOut> | undefined;
+  #firstList: Promise<void> | undefined;
+  /** Until its first request, an instance may be one that Knative sends no traffic to, so its watches cause no write. */
   #phase: "starting" | "active" | "closing" = "starting";
 
   constructor(dependencies: Dependencies) {
+    super();
     const { settings, log, once } = dependencies;
-    const { signal } = this;
-    const kube = dependencies.kube.until(signal);
-    const onChange = (): void => void this.#reconcileFromWatch();
-    const watching = { kube, signal: once ? undefined : signal, onChange };
+    const kube = dependencies.kube.until(this.signal);
+    const watching = { kube, signal: once ? undefined : this.signal, onChange: () => this.#markDirtyUnasked() };
     this.settings = settings;
-    this.#dependencies = { ...dependencies, kube };
+    this.#dependencies = dependencies;
     this.cache = new ClusterCache(settings, { ...watching, onAddressFreed: () => this.#pacer.hurry() });
     this.#caddyPods = new CaddyPods(settings, watching);
-    this.planner = new Planner({
-      ...dependencies,
-      cache: this.cache,
-      pacer: this.#pacer,
-      served: () => this.served,
-    });
-    this.#replicas = new Replicas(this.#caddyPods, {
-      ...dependencies,
-      signal,
-      onChanges: this.#afterWrite,
-      onReload: (plan) => this.#pacer.noteReload(plan),
-    });
-    this.#status = new StatusWriter(kube, log, writerFor(settings, once), signal);
-    this.#revocations = new RevocationWriter(kube, log, signal);
+    this.#planner = new Planner({ ...dependencies, cache: this.cache, served: () => this.served });
     this.#changes = new ChangeLog(log);
   }
 
-  /** Resolves once the cache has caught up with the request and Caddy holds the plan, or at the deadline. */
+  /** Resolves once Caddy holds a plan that has what the request is about, or at the deadline. It never rejects. */
   async handle(request: Request): Promise<Outcome> {
     const changesMeanwhile = this.#changes.follow(request);
     const failed = (...failures: string[]): Omit<Outcome, "changes"> => ({ results: [], failures });
-    const work = this.#handle(request)
-      .catch((error) =>
-        error instanceof NoReplicas && request.type === "caddy-pod" ? failed() : failed(messageOf(error)),
-      )
-      .finally(() => this.#retryIfFailing(true));
+    const work = this.#handle(request).catch((error) =>
+      // The last Caddy Pod's end is nothing that sending its event again would mend.
+      error instanceof NoReplicas && request.type === "caddy-pod" ? failed() : failed(messageOf(error)),
+    );
     const outcome = await within(EVENT_DEADLINE_MS, this.#track(work));
     const late = `The work was not done within ${EVENT_DEADLINE_MS / 1000} s, and goes on`;
     return { ...(outcome ?? failed(late)), changes: changesMeanwhile() };
   }
 
   async #handle(request: Request): Promise<Omit<Outcome, "changes">> {
-    const planned = await this.#catchUp(request);
+    const isPlanned = await this.#catchUp(request);
     if (this.#phase === "starting") this.#phase = "active";
-    const alsoDown = (replica: string): boolean => dependsOn(request, replica);
-    const { plan, syncs } = await this.#reconcileAndTakeOver({ depth: depthFor(request), planned, alsoDown });
-
-    const failures = failuresOf(request, plan, syncs);
-    if (request.type === "ping" && failures.length === 0) await this.#recordResync(request.sentAt);
-    if (!request.direct) return { results: [], failures };
-    await this.#status.flush(STATUS_WAIT_MS);
-    return { results: resultsAbout(request, resultsOf(syncs)), failures };
+    // A watch mostly brings a change before its event does. The event then need not wait for the next plan.
+    const plan = isPlanned && this.replicas.length > 0 && (await this.#current) && this.plan;
+    const pass = plan ? this.#handOut(plan, demandOf(request)) : await this.#markDirty(demandOf(request));
+    const replicas = await this.#waitFor(pass, (replica) => dependsOn(request, replica.name));
+    const results = request.direct ? resultsAbout(request, resultsOf(replicas.map(({ last }) => last))) : [];
+    return { results, failures: failuresOf(request, pass.plan, replicas) };
   }
 
-  /** Brings the cache up to the request. Resolves to whether the current plan already has what it is about. */
+  /** Brings the cache up to the request. Resolves to whether the latest plan already has what it is about. */
   async #catchUp(request: Request): Promise<boolean> {
-    const isCold = !Number.isFinite(this.cache.listedAt);
-    const startsFirstList = !this.#firstList;
-    this.#firstList ??= this.#listAll();
-    await this.#firstList;
+    const [startsFirstList, isCold] = [!this.#firstList, !Number.isFinite(this.cache.listedAt)];
+    await this.#listFirst();
     switch (request.type) {
       case "object":
         if (!request.direct) return this.cache.catchUp(request.kind, request.object);
@@ -157,230 +132,198 @@ export class Controller {
         await this.#caddyPods.catchUp(request.object);
         return false;
       case "fill":
-        // However often Caddy asks, that is one list for each ping that was missed, and pings are a minute apart at least.
+        // However often Caddy asks, this lists once for each ping that was missed.
         if (Date.now() / 1000 > this.cache.nextPingAt) await this.#listAll();
-        else await this.cache.retryForbidden(this.served.size > 0 ? 60_000 : 0);
+        else await this.cache.retryForbidden(this.served.size > 0 ? FORBIDDEN_RETRY_MS : 0);
         return false;
       default:
         // The first list serves the ping that woke us. A direct caller may have changed something since it began.
         if (startsFirstList || (isCold && !request.direct)) return false;
-        this.#status.forget();
-        this.#revocations.forget();
-        this.#reported = new WeakSet();
+        this.emit("resync");
         await this.#caddyPods.catchUp();
         await this.#listAll();
         return false;
     }
   }
 
-  /** The reconcile: make one plan from the cache, sync each replica to it, and write status. */
-  async #reconcile({ depth, planned, alsoDown = () => false }: ReconcileOptions): Promise<Reconciled> {
-    await this.#replicas.find();
-    const plan = await ((planned && this.planner.current) || this.planner.next());
-    const syncs = await this.#replicas.sync(plan, depth, alsoDown);
-    this.#report(syncs);
-    return { plan, syncs };
+  /** Resolves once a pass that began after this call has been handed to the replicas. */
+  #markDirty(demand = NO_DEMAND): Promise<HandedOut> {
+    this.#demand = mergeDemands(this.#demand, demand);
+    return this.#nextPass();
   }
 
-  /** Syncs merge, so each names its own plan. */
-  #report(syncs: readonly ReplicaSync[]): void {
-    const synced = syncs.filter((sync) => sync.state === "synced");
-    const [first] = synced;
-    if (!first || synced.every(({ results }) => this.#reported.has(results))) return;
-    for (const { results } of synced) this.#reported.add(results);
-    this.#results = resultsOf(syncs);
-    this.#revocations.write(first.plan);
-    this.#status.report(first.plan, this.#results);
-    this.onSynced(this.#results);
-  }
-
-  /**
-   * Where Caddy holds a stranger's revision, this lists again in order to replace it. Another instance may keep
-   * writing meanwhile. It is then enough that each change that was missing at first has been made.
-   */
-  async #reconcileAndTakeOver(options: ReconcileOptions, replicas?: readonly string[]): Promise<Reconciled> {
-    const deadline = now() + EVENT_DEADLINE_MS;
-    let reconciled = await this.#reconcile(options);
-    for (let awaited = missingIn(reconciled.syncs, replicas), round = 0; awaited.length > 0; round++) {
-      if (now() > deadline) throw new Error("Another instance keeps writing to Caddy");
-      if (replicas) await this.#observeAndList(replicas);
-      // The other instance watches too, and has mostly made the change sooner than we could list.
-      else await (round < STRANGER_ROUNDS ? delay(STRANGER_WAIT_MS) : this.#listAll());
-      reconciled = await this.#reconcile({ ...options, planned: false });
-      const missing = new Set(missingIn(reconciled.syncs, replicas));
-      awaited = awaited.filter((change) => missing.has(change));
-    }
-    return reconciled;
-  }
-
-  /**
-   * Without a request, the only replicas taken over are empty ones, and `overdue` ones that were down when a request
-   * was answered. So after a redeploy the old instance stops writing.
-   */
-  async #reconcileFromWatch(alsoDown?: () => boolean, overdue: readonly string[] = []): Promise<void> {
+  /** For a change that a watch brings, and for a retry. */
+  #markDirtyUnasked(): void {
     if (this.#phase !== "active") return;
-    const work = async (): Promise<void> => {
-      const { syncs } = await this.#reconcile({ depth: "none", alsoDown });
-      const names = syncs.flatMap((sync) =>
-        sync.state === "foreign" && (sync.empty || overdue.includes(sync.name)) ? [sync.name] : [],
-      );
-      if (names.length > 0) await this.#reconcileAndTakeOver({ depth: "revision" }, names);
-    };
-    await this.#track(work()).catch((error) => this.#dependencies.log.debug(messageOf(error)));
-    this.#retryIfFailing(false);
+    const work = this.#markDirty().then((pass) => this.#waitFor(pass, () => false));
+    this.#track(work).catch((error) => this.#dependencies.log.debug(messageOf(error)));
   }
 
-  #retryIfFailing(forRequest: boolean): void {
-    const isFailing = (): boolean => this.#phase === "active" && !this.#replicas.allUp;
-    this.#owesRequest = isFailing() && (this.#owesRequest || forRequest);
-    const retry = (): unknown =>
-      isFailing() && this.#reconcileFromWatch(() => true, this.#owesRequest ? this.#replicas.down : []);
-    if (isFailing()) this.#retries.schedule("replicas", retry);
+  /** Passes are planned one at a time. All who mark the loop dirty meanwhile, or while it is paced, share the next. */
+  readonly #nextPass = sharedCall(
+    () => {
+      this.#current = this.#pass();
+      return this.#current;
+    },
+    async () => this.cache.changed && this.#pacer.turn(),
+  );
+
+  async #pass(): Promise<HandedOut> {
+    const demand = this.#demand;
+    this.#demand = NO_DEMAND;
+    const plan = await this.#planner.plan();
+    if (plan !== this.plan) {
+      this.plan = plan;
+      this.emit("plan", plan);
+    }
+    await this.#findReplicas().catch((error) => {
+      this.#demand = mergeDemands(this.#demand, demand);
+      this.#retryIfFailing();
+      throw error;
+    });
+    return this.#handOut(plan, demand);
+  }
+
+  #handOut(plan: DatedPlan, demand: Demand): HandedOut {
+    const pass = { number: ++this.#passes, plan, demand };
+    for (const replica of this.replicas) replica.enqueue(pass);
+    return { ...pass, replicas: this.replicas };
+  }
+
+  /**
+   * Resolves to the replicas that have been through the pass. One that is down is waited for only if `dependsOn` says so, or
+   * if all are down.
+   */
+  async #waitFor({ number, replicas }: HandedOut, dependsOn: (replica: Replica) => boolean): Promise<Replica[]> {
+    const isThrough = ({ last }: Replica): boolean => last !== undefined && last.pass >= number;
+    const areThrough = (): boolean => {
+      const awaited = replicas.filter((replica) => !replica.isDown || dependsOn(replica));
+      return (awaited.length > 0 ? awaited : replicas).every(isThrough);
+    };
+    await this.#progress.wait(areThrough);
+    return replicas.filter(isThrough);
+  }
+
+  /** Publishes the newest plan that every replica which is up has been through. */
+  #publish(): void {
+    const syncs = this.replicas.filter(({ isDown }) => !isDown).map(({ last }) => last);
+    if (syncs.includes(undefined)) return;
+    const synced = syncs.filter((sync) => sync?.state === "synced").sort((a, b) => a.pass - b.pass);
+    const [slowest] = synced;
+    const ofPlan = synced.filter(({ plan }) => plan === slowest?.plan);
+    if (!slowest || slowest.pass < this.#publishedPass) return;
+    if (ofPlan.every(({ results }) => this.#publishedResults.has(results))) return;
+    for (const { results } of ofPlan) this.#publishedResults.add(results);
+    this.#publishedPass = slowest.pass;
+    this.emit("synced", slowest.plan, resultsOf(ofPlan));
+  }
+
+  #retryIfFailing(): void {
+    const isFailing = (): boolean => this.replicas.length === 0 || this.replicas.some(({ isDown }) => isDown);
+    if (isFailing()) this.#retries.schedule("replicas", () => isFailing() && this.#markDirtyUnasked());
     else this.#retries.forget("replicas");
   }
 
-  /**
-   * Caddy is looked at first, so that the list is newer than whatever a stranger wrote there.
-   * Resolves to whether the replicas have our route.
-   */
-  async #observeAndList(replicas?: readonly string[]): Promise<boolean> {
-    const haveOurRoute = await this.#replicas.observe(replicas);
-    await this.cache.listAll();
-    this.#pacer.hurry();
-    return haveOurRoute;
+  /** Brings the replicas in line with Caddy's Pods. Rejects when there is none. */
+  async #findReplicas(): Promise<void> {
+    const endpoints = await this.#caddyPods.endpoints().catch((error) => {
+      this.replicas = [];
+      throw error;
+    });
+    this.replicas = endpoints.map((endpoint) =>
+      Object.assign(this.#replicaAt(endpoint), { leaving: endpoint.leaving }),
+    );
+    for (const [id, { replica, removed }] of this.#known) {
+      if (this.replicas.includes(replica)) continue;
+      // Its address may pass to a tenant's Pod, which must not get our token.
+      removed.abort(new Error("Its Pod is gone"));
+      replica.leaving = true;
+      this.#known.delete(id);
+    }
   }
 
-  readonly #listAll = sharedCall(() => this.#observeAndList());
+  #replicaAt({ name, url }: Endpoint): Replica {
+    const known = this.#known.get(`${name} ${url}`);
+    if (known) return known.replica;
+    const { settings, connect } = this.#dependencies;
+    const removed = new AbortController();
+    const signal = AbortSignal.any([this.signal, removed.signal]);
+    const admin = new AdminApi(url, { token: settings.caddyAdminToken, signal, send: connect?.(url) });
+    const replica = new Replica(name, new Caddy(admin, settings), {
+      ...this.#dependencies,
+      signal,
+      replan: async ({ list }) => {
+        if (list) await this.#listAll();
+        return (await this.#markDirty()).plan;
+      },
+      onChanges: (changes) => this.#changes.record(name, changes),
+      onReload: (plan) => this.#pacer.noteReload(plan),
+      onSync: () => {
+        this.#publish();
+        this.#retryIfFailing();
+        this.#progress.notify();
+      },
+    });
+    this.#known.set(`${name} ${url}`, { replica, removed });
+    return replica;
+  }
 
-  readonly #afterWrite = (replica: string, changes: readonly Change[]): void => {
-    this.#changes.record(replica, changes);
-    // Without a watch, nothing else would tell us that our list was superseded while we wrote.
-    const namespaces = new Set(changes.map(({ route }) => namespaceOf(route.deployment)));
-    const unwatched = [...namespaces].filter((namespace) => !this.cache.isWatching(namespace));
-    if (unwatched.length > 0 && !this.#dependencies.once) void this.cache.list(unwatched);
-  };
+  /** Looks at Caddy before the first list, so that this list is newer than whatever an earlier instance wrote there. */
+  #listFirst(): Promise<void> {
+    this.#firstList ??= this.#findReplicas()
+      .catch(() => {})
+      .then(() => Promise.all(this.replicas.map((replica) => replica.observe())))
+      .then(this.#listAll);
+    return this.#firstList;
+  }
 
-  /** Fills any Caddy that lacks our route, and makes up for a missed ping. However many ask, there is one request at a time. */
+  readonly #listAll = sharedCall(async () => {
+    await this.cache.listAll();
+    this.#pacer.hurry();
+  });
+
+  /** Fills any Caddy that lacks our route, and makes up for a missed ping. However many ask, one request runs at a time. */
   readonly fill = sharedCall(() => this.handle({ type: "fill" }));
 
-  /** Has every replica hold the current plan. Rejects unless all do. */
+  /** Fills the cache, and any Caddy that lacks our route, so that a first deploy waits for no event. Resolves to failures. */
+  async start(): Promise<string[]> {
+    await this.#listFirst();
+    const areFilled = this.replicas.length > 0 && this.replicas.every(({ caddy }) => caddy.state?.empty === false);
+    return areFilled ? [] : (await this.fill()).failures;
+  }
+
+  /** Resolves once the latest plan has all that the cache has now. */
+  async replan(): Promise<void> {
+    await this.#markDirty().catch(() => {});
+  }
+
+  /** Resolves once every replica, down or not, holds such a plan. Rejects if one does not. */
   async syncAll(): Promise<{ results: readonly Result[]; replicas: Replica[] }> {
-    const { syncs } = await this.#reconcile({ depth: "revision", alsoDown: () => true });
-    const behind = syncs.find(({ state }) => state !== "synced");
+    await this.#listFirst();
+    const replicas = await this.#waitFor(await this.#markDirty({ ...NO_DEMAND, depth: "revision" }), () => true);
+    const behind = replicas.find(({ last }) => last?.state !== "synced");
     if (behind) throw new Error(`Caddy ${behind.name} does not hold the plan`);
-    return { results: resultsOf(syncs), replicas: this.#replicas.all };
+    return { results: resultsOf(replicas.map(({ last }) => last)), replicas };
   }
 
   /** The routes that Caddy was last seen to have. */
   get served(): Routes {
-    return this.#replicas.all[0]?.routes ?? new Map();
+    return this.replicas[0]?.caddy.state?.routes ?? new Map();
   }
 
-  /** Fills the cache, and any Caddy that lacks our route, so that a first deploy waits for no event. */
-  async start(): Promise<string[]> {
-    this.#firstList ??= this.#listAll();
-    return (await this.#firstList) ? [] : (await this.fill()).failures;
-  }
-
-  /** Finishes what is under way, gives status this long to be written, and then cancels every timer and call. */
-  async close(statusWaitMs = 0): Promise<void> {
+  /** Starts no further pass by itself, and resolves when those under way are done. */
+  async drain(): Promise<void> {
     this.#phase = "closing";
     await within(EVENT_DEADLINE_MS, Promise.allSettled(this.#underWay));
-    await Promise.all([this.#status.flush(statusWaitMs), this.#revocations.flush(statusWaitMs)]);
-    this.#closed.abort(new Error("The controller is closed"));
   }
 
-  /** Sets the gauges, which are worked out only for a scrape. */
-  measure(): void {
-    const { routes, deployments } = this.#dependencies.metrics;
-    routes.reset();
-    deployments.reset();
-    for (const replica of this.#replicas.all) routes.set({ replica: replica.name }, replica.routes.size);
-    for (const result of this.#results) {
-      deployments.inc({ reason: liveRoute(result) ? "Routed" : refusalsOf(result)[0]?.reason });
-    }
+  /** Cancels every watch, timer and call, those of its subscribers included. */
+  close(): void {
+    this.#closed.abort(new Error("The routing loop is closed"));
   }
 
   #track<T>(work: Promise<T>): Promise<T> {
     this.#underWay.add(work);
     return work.finally(() => this.#underWay.delete(work));
-  }
-
-  async #recordResync(sentAt: number | undefined): Promise<void> {
-    const { kube, log, metrics, once } = this.#dependencies;
-    metrics.lastResync.setToCurrentTime();
-    // The Lease tells whether the function works, of which a command's sync says nothing.
-    if (!this.settings.routerNamespace || once) return;
-    await recordResync(kube, this.settings.routerNamespace, sentAt).catch((error) => log.warn(messageOf(error)));
-  }
-}
-
-export interface ReplicasDependencies extends ReplicaDependencies {
-  settings: CaddyOptions & { caddyAdminToken: string | undefined };
-  /** For tests: another way to reach a Caddy. */
-  connect?(url: string): Send;
-}
-
-export type ReplicaSync = Sync & Endpoint;
-
-/** The Caddy replicas. One that is down holds up only those who ask for it. */
-export class Replicas {
-  readonly #pods: CaddyPods;
-  readonly #dependencies: ReplicasDependencies;
-  #members: ReadonlyArray<Endpoint & { replica: Replica }> = [];
-  /** Kept while Caddy's Pods cannot be listed, since a replica knows which revisions are our own. */
-  #known = new Map<string, Replica>();
-
-  constructor(pods: CaddyPods, dependencies: ReplicasDependencies) {
-    this.#pods = pods;
-    this.#dependencies = dependencies;
-  }
-
-  get all(): Replica[] {
-    return this.#members.map(({ replica }) => replica);
-  }
-
-  get down(): string[] {
-    return this.all.filter(({ error }) => error).map(({ name }) => name);
-  }
-
-  get allUp(): boolean {
-    return this.#members.length > 0 && this.down.length === 0;
-  }
-
-  /** Brings the members in line with Caddy's Pods. Rejects when there is none. */
-  async find(): Promise<void> {
-    const endpoints = await this.#pods.endpoints().catch((error) => {
-      this.#members = [];
-      throw error;
-    });
-    const idOf = ({ name, url }: Endpoint): string => `${name} ${url}`;
-    this.#members = endpoints.map((one) => ({ ...one, replica: this.#known.get(idOf(one)) ?? this.#create(one) }));
-    this.#known = new Map(this.#members.map((member) => [idOf(member), member.replica]));
-  }
-
-  /** Notes the revisions of these replicas, or of all. Resolves to whether they have our route. */
-  async observe(names?: readonly string[]): Promise<boolean> {
-    await this.find().catch(() => {});
-    const replicas = this.all.filter(({ name }) => names?.includes(name) ?? true);
-    const held = await Promise.all(replicas.map((replica) => !replica.error && replica.observe()));
-    return held.length > 0 && held.every(Boolean);
-  }
-
-  /** Syncs the replicas that are up, and those that are down if `alsoDown` says so or none is up. */
-  sync(plan: DatedPlan, depth: Depth, alsoDown: (name: string) => boolean): Promise<ReplicaSync[]> {
-    const asked = this.#members.filter(({ replica }) => !replica.error || alsoDown(replica.name));
-    return Promise.all(
-      (asked.length > 0 ? asked : this.#members).map(async ({ replica, ...endpoint }) => ({
-        ...(await replica.sync(plan, depth)),
-        ...endpoint,
-      })),
-    );
-  }
-
-  #create({ name, url }: Endpoint): Replica {
-    const { settings, signal, connect } = this.#dependencies;
-    const admin = new AdminApi(url, { token: settings.caddyAdminToken, signal, send: connect?.(url) });
-    return new Replica(name, new Caddy(admin, settings), this.#dependencies);
   }
 }

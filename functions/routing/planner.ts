@@ -3,14 +3,12 @@ import type { Rules } from "../model/objects.ts";
 import { type Plan, plan } from "../plan/plan.ts";
 import { routesOf } from "../plan/result.ts";
 import { guardOf, type Route, type Routes } from "../plan/route.ts";
-import { sharedCall } from "../runtime/concurrency.ts";
 import type { Metrics } from "../runtime/metrics.ts";
 import { Condition, delay, now } from "../runtime/time.ts";
 
 export interface PlannerDependencies {
   cache: ClusterCache;
   settings: Rules;
-  pacer: Pacer;
   metrics: Metrics;
   /** The routes that Caddy has before the first plan. */
   served(): Routes;
@@ -23,14 +21,10 @@ export interface DatedPlan extends Plan {
   nextPingAt: number;
 }
 
-/** Makes one plan at a time from the cache, and only when the cache has changed. */
+/** Makes plans from the cache, and only when the cache has changed. Ask for one at a time. */
 export class Planner {
-  /** The plan that is being made, else the last. */
-  current: Promise<DatedPlan> | undefined;
-  latest: Plan | undefined;
-  onPlan = (): void => {};
-
   readonly #dependencies: PlannerDependencies;
+  #latest: Promise<DatedPlan> | undefined;
   #routes: Routes | undefined;
 
   constructor(dependencies: PlannerDependencies) {
@@ -38,17 +32,12 @@ export class Planner {
   }
 
   /** A plan that has all that the cache has now. */
-  readonly next = sharedCall(
-    () => {
-      if (!this.current || this.#dependencies.cache.changed) this.current = this.#plan();
-      return this.current;
-    },
-    // Even with no wait, changes that arrive together share a plan.
-    async () =>
-      this.#dependencies.cache.changed && this.#dependencies.pacer.turn().then(() => new Promise(setImmediate)),
-  );
+  plan(): Promise<DatedPlan> {
+    if (!this.#latest || this.#dependencies.cache.changed) this.#latest = this.#plan();
+    return this.#latest;
+  }
 
-  /** Nothing is published ahead of its policy: where a plan exposes a Pod, policies are read afresh. */
+  /** Nothing is published ahead of its policy. If a plan newly exposes a Pod, we read its policies afresh and plan again. */
   async #plan(): Promise<DatedPlan> {
     const { cache, settings, metrics, served } = this.#dependencies;
     const { listedAt, nextPingAt } = cache;
@@ -65,14 +54,12 @@ export class Planner {
       confirmed = new Set([...confirmed, ...exposed]);
       if (state !== planned.state) continue;
       this.#routes = routesOf(planned.results);
-      this.latest = planned;
-      this.onPlan();
       return { ...planned, listedAt, nextPingAt };
     }
   }
 }
 
-/** Whether a route lets visitors reach a Pod that they could not reach before, or may do. */
+/** Whether the route may let a visitor reach a Pod that they could not reach before. */
 function exposesPod(route: Route, before: Route | undefined): boolean {
   if (route === before || !route.upstream) return false;
   if (before?.upstream !== route.upstream || before.host !== route.host) return true;
@@ -82,7 +69,7 @@ function exposesPod(route: Route, before: Route | undefined): boolean {
 
 const RELOADS_AT_ONCE = 8;
 const RELOAD_INTERVAL_MS = 500;
-/** Even in a hurry, so that no tenant can keep Caddy reloading without pause. */
+/** The least time between reloads after `hurry`, so that no tenant can keep Caddy reloading without pause. */
 const HURRIED_INTERVAL_MS = 50;
 
 /**
@@ -97,7 +84,7 @@ export class Pacer {
   /** When the reloads so far would have been done, had each waited its interval. */
   #paidUpAt = Number.NEGATIVE_INFINITY;
 
-  /** Resolves when the next write may be planned. */
+  /** Resolves when the next write may be planned. Changes that arrive in the same instant share that plan. */
   async turn(): Promise<void> {
     const dueAt = this.#paidUpAt - RELOADS_AT_ONCE * RELOAD_INTERVAL_MS;
     if (dueAt > now()) {
@@ -105,9 +92,10 @@ export class Pacer {
       await this.#hurry.wait(() => this.#hurried, Math.max(0, dueAt - now()));
     }
     this.#hurried = false;
+    await new Promise(setImmediate);
   }
 
-  /** The next write is worth a reload of its own. */
+  /** Lets the next plan skip the wait, as when a route points at an address that another Pod may get. */
   hurry(): void {
     this.#hurried = true;
     this.#hurry.notify();

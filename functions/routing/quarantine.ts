@@ -1,15 +1,20 @@
-import type { WriteResult } from "../caddy/api.ts";
 import { type Refusal, refuse } from "../model/reasons.ts";
-import type { Change, Route } from "../plan/route.ts";
+import { diff, type Route, type Routes } from "../plan/route.ts";
 import { now } from "../runtime/time.ts";
 
 const KEPT_MS = 60_000;
 
-/** Finds and remembers the routes that make Caddy reject a write, so that the others still land. */
+/**
+ * Finds and remembers the routes that make one Caddy reject a write, so that the others still land. After each rejection
+ * it withholds half of the new routes. When Caddy takes a write only without the last one, that route is at fault.
+ */
 export class Quarantine {
+  /** Caddy's message for each route that is at fault, by the route's JSON. */
   readonly #messages = new Map<string, string>();
-  /** All are tried again together, once no new one has been found for a while. */
+  /** When all of those are tried again. */
   #until = 0;
+  /** Set while a search is under way. */
+  #search: { routes: Routes; suspect: Route | undefined; message: string } | undefined;
 
   readonly rejectionOf = (route: Route): Refusal | undefined => {
     if (this.#messages.size > 0 && now() >= this.#until) this.#messages.clear();
@@ -17,25 +22,32 @@ export class Quarantine {
     return said ? refuse("CaddyRejected", `Caddy rejected the route for ${route.host}: ${said}.`) : undefined;
   };
 
-  /**
-   * Halves the new routes of a rejected write until Caddy takes it. A rejected write is rolled back, so every try
-   * has the same ETag. What was left out comes up again in the next write, unless it was the one at fault.
-   */
-  async isolate(
-    changes: readonly Change[],
-    message: string,
-    writeWithout: (withheld: readonly Route[]) => Promise<WriteResult>,
-  ): Promise<WriteResult> {
-    const added = changes.filter(({ action }) => action !== "delete").map(({ route }) => route);
-    let result: WriteResult = { outcome: "rejected", message };
-    for (let count = added.length; count > 0 && result.outcome === "rejected"; count >>= 1) {
-      const said: string = result.message;
-      result = await writeWithout(added.slice(count >> 1));
-      if (count === 1 && result.outcome === "applied") {
-        this.#messages.set(JSON.stringify(added[0]), said);
-        this.#until = now() + KEPT_MS;
-      }
+  /** During a search, the routes to write in place of the planned ones. */
+  get trial(): Routes | undefined {
+    return this.#search?.routes;
+  }
+
+  /** Starts or narrows a search. Returns false if no route is new, so that none can be at fault. */
+  narrow(served: Routes, rejected: Routes, message: string): boolean {
+    const added = diff(served, rejected).flatMap(({ action, route }) => (action === "delete" ? [] : route));
+    const withheld = new Set(added.slice(Math.floor(added.length / 2)));
+    const routes = new Map([...rejected].filter(([, route]) => !withheld.has(route)));
+    this.#search = { routes, suspect: added.length === 1 ? added[0] : undefined, message };
+    return added.length > 0;
+  }
+
+  /** Call when Caddy holds what it was given. If that was a trial, this returns true, and the rest must be tried again. */
+  conclude(): boolean {
+    if (!this.#search) return false;
+    if (this.#search.suspect) {
+      this.#messages.set(JSON.stringify(this.#search.suspect), this.#search.message);
+      this.#until = now() + KEPT_MS;
     }
-    return result;
+    this.abandon();
+    return true;
+  }
+
+  abandon(): void {
+    this.#search = undefined;
   }
 }

@@ -1,252 +1,261 @@
+/** Makes one Caddy replica hold the plan: observe, ask `nextWrite`, write, and again until it is done. */
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import type { AdminApi, WriteResult } from "../caddy/api.ts";
-import type { Caddy, CaddyState, Revisions, Write } from "../caddy/caddy.ts";
-import type { ProxyState } from "../caddy/proxy.ts";
+import type { WriteResult } from "../caddy/api.ts";
+import type { Caddy, CaddyState, Write } from "../caddy/caddy.ts";
 import { type FittedPlan, fit } from "../plan/fit.ts";
 import type { Result } from "../plan/result.ts";
-import { type Change, diff, type Route, type Routes } from "../plan/route.ts";
+import { type Change, diff } from "../plan/route.ts";
 import { resyncDueFor } from "../plan/staleness.ts";
-import { sharedCall } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
+import { EVENT_DEADLINE_MS } from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
 import { backoff, delay, now } from "../runtime/time.ts";
+import { nextWrite, type Wanted } from "./next-write.ts";
 import type { DatedPlan } from "./planner.ts";
 import { Quarantine } from "./quarantine.ts";
+import { type Demand, mergeDemands, NO_DEMAND } from "./request.ts";
 
-/**
- * How closely a sync looks at Caddy before it trusts what it last saw there. A write is guarded in any case.
- * `revision` notices a lost route and a stranger's write, and `config` also an edit by hand. `reload` reloads
- * the proxy even if nothing differs.
- */
-export type Depth = "none" | "revision" | "config" | "reload";
+/** One turn of the loop, as it is handed to each replica. */
+export interface Pass {
+  number: number;
+  plan: DatedPlan;
+  demand: Demand;
+}
 
-export type Sync =
-  /** Syncs merge, so `plan` may be later than the one that was asked for. */
+type Convergence =
   | { state: "synced"; plan: DatedPlan; results: readonly Result[] }
-  /** Caddy holds a stranger's revision, which may be newer than our cache. */
-  | { state: "foreign"; missing: Change[]; empty: boolean; intact: boolean }
+  /** Another instance of the function writes to this Caddy, and we have left it to that one. */
+  | { state: "yielded" }
   | { state: "failed"; error: string };
+
+/** How a replica came out of this pass, and of all earlier ones that it had not got to. */
+export type Sync = Convergence & { pass: number };
 
 export interface ReplicaDependencies {
   log: Log;
   metrics: Metrics;
   signal: AbortSignal;
-  onChanges(replica: string, changes: readonly Change[]): void;
-  /** Called before this plan makes a proxy reload. */
+  /** Resolves to a plan that has all that the cache has now, or with `list`, all that Kubernetes has now. */
+  replan(options: { list: boolean }): Promise<DatedPlan>;
+  onChanges(changes: readonly Change[]): void;
+  /** Called before this plan makes the proxy reload. */
   onReload(plan: DatedPlan): void;
-}
-
-interface Observed {
-  revision: string | undefined;
-  at: number;
+  onSync(): void;
 }
 
 /** With a ping each hour or more often, a renewed certificate file is served within a day. */
 const RELOAD_AFTER_MS = 22 * 3_600_000;
 const MAX_WRITES = 20;
 const MAX_UNCONFIRMED_WRITES = 5;
-/** With one more for each RoutePolicy, so that a Deployment which goes back to an earlier policy seldom causes a reload. */
+/** The proxy keeps this many unused policies, and one more for each RoutePolicy. */
 const SPARE_POLICIES = 32;
+/** Another instance watches too, and mostly makes a change sooner than we could list. We wait for it this often and long. */
+const [YIELD_ROUNDS, YIELD_MS] = [2, 200];
 
-/** A revision ends in the time of its write. */
-const isReloadDue = ({ loadsCertificateFiles, revision }: ProxyState): boolean =>
-  loadsCertificateFiles && !(Date.now() - Number(revision?.split("@")[1]) < RELOAD_AFTER_MS);
-
-/** Makes one Caddy hold the plan, one sync at a time. */
 export class Replica {
   readonly name: string;
-  /** Why the last sync failed. */
-  error: string | undefined;
+  readonly caddy: Caddy;
+  /** Its Pod is terminating or gone, so it may stop answering at any moment. */
+  leaving = false;
+  last: Sync | undefined;
 
-  readonly #caddy: Caddy;
   readonly #dependencies: ReplicaDependencies;
   readonly #quarantine = new Quarantine();
-  /** Each revision that we write starts with this. */
   readonly #writer = randomUUID();
   #writes = 0;
-  #plan!: DatedPlan;
-  readonly #depths = new Set<Depth>();
-  #current: CaddyState | undefined;
-  /** The last sync that ended well, which stands for as long as its plan and Caddy do. */
-  #settled: { plan: DatedPlan; current: CaddyState; sync: Sync } | undefined;
-  /** What `observe` found in each process, for as long as it holds that. An empty one has lost what it was told. */
-  #observed: Array<Observed | undefined> = [];
-  /** The last write of unknown outcome, for as long as it can still land. */
-  #unconfirmed: { revision: string; changes: Change[]; count: number } | undefined;
+  /** The latest pass that it has not begun, with the demands of all those that it replaces. */
+  #pending: Pass | undefined;
+  /** The demand of a pass that failed, which the next one must meet. */
+  #unmet = NO_DEMAND;
+  #isRunning = false;
+  #fitted: (FittedPlan & { plan: DatedPlan; to: Pick<CaddyState, "routes" | "operatorHosts"> }) | undefined;
 
   constructor(name: string, caddy: Caddy, dependencies: ReplicaDependencies) {
     this.name = name;
-    this.#caddy = caddy;
+    this.caddy = caddy;
     this.#dependencies = dependencies;
   }
 
-  get admin(): AdminApi {
-    return this.#caddy.admin;
+  get isDown(): boolean {
+    return this.last?.state === "failed";
   }
 
-  get routes(): Routes {
-    return this.#current?.routes ?? new Map();
+  /** A first look, before any pass. A list that begins after it may then replace whatever Caddy holds. */
+  async observe(): Promise<void> {
+    await this.caddy.observe().catch((error) => this.#finish({ state: "failed", error: messageOf(error), pass: 0 }));
   }
 
-  /** Notes Caddy's revisions, so that a list which begins after this may replace them. Resolves to whether it has them. */
-  async observe(): Promise<boolean> {
-    try {
-      const revisions = this.#current ? await this.#caddy.revisions() : (await this.#read()).revisions;
-      this.#observed = this.#stillObserved(revisions).map(
-        (one, index) => one ?? { revision: revisions[index], at: now() },
+  /** Returns at once, so that a slow replica holds up no other. */
+  enqueue(pass: Pass): void {
+    this.#pending = { ...pass, demand: mergeDemands(pass.demand, this.#pending?.demand ?? NO_DEMAND) };
+    if (!this.#isRunning) void this.#run();
+  }
+
+  async #run(): Promise<void> {
+    this.#isRunning = true;
+    for (let pass = this.#pending; pass; pass = this.#pending) {
+      this.#pending = undefined;
+      const demand = mergeDemands(pass.demand, this.#unmet);
+      const outcome = await this.#sync(pass.plan, demand).catch(
+        (error): Convergence => ({ state: "failed", error: messageOf(error) }),
       );
-      return revisions.every(Boolean);
-    } catch (error) {
-      this.#setError(messageOf(error));
-      return false;
+      this.#unmet = outcome.state === "failed" ? demand : NO_DEMAND;
+      this.#finish({ ...outcome, pass: pass.number });
+    }
+    this.#isRunning = false;
+  }
+
+  /**
+   * Converges, and decides what to do if another instance's revision is in the way.
+   *
+   * We list in order to replace it only if a request has asked this instance to, or if Caddy is empty. After a redeploy
+   * Knative sends requests only to the new instance. The old one still watches, but stops here, and so never overwrites
+   * what the new one wrote.
+   */
+  async #sync(firstPlan: DatedPlan, demand: Demand): Promise<Convergence> {
+    const deadline = now() + EVENT_DEADLINE_MS;
+    let [plan, observed] = [firstPlan, await this.#observeFor(demand)];
+    const reload = mustReload(demand, observed);
+    let awaited: string[] | undefined;
+    for (let round = 0; ; round++) {
+      const { step, observed: left, wanted } = await this.#converge(plan, observed, reload);
+      if (step === "done") return { state: "synced", plan, results: this.#fit(plan, left).results };
+      if (!demand.takesOver && !left.empty) return { state: "yielded" };
+      // If the other instance keeps writing, it is enough that it has made each change that was missing at first.
+      const missing = missingIn(left, wanted);
+      awaited = awaited?.filter((change) => missing.has(change)) ?? [...missing];
+      if (awaited.length === 0) return { state: "yielded" };
+      if (now() > deadline) throw new Error(`Another instance keeps writing to Caddy at ${this.caddy.admin.url}`);
+
+      const list = left.empty || round >= YIELD_ROUNDS;
+      if (!list) await delay(YIELD_MS, this.#dependencies.signal);
+      plan = await this.#dependencies.replan({ list });
+      observed = await this.#observe("revision");
     }
   }
 
-  /** Syncs that are asked for during another merge into one, with the last plan. It never rejects. */
-  sync(plan: DatedPlan, depth: Depth): Promise<Sync> {
-    this.#plan = plan;
-    this.#depths.add(depth);
-    return this.#syncNext();
+  /** The last snapshot will do unless the demand asks for more. An empty Caddy may have been filled by another instance. */
+  async #observeFor({ depth }: Demand): Promise<CaddyState> {
+    const last = this.caddy.state;
+    if (!last || depth === "config" || this.isDown) return this.#observe("config");
+    return depth === "revision" || last.empty ? this.#observe("revision") : last;
   }
 
-  readonly #syncNext = sharedCall(async (): Promise<Sync> => {
-    try {
-      const sync = await this.#sync(this.#plan);
-      this.#setError(undefined);
-      return sync;
-    } catch (error) {
-      this.#setError(messageOf(error));
-      return { state: "failed", error: messageOf(error) };
-    }
-  });
-
-  async #sync(plan: DatedPlan): Promise<Sync> {
-    const [reload, wholly, briefly] = (["reload", "config", "revision"] as const).map((one) =>
-      this.#depths.delete(one),
-    );
-    const last = reload || wholly || this.error ? undefined : this.#current;
-    const writes = this.#writes;
-    const current = last ?? (await this.#read());
-    if (current.proxy.obstacle) throw new Error(current.proxy.obstacle);
-    const mustReload = Boolean(reload || (wholly && isReloadDue(current.proxy)));
-    const sync = (!mustReload && this.#settledFor(plan, current)) || (await this.#converge(plan, current, mustReload));
-    // A write is followed by a read. Without one, what we last saw may be out of date, also an empty Caddy
-    // that another instance has filled since.
-    const mayBeStale = briefly || (sync.state === "foreign" && sync.empty);
-    if (!last || !mayBeStale || writes !== this.#writes) return sync;
-    const latest = await this.#read({ briefly: true });
-    return latest === last ? sync : this.#converge(plan, latest);
-  }
-
-  async #converge(plan: DatedPlan, seen: CaddyState, reload = false): Promise<Sync> {
-    let current = seen;
-    for (let writes = 0; writes < MAX_WRITES; writes++) {
-      const wanted = fit(plan, current, this.#quarantine.rejectionOf);
-      const changes = diff(current.routes, wanted.routes);
-      const resyncDue = resyncDueFor(plan, plan.nextPingAt, wanted.routes, current.table?.resyncDue);
-      const isOnTime = !current.table || isDeepStrictEqual(resyncDue, current.table.resyncDue);
-      const [empty, intact] = [current.empty, current.intact && isOnTime && !reload];
-      // An empty route would make Caddy ready with nothing to serve.
-      const blind = empty && wanted.routes.size === 0 && plan.incomplete;
-      if (changes.length === 0 && (intact || blind) && !this.#unconfirmed) return this.#settle(plan, current, wanted);
-      if (!this.#mayReplace(current, plan)) return { state: "foreign", missing: changes, empty, intact };
-
-      const landedWhole = await this.#write(current, plan, { routes: wanted.routes, resyncDue, changes, reload });
-      current = await this.#read({ briefly: landedWhole });
-      // Rows reach visitors only if the proxy still uses the table, and still has their handlers.
-      if (landedWhole && (current.intact || !current.table))
-        return this.#settle(plan, current, wanted, current.routes === wanted.routes);
-    }
-    throw new Error(`Caddy at ${this.#caddy.admin.url} keeps changing under us`);
-  }
-
-  /** `stands`: nobody has written since, so the same plan needs no second look at this snapshot. */
-  #settle(plan: DatedPlan, current: CaddyState, { results }: FittedPlan, stands = true): Sync {
-    const sync = { state: "synced", plan, results } as const;
-    this.#settled = stands ? { plan, current, sync } : undefined;
-    return sync;
-  }
-
-  #settledFor(plan: DatedPlan, current: CaddyState): Sync | undefined {
-    return this.#settled?.plan === plan && this.#settled.current === current ? this.#settled.sync : undefined;
-  }
-
-  /** A cache never overwrites a newer one. */
-  #mayReplace({ revisions }: CaddyState, { listedAt }: DatedPlan): boolean {
-    return this.#stillObserved(revisions).every(
-      (observed, index) => revisions[index]?.startsWith(this.#writer) || (observed && listedAt >= observed.at),
-    );
-  }
-
-  #stillObserved(revisions: Revisions): Array<Observed | undefined> {
-    return revisions.map((revision, index) =>
-      this.#observed[index]?.revision === revision ? this.#observed[index] : undefined,
-    );
-  }
-
-  async #read(options?: { briefly: boolean }): Promise<CaddyState> {
-    const current = await this.#caddy.read(options);
-    this.#current = current;
-    this.#observed = this.#stillObserved(current.revisions);
-    if (this.#unconfirmed && !this.#caddy.hasUnconfirmedWrite) {
-      const { revision, changes } = this.#unconfirmed;
-      if (current.intact && current.revisions.at(-1) === revision) this.#dependencies.onChanges(this.name, changes);
-      this.#unconfirmed = undefined;
-    }
-    return current;
-  }
-
-  #setError(error: string | undefined): void {
-    const { log, signal } = this.#dependencies;
-    if (error === this.error || signal.aborted) return;
-    this.error = error;
-    if (error) log.error({ replica: this.name }, error);
-    else log.info({ replica: this.name }, "replica is back");
-  }
-
-  /** One write with all the changes, guarded by the ETags of what we saw. Resolves to whether all of it landed. */
-  async #write(
-    base: CaddyState,
+  /** Makes the writes that `nextWrite` asks for, and looks at Caddy again after each. */
+  async #converge(
     plan: DatedPlan,
-    { routes: wanted, changes, ...write }: Pick<Write, "routes" | "resyncDue" | "reload"> & { changes: Change[] },
-  ): Promise<boolean> {
-    const { metrics, signal, onChanges, onReload } = this.#dependencies;
-    const spare = SPARE_POLICIES + plan.policies.length;
-    const revision = `${this.#writer}.${++this.#writes}@${Date.now()}`;
-    let routes = wanted;
-    const writeWithout = async (withheld: readonly Route[]): Promise<WriteResult> => {
-      const left = new Set(withheld);
-      if (left.size > 0) routes = new Map([...wanted].filter(([, route]) => !left.has(route)));
-      const result = await this.#caddy.write(base, {
-        ...write,
-        routes,
-        revision,
-        spare,
-        onReload: () => onReload(plan),
-      });
-      metrics.writes.inc({ outcome: result.outcome });
-      return result;
-    };
-
-    let result = await writeWithout([]);
-    if (result.outcome === "rejected") result = await this.#quarantine.isolate(changes, result.message, writeWithout);
-    const made = routes === wanted ? changes : diff(base.routes, routes);
-    if (result.outcome === "applied") {
-      onChanges(this.name, made);
-      return routes === wanted;
+    first: CaddyState,
+    reloads: boolean,
+  ): Promise<{ step: "done" | "list-first"; observed: CaddyState; wanted: Wanted }> {
+    let [observed, reload] = [first, reloads];
+    const outcomes: Array<WriteResult["outcome"]> = [];
+    this.#quarantine.abandon();
+    for (;;) {
+      const wanted = this.#wanted(plan, observed, reload);
+      const step = nextWrite(observed, wanted);
+      if (step === "done" && this.#quarantine.conclude()) this.#fitted = undefined;
+      else if (typeof step === "string") return { step, observed, wanted };
+      else {
+        const result = await this.#write(plan, observed, step);
+        this.#throwIfHopeless(result, outcomes, observed, wanted);
+        reload &&= result.outcome !== "applied" || step.to === "table";
+        // A conflict may come from an edit by hand, which leaves the revision as it was.
+        observed = await this.#observe(result.outcome === "conflict" ? "config" : "revision");
+      }
     }
-    if (result.outcome === "unknown") {
-      this.#unconfirmed = { revision, changes: made, count: (this.#unconfirmed?.count ?? 0) + 1 };
-    }
-    if (
-      "message" in result &&
-      (result.outcome === "rejected" || Number(this.#unconfirmed?.count) >= MAX_UNCONFIRMED_WRITES)
-    ) {
-      throw new Error(`Caddy at ${this.#caddy.admin.url} did not take a write: ${result.message}`);
-    }
-    await delay(backoff(0, 20, 20), signal);
-    return false;
   }
+
+  /** `outcomes` are those since the last rejection. Each rejection narrows the quarantine's search, and so is progress. */
+  #throwIfHopeless(result: WriteResult, outcomes: string[], observed: CaddyState, wanted: Wanted): void {
+    const caddy = `Caddy at ${this.caddy.admin.url}`;
+    if (result.outcome === "rejected") outcomes.length = 0;
+    if (outcomes.push(result.outcome) >= MAX_WRITES) throw new Error(`${caddy} keeps changing under us`);
+    if (!("message" in result)) return;
+    const goesOn =
+      result.outcome === "rejected"
+        ? this.#quarantine.narrow(observed.routes, wanted.routes, result.message)
+        : outcomes.filter((outcome) => outcome === "unknown").length < MAX_UNCONFIRMED_WRITES;
+    if (!goesOn) throw new Error(`${caddy} did not take a write: ${result.message}`);
+  }
+
+  #wanted(plan: DatedPlan, observed: CaddyState, reload: boolean): Wanted {
+    if (observed.proxy.obstacle) throw new Error(observed.proxy.obstacle);
+    const routes = this.#quarantine.trial ?? this.#fit(plan, observed).routes;
+    return {
+      routes,
+      resyncDue: resyncDueFor(plan, plan.nextPingAt, routes, observed.table?.resyncDue),
+      listedAt: plan.listedAt,
+      incomplete: plan.incomplete,
+      writer: this.#writer,
+      reload,
+      sparePolicies: SPARE_POLICIES + plan.policies.length,
+    };
+  }
+
+  /** Fitting visits every Deployment, so the result is kept while Caddy holds what it did, or what we fitted. */
+  #fit(plan: DatedPlan, observed: CaddyState): FittedPlan {
+    const { routes, operatorHosts } = observed;
+    const last = this.#fitted;
+    if (
+      last?.plan === plan &&
+      last.to.operatorHosts === operatorHosts &&
+      [last.to.routes, last.routes].includes(routes)
+    )
+      return last;
+    this.#fitted = { ...fit(plan, observed, this.#quarantine.rejectionOf), plan, to: { routes, operatorHosts } };
+    return this.#fitted;
+  }
+
+  async #write(plan: DatedPlan, observed: CaddyState, write: Write): Promise<WriteResult> {
+    const { metrics, signal, onReload } = this.#dependencies;
+    if (write.to !== "table") onReload(plan);
+    const result = await this.caddy.write(observed, write, `${this.#writer}.${++this.#writes}@${Date.now()}`);
+    metrics.writes.inc({ outcome: result.outcome });
+    if (result.outcome === "applied") this.#noteChanges(observed);
+    // The jitter keeps two instances from meeting again.
+    else await delay(backoff(0, 20, 20), signal);
+    return result;
+  }
+
+  async #observe(depth: "revision" | "config"): Promise<CaddyState> {
+    const before = this.caddy.state;
+    const observed = await this.caddy.observe(depth);
+    const hasLanded = (process: "proxy" | "table"): boolean | undefined =>
+      before?.[process]?.hasUnconfirmedWrite &&
+      !observed[process]?.hasUnconfirmedWrite &&
+      observed[process]?.revision?.startsWith(this.#writer);
+    if (before && (hasLanded("proxy") || hasLanded("table"))) this.#noteChanges(before);
+    return observed;
+  }
+
+  /** Reports what a write of ours has changed for visitors. */
+  #noteChanges(before: CaddyState): void {
+    this.#dependencies.onChanges(diff(before.routes, (this.caddy.state ?? before).routes));
+  }
+
+  #finish(sync: Sync): void {
+    const { log, signal, onSync } = this.#dependencies;
+    const [before, after] = [this.last, sync].map((one) => (one?.state === "failed" ? one.error : undefined));
+    if (after !== before && !signal.aborted) {
+      if (after) log.error({ replica: this.name }, after);
+      else log.info({ replica: this.name }, "replica is back");
+    }
+    this.last = sync;
+    onSync();
+  }
+}
+
+/** Caddy reads certificate files only when it reloads, so one that has any is reloaded daily. A revision ends in its time. */
+function mustReload({ reload, depth }: Demand, { proxy: { loadsCertificateFiles, revision } }: CaddyState): boolean {
+  const isRecent = Date.now() - Number(revision?.split("@")[1]) < RELOAD_AFTER_MS;
+  return reload || (depth === "config" && loadsCertificateFiles && !isRecent);
+}
+
+/** The id of each route that differs, and one more name if anything else does. */
+function missingIn({ routes, intact, table }: CaddyState, wanted: Wanted): Set<string> {
+  const isOnTime = !table || isDeepStrictEqual(table.resyncDue, wanted.resyncDue);
+  const ids = diff(routes, wanted.routes).map(({ route }) => route.id);
+  return new Set(intact && isOnTime && !wanted.reload ? ids : [...ids, "the rest"]);
 }

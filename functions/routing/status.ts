@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { KubeClient } from "../kube/client.ts";
+import { recordResync } from "../kube/lease.ts";
 import { pathOf, RESOURCES } from "../kube/resources.ts";
 import {
   annotationsAreCurrent,
@@ -16,57 +17,84 @@ import {
 } from "../kube/status.ts";
 import { WriteQueue } from "../kube/write-queue.ts";
 import { WRITTEN } from "../model/annotations.ts";
-import { type Deployment, keyOf, type ReplicaSet, type Rules, type Stored } from "../model/objects.ts";
+import { type Deployment, keyOf, type ReplicaSet, type Stored } from "../model/objects.ts";
 import { REASONS } from "../model/reasons.ts";
 import { mayWrite } from "../plan/installations.ts";
 import type { Plan } from "../plan/plan.ts";
 import type { PolicyStatus } from "../plan/policy/status.ts";
-import type { Result } from "../plan/result.ts";
+import { liveRoute, type Result, refusalsOf } from "../plan/result.ts";
 import { revocationsFor } from "../plan/rollback.ts";
+import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
+import type { Dependencies, RoutingLoop } from "./loop.ts";
 
 /** A new Deployment's Pod is often Ready so soon that NoReadyPod need not be written. */
 const NO_READY_POD_DELAY_MS = 2_000;
 
-/** A mark stays until its installation takes it back, so neither a command nor a function without a name adds one. */
-export const writerFor = ({ routerNamespace }: Rules, once = false): Writer => ({
-  installation: routerNamespace ?? "",
-  addsMarks: !once && routerNamespace !== undefined,
-});
-
-/** Writes status beside the reconciles, so that it neither delays a route nor fails an event. */
+/** Writes what the loop publishes to Kubernetes, in the background, so that it neither delays a route nor fails an event. */
 export class StatusWriter {
+  readonly #dependencies: Dependencies;
   readonly #kube: KubeClient;
   readonly #log: Log;
   readonly #writer: Writer;
   readonly #queue: WriteQueue;
-  /** What was last settled for each state of an object, so that no write is made twice while the cache lags. */
+  readonly #revocations: RevocationWriter;
+  #results: readonly Result[] = [];
+  /** What we last queued for each state of an object, so that no write is made twice while the cache lags. */
   #reported = new WeakMap<Deployment, Result>();
   #reportedPolicies = new WeakMap<Stored, PolicyStatus["conditions"]>();
-  readonly #warned = new Set<string>();
+  /** The warnings of unknown annotations that the last plan had, each of which has had its Event. */
+  #warned = new Set<string>();
 
-  constructor(kube: KubeClient, log: Log, writer: Writer, signal: AbortSignal) {
-    this.#writer = writer;
-    this.#kube = kube;
+  constructor(dependencies: Dependencies, routing: RoutingLoop) {
+    const { settings, log, once } = dependencies;
+    this.#dependencies = dependencies;
+    this.#kube = dependencies.kube.until(routing.signal);
     this.#log = log;
-    this.#queue = new WriteQueue(log, signal);
+    // Only a running installation takes its marks back, so neither a command nor a function without a name adds one.
+    const addsMarks = !once && settings.routerNamespace !== undefined;
+    this.#writer = { installation: settings.routerNamespace ?? "", addsMarks };
+    this.#queue = new WriteQueue(log, routing.signal);
+    this.#revocations = new RevocationWriter(this.#kube, log, routing.signal);
+    routing.on("synced", (plan, results) => this.#report(plan, results));
+    routing.on("resync", () => this.#forget());
   }
 
-  /** Writes the status that has changed. A policy's first, since it may bring thousands of other writes with it. */
-  report({ policies, leavesAlone }: Plan, results: readonly Result[]): void {
-    // Which policy is overridden follows from all the Deployments that it reaches.
-    for (const policy of leavesAlone ? [] : policies) this.#reportPolicy(policy);
-    for (const result of results) if (!leavesAlone?.(keyOf(result.deployment))) this.#reportDeployment(result);
+  /** Resolves when each queued write has had a try, or after this long. */
+  async flush(timeoutMs: number): Promise<void> {
+    await Promise.all([this.#queue.flush(timeoutMs), this.#revocations.flush(timeoutMs)]);
   }
 
-  /** Has the next report try again what was refused for good. */
-  forget(): void {
+  /** Notes in the Lease that a ping was served, which shows that the function works even while it is at zero. */
+  async recordResync(sentAt: number | undefined): Promise<void> {
+    const { metrics, settings } = this.#dependencies;
+    metrics.lastResync.setToCurrentTime();
+    if (!settings.routerNamespace) return;
+    await recordResync(this.#kube, settings.routerNamespace, sentAt).catch((error) => this.#log.warn(messageOf(error)));
+  }
+
+  /** Sets the gauge of Deployments by reason, which is worked out only for a scrape. */
+  measure(): void {
+    const { deployments } = this.#dependencies.metrics;
+    deployments.reset();
+    for (const result of this.#results)
+      deployments.inc({ reason: liveRoute(result) ? "Routed" : refusalsOf(result)[0]?.reason });
+  }
+
+  /** Policies go first, since a new one may bring thousands of other writes with it. */
+  #report(plan: Plan, results: readonly Result[]): void {
+    this.#results = results;
+    this.#revocations.write(plan);
+    for (const policy of plan.policies) this.#reportPolicy(policy);
+    for (const result of results) this.#reportDeployment(result);
+    this.#warnOfUnknownAnnotations(results);
+  }
+
+  /** Has the next report try again each write that Kubernetes refused for good. */
+  #forget(): void {
     this.#reported = new WeakMap();
     this.#reportedPolicies = new WeakMap();
-  }
-
-  flush(timeoutMs: number): Promise<void> {
-    return this.#queue.flush(timeoutMs);
+    this.#revocations.forget();
   }
 
   #reportDeployment(result: Result): void {
@@ -75,7 +103,6 @@ export class StatusWriter {
     if (last === result) return;
     this.#reported.set(deployment, result);
     const status = statusOf(result, this.#writer);
-    if (status.route?.refusal) this.#warnOfUnknownAnnotations(result);
     if (last && isDeepStrictEqual(statusOf(last, this.#writer), status)) return;
     const isNew = status.route?.refusal?.reason === "NoReadyPod" && !deployment.annotations[WRITTEN.url];
     const write = (): Promise<void> => this.#writeDeployment(deployment, status);
@@ -83,13 +110,18 @@ export class StatusWriter {
     this.#queue.set(deployment.uid, statusIsCurrent(deployment, status) ? undefined : job);
   }
 
-  /** The annotation has room for one reason, and another may hide these for good. */
-  #warnOfUnknownAnnotations({ deployment, refusals }: Result): void {
-    for (const refusal of refusals.filter(({ reason }) => reason === "UnknownAnnotation")) {
-      const key = `${deployment.uid} ${refusal.message}`;
-      const write = (): Promise<void> => recordEvent(this.#kube, deployment, warningFor(refusal));
-      if (!this.#warned.has(key)) this.#queue.set(key, { object: deployment, write });
-      this.#warned.add(key);
+  /** The status annotation holds only one reason, which may never be this one. So each of these gets an Event regardless. */
+  #warnOfUnknownAnnotations(results: readonly Result[]): void {
+    const before = this.#warned;
+    this.#warned = new Set();
+    for (const { deployment, role, refusals } of results) {
+      for (const refusal of role === "manager" ? refusals : []) {
+        if (refusal.reason !== "UnknownAnnotation") continue;
+        const key = `${deployment.uid} ${refusal.message}`;
+        const write = (): Promise<void> => recordEvent(this.#kube, deployment, warningFor(refusal));
+        if (!before.has(key)) this.#queue.set(key, { object: deployment, write });
+        this.#warned.add(key);
+      }
     }
   }
 
@@ -117,7 +149,7 @@ export class StatusWriter {
 }
 
 /** Takes revoked access out of old ReplicaSets. It has a queue of its own, so that it never waits behind status. */
-export class RevocationWriter {
+class RevocationWriter {
   readonly #kube: KubeClient;
   readonly #queue: WriteQueue;
   /** The state of its Deployment that each ReplicaSet was last compared with. */
@@ -128,20 +160,19 @@ export class RevocationWriter {
     this.#queue = new WriteQueue(log, signal);
   }
 
-  write({ state, results, leavesAlone }: Plan): void {
+  write({ state, results }: Plan): void {
     const managed = new Map<string | undefined, Deployment>();
     for (const { deployment, role } of results) if (role === "manager") managed.set(deployment.uid, deployment);
     for (const replicaSet of state.replicaSets) {
       const deployment = managed.get(replicaSet.deployment?.uid);
       if (!deployment || this.#compared.get(replicaSet) === deployment) continue;
       // An owner reference can name any uid, also that of another namespace's Deployment.
-      if (deployment.namespace !== replicaSet.namespace || leavesAlone?.(keyOf(deployment))) continue;
+      if (deployment.namespace !== replicaSet.namespace) continue;
       this.#compared.set(replicaSet, deployment);
       this.#enqueue(replicaSet, revocationsFor(replicaSet, deployment));
     }
   }
 
-  /** Has the next plan try again what was refused for good. */
   forget(): void {
     this.#compared = new WeakMap();
   }

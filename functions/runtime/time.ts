@@ -39,14 +39,15 @@ export class Condition {
   }
 
   /** Resolves to whether the check passed in time. */
-  async wait(check: () => boolean, timeoutMs: number): Promise<boolean> {
+  async wait(check: () => boolean, timeoutMs?: number): Promise<boolean> {
     if (check()) return true;
     let waiter = (): void => {};
     const passed = new Promise<boolean>((resolve) => {
       waiter = () => check() && resolve(true);
     });
     this.#waiters.add(waiter);
-    return (await within(timeoutMs, passed).finally(() => this.#waiters.delete(waiter))) ?? false;
+    const inTime = timeoutMs === undefined ? passed : within(timeoutMs, passed);
+    return (await inTime.finally(() => this.#waiters.delete(waiter))) ?? false;
   }
 }
 

@@ -1,6 +1,6 @@
 import { WriteQueue } from "../kube/write-queue.ts";
 import type { Result } from "../plan/result.ts";
-import type { Controller, Dependencies } from "../routing/loop.ts";
+import type { Dependencies, RoutingLoop } from "../routing/loop.ts";
 import { sharedCall } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { decide } from "./decide.ts";
@@ -15,7 +15,7 @@ const WAKES_WAIT_MS = 2_000;
 /** Puts groups to sleep and wakes them. It looks at one when it changes, at each ping, and for a held request. */
 export class SleepController {
   readonly #dependencies: Dependencies;
-  readonly #routing: Controller;
+  readonly #routing: RoutingLoop;
   readonly #scaler: Scaler;
   readonly #waker: Waker;
   readonly #queue: WriteQueue;
@@ -23,13 +23,13 @@ export class SleepController {
   #decided = new WeakSet<Group>();
   #checking: Promise<unknown> = Promise.resolve();
 
-  constructor(dependencies: Dependencies, routing: Controller) {
+  constructor(dependencies: Dependencies, routing: RoutingLoop) {
     this.#dependencies = { ...dependencies, kube: dependencies.kube.until(routing.signal) };
     this.#routing = routing;
     this.#scaler = new Scaler(this.#dependencies);
     this.#waker = new Waker(dependencies, routing, this.#scaler);
     this.#queue = new WriteQueue(dependencies.log, routing.signal);
-    routing.onSynced = (results) => this.#onSynced(results);
+    routing.on("synced", (_, results) => this.#onSynced(results));
   }
 
   #onSynced(results: readonly Result[]): void {

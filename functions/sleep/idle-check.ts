@@ -3,7 +3,7 @@ import type { KubeClient } from "../kube/client.ts";
 import { type Coverage, lastCoverage, recordCoverage } from "../kube/lease.ts";
 import { keyOf } from "../model/objects.ts";
 import type { Result } from "../plan/result.ts";
-import type { Controller } from "../routing/loop.ts";
+import type { RoutingLoop } from "../routing/loop.ts";
 import { mapParallel } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
@@ -17,7 +17,7 @@ export interface IdleCheckDependencies {
   kube: KubeClient;
   log: Log;
   scaler: Scaler;
-  routing: Pick<Controller, "cache" | "syncAll">;
+  routing: Pick<RoutingLoop, "cache" | "syncAll">;
   /** The Lease's namespace. */
   home: string;
 }
@@ -28,6 +28,8 @@ interface Reading {
 }
 
 const WORKERS = 8;
+/** The Lease has room for this many. With more, it is not renewed, and every Deployment stays awake for longer. */
+const MAX_UNRECORDED = 1_000;
 /** Each batch may cost a reload, and its visitors wait while it lasts. */
 const BATCH_SIZE = 250;
 
@@ -36,15 +38,15 @@ export async function checkIdleness(dependencies: IdleCheckDependencies): Promis
   const { kube, home, scaler } = dependencies;
   const last = await lastCoverage(kube, home);
   const { activity, groups } = await look(last, dependencies);
-  const allRecorded = await forEach(
+  const unrecorded = await forEach(
     groups.flatMap(({ idleness }) => idleness?.records ?? []),
     dependencies,
     ({ member, record }) => recordActivity(kube, member.deployment, record),
   );
-  const coverage = extendCoverage(last, activity);
-  if (allRecorded) await recordCoverage(kube, home, coverage);
+  const coverage = { ...extendCoverage(last, activity), unrecorded };
+  if (unrecorded.length <= MAX_UNRECORDED) await recordCoverage(kube, home, coverage);
 
-  // These finish what an instance left when it died between the two steps.
+  // An instance may have died between announcing a sleep and scaling down. We finish those sleeps, or call them off.
   const leftOver = groups.flatMap(({ steps }) => steps).filter(isSecondStep);
   await forEach(leftOver, dependencies, (step) => takeSecondStep(step, scaler));
 
@@ -98,17 +100,18 @@ const callOff = ({ member }: Step, scaler: Scaler): Promise<unknown> =>
 const takeSecondStep = (step: Step, scaler: Scaler): Promise<unknown> =>
   scaler.take(step).catch((error) => callOff(step, scaler).then(() => Promise.reject(error)));
 
-/** A Deployment that fails holds up no other. Resolves to whether none did. */
+/** A Deployment that fails holds up no other. Resolves to the uids of those that failed. */
 async function forEach<T extends { member: Result }>(
   items: readonly T[],
   { log }: IdleCheckDependencies,
   work: (item: T) => Promise<unknown>,
-): Promise<boolean> {
-  const done = await mapParallel(items, WORKERS, (item) =>
-    work(item).then(
-      () => true,
-      (error) => void log.warn({ deployment: keyOf(item.member.deployment) }, messageOf(error)),
-    ),
+): Promise<string[]> {
+  const failed: string[] = [];
+  await mapParallel(items, WORKERS, (item) =>
+    work(item).catch((error) => {
+      log.warn({ deployment: keyOf(item.member.deployment) }, messageOf(error));
+      failed.push(item.member.deployment.uid);
+    }),
   );
-  return done.every(Boolean);
+  return failed;
 }

@@ -57,7 +57,7 @@ interface Use {
   record?: StoredActivity;
 }
 
-function useOf(member: Result, activity: Activity): Use {
+function useOf(member: Result, activity: Activity, last: Coverage | undefined): Use {
   const { deployment, pods } = member;
   const now = activity.readAt;
   // A crashing worker turns Ready at each restart, so turning Ready counts as activity only for a member with a host.
@@ -66,17 +66,19 @@ function useOf(member: Result, activity: Activity): Use {
   const stored = hasClock(member) ? deployment.activity : undefined;
   if (!stored) return { member, requestAt: isWatched(member) ? now : startedAt, streamAt: 0 };
   const traffic = trafficAt([...pods.map(({ address }) => address), stored.via ?? ""], activity);
+  const unrecordedAt = last?.unrecorded?.includes(deployment.uid) ? last.checkedAt : 0;
 
   // A stream counts until the check that finds it gone.
   const streamHasEnded = !traffic.hasStream && (stored.streaming || traffic.streamBeganAt > stored.streamAt);
   const seen: StoredActivity = {
-    requestAt: Math.max(stored.requestAt, traffic.requestAt),
+    requestAt: Math.max(stored.requestAt, traffic.requestAt, unrecordedAt),
     streamAt: streamHasEnded ? now : stored.streamAt,
     streaming: traffic.hasStream,
     via: stored.via,
   };
   const isFading = seen.requestAt > stored.requestAt && seen.requestAt < now - COPY_AFTER_MS;
-  const mustRecord = streamHasEnded || seen.streaming !== stored.streaming || isFading;
+  const mustRecord =
+    streamHasEnded || seen.streaming !== stored.streaming || isFading || unrecordedAt > stored.requestAt;
   return {
     member,
     requestAt: Math.max(seen.requestAt, startedAt),
@@ -93,7 +95,7 @@ export function idlenessOf(group: Group, activity: Activity, last: Coverage | un
   const members = group.members.filter((member) => !isStopped(member));
   if (!group.rule || !members.some(isWatched) || !members.some(isReady)) return undefined;
   const { after, maxAwake = Number.POSITIVE_INFINITY } = group.rule.settings;
-  const uses = members.map((member) => useOf(member, activity));
+  const uses = members.map((member) => useOf(member, activity, last));
   const busiest = latest(uses, ({ requestAt, streamAt }) => Math.max(requestAt, streamAt));
 
   const { since, lostAt } = extendCoverage(last, activity);

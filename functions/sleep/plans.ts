@@ -4,12 +4,13 @@ import type { Plan } from "../plan/plan.ts";
 import type { HostResult, Result } from "../plan/result.ts";
 import { deploymentOf } from "../plan/route.ts";
 import { unreadable } from "../plan/state.ts";
-import type { Controller, Dependencies } from "../routing/loop.ts";
-import { Pacer, Planner } from "../routing/planner.ts";
+import type { Dependencies, RoutingLoop } from "../routing/loop.ts";
+import { Planner } from "../routing/planner.ts";
+import { sharedCall } from "../runtime/concurrency.ts";
 import { Condition } from "../runtime/time.ts";
 import { type Group, groupsOf } from "./group.ts";
 
-/** Anyone who reaches the function can name a namespace, and beyond this many the cluster's list is no slower. */
+/** Any caller can name a namespace, so their number is bounded. Beyond it, listing the whole cluster is no slower anyway. */
 const MAX_LISTED_ALONE = 20;
 
 export interface PlannedHost extends HostResult {
@@ -19,10 +20,10 @@ export interface PlannedHost extends HostResult {
 
 const namespaceIn = (id: string): string => namespaceOf(deploymentOf(id) ?? "");
 
-type Source = Pick<Controller, "cache" | "planner">;
+type Source = Pick<RoutingLoop, "cache" | "plan" | "replan">;
 
 /**
- * The newest plan for a held request's namespace. Until the routing controller has listed the cluster, that namespace
+ * The newest plan for a held request's namespace. Until the routing loop has listed the cluster, that namespace
  * is listed, watched and planned by itself. No such plan is ever written to Caddy.
  */
 export class Plans {
@@ -30,12 +31,12 @@ export class Plans {
   readonly changed = new Condition();
 
   readonly #dependencies: Dependencies;
-  readonly #routing: Controller;
+  readonly #routing: RoutingLoop;
   readonly #alone = new Map<string, Source & { planned: Promise<unknown> }>();
   readonly #clusterPlanned = new AbortController();
   readonly #hosts = new WeakMap<Plan, Map<string, PlannedHost>>();
 
-  constructor(dependencies: Dependencies, routing: Controller) {
+  constructor(dependencies: Dependencies, routing: RoutingLoop) {
     this.#dependencies = dependencies;
     this.#routing = routing;
     const useCluster = (): void => {
@@ -43,7 +44,7 @@ export class Plans {
       this.#alone.clear();
       this.changed.notify();
     };
-    routing.planner.onPlan = useCluster;
+    routing.on("plan", useCluster);
     routing.signal.addEventListener("abort", useCluster);
   }
 
@@ -57,7 +58,7 @@ export class Plans {
 
   /** Nothing for a host that sleep has nothing to do with. */
   host(id: string): PlannedHost | undefined {
-    const plan = this.#sourceOf(namespaceIn(id)).planner.latest;
+    const { plan } = this.#sourceOf(namespaceIn(id));
     if (plan && !this.#hosts.has(plan)) this.#hosts.set(plan, hostsById(plan));
     return plan && this.#hosts.get(plan)?.get(id);
   }
@@ -65,7 +66,7 @@ export class Plans {
   /** Whether the plan cannot speak for this route, since a read has failed. */
   isInDoubt(id: string): boolean {
     const namespace = namespaceIn(id);
-    const plan = this.#sourceOf(namespace).planner.latest;
+    const { plan } = this.#sourceOf(namespace);
     return !plan || unreadable(plan.state, "workloads")(namespace) || this.host(id)?.withheld !== undefined;
   }
 
@@ -73,7 +74,7 @@ export class Plans {
   async confirm({ namespace, name }: Named): Promise<void> {
     const source = this.#sourceOf(namespace);
     await source.cache.catchUp("Pod", { namespace, name });
-    await source.planner.next();
+    await source.replan();
     if (source !== this.#sourceOf(namespace)) await this.confirm({ namespace, name });
   }
 
@@ -85,10 +86,14 @@ export class Plans {
     const { kube, metrics } = this.#dependencies;
     const { signal } = this.#clusterPlanned;
     const settings = { ...this.#dependencies.settings, namespaces: [namespace] };
-    const cache = new ClusterCache(settings, { kube: kube.until(signal), signal, onChange: () => void planner.next() });
-    const planner: Planner = new Planner({ cache, settings, metrics, pacer: new Pacer(), served: () => new Map() });
-    planner.onPlan = () => this.changed.notify();
-    this.#alone.set(namespace, { cache, planner, planned: cache.listAll().then(planner.next) });
+    const replan = sharedCall(async () => {
+      source.plan = await planner.plan();
+      this.changed.notify();
+    });
+    const cache = new ClusterCache(settings, { kube: kube.until(signal), signal, onChange: () => void replan() });
+    const planner = new Planner({ cache, settings, metrics, served: () => new Map() });
+    const source: Source = { cache, replan, plan: undefined };
+    this.#alone.set(namespace, Object.assign(source, { planned: cache.listAll().then(replan) }));
   }
 }
 

@@ -1,7 +1,7 @@
 import { addressOf } from "../model/addresses.ts";
 import { isListed, type Key, namespaceOf } from "../model/objects.ts";
 import { deploymentOf, type Route } from "../plan/route.ts";
-import type { Controller, Dependencies } from "../routing/loop.ts";
+import type { Dependencies, RoutingLoop } from "../routing/loop.ts";
 import { mapParallel, sharedCalls } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { isSameSecret } from "../runtime/http.ts";
@@ -48,11 +48,11 @@ export class Waker {
   readonly holds = new Holds();
 
   readonly #dependencies: Dependencies;
-  readonly #routing: Controller;
+  readonly #routing: RoutingLoop;
   readonly #scaler: Scaler;
   readonly #plans: Plans;
 
-  constructor(dependencies: Dependencies, routing: Controller, scaler: Scaler) {
+  constructor(dependencies: Dependencies, routing: RoutingLoop, scaler: Scaler) {
     this.#dependencies = dependencies;
     this.#routing = routing;
     this.#scaler = scaler;
@@ -69,7 +69,7 @@ export class Waker {
 
     const woken = isValid ? this.#wake(id) : Promise.resolve();
     // Caddy must learn of the wake, or that its route is out of date, even if no event follows.
-    if (!this.#routing.planner.current) void woken.then(this.#routing.fill);
+    if (!this.#routing.plan) void woken.then(this.#routing.fill);
     if (!isValid) return { refusal: !route && this.#plans.isInDoubt(id) ? "unsure" : "unknown" };
     const hold = request.waits ? this.holds.add(deployment) : new AbortController();
     if (!hold) return { refusal: "full" };
@@ -80,7 +80,7 @@ export class Waker {
       .finally(() => hold.abort());
   }
 
-  /** What Kubernetes cannot tell us, the route in Caddy can. */
+  /** While Kubernetes cannot be read, the token is checked against the route that Caddy has. */
   async #served(id: string): Promise<Route | undefined> {
     if (!this.#routing.served.has(id)) await this.#routing.fill();
     return this.#plans.host(id)?.route ?? this.#routing.served.get(id);
@@ -121,7 +121,7 @@ export class Waker {
 
   /**
    * Caddy has no Pod for this request, so it may know more than our plan does. Another instance may have put the
-   * Deployment to sleep, and its old Pod's address may be a stranger's by now.
+   * Deployment to sleep, and its old Pod's address may be another tenant's by now. So we read the Pod afresh.
    */
   async #confirmed(id: string, offered: () => string): Promise<string> {
     const upstream = offered();
@@ -144,7 +144,7 @@ export class Waker {
     const host = this.#plans.host(id);
     if (!host) return;
     const { member, claim } = host;
-    // Even if the plan has it awake, since another instance may be putting it to sleep.
+    // We wake the member even if our plan has it awake, since another instance may be putting it to sleep.
     const own: Step = { member, action: "wake", why: `for a request to ${claim.host}` };
     const others = stepsFor(host).filter((step) => step.member !== member || step.action !== "wake");
     await mapParallel([own, ...others], WORKERS, (step) =>

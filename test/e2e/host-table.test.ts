@@ -3,18 +3,18 @@ import http from "node:http";
 import { describe, test } from "node:test";
 import { range, until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
-import { needsTable, onAdminPort, usesTable } from "../support/host-table.ts";
+import { needsTable, onAdminPort } from "../support/host-table.ts";
 import { applyPolicy, as, requireOwners } from "../support/login.ts";
 import { keepPinging, sleepChecks } from "../support/sleep.ts";
 import { stuckIn } from "../support/waiting-reasons.ts";
 
 describe("the host table", needsTable, () => {
   const DEV = as("dev");
+  const FLAGS = ["--sleep", "--policy-namespace", "platform", "--allowed-domains", "default=example.org"];
   const seen = [];
   const OWNED = { annotations: { owner: "dev" } };
   const { sandbox, visit, serves, answers, hasStatus, openSocket, unheard } = useSandbox(async (sandbox) => {
-    const flags = ["--sleep", "--policy-namespace", "platform", "--allowed-domains", "default=example.org"];
-    await sandbox.install({ namespaces: ["default", "platform"], flags });
+    await sandbox.install({ namespaces: ["default", "platform"], flags: FLAGS });
     await requireOwners(sandbox, {}, { sleep: { after: "5s" } });
     await sandbox.deploy("terminal", OWNED);
     await serves("terminal", "terminal", DEV);
@@ -170,14 +170,21 @@ describe("the host table", needsTable, () => {
     assert.deepEqual([reloads, (await visit("terminal", as("qa"))).status], [0, 403]);
   });
 
-  test("with no delay at all, the proxy holds the rows, so that a change still closes every socket", async () => {
-    await changeDelay("0s");
-    assert.equal(await usesTable(sandbox.caddy), false);
+  test("with no delay at all, the manifests have no table, so that a change still closes every socket", async () => {
+    const before = sandbox.caddy;
+    const install = async (more: string[], hasTable: boolean) => {
+      await sandbox.apply(["--namespaces", "default,platform", ...FLAGS, ...more]);
+      await until(() => sandbox.kubelet.caddies.length === 1 && Boolean(sandbox.caddy.table) === hasTable);
+      await serves("terminal", "terminal", DEV);
+    };
+    delete sandbox.activator.env.STREAM_CLOSE_DELAY;
+    await sandbox.activator.scaleToZero();
+    await install(["--stream-close-delay", "0s"], false);
+    assert.notEqual(sandbox.caddy, before);
     const socket = await until(() => openSocket("terminal", DEV.headers));
     await sandbox.annotate("terminal", { share: "qa" });
     await until(() => assert.rejects(socket.say("ls")));
-    await changeDelay("24h");
-    assert.equal(await usesTable(sandbox.caddy), true);
+    await install([], true);
   });
 
   test("cleanup empties both processes", async () => {

@@ -9,15 +9,10 @@ export class FakeCluster {
   /** Each is called with every change. */
   readonly listeners = new Set<(change) => void>();
   readonly #objects = new Map();
-  readonly #digits: number;
 
   /** As on GKE, resourceVersions have 19 digits, so neighbours are equal as JavaScript numbers. */
-  constructor(digits = 19) {
-    this.#digits = digits;
-  }
-
   resourceVersionOf(version: number) {
-    return `1${String(version).padStart(this.#digits - 1, "0")}`;
+    return `1${String(version).padStart(18, "0")}`;
   }
 
   get version() {

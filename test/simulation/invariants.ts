@@ -49,6 +49,19 @@ export function olderState(served: Served[], highestPorts: Map<string, number>) 
   }
 }
 
+/** Finds a route whose Deployment had already changed its port, or been deleted, at this version of the cluster. */
+export function staleRow(cluster: FakeCluster, served: Served[], version: number) {
+  const isStale = (route: Served) => {
+    const last = sourcesOf(cluster, route).at(-1);
+    const next = cluster.history.find(
+      (one) => one.version > last.version && one.object.metadata.uid === last.object.metadata.uid,
+    );
+    return next && next.version <= version;
+  };
+  const stale = mainRoutes(served).find(isStale);
+  return stale && `a restarted proxy served a stale row of its table: ${textOf(stale)}`;
+}
+
 export function lostBystander(before: Served[], after: Served[]) {
   const lost = before.find(
     (route) => BYSTANDERS.map(idOf).includes(route.id) && !after.some((other) => isDeepStrictEqual(route, other)),

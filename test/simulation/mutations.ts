@@ -4,13 +4,12 @@ import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { run, temporaryFolder } from "../sandbox/processes.ts";
 import { ROOT } from "../sandbox/programs.ts";
-import { RELEASES, release } from "../sandbox/release.ts";
 import type { ScenarioName } from "./scenarios.ts";
 import type { SLEEP_SCENARIOS } from "./sleep/scenarios.ts";
 
 interface Mutation {
   edit: [file: string, from: RegExp, to: string];
-  scenario: ScenarioName | { withRelease: string } | { sleep: keyof typeof SLEEP_SCENARIOS };
+  scenario: ScenarioName | { sleep: keyof typeof SLEEP_SCENARIOS };
   /** What the simulation must complain of. */
   symptom: RegExp;
 }
@@ -19,32 +18,32 @@ const MAX_SEEDS = 200;
 
 const MUTATIONS: Record<string, Mutation> = {
   "no If-Match": {
-    edit: ["caddy/admin/api.ts", /"if-match": etag,/, ""],
+    edit: ["caddy/api.ts", /"if-match": etag,/, ""],
     scenario: "inline: one instance converges with no ping despite late writes",
     symptom: /restored an older state|Caddy differs/,
   },
   "no fresh revision": {
-    edit: ["controller/replica.ts", /\+\+this\.#writes\}@\$\{Date\.now\(\)/, "0"],
+    edit: ["routing/replica.ts", /\+\+this\.#writes\}@\$\{Date\.now\(\)/, "0"],
     scenario: "inline: late writes do not come back when a Pod flaps",
     symptom: /Caddy differs/,
   },
   "no write after an unknown outcome": {
-    edit: ["controller/replica.ts", / && !this\.#unconfirmed/, ""],
+    edit: ["routing/next-write.ts", /!intact \|\| hasUnconfirmedWrite/, "!intact"],
     scenario: "inline: late writes do not come back when a Pod flaps",
     symptom: /Caddy differs/,
   },
   "a cache overwrites a newer one": {
-    edit: ["controller/replica.ts", /!this\.#mayReplace\(.*?\)/, "false"],
+    edit: ["routing/next-write.ts", /listedAt >= firstSeenAt/, "true"],
     scenario: "inline: two instances converge with no ping despite unsteady watches",
     symptom: /restored an older state/,
   },
   "an old instance takes Caddy back": {
-    edit: ["controller/controller.ts", /sync\.empty \|\| overdue\.includes\(sync\.name\)/, "true"],
+    edit: ["routing/replica.ts", /!demand\.takesOver/, "false"],
     scenario: "inline: an instance that renders differently falls silent after a redeploy",
     symptom: /the old instance wrote/,
   },
   "no catching up before the reply": {
-    edit: ["controller/controller.ts", /this\.cache\.catchUp\(.*?\)/, "false"],
+    edit: ["routing/loop.ts", /this\.cache\.catchUp\(.*?\)/, "false"],
     scenario: "inline: one instance answers no event ahead of its unsteady watches",
     symptom: /answered too soon|with every event answered/,
   },
@@ -64,37 +63,27 @@ const MUTATIONS: Record<string, Mutation> = {
     symptom: /served unchecked/,
   },
   "no If-Match on the table": {
-    edit: ["caddy/admin/table.ts", /base\.fallback\], base\.etag/, 'base.fallback], ""'],
+    edit: ["caddy/table.ts", /base\.fallback\], base\.etag/, 'base.fallback], ""'],
     scenario: "table: one instance converges with no ping despite late writes",
     symptom: /restored an older state|Caddy differs/,
   },
   "the proxy does not refuse an unknown config id": {
-    edit: ["caddy/render/handlers.ts", /when\(noneOf\(varIs\(VARS\.config, \.\.\.stages.*/, ""],
+    edit: ["render/handlers.ts", /when\(noneOf\(varIs\(VARS\.config, \.\.\.stages.*/, ""],
     scenario: "table: config ids come and go",
     symptom: /unknown config id was served/,
   },
   "the table is written before the proxy has the ids": {
-    edit: ["caddy/admin/caddy.ts", /\[toProxy, toTable\]/, "[toTable, toProxy]"],
+    edit: ["routing/next-write.ts", /toProxy \?\? toTable/, "toTable ?? toProxy"],
     scenario: "table: config ids come and go",
     symptom: /config id that the proxy lacks/,
   },
   "an empty proxy is pointed at the table before that is written": {
-    edit: ["caddy/admin/caddy.ts", /proxy\.lookup \? \[/, "proxy.lookup || !proxy.revision ? ["],
+    edit: ["routing/next-write.ts", /toTable \?\? toProxy/, "toProxy ?? toTable"],
     scenario: "table: a restarted proxy is filled with no ping",
-    symptom: /table that had not been written/,
+    symptom: /served a stale row|proxy lacks/,
   },
-  "an inline proxy is pointed at the table before that is written": {
-    edit: ["caddy/admin/caddy.ts", /proxy\.lookup \? \[/, "proxy.revision ? ["],
-    scenario: { withRelease: "table: a rollback and a second upgrade serve no stale row" },
-    symptom: /restored an older state|proxy lacks|table that had not been written/,
-  },
-  "no look at the proxy after a table write": {
-    edit: ["controller/replica.ts", / && \(current\.intact \|\| !current\.table\)/, ""],
-    scenario: { withRelease: "table: beside the first release, events converge with no ping despite every fault" },
-    symptom: /answered too soon|Caddy differs/,
-  },
-  "every change reloads the proxy": {
-    edit: ["caddy/admin/caddy.ts", /!write\.reload/, "false"],
+  "every request reloads the proxy": {
+    edit: ["routing/request.ts", /takesOver: true, reload/, "takesOver: true, reload: true"],
     scenario: "table: late writes do not come back when a Pod flaps",
     symptom: /reloaded needlessly/,
   },
@@ -104,7 +93,7 @@ const MUTATIONS: Record<string, Mutation> = {
     symptom: /was in use/,
   },
   "sleep: a stream under way does not count": {
-    edit: ["caddy/admin/activity.ts", /underWay > 0/, "false"],
+    edit: ["caddy/activity.ts", /underWay > 0/, "false"],
     scenario: { sleep: "groups sleep and wake on a slow network" },
     symptom: /was in use/,
   },
@@ -133,7 +122,7 @@ function mutatedCopy([file, from, to]: Mutation["edit"]) {
   const copy = temporaryFolder();
   for (const entry of ["functions", "eventing", "test", "package.json"])
     cpSync(join(ROOT, entry), join(copy, entry), { recursive: true });
-  for (const entry of ["node_modules", ".sandbox", ".git"]) symlinkSync(join(ROOT, entry), join(copy, entry));
+  for (const entry of ["node_modules", ".sandbox"]) symlinkSync(join(ROOT, entry), join(copy, entry));
   const path = join(copy, "functions", file);
   const source = readFileSync(path, "utf8");
   if (!from.test(source)) throw new Error(`${file} no longer has ${from}`);
@@ -143,9 +132,7 @@ function mutatedCopy([file, from, to]: Mutation["edit"]) {
 
 function testOf(scenario: Mutation["scenario"]): [name: string, file: string] {
   if (typeof scenario === "string") return [scenario, "convergence"];
-  return "sleep" in scenario
-    ? [scenario.sleep, "sleep-simulation"]
-    : [scenario.withRelease, "mixed-versions-simulation"];
+  return [scenario.sleep, "sleep-simulation"];
 }
 
 /** The first seed at which a scenario fails in this folder, and why. */
@@ -166,9 +153,6 @@ async function check({ edit, scenario, symptom }: Mutation) {
   if (await firstFailure(ROOT, scenario, { SEED: seed })) return `SEED ${seed} FAILS WITHOUT THE MUTATION`;
   return `caught at seed ${seed}: ${complaint}`;
 }
-
-// The copies share these builds.
-for (const commit of RELEASES) await release(commit);
 
 for (const [name, mutation] of Object.entries(MUTATIONS)) {
   if (!name.includes(process.argv[2] ?? "")) continue;

@@ -10,8 +10,8 @@ import { POLICY_NAMESPACE } from "./workloads.ts";
 
 /** What goes wrong between the instances and their servers. Calls are always slow now and then. */
 export interface Faults {
-  /** `unsteady`: they lag, stall, end and expire. `refused`: the Roles lack `watch`. */
-  watches?: "unsteady" | "refused";
+  /** They lag, stall, end and expire. */
+  watches?: "unsteady";
   /** Single calls to Kubernetes fail, and so do all lists of a kind or a namespace for a while. */
   failingReads?: boolean;
   /** Some of those lists fail with a 403. */
@@ -105,8 +105,7 @@ export class Network {
     return this.faulty && Boolean(this.#faults[fault]) && this.#random.chance(odds);
   }
 
-  #refusalOf({ kind, namespace, name, watchAfter }: Target) {
-    if (watchAfter !== undefined && this.#faults.watches === "refused") return 403;
+  #refusalOf({ kind, namespace, name }: Target) {
     if (this.#strikes("failingReads", 0.05)) return 500;
     const outage = this.#outage;
     if (!outage || name || performance.now() > outage.until) return undefined;

@@ -1,11 +1,17 @@
 import { type CaddyState, type Served, stateOf } from "./caddy-state.ts";
 import { type FakeCaddy, type ProcessName, processAt } from "./fake-caddy.ts";
 import type { FakeCluster } from "./fake-cluster.ts";
-import { changedOperatorRoutes, lostBystander, missingPolicy, olderState, uncheckedOwner } from "./invariants.ts";
+import {
+  changedOperatorRoutes,
+  lostBystander,
+  missingPolicy,
+  olderState,
+  staleRow,
+  uncheckedOwner,
+} from "./invariants.ts";
 import { missingId, needlessReload, rowsWithoutHandlers, unknownIdServed } from "./table-invariants.ts";
 
 export interface Sender {
-  version: "current" | "released";
   /** Another instance has taken over from it. */
   retired?: boolean;
 }
@@ -14,8 +20,6 @@ export interface Sender {
 export interface Call {
   request;
   sender: Sender;
-  /** It is the second of two writes with one revision, and the first has landed. */
-  isSecondWrite: boolean;
   /** An earlier write under the same ETag has an unknown outcome, and only another can keep it from landing. */
   fences: boolean;
 }
@@ -27,7 +31,7 @@ export type Situation =
   | "a host for its owner alone"
   | "an unknown config id"
   | "a config id is dropped"
-  | "a takeover with stale rows in the table";
+  | "stale rows behind an empty proxy";
 
 /** Stands before Caddy, and judges each write as it lands. */
 export class Referee {
@@ -44,8 +48,8 @@ export class Referee {
   readonly #writers = new Set<Sender>();
   /** The proxy's routes before its last reload, which an HTTP/2 connection may keep. */
   #retained = [];
-  /** Caddy when a released instance first saw the proxy's present config. */
-  #seenByReleased: CaddyState | undefined;
+  /** The cluster's version when the proxy last lost our route. */
+  #proxyRestartedAt = 0;
 
   constructor(cluster: FakeCluster, caddy: FakeCaddy) {
     this.#cluster = cluster;
@@ -64,6 +68,7 @@ export class Referee {
     // Only the process that has the rows forgets how new they were.
     if (name === (this.#caddy.state.usesTable ? "table" : "proxy") || !this.#caddy.state.ready)
       this.#highestPorts.clear();
+    if (name === "proxy" && this.#caddy.state.usesTable) this.#proxyRestartedAt = this.#cluster.version;
     this.#caddy.restart(name);
     this.served.push(this.#caddy.state.served);
     this.situations.add(`a restart of the ${name}`);
@@ -71,8 +76,6 @@ export class Referee {
 
   answer(call: Call) {
     const before = this.#caddy.state;
-    if (call.sender.version === "released" && this.#seenByReleased?.proxy !== before.proxy)
-      this.#seenByReleased = before;
     try {
       const answer = this.#caddy.answer(call.request);
       if (this.#caddy.state !== before) this.#judge(call, before, this.#caddy.state);
@@ -89,37 +92,26 @@ export class Referee {
     this.#writers.add(sender);
     if (after.served.some(({ checksOwner }) => checksOwner)) this.situations.add("a host for its owner alone");
     if (sender.retired) this.report("the old instance wrote after the new one had taken over");
-    if (sender.version === "released") this.#judgeReleased(before, after);
-    else this.#judgeCurrent(call, before, after);
+    this.#judgeRoutes(call, before, after);
     this.report(changedOperatorRoutes(after.proxy));
     this.#judgeUnknownIds(before, after);
   }
 
-  /** Version 0.1.0 can publish a Pod without its policy while their namespace terminates, so that is not checked. */
-  #judgeReleased(before: CaddyState, after: CaddyState) {
-    // A released version goes by the proxy's ETag and revision, which do not tell that the table has been written.
-    if (before.usesTable && before.table !== this.#seenByReleased.table) this.#highestPorts.clear();
-    this.report(olderState(after.served, this.#highestPorts));
-    // It cannot see the table's rows, and so cannot keep those of a namespace that it fails to read.
-    if (!before.usesTable) this.report(lostBystander(before.served, after.served));
-  }
-
-  #judgeCurrent({ request, isSecondWrite, fences }: Call, before: CaddyState, after: CaddyState) {
+  #judgeRoutes({ request, fences }: Call, before: CaddyState, after: CaddyState) {
     this.report(olderState(after.served, this.#highestPorts));
     if (this.#writers.size === 1) this.report(missingId(after));
-    // A table that restarts between the two writes loses its rows as it would a moment later, and asks to be filled.
-    const tableRestarted = isSecondWrite && !before.usesTable && after.usesTable && !after.ready;
-    if (!tableRestarted) this.report(lostBystander(before.served, after.served));
+    this.report(lostBystander(before.served, after.served));
     this.report(missingPolicy(this.#cluster, before.served, after.served));
     this.report(uncheckedOwner(this.#cluster, after.served));
     if (!fences) this.report(needlessReload(before, after));
-    if (after.usesTable && !before.usesTable && !isSecondWrite)
-      this.report("the proxy was pointed at a table that had not been written");
+    if (after.usesTable && !before.usesTable)
+      this.report(staleRow(this.#cluster, after.served, this.#proxyRestartedAt));
 
     if (before.usesTable && [...before.configIds].some((id) => !after.configIds.has(id)))
       this.situations.add("a config id is dropped");
-    if (processAt(request.path) === "table" && !before.usesTable && hasStaleRows(before))
-      this.situations.add("a takeover with stale rows in the table");
+    const dropsRow = before.tableRows.some(({ id }) => !after.tableRows.some((row) => row.id === id));
+    if (processAt(request.path) === "table" && !before.usesTable && dropsRow)
+      this.situations.add("stale rows behind an empty proxy");
   }
 
   #judgeUnknownIds(before: CaddyState, after: CaddyState) {
@@ -130,6 +122,3 @@ export class Referee {
     }
   }
 }
-
-const hasStaleRows = ({ tableRows, served }: CaddyState) =>
-  served.length > 0 && tableRows.some((row) => !served.some(({ id }) => id === row.id));

@@ -1,6 +1,7 @@
+import { subjectOf } from "../../functions/http/subject.ts";
 import type { Send } from "../../functions/runtime/http.ts";
 import { type ProcessName, processAt } from "./fake-caddy.ts";
-import type { Instance, StartInstance } from "./instance.ts";
+import { type Instance, startInstance } from "./instance.ts";
 import type { Network } from "./network.ts";
 import type { Referee, Sender } from "./referee.ts";
 
@@ -9,13 +10,12 @@ export interface Surroundings {
   kubernetes: Send;
   network: Network;
   referee: Referee;
-  /** Asked between the two writes of one change. If it says so, the second is never sent. */
+  /** Asked before a write that follows one to the other process. If it says so, the write is never sent. */
   crashesBefore(process: ProcessName): boolean;
 }
 
 /** An instance on the simulated network, which can crash. */
 export class RunningInstance implements Sender {
-  readonly version: Sender["version"];
   retired = false;
   crashed = false;
 
@@ -23,21 +23,23 @@ export class RunningInstance implements Sender {
   readonly #instance: Instance;
   /** The ETags of its writes that timed out. */
   readonly #unconfirmed = new Set<string>();
-  #landed: { revision: string; process: ProcessName } | undefined;
+  #lastWritten: ProcessName | undefined;
 
-  constructor(version: Sender["version"], start: StartInstance, surroundings: Surroundings) {
+  constructor(surroundings: Surroundings) {
     const { environment, kubernetes } = surroundings;
     const whileAlive =
       (send: Send): Send =>
       (request) =>
         this.crashed ? Promise.reject(new Error("crashed")) : send(request);
-    this.version = version;
     this.#surroundings = surroundings;
-    this.#instance = start(environment, whileAlive(kubernetes), whileAlive(this.#toCaddy));
+    this.#instance = startInstance(environment, whileAlive(kubernetes), whileAlive(this.#toCaddy));
   }
 
-  async handle(event) {
-    return (await this.#instance.handle(event)) && !this.crashed;
+  /** Resolves to whether the answer is 2xx. Without an event, the request comes from an empty Caddy. */
+  async handle(event?: { type: string; data?: object }) {
+    const subject = event ? subjectOf(event as never, this.#instance.routing.settings) : ({ type: "fill" } as const);
+    const isDone = subject.type === "ignored" || (await this.#instance.handle(subject)).failures.length === 0;
+    return isDone && !this.crashed;
   }
 
   close() {
@@ -47,17 +49,16 @@ export class RunningInstance implements Sender {
   readonly #toCaddy: Send = async (request) => {
     const { network, referee, crashesBefore } = this.#surroundings;
     const [process, etag] = [processAt(request.path), request.headers["if-match"]];
-    const revision = /"revision":"(.*?)"/.exec(String(request.body))?.[1];
-    const isSecondWrite = Boolean(revision) && revision === this.#landed?.revision && process !== this.#landed.process;
-    if (isSecondWrite && crashesBefore(process)) {
+    const isWrite = request.method === "PATCH";
+    if (isWrite && this.#lastWritten && process !== this.#lastWritten && crashesBefore(process)) {
       this.crashed = true;
       void this.close();
       throw new Error("crashed");
     }
-    const call = { request, sender: this, isSecondWrite, fences: this.#unconfirmed.has(etag) };
+    const call = { request, sender: this, fences: this.#unconfirmed.has(etag) };
     try {
       const answer = await network.toCaddy(() => referee.answer(call))(request);
-      if (revision && answer.statusCode === 200) this.#landed = { revision, process };
+      if (isWrite && answer.statusCode === 200) this.#lastWritten = process;
       return answer;
     } catch (error) {
       if (etag) this.#unconfirmed.add(etag);

@@ -13,15 +13,6 @@ const ON_EITHER_KIND = {
   "one instance converges with no ping despite every fault": { instances: 1, ...EVERY_FAULT, lostEvents: true },
   "two instances converge with no ping despite unsteady watches": { instances: 2, watches: "unsteady" },
   "two instances converge with no ping despite every fault": { instances: 2, ...EVERY_FAULT, lostEvents: true },
-  "one instance without watches converges with no ping": { instances: 1, ...EVERY_FAULT, watches: "refused" },
-  "two instances without watches converge with no ping": { instances: 2, ...EVERY_FAULT, watches: "refused" },
-  "without watches, one ping makes up for lost events": {
-    instances: 2,
-    ...EVERY_FAULT,
-    watches: "refused",
-    lostEvents: true,
-    ping: true,
-  },
   "one ping makes up for lists that were forbidden": { instances: 2, ...EVERY_FAULT, forbiddenReads: true, ping: true },
   "an instance that renders differently falls silent after a redeploy": {
     instances: 2,
@@ -50,7 +41,7 @@ const ON_THE_TABLE = {
   "a restarted proxy is filled with no ping": {
     instances: 1,
     restarts: { proxy: 0.3 },
-    reaches: ["a restart of the proxy"],
+    reaches: ["a restart of the proxy", "stale rows behind an empty proxy"],
   },
   "a restarted table is filled with no ping": {
     instances: 1,

@@ -4,11 +4,10 @@ import { range } from "../sandbox/waiting.ts";
 import { NAMESPACES, populate, type Theme, tenants } from "./changes.ts";
 import { type CaddyKind, FakeCaddy, type ProcessName } from "./fake-caddy.ts";
 import { FakeCluster } from "./fake-cluster.ts";
-import { type StartInstance, startInstance } from "./instance.ts";
 import { differenceFromOracle, routeBehind } from "./invariants.ts";
 import { type Faults, Network } from "./network.ts";
 import type { Random } from "./random.ts";
-import { Referee, type Sender, type Situation } from "./referee.ts";
+import { Referee, type Situation } from "./referee.ts";
 import { RunningInstance } from "./running-instance.ts";
 import { forEachSeed } from "./virtual-time.ts";
 import { collectGarbage, POLICY_NAMESPACE } from "./workloads.ts";
@@ -28,10 +27,6 @@ export interface Scenario extends Faults {
   ping?: boolean;
   /** The second instance renders differently, and gets all the events of the later rounds. */
   redeploy?: boolean;
-  /** Starts a released version. It is the first instance, unless there is a rollback. */
-  released?: StartInstance;
-  /** Traffic moves to the released version and later to a new instance of this one, each time amid changes. */
-  rollback?: boolean;
   /** Each of these must come about in some history. */
   reaches?: Situation[];
 }
@@ -42,8 +37,6 @@ const ROUNDS = 6;
 const REST_MS = 115_000;
 /** In the last seconds of a rest, a few lists may follow silent watches, and no more. */
 const [QUIET_MS, MOST_CALLS_AT_REST] = [10_000, 500];
-/** The version that a rollback and a second upgrade bring, by round. */
-const ROLLOUTS: Record<number, Sender["version"]> = { 2: "released", 4: "current" };
 const PROBE_INTERVAL_MS = 2_000;
 const PING = { type: "dev.knative.sources.ping" };
 const VERBS = { ADDED: "add", MODIFIED: "update", DELETED: "delete" };
@@ -76,8 +69,7 @@ class History {
     this.#random = random;
     this.#scenario = scenario;
     this.#network = new Network(random, scenario);
-    // The second release compares resourceVersions as JavaScript numbers.
-    this.#cluster = new FakeCluster(scenario.rollback ? 9 : undefined);
+    this.#cluster = new FakeCluster();
     this.#caddy = new FakeCaddy(scenario.caddy);
     this.#referee = new Referee(this.#cluster, this.#caddy);
     this.#hostLabel = random.pick(["host", undefined]);
@@ -85,9 +77,7 @@ class History {
     const many = [...NAMESPACES, ...range(20).map((index) => `empty-${index}`)];
     this.#environment = {
       BASE_DOMAIN: "example.com",
-      NAMESPACES: random
-        .pick([["*"], ["*"], ["*"], NAMESPACES, NAMESPACES, NAMESPACES, scenario.released ? NAMESPACES : many])
-        .join(),
+      NAMESPACES: random.pick([["*"], ["*"], ["*"], NAMESPACES, NAMESPACES, NAMESPACES, many]).join(),
       POLICY_NAMESPACE,
       // Most scenarios have no ping, and none lasts this long.
       STALE_AFTER: "1d",
@@ -95,41 +85,35 @@ class History {
       ...(this.#hostLabel && { HOST_LABEL: this.#hostLabel }),
     };
     this.#serving = range(scenario.instances).map((index) =>
-      this.#start(
-        index === 0 && scenario.released && !scenario.rollback ? "released" : "current",
-        index === 1 && scenario.redeploy ? { STREAM_CLOSE_DELAY: "7h" } : {},
-      ),
+      this.#start(index === 1 && scenario.redeploy ? { STREAM_CLOSE_DELAY: "7h" } : {}),
     );
   }
 
   /** Resolves to the situations that came about. */
   async run() {
-    const { theme, redeploy, rollback } = this.#scenario;
+    const { theme, redeploy } = this.#scenario;
     populate(this.#cluster);
     this.#cluster.listeners.add((change) => this.#emit(change));
     await this.#deliver();
     const change = tenants(this.#cluster, this.#random, theme);
     for (let round = 0; round < ROUNDS; round++) {
       if (redeploy && round === ROUNDS / 2) await this.#redeploy();
-      const rollout = rollback && ROLLOUTS[round];
       this.#network.faulty = true;
       for (let count = 1 + this.#random.below(8); count > 0; count--) {
         this.#network.disturb();
         await change();
-        if (rollout && count === 1) this.#rollOut(rollout);
         this.#perhapsRestart();
         await sleep(this.#random.pick([0, 30, 300, 600, 3_000]) * this.#random.next());
       }
       collectGarbage(this.#cluster);
       await this.#comeToRest();
-      if (rollout) await this.#finishRollout(rollout);
     }
     await Promise.all(this.#instances.map((instance) => instance.close()));
     return this.#referee.situations;
   }
 
-  #start(version: Sender["version"], settings = {}) {
-    const instance = new RunningInstance(version, version === "released" ? this.#scenario.released : startInstance, {
+  #start(settings: object) {
+    const instance = new RunningInstance({
       environment: { ...this.#environment, ...settings },
       kubernetes: this.#network.toKubernetes(this.#cluster),
       network: this.#network,
@@ -137,7 +121,7 @@ class History {
       crashesBefore: (process) => {
         if (!this.#scenario.crashes || !this.#network.faulty || this.#random.chance(0.5)) return false;
         this.#referee.situations.add(`a crash before the ${process}'s write`);
-        this.#serving = this.#serving.map((one) => (one === instance ? this.#start(version, settings) : one));
+        this.#serving = this.#serving.map((one) => (one === instance ? this.#start(settings) : one));
         return true;
       },
     });
@@ -180,19 +164,6 @@ class History {
     await this.#deliver(PING);
     assert.equal(this.#caddy.state.streamCloseDelay, "7h", "the new instance did not take over");
     old.retired = true;
-  }
-
-  /** The old instance goes on with the events that it has. */
-  #rollOut(version: Sender["version"]) {
-    this.#serving = [this.#start(version)];
-    void this.#deliver(PING);
-  }
-
-  /** While both ran, either may have had the last word. */
-  async #finishRollout(version: Sender["version"]) {
-    await Promise.all(this.#instances.filter((one) => !this.#serving.includes(one)).map((one) => one.close()));
-    await this.#deliver(PING);
-    assert.equal(this.#caddy.state.usesTable, version === "current", `the ${version} version did not take over`);
   }
 
   #perhapsRestart() {

@@ -2,14 +2,16 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { until } from "../sandbox/waiting.ts";
 import { basic, useSandbox } from "../support/expect.ts";
+import { faultProxy } from "../support/fault-proxy.ts";
+import { adminPortOf } from "../support/host-table.ts";
 import { as } from "../support/login.ts";
 import { needsActivityRecords, sleepChecks } from "../support/sleep.ts";
-import { type Format, restore, storedBy } from "../support/stored.ts";
+import { type Format, loadCaddyConfig, restore, storedBy } from "../support/stored.ts";
 
 const DEV = as("dev@example.com");
 
 /** The function first sees the stored objects after `beforeUpgrade`, which gets what doctor said of them. */
-function useStored(format: Format, beforeUpgrade = (_doctor: string) => {}) {
+function useStored(format: Format, beforeUpgrade = async (_doctor: string) => {}) {
   const used = useSandbox();
   const { sandbox, unheard, visit, serves, answers, hasStatus } = used;
 
@@ -25,7 +27,7 @@ function useStored(format: Format, beforeUpgrade = (_doctor: string) => {}) {
       const { stdout } = await sandbox.cli("doctor");
       assert.match(stdout, /The last successful full resync was at 2027-01-01/);
       assert.match(stdout, /policies +ok +Every RoutePolicy is accepted/);
-      beforeUpgrade(stdout);
+      await beforeUpgrade(stdout);
       sandbox.activator.command = command;
     });
     await sandbox.activator.send({ method: "GET", path: "/fill" });
@@ -72,8 +74,29 @@ describe("what 1a7dc8d stored", needsActivityRecords, () => wakesSleepers(useSto
 
 describe("what d21ecca stored", needsActivityRecords, () => {
   let doctor: string;
-  const used = useStored("d21ecca", (text) => (doctor = text));
+  const beforeEachWrite = [];
+  const used = useStored("d21ecca", async (text) => {
+    doctor = text;
+    await loadCaddyConfig(sandbox, "d21ecca");
+    const admin = await faultProxy(sandbox, adminPortOf(sandbox.caddy));
+    admin.fault = async ({ method, path }) => {
+      if (method === "PATCH") beforeEachWrite.push([path.startsWith("/table") ? "table" : "proxy", await statuses()]);
+      return undefined;
+    };
+    sandbox.activator.env.CADDY_ADMIN_URL = admin.url;
+  });
   const { sandbox, visit, serves } = used;
+  const statuses = async () =>
+    (await Promise.all([visit("web"), visit("ide"), visit("ide", as("eve@example.com"))])).map(({ status }) => status);
+
+  test("its Caddy config serves until the table is written, answers 503 until the proxy is, and opens nothing", async () => {
+    const expected = [
+      ["table", [200, 401, 403]],
+      ["proxy", [503, 503, 503]],
+    ];
+    assert.deepEqual([beforeEachWrite.slice(0, 2), await statuses()], [expected, [200, 401, 403]]);
+    assert(beforeEachWrite.slice(2).every(([, seen]) => seen.join() === "200,401,403"));
+  });
   wakesSleepers(used);
 
   test("before the upgrade, doctor lists the hosts that close, the shares that are void, and what stops sleeping", () => {

@@ -23,6 +23,20 @@ async function render(...flags: string[]) {
 
 const defaults = await render();
 
+for (const [flags, protocols] of [
+  [[], "h1"],
+  [["--tls", "internal"], "h1 h2"],
+  [["--tls-secret", "wildcard", "--no-http2"], "h1"],
+  [["--tls", "internal", "--no-host-table"], "h1"],
+  [["--tls", "internal", "--stream-close-delay", "0"], "h1"],
+  [["--http2", "--no-host-table"], "h1 h2 h2c"],
+] as const) {
+  test(`with the flags [${flags.join(" ")}], visitors get ${protocols}`, async () => {
+    const { Caddyfile } = (await render(...flags))("ConfigMap").find(({ data }) => data.Caddyfile).data;
+    assert.equal(/protocols (.*)/.exec(Caddyfile)[1], protocols);
+  });
+}
+
 test("RBAC is by Role, with only get on the listed Namespaces cluster-wide, and never Secrets", async () => {
   assert.deepEqual(
     defaults("ClusterRole").flatMap(({ rules }) => rules),

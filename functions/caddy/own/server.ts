@@ -2,8 +2,6 @@ import type { OperatorHosts } from "../../plan/fit.ts";
 import type { CaddyRoute, Config, Handler, Matcher, Server } from "../../render/json.ts";
 import { TABLE_VARIABLE } from "../../render/lookup.ts";
 import { READY_HOST } from "../../render/matchers.ts";
-import { causeIn } from "../../runtime/http.ts";
-import type { AdminApi } from "../api.ts";
 import { operatorHostsOf, operatorRoutes } from "./placement.ts";
 
 /** What a server of the operator's does without our route, which writing the route must not change. */
@@ -132,38 +130,3 @@ export const missingOptions = ({ enable_full_duplex, max_header_bytes, read_head
     !max_header_bytes && '"max_header_size 32KiB", or a few hundred connections can use up its memory',
     !read_header_timeout && '"timeouts { read_header 10s }", or each of those can stay for a minute',
   ].filter((line) => typeof line === "string");
-
-// The Admin API tells no version, so the `ech` option, which is new in 2.10, stands for it.
-const ABILITIES = `{
-  ech probe.invalid
-}
-http://probe.invalid {
-  map {host} {upstream} {
-    default ""
-  }
-  @near client_ip 127.0.0.1
-  request_body @near {
-    max_size 1
-  }
-  reverse_proxy {upstream} {
-    stream_close_delay 1s
-  }
-}
-`;
-
-/** Has Caddy adapt, and not load, a config that needs what our route needs. Resolves to what it lacks. */
-export async function missingAbility(admin: AdminApi): Promise<string | undefined> {
-  const answer = await admin.adapt(ABILITIES);
-  return answer.status === 200 ? undefined : causeIn(answer.status, answer.text);
-}
-
-/** This option is new in 2.11. */
-export const isBefore211 = async (admin: AdminApi): Promise<boolean> =>
-  (await admin.adapt("{\n  servers {\n    trusted_proxies_unix\n  }\n}\n")).status !== 200;
-
-/**
- * Before 2.11.5, a connection in the lookup's pool can end up at a Pod, which could then answer with any row
- * (caddyserver/caddy#7859). This option came with that version.
- */
-export const isRecent = async (admin: AdminApi): Promise<boolean> =>
-  (await admin.adapt("{\n  servers {\n    timeouts {\n      read_body_idle 1m\n    }\n  }\n}\n")).status === 200;

@@ -2,22 +2,19 @@ import type { V1Service } from "@kubernetes/client-node";
 import { CADDY, CADDY_LABELS } from "../../../eventing/generator/names.ts";
 import { AdminApi } from "../../caddy/api.ts";
 import type { CaddyState } from "../../caddy/caddy.ts";
-import { hasCatchAll, isBefore211, missingAbility, missingOptions, servesHttp2 } from "../../caddy/own/server.ts";
+import { hasCatchAll, missingOptions, servesHttp2 } from "../../caddy/own/server.ts";
 import { NoSuchServer } from "../../caddy/proxy.ts";
 import { TableDown } from "../../caddy/table.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
 import { formatLabels, formatSelector } from "../../model/selector.ts";
-import type { Context, ReplicaView } from "../context.ts";
+import type { Context } from "../context.ts";
 import { type Check, failEach, named, notChecked, warn } from "../output.ts";
-import { NO_RESYNC, type Snapshot, staleHostsIn } from "../snapshot.ts";
+import { NO_RESYNC, type ReplicaView, type Snapshot, staleHostsIn } from "../snapshot.ts";
 import { ownPods } from "./function.ts";
 import { some } from "./routes.ts";
 
 const HTTP2_RISK =
   'Without a host table, an HTTP/2 connection can keep old upstreams and old auth for good. Render without --http2, or set "protocols h1" in your Caddyfile';
-
-const TABLE_UNUSED =
-  "The proxy does not use its host table. Either the table is down, or the function is older than Caddy's manifests or has not run";
 
 const OLD_CADDY =
   "Caddy is older than 2.11. It answers 404 to a Host with capitals, and nothing sleeps. The oldest that does everything is 2.11.2";
@@ -36,7 +33,7 @@ async function checkReplica(
   const check = (title: string, fault: string | false | undefined, holds: string): Check[] =>
     failEach(title, fault ? [`${name}: ${fault}`] : [], `${name}: ${holds}`);
 
-  const lacks = await missingAbility(caddy.admin);
+  const isSupported = await caddy.admin.isAtLeast("2.10");
   const isOpen = await new AdminApi(url).get("/config/admin").then(
     () => true,
     () => false,
@@ -49,12 +46,8 @@ async function checkReplica(
       isOpen && "The Admin API answers without a token, so any Pod that reaches it controls Caddy",
       "Required",
     ),
-    ...check(
-      "abilities",
-      lacks && `Caddy must be 2.10 or later, with its standard modules: ${lacks}`,
-      "All that our route needs",
-    ),
-    ...(!lacks && (await isBefore211(caddy.admin)) ? [named("version", warn(`${name}: ${OLD_CADDY}`))] : []),
+    ...check("abilities", !isSupported && "Caddy must be 2.10 or later", "All that our route needs"),
+    ...(isSupported && !(await caddy.admin.isAtLeast("2.11")) ? [named("version", warn(`${name}: ${OLD_CADDY}`))] : []),
     ...check("server-name", error || caddyState?.proxy.obstacle, `Has the server ${settings.caddyServerName}`),
     ...(caddyState
       ? check(
@@ -73,17 +66,19 @@ async function checkReplica(
 
 function checkTable(name: string, caddyState: CaddyState | undefined): Check[] {
   if (!caddyState) return [];
-  const { lookup, options } = caddyState.proxy;
-  if (!lookup && "tableAddress" in options) return [named("host-table", warn(`${name}: ${TABLE_UNUSED}`))];
+  const { proxy, table } = caddyState;
+  if (table && !proxy.lookup) return [named("host-table", notChecked(`${name}: The function has not filled it yet`))];
   const stale = staleHostsIn(caddyState);
   if (stale.length > 0) return failEach("host-table", [`${name} has closed ${some(stale)}. ${NO_RESYNC}`], "");
-  const inUse = lookup?.isRecent ? "In use" : "In use, with a connection for each lookup. Caddy 2.11.5 needs none";
-  return failEach("host-table", [], `${name}: ${lookup ? inUse : "None, so each change reloads Caddy"}`);
+  const inUse = proxy.lookup?.isRecent
+    ? "In use"
+    : "In use, with a connection for each lookup. Caddy 2.11.5 needs none";
+  return failEach("host-table", [], `${name}: ${table ? inUse : "None, so each change reloads Caddy"}`);
 }
 
 function checkHttp2(name: string, caddyState: CaddyState | undefined): Check[] {
   const isOn = caddyState && servesHttp2(caddyState.proxy);
-  if (isOn && !caddyState.proxy.lookup) return [named("http2", warn(`${name}: ${HTTP2_RISK}`))];
+  if (isOn && !caddyState.table) return [named("http2", warn(`${name}: ${HTTP2_RISK}`))];
   return failEach("http2", [], `${name}: ${isOn ? "On, which the host table makes safe" : "Off"}`);
 }
 

@@ -5,8 +5,9 @@ import type { V1Deployment, V1Secret } from "@kubernetes/client-node";
 import { CADDY } from "../../../eventing/generator/names.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
 import { isUnder } from "../../model/names.ts";
-import type { Context, ReplicaView } from "../context.ts";
+import type { Context } from "../context.ts";
 import { notChecked, ok, type Verdict, warn } from "../output.ts";
+import type { ReplicaView } from "../snapshot.ts";
 import { CONNECT_TIMEOUT_MS, portOf } from "./port.ts";
 
 const SECRETS = { group: "", version: "v1", plural: "secrets" };

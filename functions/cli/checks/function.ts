@@ -7,9 +7,9 @@ import { NAME, pathOf, RESOURCES } from "../../kube/resources.ts";
 import { detailsOf } from "../../kube/waiting-reasons.ts";
 import type { Pod } from "../../model/objects.ts";
 import { quote } from "../../model/reasons.ts";
-import type { Context, ReplicaView } from "../context.ts";
-import { type Check, fail, failEach, named, notChecked, ok, type Verdict, warn } from "../output.ts";
-import type { Snapshot } from "../snapshot.ts";
+import type { Context } from "../context.ts";
+import { type Check, fail, failEach, named, notChecked, ok, type Verdict } from "../output.ts";
+import type { ReplicaView, Snapshot } from "../snapshot.ts";
 import { conditionOf, type KnativeObject, notReady } from "./eventing.ts";
 
 export interface OwnPod extends Pod {
@@ -96,14 +96,9 @@ export async function checkFunctionUrl({ settings }: Context, replicas: readonly
     const answer = await admin.get(path).catch(() => undefined);
     if (!answer) continue;
     if (answer.status !== 200)
-      return notChecked(`This Caddy's admin site lacks the ${FUNCTION_PROBE.path} block of today's manifests`);
+      return notChecked(`This Caddy's admin site lacks the stock Caddy's ${FUNCTION_PROBE.path} block`);
     const said = answer.text.trim();
     if (said === settings.routerNamespace) return ok(`Caddy reaches the function at ${functionUrl}`);
-    if (said === "status 404")
-      return warn(
-        `At FUNCTION_URL ${functionUrl} is an older function, or something else`,
-        "Run func deploy, or correct FUNCTION_URL",
-      );
     return broken(said.startsWith("error: ") ? said.slice("error: ".length) : `the answer is ${quote(said)}`);
   }
   return broken("nothing answers");

@@ -8,8 +8,8 @@ import type { SleepRule } from "../../plan/sleep.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import { type Group, groupsOf, isAsleep, isStopped, isWatched } from "../../sleep/group.ts";
 import { type Idleness, idlenessOf } from "../../sleep/idleness.ts";
-import type { Context, ReplicaView } from "../context.ts";
-import type { Snapshot } from "../snapshot.ts";
+import type { Context } from "../context.ts";
+import type { ReplicaView, Snapshot } from "../snapshot.ts";
 
 export interface SleepReport {
   state: "Asleep" | "Awake" | "KeptAwake" | "Reverted" | "NotChecked";
@@ -28,9 +28,7 @@ export interface SleepReport {
 const timeOf = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+/, "");
 
 export const activityOf = (replicas: readonly ReplicaView[]): ReturnType<typeof readActivity> =>
-  replicas.length > 0
-    ? readActivity(replicas.map(({ name, caddy }) => ({ name, admin: caddy.admin })))
-    : Promise.reject(new Error("There is no Caddy"));
+  replicas.length > 0 ? readActivity(replicas) : Promise.reject(new Error("There is no Caddy"));
 
 /** Reports on each Deployment that has a sleep policy, judging it as the next idle check would. */
 export async function sleepReports(

@@ -1,7 +1,7 @@
 /** The kinds of value in a RoutePolicy. The CRD checks each at `kubectl apply`, and the function checks it again. */
 import * as v from "valibot";
 import { isCidr } from "../../model/addresses.ts";
-import { parsePort, secondsIn } from "../../model/names.ts";
+import { bytesIn, parsePort, secondsIn } from "../../model/names.ts";
 
 /** One value's type, its parser and its part of the CRD. */
 interface Field<S extends v.GenericSchema = v.GenericSchema> {
@@ -163,16 +163,11 @@ export function headerValues(maxProperties: number): Of<Record<string, string>> 
 
 const QUANTITY = "^[0-9]{1,12}([.][0-9]{1,6})?([kKMGT]i?)?$";
 
-function toBytes(quantity: string): number {
-  const [, amount, unit = "", binary] = /^([\d.]+)([kKMGT])?(i)?$/.exec(quantity) ?? [];
-  return Math.floor(Number(amount) * (binary ? 1024 : 1000) ** (unit ? "KMGT".indexOf(unit.toUpperCase()) + 1 : 0));
-}
-
 export const BYTES: Of<number> = {
   schema: v.pipe(
     asText,
     v.regex(new RegExp(QUANTITY), "must be a size such as 100Mi"),
-    v.transform(toBytes),
+    v.transform(bytesIn),
     v.safeInteger("is too large"),
     v.minValue(1, "must be at least one byte"),
   ),

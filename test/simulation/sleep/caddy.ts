@@ -31,6 +31,12 @@ export class HoldingCaddy {
     this.#upstreams = new Map();
   }
 
+  /** Caddy drops the name of an upstream that has not been used for an hour. */
+  forgetOlderThan(ms: number) {
+    for (const name of this.#upstreams.keys())
+      if (Number(/_(\d+)_10/.exec(name)?.[1]) * 1000 < Date.now() - ms) this.#upstreams.delete(name);
+  }
+
   /** The readiness probe, which leaves a record once our route is there. */
   probe() {
     const isReady = this.#process.config.apps.http.servers.srv0.routes !== OPERATOR_ROUTES;

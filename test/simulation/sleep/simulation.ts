@@ -1,17 +1,17 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Controllers } from "../../../functions/http/controllers.ts";
 import { subjectOf } from "../../../functions/http/subject.ts";
 import type { Send } from "../../../functions/runtime/http.ts";
 import { policy } from "../../sandbox/objects.ts";
 import { NAMESPACES } from "../changes.ts";
 import { keyOf } from "../fake-cluster.ts";
-import { dependenciesOf } from "../instance.ts";
+import { type Instance, startInstance } from "../instance.ts";
 import { type Faults, Network } from "../network.ts";
 import type { Random } from "../random.ts";
 import { createDeployment, createNamespace } from "../workloads.ts";
 import { HOLD_FOR_MS, HoldingCaddy, type Wake } from "./caddy.ts";
 import { ScalingCluster } from "./cluster.ts";
+
 import * as oracle from "./oracle.ts";
 
 export interface Scenario extends Faults {
@@ -49,7 +49,7 @@ export class SleepHistory {
   readonly #cluster: ScalingCluster;
   readonly #caddy = new HoldingCaddy();
   readonly #groups: oracle.Group[] = [];
-  readonly #instances: Array<{ controllers: Controllers; killed: AbortController }> = [];
+  readonly #instances: Array<{ controllers: Instance; killed: AbortController }> = [];
   readonly #underWay = new Set<Promise<unknown>>();
   /** The function rightly backs off from whoever undoes three sleeps in a row, so each member is scaled twice at most. */
   readonly #scaled: oracle.Member[] = [];
@@ -225,7 +225,7 @@ export class SleepHistory {
       };
     const kubernetes = this.#network.toKubernetes(this.#cluster, (_, request) => this.#cluster.answer(request));
     const caddy = this.#network.toCaddy((request) => this.#caddy.answer(request));
-    const controllers = new Controllers(dependenciesOf(ENVIRONMENT, mortal(kubernetes), mortal(caddy)));
+    const controllers = startInstance(ENVIRONMENT, mortal(kubernetes), mortal(caddy));
     this.#instances[slot] = { controllers, killed };
     // Until then, a held request has its namespace listed alone.
     sleep(1_000)

@@ -4,12 +4,16 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Intake } from "../../functions/http/server.ts";
 import { TRIGGER_TIMEOUT_S } from "../../functions/runtime/limits.ts";
+import { policy } from "../sandbox/objects.ts";
 import { range } from "../sandbox/waiting.ts";
 import { answer, targetOf } from "../simulation/fake-api.ts";
 import { FakeCaddy } from "../simulation/fake-caddy.ts";
 import { FakeCluster } from "../simulation/fake-cluster.ts";
-import { createController } from "../simulation/instance.ts";
+import { startInstance } from "../simulation/instance.ts";
+import { seeded } from "../simulation/random.ts";
 import { response } from "../simulation/response.ts";
+import { HoldingCaddy } from "../simulation/sleep/caddy.ts";
+import { ScalingCluster } from "../simulation/sleep/cluster.ts";
 import { inVirtualTime } from "../simulation/virtual-time.ts";
 import { watch } from "../simulation/watch.ts";
 import { createDeployment, createNamespace, createPod } from "../simulation/workloads.ts";
@@ -22,7 +26,7 @@ function setUp(faults: { kubernetes?(request); caddy?(request, caddy) } = {}, se
   const [cluster, caddy] = [new FakeCluster(), new FakeCaddy(kind)];
   const calls = [];
   createNamespace(cluster, "default");
-  const controller = createController(
+  const controller = startInstance(
     { ...ENVIRONMENT, ...settings },
     async (request) => {
       calls.push(request);
@@ -41,6 +45,7 @@ function setUp(faults: { kubernetes?(request); caddy?(request, caddy) } = {}, se
     calls,
     faults,
     caddy,
+    cluster,
     deploy: (name: string) =>
       createPod(cluster, createDeployment(cluster, `default/${name}`), `10.0.0.${cluster.version}`),
     hosts: () => caddy.state.served.map(({ host }) => host),
@@ -141,9 +146,99 @@ test("with every namespace forbidden, Caddy's calls cause one list a minute, and
     await sleep(at * 1000 - Date.now() + 61_000);
     faults.kubernetes = ({ path }) => (path.includes("/services?limit") ? response(403) : undefined);
     calls.length = 0;
-    for (const _ of range(150)) await controller.fill().then(() => sleep(1_000));
+    for (const _ of range(150)) await controller.routing.fill().then(() => sleep(1_000));
     assert.equal(calls.filter(({ path }) => path.includes("/pods?limit")).length, 3);
     assert.deepEqual(resyncDue(), { at: at + 300, unread: { "*": at } });
+  }));
+
+test("a probe of Caddy's version that fails is asked again, and does not make that Caddy count as old", () =>
+  inVirtualTime(1, async () => {
+    const probes = [response(502)];
+    const { controller, caddy } = setUp(
+      { caddy: ({ path }) => (path === "/adapt" ? probes.pop() : undefined) },
+      {},
+      "table",
+    );
+    assert.match((await controller.handle(RESYNC)).failures[0], /did not tell its version/);
+    await sleep(1_000);
+    assert.match(JSON.stringify(caddy.state.proxy), /isRecent\\":true/);
+  }));
+
+test("a function that meets both a host table and STREAM_CLOSE_DELAY=0 refuses", () =>
+  inVirtualTime(1, async () => {
+    const { controller, caddy } = setUp({}, { STREAM_CLOSE_DELAY: "0s" }, "table");
+    assert.match((await controller.handle(RESYNC)).failures[0], /has a host table.*STREAM_CLOSE_DELAY=0/);
+    assert.equal(caddy.state.ready, false);
+  }));
+
+test("a warning is given once, and forgotten when its cause is gone", () =>
+  inVirtualTime(1, async () => {
+    const { controller, calls, cluster } = setUp();
+    const typo = createDeployment(cluster, "default/typo", { annotations: { prots: "3000" } });
+    const warnings = async (annotations: object) => {
+      calls.length = 0;
+      cluster.edit(cluster.get("Deployment", "default/typo"), ({ metadata }) =>
+        Object.assign(metadata, { annotations }),
+      );
+      await controller.handle(RESYNC);
+      await sleep(3_000);
+      return calls.filter(({ body }) => body?.includes("prots")).length;
+    };
+    const { annotations } = structuredClone(typo.metadata);
+    const counts = [];
+    for (const next of [annotations, { ...annotations, "gitspace.caddy.default.port": "81" }, {}, annotations])
+      counts.push(await warnings(next));
+    assert.deepEqual(counts, [1, 0, 0, 1]);
+  }));
+
+test("a Deployment whose activity cannot be recorded stays awake until it can, and keeps no other awake", () =>
+  inVirtualTime(1, async () => {
+    const [cluster, caddy] = [new ScalingCluster(seeded(1)), new HoldingCaddy()];
+    let isRefused = false;
+    const instance = startInstance(
+      {
+        ...ENVIRONMENT,
+        SLEEP: "true",
+        ROUTER_NAMESPACE: "router",
+        FUNCTION_URL: "http://f",
+        CADDY_ADMIN_TOKEN: "token",
+      },
+      async (request) => {
+        const target = targetOf(request.path);
+        if (target.watchAfter !== undefined)
+          return response(
+            200,
+            watch(cluster, target, request, () => 0),
+          );
+        return isRefused && request.path.includes("/refused/status") ? response(422) : cluster.answer(request);
+      },
+      async (request) => caddy.answer(request),
+    );
+    createNamespace(cluster, "default");
+    cluster.create({ apiVersion: "gitspace.caddy/v1alpha1", ...policy("sleep", { sleep: { after: "2h" } }) });
+    for (const name of ["refused", "other"]) createDeployment(cluster, `default/${name}`);
+    const replicasAfter = async (minutes: number) => {
+      for (const _ of range(minutes / 5)) {
+        await sleep(5 * 60_000);
+        caddy.forgetOlderThan(3_600_000);
+        caddy.probe();
+        await instance.handle({ type: "ping" });
+      }
+      return ["refused", "other"].map((name) => cluster.get("Deployment", `default/${name}`).spec.replicas);
+    };
+    await replicasAfter(40);
+    await caddy.visit({ host: "refused.example.com", lastsMs: 0, listens: () => true, onUse: () => {} }, undefined);
+    isRefused = true;
+    assert.deepEqual(await replicasAfter(150), [1, 0]);
+    isRefused = false;
+    assert.deepEqual(
+      [await replicasAfter(100), await replicasAfter(30)],
+      [
+        [1, 0],
+        [0, 0],
+      ],
+    );
+    await instance.close();
   }));
 
 test("with resourceVersions of 19 digits, each change that a watch brings is applied", () =>

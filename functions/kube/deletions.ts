@@ -9,8 +9,8 @@ const nameIfActive = (raw: HasMetadata | undefined): string | undefined =>
   raw?.metadata?.deletionTimestamp ? undefined : raw?.metadata?.name;
 
 /**
- * Those of these namespaces that are being deleted, or are gone. It rejects if it cannot tell. The manifests of
- * version 0.1.0 grant no right to ask with NAMESPACES=*, so a 403 counts as an active namespace.
+ * Those of these namespaces that are being deleted, or are gone. It rejects if it cannot tell. An operator may have deleted
+ * the ClusterRoleBinding that lets us ask, so a 403 counts as an active namespace.
  */
 export async function terminatingAmong(kube: KubeClient, namespaces: readonly string[]): Promise<Set<string>> {
   const names = [...new Set(namespaces)].filter((name) => name !== ALL);
