@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { createServer } from "node:http2";
 import { test } from "node:test";
+import { listen } from "../sandbox/network.ts";
 import { service } from "../sandbox/objects.ts";
 import { range, until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
@@ -66,6 +68,15 @@ test("service mode keeps the URL at any replica count, while any Pod is Ready", 
   assert.equal(sandbox.caddy.rows.loads, loads);
   await sandbox.kubelet.setReady(last, false);
   await refused("api", "NoReadyPod");
+});
+
+test("a host leads to a Pod in the protocol that its annotation names", async () => {
+  await sandbox.deploy("h2c", { annotations: { protocol: "h2c" }, podAnnotations: { "sandbox/listen": "false" } });
+  const server = createServer(({ httpVersion }, response) => response.end(httpVersion));
+  server.on("session", (session) => session.on("error", () => {}).unref());
+  await listen(server, (await sandbox.pod("h2c")).address, 8089);
+  sandbox.own({ stop: () => server.close() });
+  assert.equal((await answers("h2c", 200)).text, "2.0");
 });
 
 const letters = (count: number) =>

@@ -9,7 +9,7 @@ const router = useWorkspaceRouter({ HTTP2: "true" });
 const { deploy, annotate, statusAt, serves, openSocket, setForward } = router;
 
 test("a page of another workspace can neither open a WebSocket nor send an unsafe method with its visitor's cookie", async () => {
-  // It is a stranger's main host, which beats the claim of ide's port.
+  // It is another owner's main host, which beats the claim of ide's port.
   await deploy("ide-8089", { annotations: { owner: "eve@example.com" } });
   await serves("ide-8089", "ide-8089", STRANGER);
   await annotate("ide", { ports: "3000,api,8089" });

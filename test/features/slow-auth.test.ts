@@ -30,14 +30,18 @@ const ACTS = {
 
 const GATE = service("gate", { ports: [{ port: 4180 }] });
 
-const router = useRouter([
-  { ...GATE, metadata: { ...GATE.metadata, annotations: { "sandbox/proxy": "false" } } },
-  policy("gate", { targetRefs: [{ name: "gated" }], auth: { forward: { service: "gate", port: 4180 } } }),
-  deployment("gated"),
-]);
+const router = useRouter(
+  [
+    { ...GATE, metadata: { ...GATE.metadata, annotations: { "sandbox/proxy": "false" } } },
+    policy("gate", { targetRefs: [{ name: "gated" }], auth: { forward: { service: "gate", port: 4180 } } }),
+    deployment("gated"),
+  ],
+  {},
+  startGate,
+);
 const { patch, deploy, rollOut, remove, addressOf, visit, answers, serves, seen } = router;
 
-test("an auth service that answers at once lets the visitor in", async () => {
+async function startGate() {
   const sockets = [];
   const gate = createServer((socket) => {
     sockets.push(socket.on("error", () => {}));
@@ -47,7 +51,7 @@ test("an auth service that answers at once lets the visitor in", async () => {
   router.own({ stop: () => [gate.close(), ...sockets.map((socket) => socket.destroy())] });
   await serves("gated", "gated", { headers: { "x-act": "admit" } });
   seen.length = 0;
-});
+}
 
 describe("an auth service gets 10 s in all", { concurrency: true }, () => {
   const UPGRADE = { connection: "upgrade", upgrade: "websocket" };
@@ -84,8 +88,8 @@ describe("a request that took over a second to be admitted is looked up again", 
     const old = addressOf("Deployment", "gated");
     const { headers } = await admittedAfter(async () => {
       await rollOut("gated");
-      await deploy("stranger");
-      assert.equal(addressOf("Deployment", "stranger"), old);
+      await deploy("newcomer");
+      assert.equal(addressOf("Deployment", "newcomer"), old);
     });
     assert.equal(headers["x-deployment"], "default/gated");
   });

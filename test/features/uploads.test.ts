@@ -18,7 +18,7 @@ const app = createServer(async (request, response) => {
   response.end(digestOf(await bodyOf(request).catch(() => Buffer.alloc(0))));
 });
 
-const router = useRouter([deployment("files", { podAnnotations: { "sandbox/listen": "false" } })]);
+const router = useRouter([deployment("files", { podAnnotations: { "sandbox/listen": "false" } })], {}, startApp);
 const { apply, annotate, attach, addressOf } = router;
 
 /** Sends the rest only once the answer has begun. A Caddy that discards what is left of the body waits for it instead. */
@@ -34,11 +34,12 @@ async function assertArrivesWhole(headers = {}) {
   assert.equal(String(await bodyOf(response)), `started\n${digestOf(FILE)}`);
 }
 
-test("an upload to an app that answers while it reads arrives whole", async () => {
+async function startApp() {
   await listen(app, addressOf("Deployment", "files"), 8089);
   router.own({ stop: () => shut(app) });
-  await assertArrivesWhole();
-});
+}
+
+test("an upload to an app that answers while it reads arrives whole", () => assertArrivesWhole());
 
 test("it also arrives whole behind sign-in and sleep", async () => {
   await apply(...loginIn("default"));

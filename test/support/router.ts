@@ -161,9 +161,10 @@ const hostOf = (name: string) => (name.includes(".") ? name : `${name}.example.c
 /**
  * One stock Caddy for a test file or a `describe`, which starts with these objects. `given` are settings of
  * `caddy-router manifests`, beyond those of `planOf`. Each change resolves once Caddy has it, so a test asks only once.
+ * `setUp` runs once the objects have their addresses, for a test that listens on one of those.
  * Objects are older in the order in which they were first applied. A bare host is under example.com.
  */
-export function useRouter(initial: object[] = [], given: Record<string, string> = {}) {
+export function useRouter(initial: object[] = [], given: Record<string, string> = {}, setUp = async () => {}) {
   const objects = new Map();
   const extras = [];
   const seen = [];
@@ -185,6 +186,7 @@ export function useRouter(initial: object[] = [], given: Record<string, string> 
     workloads = workloadsIn(block, (request) => seen.push(request));
     write = writerTo(caddy, installation.settings);
     await apply(...initial);
+    await setUp();
   });
 
   after(async () => {
