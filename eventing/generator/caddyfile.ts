@@ -23,7 +23,7 @@ export const nothingHerePage = ({ settings }: Installation): string =>
   fillTemplate(settings.pageTemplate, { ...PAGES.nothingHere, detail: "", action: actionOf(PAGES.nothingHere) });
 
 const NOTHING_HERE = block("(nothing-here)", [
-  // The same as PAGE_LOAD in our route.
+  // This matches a browser that loads a page, as PAGE_LOAD does in our route.
   ...block("@browser", ["header Accept *text/html*", "header !Upgrade", 'vars {header.Sec-Fetch-Mode} "" navigate']),
   ...block("handle @browser", [
     'header Content-Type "text/html; charset=utf-8"',
@@ -54,7 +54,7 @@ function behindBalancer({ trustedProxies, proxyProtocol }: Installation, more: s
   const ranges = trustedProxies.join(" ");
   const wrappers = [...(proxyProtocol ? block("proxy_protocol", ["timeout 5s", `allow ${ranges}`]) : []), ...more];
   return [
-    // Strict reads X-Forwarded-For from the right, where a visitor cannot write.
+    // The strict mode reads X-Forwarded-For from the right, so a visitor's own entries are not believed.
     ...(ranges ? [`trusted_proxies static ${ranges}`, "trusted_proxies_strict"] : []),
     ...(wrappers.length > 0 ? block("listener_wrappers", [...wrappers, "tls"]) : []),
   ];
@@ -66,7 +66,7 @@ const headerLimits = ({ maxHeaderSize }: Installation): string[] => [
   ...block("timeouts", ["read_header 10s"]),
 ];
 
-/** Without ACME_EMAIL, no mode contacts a certificate authority. */
+/** The proxy's Caddyfile. Only with ACME_EMAIL does it contact a certificate authority. */
 export function caddyfile(installation: Installation): string {
   const { tls, tlsSecret, http2, hostTable, monitoring, settings } = installation;
   const { baseDomain, caddyServerName, accessLog, functionUrl = "" } = settings;

@@ -48,14 +48,14 @@ const kibibytes: is.Parser<number> = (text) => {
   return amount >= 8 && amount <= 1024 ? amount : is.wrong(text, "a size from 8Ki to 1024Ki");
 };
 
-/** Caddy's PROXY protocol takes no bare address. */
+/** A bare address gets a prefix length, since Caddy's PROXY protocol takes only ranges. */
 const cidrs: is.Parser<string[]> = (text) =>
   splitList(text).map((range) => {
     if (!isCidr(range)) is.wrong(range, "an address or a CIDR such as 10.0.0.0/8");
     return range.includes("/") ? range : `${range}/${range.includes(":") ? 128 : 32}`;
   });
 
-/** One on each line, since a value may hold commas. */
+/** Reads one `key=value` from each line, since a value may hold commas. */
 const pairs =
   (what: string): is.Parser<Record<string, string>> =>
   (text) =>

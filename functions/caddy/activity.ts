@@ -6,7 +6,7 @@ const MAX_SKEW_MS = 30_000;
 /** Any of `10.0.0.1:80`, `10.0.0.1:80{request_100_5}`, `10.0.0.1:stream_100_5` and `[::ffff:10.0.0.1%stream_id]:80`. */
 const UPSTREAM = /^\[?(?:::ffff:)?([\da-f.:]+?)(?:%([a-z]+)[^\]]*)?\]?:\d*\{?(?:([a-z]+)_(\d+)_(\d+))?\}?$/;
 
-/** Reads the activity records of all replicas. Rejects, with the cause, when the silence of any one cannot be trusted. */
+/** Reads the activity records of all replicas. It rejects if any one may be hiding activity, so that nothing sleeps. */
 export async function readActivity(
   replicas: ReadonlyArray<{ name: string; caddy: { admin: AdminApi } }>,
 ): Promise<Activity> {

@@ -20,7 +20,7 @@ export interface Answer {
 
 export class Unreachable extends Error {}
 
-export interface AdminAccess {
+interface AdminAccess {
   token?: string;
   signal?: AbortSignal;
   send?: Send;

@@ -4,7 +4,7 @@ import { now } from "../runtime/time.ts";
 import type { Controllers } from "./controllers.ts";
 import { type Reply, textReply } from "./reply.ts";
 
-/** After a 502, and only then, Caddy calls again. */
+/** Caddy repeats its call after a 502, and after no other status. */
 const REFUSALS = {
   unknown: textReply(403, "The wake token is missing or wrong"),
   full: textReply(429, "Too many requests are held already"),

@@ -11,7 +11,7 @@ import { createReflectors, mayScale, podsByAddress, podsByDeployment, type Refle
 
 export type Kind = "Deployment" | "Pod" | "Service" | "RoutePolicy";
 
-export interface CacheDependencies {
+interface CacheDependencies {
   kube: KubeClient;
   /** Ends every watch. Without it, the cache only lists when asked. */
   signal?: AbortSignal;
@@ -42,11 +42,11 @@ export class ClusterCache {
   readonly #overdue = new Set<string>();
   /** The namespaces that answer 403 because they are being deleted, our Role with them. They count as empty. */
   readonly #gone = new Set<string>();
-  /** The Deployments that were in a namespace when it was seen terminating. */
+  /** The Deployments whose namespace we saw terminating. They get no route, though no watch has reported their end yet. */
   readonly #doomed = new WeakSet<Deployment>();
   #mayScale = true;
   #overdueListedAt = Number.NEGATIVE_INFINITY;
-  /** Of the last `state()`: its failures, and the addresses of the Pods that ReplicaSets own. */
+  /** From the last `state()`: its failures, and the addresses that a route may point at. */
   #last: { failures: readonly ReadFailure[]; addresses: ReadonlySet<string> } | undefined;
 
   constructor(rules: Rules, dependencies: CacheDependencies) {
@@ -142,9 +142,9 @@ export class ClusterCache {
   }
 
   /**
-   * Watches of different kinds lag independently. This returns the state with the policies of some Deployments read
-   * afresh, so that none is older than the state's Pods. A policy that was deleted along with its namespace or its
-   * Deployment must not leave a route open, so those are read after the policies, and left out if they are going.
+   * Returns the state with these Deployments' policies read afresh, since the watch of policies may lag behind that of Pods.
+   * A policy may be gone only because its namespace or its Deployment is being deleted, and that must not open a route. So
+   * we read those after the policies, and leave out the Deployments that are going.
    */
   async withFreshPolicies(state: ClusterState, deployments: readonly Deployment[]): Promise<ClusterState> {
     const { Deployment, RoutePolicy } = this.#reflectors;
@@ -192,7 +192,7 @@ export class ClusterCache {
       this.#mayScale = await mayScale(kube, this.#rules.namespaces).catch(() => this.#mayScale);
   }
 
-  /** Withholds what is new in these namespaces from one plan, and has another made soon. */
+  /** Returns failures that keep new routes in these namespaces out of this plan, and has another plan made soon. */
   #unconfirmed(namespaces: readonly string[], message: string): ReadFailure[] {
     const { signal } = this.#dependencies;
     if (signal)

@@ -26,7 +26,7 @@ export interface ReflectorDependencies<T> {
   onChange(before?: T, after?: T): void;
 }
 
-export interface ListFailure {
+interface ListFailure {
   forbidden: boolean;
   message: string;
   startedAt: number;

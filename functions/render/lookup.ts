@@ -32,7 +32,7 @@ import { ALWAYS_NEEDED } from "./rows.ts";
 export const TABLE_VARIABLE = "caddy_router_table";
 
 /** The proxy has an object with this `@id` only while it uses the table. */
-export const LOOKUP_ID = "caddy-router:lookup";
+const LOOKUP_ID = "caddy-router:lookup";
 
 export const PATH_HEADER = "X-Path";
 

@@ -81,14 +81,14 @@ export const policiesOf = (routes: Routes, options: LookupOptions): ReadonlyMap<
     return new Map([...distinct.values()].map((config) => [configIdOf(config, options), policyOf(config)]));
   });
 
-export interface RenderedTable {
+interface RenderedTable {
   routes: CaddyRoute[];
   /** What the proxy needs in order to serve these rows, by config id. */
   policies: Map<string, Policy>;
 }
 
 /** All that a table is rendered from. */
-export interface TableContent {
+interface TableContent {
   routes: Routes;
   revision: string;
   resyncDue: ResyncDue;

@@ -6,7 +6,7 @@ import { guardOf, type Route, type Routes } from "../plan/route.ts";
 import type { Metrics } from "../runtime/metrics.ts";
 import { Condition, delay, now } from "../runtime/time.ts";
 
-export interface PlannerDependencies {
+interface PlannerDependencies {
   cache: ClusterCache;
   settings: Rules;
   metrics: Metrics;

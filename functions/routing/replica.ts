@@ -33,7 +33,7 @@ type Convergence =
 /** How a replica came out of this pass, and of all earlier ones that it had not got to. */
 export type Sync = Convergence & { pass: number };
 
-export interface ReplicaDependencies {
+interface ReplicaDependencies {
   log: Log;
   metrics: Metrics;
   signal: AbortSignal;

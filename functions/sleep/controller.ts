@@ -9,7 +9,7 @@ import { checkIdleness } from "./idle-check.ts";
 import { Scaler } from "./scaler.ts";
 import { type HeldRequest, type WakeAnswer, Waker } from "./waker.ts";
 
-/** How long a ping waits for the wakes that it has caused, before it checks for idleness. */
+/** A ping may wake groups, as when their awake hours begin. This is how long it waits for that before it checks for idleness. */
 const WAKES_WAIT_MS = 2_000;
 
 /** Puts groups to sleep and wakes them. It looks at one when it changes, at each ping, and for a held request. */

@@ -13,7 +13,7 @@ import { extendCoverage, type Idleness, idlenessOf } from "./idleness.ts";
 import type { Scaler } from "./scaler.ts";
 import { recordActivity } from "./store.ts";
 
-export interface IdleCheckDependencies {
+interface IdleCheckDependencies {
   kube: KubeClient;
   log: Log;
   scaler: Scaler;
@@ -30,7 +30,7 @@ interface Reading {
 const WORKERS = 8;
 /** The Lease has room for this many. With more, it is not renewed, and every Deployment stays awake for longer. */
 const MAX_UNRECORDED = 1_000;
-/** Each batch may cost a reload, and its visitors wait while it lasts. */
+/** How many go to sleep together. Each batch costs a write to Caddy, and its visitors are held until the batch is done. */
 const BATCH_SIZE = 250;
 
 /** Puts the idle groups to sleep. All that it knows comes from Caddy, the Lease and their status. */

@@ -32,9 +32,9 @@ export type WakeAnswer =
 
 /** How long Kubernetes gets to report that a Pod which refuses connections is no longer Ready. */
 const REFUSAL_GRACE_MS = 3_000;
-/** Caddy asks a limited number of times, so a Pod that is starting is tried at intervals that grow. */
+/** Caddy asks only so many times for one request, so we name a Pod that does not listen yet at ever longer intervals. */
 const redialAfter = (waitedMs: number): number => Math.max(500, waitedMs / 5);
-/** How often a held request has its group looked at, should no plan bring news. */
+/** How often a held request checks its group when no new plan comes. */
 const LOOK_MS = 1_000;
 const WORKERS = 8;
 
@@ -98,7 +98,7 @@ export class Waker {
     // A readiness probe speaks for one port at most, and without one a Pod is Ready before its app listens.
     const isStarting = (): boolean =>
       Boolean(find()?.member.pods.some(({ readyAt }) => Date.now() < readyAt + holdForMs));
-    // A sleep that is called off halfway leaves some of a group running, and others to start again.
+    // If a group's sleep was called off halfway, this member still runs, but the request must wait for those that had stopped.
     const waitsForGroup = (): boolean =>
       left() > holdForMs / 2 &&
       Boolean(find()?.group.members.some((one) => one !== find()?.member && one.deployment.sleep));

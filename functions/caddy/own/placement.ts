@@ -52,17 +52,17 @@ export function placementIn(server: Server): Placement {
   };
 }
 
-/** A placeholder's name keeps its letter case. */
+/** Lower-cases a host, but not the placeholders in it, whose names are case-sensitive. */
 const lowerCased = (host: string): string =>
   host.replace(/\{[^}]*\}|[^{]+/g, (part) => (part[0] === "{" ? part : part.toLowerCase()));
 
-/** `redirected` are the hosts of other servers for which Caddy adds a redirect to this one. */
+/** Finds the hosts that the operator's routes claim. `redirected` are the hosts of other servers for which Caddy adds a redirect to this one. */
 export function operatorHostsOf(server: Server, redirected: readonly string[]): OperatorHosts {
   const { [ROUTE_ID]: slot, ...named } = server.named_routes ?? {};
   const reserved = new Set(redirected.map(lowerCased));
   const entrances: string[][][] = [];
 
-  /** Returns whether the route leads to ours: a site that invokes us names hosts for us, not against us. */
+  /** Returns whether the route leads to ours. The hosts of such a route are ours to serve, so they are not reserved. */
   const visit = (route: CaddyRoute, gates: string[][], invoked: string[]): boolean => {
     const sets = route.match ?? [];
     const hosts = sets.flatMap(({ host }) => host ?? []).map(lowerCased);

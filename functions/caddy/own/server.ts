@@ -1,10 +1,9 @@
+/** What a server of the operator's does without our route, which writing the route must not change. */
 import type { OperatorHosts } from "../../plan/fit.ts";
 import type { CaddyRoute, Config, Handler, Matcher, Server } from "../../render/json.ts";
 import { TABLE_VARIABLE } from "../../render/lookup.ts";
 import { READY_HOST } from "../../render/matchers.ts";
 import { operatorHostsOf, operatorRoutes } from "./placement.ts";
-
-/** What a server of the operator's does without our route, which writing the route must not change. */
 
 export const serversIn = (config: Config): Record<string, Server> => config.apps?.http?.servers ?? {};
 
@@ -25,7 +24,7 @@ function managesHttps(server: Server, config: Config): boolean {
 const topLevelHosts = (server: Server): string[] =>
   operatorRoutes(server).flatMap(({ match = [] }) => match.flatMap(({ host = [] }) => host));
 
-/** Automatic HTTPS sees no others. */
+/** The hosts that automatic HTTPS gets certificates for. It looks only at a server's top-level matchers. */
 const managedHosts = (server: Server): string[] =>
   topLevelHosts(server).filter((host) => !server.automatic_https?.skip?.includes(host));
 
@@ -55,13 +54,13 @@ export function redirectedHosts(server: Server, config: Config): string[] {
   return [...managed, ...nested];
 }
 
-/** Caddy reads these files only when it loads a config. */
+/** Whether Caddy has certificates from files, which it reads again only when it reloads. */
 export function loadsCertificateFiles({ apps }: Config): boolean {
   const { load_files, load_folders } = apps?.tls?.certificates ?? {};
   return Boolean(load_files ?? load_folders);
 }
 
-/** Error routes for one of the operator's own hosts do not count, and nor does the one for our probe. */
+/** Whether the operator has error routes that may be meant for our hosts. Those for their own hosts or our probe are not. */
 export function handlesOurErrors(routes: readonly CaddyRoute[], hosts: OperatorHosts): boolean {
   const isTheirs = (host: string): boolean => hosts.reserved.has(host) && !/[*{]/.test(host);
   const isElsewhere = (matcher: Matcher): boolean =>
@@ -81,7 +80,7 @@ export const tableAddressIn = (config: Config): string | undefined =>
     .find((handler) => TABLE_VARIABLE in handler)
     ?.[TABLE_VARIABLE]?.toString();
 
-/** A server with a port of its own, which names no host and proxies to nothing but Caddy's own Admin API or table. */
+/** Whether this is the server that checks the admin token: it names no host, and proxies only to the Admin API or the table. */
 export function guardsAdminApi(server: Server, config: Config): boolean {
   const admin = config.admin?.listen ?? "localhost:2019";
   const isTable = (dial: string): boolean => dial.startsWith("unix/") && tableAddressIn(config) !== undefined;
@@ -103,30 +102,6 @@ export function adviceOnServers(config: Config): string {
   const choices = Object.entries(serversIn(config))
     .filter(([, server]) => !guardsAdminApi(server, config))
     .map(([name, { listen = [] }]) => `${name} (${listen.join(", ")})`);
-  return choices.length > 0 ? `Set it to ${choices.join(" or ")}` : "Add a site for visitors to the Caddyfile";
+  const advice = choices.length > 0 ? `Set it to ${choices.join(" or ")}` : "Add a site for visitors to the Caddyfile";
+  return `Check CADDY_SERVER_NAME. ${advice}`;
 }
-
-/** Without one, Caddy answers an unknown host with an empty 200. Only Caddy knows a placeholder's value, so it may fit. */
-export function hasCatchAll(server: Server, baseDomain: string): boolean {
-  const mayCover = (host: string): boolean => host === `*.${baseDomain}` || /^\*\..*\{/.test(host);
-  return operatorRoutes(server).some(
-    ({ match = [] }) =>
-      match.length === 0 ||
-      match.some(({ host, ...rest }) => Object.keys(rest).length === 0 && (host?.some(mayCover) ?? true)),
-  );
-}
-
-/** An HTTP/2 connection that is opened across a reload stays on the old config for good. */
-export function servesHttp2({ server, tls }: { server: Server; tls: boolean }): boolean {
-  const usual = server.protocols ?? ["h2"];
-  const protocols = server.listen_protocols?.flatMap((own) => own ?? usual) ?? usual;
-  return protocols.includes("h2c") || (protocols.includes("h2") && tls);
-}
-
-/** The server options that the stock Caddy has and this server lacks, each as a Caddyfile's line with what its absence costs. */
-export const missingOptions = ({ enable_full_duplex, max_header_bytes, read_header_timeout }: Server): string[] =>
-  [
-    !enable_full_duplex && '"enable_full_duplex", or an upload loses data when its app answers before the end',
-    !max_header_bytes && '"max_header_size 32KiB", or a few hundred connections can use up its memory',
-    !read_header_timeout && '"timeouts { read_header 10s }", or each of those can stay for a minute',
-  ].filter((line) => typeof line === "string");

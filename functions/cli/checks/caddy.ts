@@ -2,11 +2,12 @@ import type { V1Service } from "@kubernetes/client-node";
 import { CADDY, CADDY_LABELS } from "../../../eventing/generator/names.ts";
 import { AdminApi } from "../../caddy/api.ts";
 import type { CaddyState } from "../../caddy/caddy.ts";
-import { hasCatchAll, missingOptions, servesHttp2 } from "../../caddy/own/server.ts";
+import { operatorRoutes } from "../../caddy/own/placement.ts";
 import { NoSuchServer } from "../../caddy/proxy.ts";
 import { TableDown } from "../../caddy/table.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
 import { formatLabels, formatSelector } from "../../model/selector.ts";
+import type { Server } from "../../render/json.ts";
 import type { Context } from "../context.ts";
 import { type Check, failEach, named, notChecked, warn } from "../output.ts";
 import { NO_RESYNC, type ReplicaView, type Snapshot, staleHostsIn } from "../snapshot.ts";
@@ -106,3 +107,27 @@ export async function checkCaddyPods({ kube, home, settings }: Context): Promise
       : []),
   ];
 }
+
+/** Without a catch-all site, Caddy answers an unknown host with an empty 200. A wildcard with a placeholder counts as one. */
+function hasCatchAll(server: Server, baseDomain: string): boolean {
+  const mayCover = (host: string): boolean => host === `*.${baseDomain}` || /^\*\..*\{/.test(host);
+  return operatorRoutes(server).some(
+    ({ match = [] }) =>
+      match.length === 0 ||
+      match.some(({ host, ...rest }) => Object.keys(rest).length === 0 && (host?.some(mayCover) ?? true)),
+  );
+}
+
+function servesHttp2({ server, tls }: { server: Server; tls: boolean }): boolean {
+  const usual = server.protocols ?? ["h2"];
+  const protocols = server.listen_protocols?.flatMap((own) => own ?? usual) ?? usual;
+  return protocols.includes("h2c") || (protocols.includes("h2") && tls);
+}
+
+/** The server options that the stock Caddy has and this server lacks, each as a Caddyfile's line with what its absence costs. */
+const missingOptions = ({ enable_full_duplex, max_header_bytes, read_header_timeout }: Server): string[] =>
+  [
+    !enable_full_duplex && '"enable_full_duplex", or an upload loses data when its app answers before the end',
+    !max_header_bytes && '"max_header_size 32KiB", or a few hundred connections can use up its memory',
+    !read_header_timeout && '"timeouts { read_header 10s }", or each of those can stay for a minute',
+  ].filter((line) => typeof line === "string");

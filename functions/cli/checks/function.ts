@@ -12,7 +12,7 @@ import { type Check, fail, failEach, named, notChecked, ok, type Verdict } from 
 import type { ReplicaView, Snapshot } from "../snapshot.ts";
 import { conditionOf, type KnativeObject, notReady } from "./eventing.ts";
 
-export interface OwnPod extends Pod {
+interface OwnPod extends Pod {
   /** Why it is not Ready, as a sentence with the command that tells more. */
   complaint: string;
 }
