@@ -15,26 +15,19 @@ test("over 100 sleeps with requests that race the timer, none fails or runs twic
   timeout: 600_000,
 }, async (t) => {
   const random = seeded(3);
-  const racers = range(25).map((index) => `racer-${index}`);
+  const racers = range(50).map((index) => `racer-${index}`);
   const [polled, terminal] = await Promise.all(["polled", "terminal", ...racers].map((name) => routed(name)));
   await applyPolicy(sandbox, "default", "sleep", { sleep: { after: "5s" } });
+  await sandbox.quiet();
   const socket = await until(() => openSocket("terminal"));
   const runs = new Map<string, number>();
   sandbox.kubelet.on("request", ({ url }) => runs.set(url, (runs.get(url) ?? 0) + 1));
   keepPinging(sandbox, 300);
 
-  let [sent, resets] = [0, 0];
+  let sent = 0;
   async function post(name: string) {
     const path = `/${sent++}`;
-    const answer = await visit(name, { method: "POST", path, body: "x" }, random.pick(sandbox.kubelet.caddies)).catch(
-      (error) => {
-        // Any reload can reset a connection that Caddy has accepted and not yet read, with or without sleep.
-        assert(["ECONNRESET", "EPIPE"].includes(error.code) && !runs.has(path), error);
-        resets++;
-        return undefined;
-      },
-    );
-    if (!answer) return post(name);
+    const answer = await visit(name, { method: "POST", path, body: "x" }, random.pick(sandbox.kubelet.caddies));
     assert.deepEqual([answer.status, answer.headers["x-deployment"], runs.get(path)], [200, `default/${name}`, 1]);
   }
   async function race(name: string) {
@@ -53,6 +46,5 @@ test("over 100 sleeps with requests that race the timer, none fails or runs twic
     [polled.name, terminal.name],
   );
   assert.equal(await socket.say("ls"), "ls");
-  assert(resets < sent / 20, `${resets} of ${sent} connections were reset`);
-  t.diagnostic(`${sent} requests, ${await metric("sleeps_total")} sleeps, ${resets} connections reset by a reload`);
+  t.diagnostic(`${sent} requests, ${await metric("sleeps_total")} sleeps`);
 });
