@@ -113,9 +113,11 @@ describe("the walk-through's workspace stays private with any one thing broken",
   /** Waits until the change has reached every Caddy. */
   async function settle() {
     await sandbox.eventingReady();
-    await until(() =>
-      sandbox.kubectl(["-n", HOME, "rollout", "status", "deployment/caddy-router-proxy", "--timeout=1s"]),
-    );
+    await until(async () => {
+      const { metadata, spec, status } = await sandbox.kube.get("Deployment", HOME, "caddy-router-proxy");
+      const counts = [status.replicas, status.updatedReplicas, status.availableReplicas];
+      return status.observedGeneration === metadata.generation && counts.every((count) => count === spec.replicas);
+    });
     await sandbox.relay.ping();
     await synced();
   }
@@ -146,7 +148,8 @@ describe("the walk-through's workspace stays private with any one thing broken",
       const remove = async () => {
         // The sandbox has no controller that would release a claim.
         await sandbox.kubectl(["patch", ...object, "--type=merge", "-p", '{"metadata": {"finalizers": null}}']);
-        await sandbox.kubectl(["delete", ...object, "--cascade=foreground"]);
+        // Only a Deployment has dependents to wait for. The garbage collector may not know of a new CRD for 30 s.
+        await sandbox.kubectl(["delete", ...object, ...(kind === "Deployment" ? ["--cascade=foreground"] : [])]);
       };
       return holdsWhile(remove, applyRecipe, metadata.name === "owners" ? 503 : undefined);
     });

@@ -43,7 +43,10 @@ test("concurrent events merge into few writes; past 1,000 waiting they get 503",
     const refusal = await Promise.race(answers);
     assert.deepEqual([refusal.status, refusal.text], [503, "1000 events are waiting already\n"]);
     release();
-    assert((await Promise.all(answers)).filter(({ status }) => status === 204).length >= 1_000);
+    const outcomes = (await Promise.all(answers)).map(({ status, text }) => `${status} ${text}`);
+    assert.deepEqual(new Set(outcomes), new Set(["204 ", `503 ${refusal.text}`]));
+    // Any of the 20 over the limit is taken as well if it arrives after the release.
+    assert(outcomes.filter((outcome) => outcome === "204 ").length >= 1_000);
     assert(sandbox.caddy.rows.loads - loads <= 2, `${sandbox.caddy.rows.loads - loads} reloads`);
     for (const name of names) await serves(name);
   });
