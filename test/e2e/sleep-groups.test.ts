@@ -34,10 +34,11 @@ describe("sleep.together", needsActivityRecords, () => {
   const isServedAtOnce = async (name: string) =>
     assert.equal((await visit(name, { timeout: 40_000 })).headers["x-deployment"], `${name}/${name}`);
 
-  describe("a group", { concurrency: 4 }, () => {
+  describe("a group", { concurrency: 6 }, () => {
     test("follows its site, sleeps when all are idle, and wakes each member to its own replica count", async () => {
       const keys = await preview("shop", { cache: {}, worker: NO_ROUTE, api: { replicas: 3 } });
       const inUse = async () => {
+        await until(() => sandbox.kubelet.podsOf("shop/api").length === 3);
         await staysAwake(...keys);
         const { group, keptAwakeBy } = await sleepOf("shop/worker");
         assert.deepEqual(group, ["api", "cache", "shop", "worker"]);
