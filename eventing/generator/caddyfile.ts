@@ -1,11 +1,11 @@
-import { FUNCTION_PROBE } from "../../functions/caddy/admin/server.ts";
-import { fillTemplate } from "../../functions/caddy/render/page-template.ts";
-import { actionOf, PAGES } from "../../functions/caddy/render/pages.ts";
-import { NAME_PATH } from "../../functions/http/server.ts";
+import { FUNCTION_PROBE } from "../../functions/caddy/own/server.ts";
+import { NAME_PATH } from "../../functions/kube/resources.ts";
+import { actionOf, PAGES } from "../../functions/render/pages.ts";
+import { fillTemplate } from "../../functions/settings/page-template.ts";
 import { acmeCaddyfile } from "./acme.ts";
 import { askToBeFilled, block, MOUNTS, NOT_FOUND, PROXY_ADMIN, textOf } from "./caddyfile-parts.ts";
 import { adminOfBoth, askSite, ON_DEMAND_TLS } from "./host-table.ts";
-import { FAILED_WAKE_ROUTE, KEEP_FAILED_WAKE_ROUTE, metricsSite } from "./monitoring/caddyfile.ts";
+import { FAILED_WAKE_ROUTE, KEEP_FAILED_WAKE_ROUTE, metricsSite } from "./monitoring.ts";
 import { PORTS } from "./names.ts";
 import type { Installation } from "./options.ts";
 
@@ -23,7 +23,7 @@ export const nothingHerePage = ({ settings }: Installation): string =>
   fillTemplate(settings.pageTemplate, { ...PAGES.nothingHere, detail: "", action: actionOf(PAGES.nothingHere) });
 
 const NOTHING_HERE = block("(nothing-here)", [
-  // The same as PAGE_LOAD in our route.
+  // This matches a browser that loads a page, as PAGE_LOAD does in our route.
   ...block("@browser", ["header Accept *text/html*", "header !Upgrade", 'vars {header.Sec-Fetch-Mode} "" navigate']),
   ...block("handle @browser", [
     'header Content-Type "text/html; charset=utf-8"',
@@ -54,7 +54,7 @@ function behindBalancer({ trustedProxies, proxyProtocol }: Installation, more: s
   const ranges = trustedProxies.join(" ");
   const wrappers = [...(proxyProtocol ? block("proxy_protocol", ["timeout 5s", `allow ${ranges}`]) : []), ...more];
   return [
-    // Strict reads X-Forwarded-For from the right, where a visitor cannot write.
+    // The strict mode reads X-Forwarded-For from the right, so a visitor's own entries are not believed.
     ...(ranges ? [`trusted_proxies static ${ranges}`, "trusted_proxies_strict"] : []),
     ...(wrappers.length > 0 ? block("listener_wrappers", [...wrappers, "tls"]) : []),
   ];
@@ -66,7 +66,7 @@ const headerLimits = ({ maxHeaderSize }: Installation): string[] => [
   ...block("timeouts", ["read_header 10s"]),
 ];
 
-/** Without ACME_EMAIL, no mode contacts a certificate authority. */
+/** The proxy's Caddyfile. Only with ACME_EMAIL does it contact a certificate authority. */
 export function caddyfile(installation: Installation): string {
   const { tls, tlsSecret, http2, hostTable, monitoring, settings } = installation;
   const { baseDomain, caddyServerName, accessLog, functionUrl = "" } = settings;
@@ -80,15 +80,15 @@ export function caddyfile(installation: Installation): string {
   const certificates = tlsSecret.map((_, index) => `tls ${tlsMount(index)}/tls.crt ${tlsMount(index)}/tls.key`);
   // The kubelet's probe names no server, so it gets the wildcard certificate.
   const defaultSni = `default_sni *.${baseDomain}`;
-  // Caddy asks even for that name, which the probe needs before there is any route.
+  // Caddy asks permission even for the wildcard, which the probe needs before any host has a route.
   const allowDefault = [`@default query domain=*.${baseDomain}`, ...block("handle @default", ["respond 200"])];
   const fromSecrets = settings.acmeEmail
     ? acmeCaddyfile(installation, certificates, catchAll)
     : { options: [defaultSni], sites: [block(`:${PORTS.https}`, [...certificates, ...catchAll])] };
   const redirect = block(`:${PORTS.http}`, ["redir https://{host}{uri} 308"]);
-  // The proxy learns of a host only when a visitor names it.
+  // With a table, the proxy's config names no host, so it makes each certificate when a visitor first asks for one.
   const onDemand = hostTable
-    ? { options: ON_DEMAND_TLS, tls: block("tls internal", ["on_demand"]), sites: [askSite(allowDefault)] }
+    ? { options: ON_DEMAND_TLS, tls: block("tls internal", ["on_demand"]), sites: [askSite(allowDefault, true)] }
     : { options: [], tls: [], sites: [] };
   const { options, sites } = {
     none: { options: ["auto_https off"], sites: [block(`:${PORTS.http}`, catchAll)] },

@@ -1,20 +1,38 @@
-import { Controller } from "../controller/controller.ts";
-import { reportOf } from "../http/report.ts";
+import { reportOf } from "../http/reply.ts";
+import { RoutingLoop } from "../routing/loop.ts";
+import { StatusWriter } from "../routing/status.ts";
 import { createLog } from "../runtime/log.ts";
 import { createMetrics } from "../runtime/metrics.ts";
-import { type Context, lookAtCaddy } from "./context.ts";
+import { type Context, differenceIn, SELECTION } from "./context.ts";
 import { type Printout, table } from "./output.ts";
-import { dangerIn } from "./overrides.ts";
-import { takeSnapshot } from "./snapshot.ts";
+import { lookAtCaddy, takeSnapshot } from "./snapshot.ts";
 
 const STATUS_WAIT_MS = 10 * 60_000;
 
+/** The settings that decide which hosts there are, where they lead and what guards them. */
+const SHAPE_ROUTES = [
+  ...SELECTION,
+  ...([
+    "baseDomain",
+    "hostTemplate",
+    "hostLabel",
+    "allowedDomains",
+    "defaultPort",
+    "policyNamespace",
+    "sleep",
+  ] as const),
+];
+
 export async function sync(context: Context, reload: boolean): Promise<Printout> {
-  const danger = await dangerIn(context);
-  if (danger) throw new Error(`${danger}. Nothing was changed`);
-  const controller = new Controller({ ...context, log: createLog("silent"), metrics: createMetrics(), once: true });
-  const result = reportOf(await controller.handle({ type: "ping", direct: true, reload }));
-  await controller.close(STATUS_WAIT_MS);
+  const difference = differenceIn(context, SHAPE_ROUTES);
+  if (difference) throw new Error(`${difference}. That could move, open or remove hosts, so nothing was changed`);
+  const dependencies = { ...context, log: createLog("silent"), metrics: createMetrics(), once: true };
+  const routing = new RoutingLoop(dependencies);
+  const status = new StatusWriter(dependencies, routing);
+  const result = reportOf(await routing.handle({ type: "ping", direct: true, reload }));
+  await routing.drain();
+  await status.flush(STATUS_WAIT_MS);
+  routing.close();
   const rows = result.changes.map(({ action, id, host, upstream }) => [action, id, host, upstream]);
   const changes = rows.length > 0 ? table([["ACTION", "ID", "HOST", "UPSTREAM"], ...rows]) : "";
   if (result.errors.length === 0)

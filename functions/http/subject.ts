@@ -1,17 +1,18 @@
-import type { Subject } from "../controller/request.ts";
+/** Works out what an event is about, and whether a caller waits for the reply. */
+
 import type { Kind } from "../kube/cache.ts";
 import type { ObjectVersion } from "../kube/reflector.ts";
 import { NAME, RESOURCES, SOURCE_LABEL } from "../kube/resources.ts";
-import { isListed, type Key, keyOf, type Labels } from "../plan/model.ts";
-import { isDnsLabel, isObjectName } from "../plan/names.ts";
-import { quote } from "../plan/reasons.ts";
-import { selects } from "../plan/selector.ts";
+import { isDnsLabel, isObjectName } from "../model/names.ts";
+import { isListed, type Key, keyOf, type Labels } from "../model/objects.ts";
+import { quote } from "../model/reasons.ts";
+import { selects } from "../model/selector.ts";
+import type { Subject } from "../routing/request.ts";
 import type { Settings } from "../settings/definitions.ts";
 import { type Event, fromEnvelope, isRecord } from "./decode.ts";
-import { Refused } from "./refused.ts";
+import { Refused } from "./reply.ts";
 
-export const PING_TYPE = "dev.knative.sources.ping";
-export const OBJECT_TYPE_PREFIX = "dev.knative.apiserver.";
+const PING_TYPE = "dev.knative.sources.ping";
 const INVOKE_TYPE = "boson.fn";
 const OBJECT_TYPE = /^dev\.knative\.apiserver\.(resource|ref)\.(add|update|delete)$/;
 
@@ -22,7 +23,7 @@ const GROUPS = new Map<string, string>([
   ["RoutePolicy", RESOURCES.policies.group],
 ]);
 
-export interface Ignored {
+interface Ignored {
   type: "ignored";
   why: string;
 }
@@ -34,13 +35,13 @@ const record = (value: unknown): Record<string, unknown> => (isRecord(value) ? v
 const text = (...values: unknown[]): string => values.find((value): value is string => typeof value === "string") ?? "";
 const version = (value: unknown): bigint | undefined => BigInt(/^\d{1,20}$/.exec(text(value))?.[0] ?? 0) || undefined;
 
-/** Whether a person or a program waits for the reply. A Broker marks what it delivers, and our PingSource names itself. */
+/** Whether a caller waits for the reply. None does if a Broker delivered the event, or our PingSource sent it. */
 export const isDirect = ({ knativearrivaltime, source }: Event, { routerNamespace }: Settings): boolean =>
   knativearrivaltime == null && source !== `/apis/v1/namespaces/${routerNamespace}/pingsources/${NAME}`;
 
-/** What an event is about. The body alone is enough, since func invoke may set no extensions. */
+/** Reads the event's data before its extensions, since `func invoke` may set no extensions. */
 export function subjectOf(sent: Event, settings: Settings): Subject | Ignored {
-  // `func invoke --file` with an envelope, but without the structured content type.
+  // Unwrap an envelope that `func invoke --file` has sent without the structured content type.
   const event = sent.type === INVOKE_TYPE && record(sent.data).specversion ? fromEnvelope(sent.data) : sent;
   if (event.type === PING_TYPE || event.type === INVOKE_TYPE)
     return { type: "ping", sentAt: Date.parse(text(event.time)) };
@@ -84,7 +85,7 @@ function aboutObject(
   const labels: Labels = Object.fromEntries(
     Object.entries(record(metadata.labels)).map(([key, value]) => [key, text(value)]),
   );
-  // An adapter sends nothing for what changed while it was down.
+  // A source's adapter sends nothing for what changed while it was down, so a change to its Pod causes a resync.
   if (kind === "Pod" && namespace === routerNamespace && labels[SOURCE_LABEL]?.startsWith(NAME))
     return { type: "resync" };
   if (kind === "Pod" && namespace === caddyNamespace && caddyPodSelector) {
@@ -97,7 +98,7 @@ function aboutObject(
   return { type: "object", kind, object, deployment, everywhere };
 }
 
-/** The Deployment that a Pod is named for. It picks the reasons for a reply and the cause for a log line, no more. */
+/** Guesses a Pod's Deployment from its name. Only replies and log lines use the guess, never routes. */
 function presumedDeployment({ namespace, name }: ObjectVersion, labels: Labels): Key | undefined {
   const end = name.lastIndexOf(`-${labels["pod-template-hash"]}-`);
   return end > 0 ? keyOf({ namespace, name: name.slice(0, end) }) : undefined;

@@ -1,29 +1,27 @@
-import { ALL, type Deployment, type Key, keyOf, type Pod, type Rules, type Stored } from "../plan/model.ts";
-import { pingsOf } from "../plan/ping.ts";
+import { ALL, type Deployment, type Key, keyOf, type Pod, type Rules, type Stored } from "../model/objects.ts";
+import { pingsOf } from "../model/ping.ts";
 import type { ClusterState, ReadFailure } from "../plan/state.ts";
+import { sharedCall } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
-import { sharedCall } from "../runtime/shared-call.ts";
 import { delay, now } from "../runtime/time.ts";
 import type { KubeClient } from "./client.ts";
 import { perhapsDeleted, terminatingAmong } from "./deletions.ts";
-import { mayScale } from "./may-scale.ts";
-import { podsByAddress, podsByDeployment } from "./pods.ts";
 import type { ObjectVersion } from "./reflector.ts";
-import { createReflectors, type Reflectors } from "./reflectors.ts";
+import { createReflectors, mayScale, podsByAddress, podsByDeployment, type Reflectors } from "./reflectors.ts";
 
 export type Kind = "Deployment" | "Pod" | "Service" | "RoutePolicy";
 
-export interface CacheDependencies {
+interface CacheDependencies {
   kube: KubeClient;
   /** Ends every watch. Without it, the cache only lists when asked. */
   signal?: AbortSignal;
   /** Called once when the cache moves on from the last `state()`. */
   onChange?(): void;
-  /** Called when a Pod vanishes while Ready, so that its address may pass to a stranger at any moment. */
+  /** Called when a Pod vanishes while Ready, so that another Pod may get its address at any moment. */
   onAddressFreed?(): void;
 }
 
-/** A forged event can cause a list, so such lists are this far apart. */
+/** An event that no watch delivers causes a list. Anyone can forge such an event, so those lists are this far apart. */
 const RELIST_INTERVAL_MS = 2_000;
 
 const namespacesOf = (objects: readonly Stored[]): string[] => [...new Set(objects.map(({ namespace }) => namespace))];
@@ -42,13 +40,13 @@ export class ClusterCache {
   readonly #reflectors: Reflectors;
   readonly #changedKeys = new Set<Key>();
   readonly #overdue = new Set<string>();
-  /** Deleting a namespace deletes our Role in it, so these answer 403 and count as empty. */
+  /** The namespaces that answer 403 because they are being deleted, our Role with them. They count as empty. */
   readonly #gone = new Set<string>();
-  /** The Deployments that were in a namespace when it was seen terminating. */
+  /** The Deployments whose namespace we saw terminating. They get no route, though no watch has reported their end yet. */
   readonly #doomed = new WeakSet<Deployment>();
   #mayScale = true;
   #overdueListedAt = Number.NEGATIVE_INFINITY;
-  /** Of the last `state()`: its failures, and the addresses of the Pods that ReplicaSets own. */
+  /** From the last `state()`: its failures, and the addresses that a route may point at. */
   #last: { failures: readonly ReadFailure[]; addresses: ReadonlySet<string> } | undefined;
 
   constructor(rules: Rules, dependencies: CacheDependencies) {
@@ -84,16 +82,10 @@ export class ClusterCache {
     if (forbidden.length > 0) this.#noteChange();
   }
 
-  /** A 403 is not retried by itself, though a RoleBinding may have been late. It does nothing this soon after a list. */
+  /** Lists the namespaces that answered 403, in case a RoleBinding was late, unless the last list is younger than this. */
   async retryForbidden(intervalMs: number): Promise<void> {
     if (now() < Math.max(this.listedAt, this.#overdueListedAt) + intervalMs) return;
     await Promise.all(this.#forbidden().map((namespace) => this.#relistOverdue(namespace)));
-  }
-
-  /** Whether changes in this namespace arrive without a list. */
-  isWatching(namespace: string): boolean {
-    const { Namespace: _, RoutePolicy, ...others } = this.#reflectors;
-    return !RoutePolicy.hasFailed(namespace) && Object.values(others).every((one) => one.isWatching(namespace));
   }
 
   /**
@@ -117,14 +109,13 @@ export class ClusterCache {
       keys.push(keyOf(needed));
     }
 
-    // A failure in POLICY_NAMESPACE fails this event too, and a 403 is not retried by itself.
+    // A failure in POLICY_NAMESPACE would fail this event too, and no reflector retries a 403 by itself.
     const { policyNamespace = namespace } = this.#rules;
     const lacksPolicies = policyNamespace !== namespace && this.#hasFailed(policyNamespace);
     if (lacksPolicies) await this.#relistOverdue(policyNamespace);
     if (caughtUp && !this.#hasFailed(namespace))
       return !lacksPolicies && !keys.some((key) => this.#changedKeys.has(key));
-    if (!this.isWatching(namespace)) await this.list([namespace]);
-    else await this.#relistOverdue(namespace);
+    await this.#relistOverdue(namespace);
     return false;
   }
 
@@ -151,9 +142,9 @@ export class ClusterCache {
   }
 
   /**
-   * Watches of different kinds lag independently. This returns the state with the policies of some Deployments read
-   * afresh, so that none is older than the state's Pods. A policy that was deleted along with its namespace or its
-   * Deployment must not leave a route open, so those are read after the policies, and left out if they are going.
+   * Returns the state with these Deployments' policies read afresh, since the watch of policies may lag behind that of Pods.
+   * A policy may be gone only because its namespace or its Deployment is being deleted, and that must not open a route. So
+   * we read those after the policies, and leave out the Deployments that are going.
    */
   async withFreshPolicies(state: ClusterState, deployments: readonly Deployment[]): Promise<ClusterState> {
     const { Deployment, RoutePolicy } = this.#reflectors;
@@ -194,14 +185,14 @@ export class ClusterCache {
     return isSame ? state : fresh;
   }
 
-  /** The CLI, which does not watch, has a person's rights and not the function's, so it does not ask. */
+  /** Only the function asks. A command, which has no `signal`, runs with a person's rights, and those say nothing of ours. */
   async #askWhetherWeMayScale(): Promise<void> {
     const { kube, signal } = this.#dependencies;
     if (this.#rules.sleep && signal)
       this.#mayScale = await mayScale(kube, this.#rules.namespaces).catch(() => this.#mayScale);
   }
 
-  /** Withholds what is new in these namespaces from one plan, and has another made soon. */
+  /** Returns failures that keep new routes in these namespaces out of this plan, and has another plan made soon. */
   #unconfirmed(namespaces: readonly string[], message: string): ReadFailure[] {
     const { signal } = this.#dependencies;
     if (signal)
@@ -249,7 +240,7 @@ export class ClusterCache {
     this.#dependencies.onChange?.();
   }
 
-  /** A Job's Pod matters only if a route may still point at its address. */
+  /** A Pod that no ReplicaSet owns, such as a Job's, affects the plan only if a route may still point at its address. */
   #matters(object: Stored | Pod | undefined): boolean {
     if (!object || !("replicaSet" in object) || object.replicaSet) return object !== undefined;
     return !this.#last || this.#last.failures.length > 0 || this.#last.addresses.has(object.address);

@@ -1,10 +1,9 @@
 import * as v from "valibot";
-import type { Coverage } from "../sleep/idleness.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
 import { type HasMetadata, PART_OF } from "./objects.ts";
 import { NAME, pathOf, RESOURCES } from "./resources.ts";
 
-/** Argo CD leaves Leases out, so a missing one is made here. An apply can do that with a right to this one name. */
+/** Creates the Lease if it is missing, as under Argo CD. Unlike a POST, an apply works with RBAC for one name. */
 async function patchLease(kube: KubeClient, namespace: string, patch: object): Promise<void> {
   const path = pathOf(RESOURCES.leases, namespace, NAME);
   await kube.patch(path, patch).catch(async (error) => {
@@ -24,7 +23,7 @@ export async function lastResync(kube: KubeClient, namespace: string): Promise<D
   return lease?.spec?.renewTime ? new Date(lease.spec.renewTime) : undefined;
 }
 
-/** A replayed ping, sent before the time on record, writes nothing. */
+/** Records a resync, unless the ping was sent before the last one on record and so is a replay. */
 export async function recordResync(kube: KubeClient, namespace: string, sentAt: number | undefined): Promise<void> {
   const last = await lastResync(kube, namespace);
   if (last && sentAt !== undefined && last.getTime() >= sentAt) return;
@@ -36,7 +35,13 @@ const COVERAGE = "gitspace.caddy/idle-check";
 const coverageSchema = v.pipe(
   v.string(),
   v.parseJson(),
-  v.object({ checkedAt: v.number(), replicas: v.array(v.string()), since: v.number(), lostAt: v.number() }),
+  v.object({
+    checkedAt: v.number(),
+    replicas: v.array(v.string()),
+    since: v.number(),
+    lostAt: v.number(),
+    unrecorded: v.optional(v.array(v.string())),
+  }),
 );
 
 export async function lastCoverage(kube: KubeClient, namespace: string): Promise<Coverage | undefined> {
@@ -48,4 +53,16 @@ export async function lastCoverage(kube: KubeClient, namespace: string): Promise
 export async function recordCoverage(kube: KubeClient, namespace: string, coverage: Coverage): Promise<void> {
   const annotations = { [COVERAGE]: JSON.stringify(coverage) };
   await patchLease(kube, namespace, { metadata: { annotations } });
+}
+
+/** What one idle check leaves in the Lease for the next. */
+export interface Coverage {
+  checkedAt: number;
+  replicas: string[];
+  /** All activity after this time is on record, in Caddy or in its Deployment's status. */
+  since: number;
+  /** When a check last found that a Caddy replica was gone, along with the activity that it had recorded. */
+  lostAt: number;
+  /** The uids of the Deployments whose activity could not be copied to their status. They count as active at `checkedAt`. */
+  unrecorded?: string[];
 }

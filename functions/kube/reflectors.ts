@@ -3,18 +3,29 @@ import {
   ALL,
   type Deployment,
   isListed,
+  type Named,
+  type OwnerReference,
   type Pod,
   type ReplicaSet,
   type Rules,
   type Service,
   type Stored,
-} from "../plan/model.ts";
+} from "../model/objects.ts";
+import { selects } from "../model/selector.ts";
 import type { RoutePolicy } from "../plan/policy/policy.ts";
-import { selects } from "../plan/selector.ts";
-import { type HasMetadata, toDeployment, toPod, toReplicaSet, toService, toStored } from "./objects.ts";
-import { type RawPolicy, toPolicy } from "./policy.ts";
+import type { KubeClient } from "./client.ts";
+import {
+  type HasMetadata,
+  type RawPolicy,
+  toDeployment,
+  toPod,
+  toPolicy,
+  toReplicaSet,
+  toService,
+  toStored,
+} from "./objects.ts";
 import { Reflector, type ReflectorDependencies, type ReflectorOptions } from "./reflector.ts";
-import { RESOURCES } from "./resources.ts";
+import { MANY_NAMESPACES, RESOURCES } from "./resources.ts";
 
 export type Reflectors = ReturnType<typeof createReflectors>;
 
@@ -60,4 +71,65 @@ export function createReflectors(rules: Rules, dependencies: ReflectorDependenci
       dependencies,
     ),
   };
+}
+
+interface Lookup<T> {
+  get(named: Named): T | undefined;
+}
+
+/** If two Pods have one address, the watch has not yet reported the older one's end, so the later version wins. */
+export function podsByAddress(pods: readonly Pod[]): Map<string, Pod> {
+  const podAt = new Map<string, Pod>();
+  for (const pod of pods) {
+    if (!pod.address || pod.terminating || pod.hostNetwork) continue;
+    if (pod.resourceVersion >= (podAt.get(pod.address)?.resourceVersion ?? 0n)) podAt.set(pod.address, pod);
+  }
+  return podAt;
+}
+
+/**
+ * Groups Pods by their Deployment's uid. An owner reference counts only if its uid matches, so a Deployment that was
+ * deleted and created again does not inherit the old one's Pods.
+ */
+export function podsByDeployment(
+  pods: readonly Pod[],
+  podAt: ReadonlyMap<string, Pod>,
+  replicaSets: Lookup<ReplicaSet>,
+  deployments: Lookup<Deployment>,
+): Map<string, Pod[]> {
+  const owned = new Map<string, Pod[]>();
+  const ownerOf = <T extends { uid: string }>(
+    { namespace }: Pod,
+    among: Lookup<T>,
+    reference: OwnerReference | undefined,
+  ): T | undefined => {
+    const owner = reference && among.get({ namespace, name: reference.name });
+    return owner?.uid === reference?.uid ? owner : undefined;
+  };
+  for (const pod of pods) {
+    const deployment = ownerOf(pod, deployments, ownerOf(pod, replicaSets, pod.replicaSet)?.deployment);
+    const lostAddress = pod.ready && !pod.hostNetwork && podAt.get(pod.address) !== pod;
+    if (deployment && !lostAddress) owned.set(deployment.uid, [...(owned.get(deployment.uid) ?? []), pod]);
+  }
+  return owned;
+}
+
+/** The manifests grant the right in all namespaces or in none, so the first that has it speaks for the rest. */
+export async function mayScale(kube: KubeClient, namespaces: readonly string[]): Promise<boolean> {
+  for (const name of namespaces.slice(0, MANY_NAMESPACES)) {
+    const namespace = name === ALL ? undefined : name;
+    const resourceAttributes = {
+      namespace,
+      group: "apps",
+      resource: "deployments",
+      subresource: "scale",
+      verb: "patch",
+    };
+    const { status } = await kube.create<{ status: { allowed: boolean } }>(
+      "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+      { spec: { resourceAttributes } },
+    );
+    if (status.allowed) return true;
+  }
+  return false;
 }

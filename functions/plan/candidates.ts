@@ -1,30 +1,39 @@
-import { joinAddress } from "./addresses.ts";
-import { type Backend, backendOf, containerPort, mainPortOf, serviceKeyOf, type Workload } from "./backend.ts";
+/** Plans each Deployment by itself, before conflicts over hosts are settled. */
+
+import { joinAddress } from "../model/addresses.ts";
+import { unknownAnnotationRefusal } from "../model/annotations.ts";
+import type { PortRef } from "../model/names.ts";
+import { type Deployment, keyOf, type Rules } from "../model/objects.ts";
+import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
+import { WAITING_REASONS, type WaitingReason, waitingReasonOf, whyStuck } from "../model/waiting-reasons.ts";
+import {
+  type Backend,
+  backendOf,
+  containerPort,
+  mainPortOf,
+  type Protocol,
+  protocolsOf,
+  serviceKeyOf,
+  type Workload,
+} from "./backend.ts";
 import { type Claim, claimsOf, isSelected, optOut } from "./claims.ts";
 import { rivalsIn, roleForDeployment } from "./installations.ts";
-import { type Deployment, keyOf, type Rules } from "./model.ts";
-import type { PortRef } from "./names.ts";
-import { prefixesOf } from "./paths/prefixes.ts";
+import { prefixesOf } from "./paths.ts";
 import { type Access, accessTo, type Sharing, sharingOf } from "./policy/access.ts";
 import type { Sleep } from "./policy/fields.ts";
-import type { Target } from "./policy/login.ts";
-import { outsideLoginDomain } from "./policy/login.ts";
+import { outsideLoginDomain, type Target } from "./policy/login.ts";
 import { type EffectivePolicy, mergePolicies, type PoliciesInReach } from "./policy/merge.ts";
-import { type Protocol, protocolsOf } from "./protocol.ts";
-import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
 import type { HostResult, Result } from "./result.ts";
 import type { Route, RouteConfig } from "./route.ts";
 import { keepAwakeOf, sleepRuleOf, wakeTokenOf } from "./sleep.ts";
-import { unknownAnnotationRefusal } from "./unknown-annotations.ts";
-import { WAITING_REASONS, type WaitingReason, waitingReasonOf, whyStuck } from "./waiting-reasons.ts";
 
 const NO_READY_POD = refuse("NoReadyPod", "The Deployment has no Ready Pod.");
 const SLEEPING = refuse("Sleeping", "The Deployment was idle, and sleeps until its next request.");
 const GROUP_WAKING = refuse("NoReadyPod", "The Deployment waits for the others of its group to be Ready.");
 const POLICY_UNREADABLE = refuse("PolicyUnreadable", "RoutePolicies cannot be read, so nothing new is published.");
 
-export interface CandidateInputs extends Workload {
-  /** Absent when they cannot be read. */
+interface CandidateInputs extends Workload {
+  /** Absent when the RoutePolicies cannot be read. */
   policies: PoliciesInReach | undefined;
   loginHosts: readonly string[];
   /** It may call others of its namespace through a Service, or be called by them. */
@@ -80,7 +89,7 @@ function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
     policies,
     address: held ? undefined : backend.address,
     noPod: held === SLEEPING || (held && backend.address) ? held : whyNoPod(waitingReasonOf(deployment, pods)),
-    trouble: backend.address ? undefined : whyStuck(deployment, pods),
+    waitingReason: backend.address ? undefined : whyStuck(deployment, pods),
     sharing: sharingOf(deployment, claims, backend),
   };
   return {
@@ -90,7 +99,7 @@ function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
   };
 }
 
-/** Why its requests are held even if a Pod is Ready. A group's are until the record of its sleep is dropped. */
+/** Why Caddy holds requests even if a Pod is Ready. A group's member waits until its sleep record is removed. */
 function whyHeld({ sleep }: Deployment, rule: Result["sleep"]): Refusal | undefined {
   if (sleep === "asleep") return SLEEPING;
   return sleep === "superseded" && rule !== "unknown" && rule?.settings.together ? GROUP_WAKING : undefined;
@@ -113,14 +122,14 @@ interface Shared {
   protocols: ReadonlyMap<PortRef, Protocol | undefined>;
   sharing: Sharing | Refusal;
   policies: PoliciesInReach | undefined;
-  /** Where requests go. Without it, `noPod` says why, and `trouble` is what the waiting page shows. */
+  /** Where requests go. Without it, `noPod` says why, and `waitingReason` is what the waiting page shows. */
   address: string | undefined;
   noPod: Refusal;
-  trouble: WaitingReason | undefined;
+  waitingReason: WaitingReason | undefined;
 }
 
 function hostCandidate(claim: Claim, shared: Shared): HostResult {
-  const { backend, protocols, sharing, policies, address, noPod, trouble } = shared;
+  const { backend, protocols, sharing, policies, address, noPod, waitingReason } = shared;
   const ref = claim.port ?? backend.mainPort;
   const port = backend.resolve(ref);
   if (port === undefined) {
@@ -141,7 +150,7 @@ function hostCandidate(claim: Claim, shared: Shared): HostResult {
 
   const effective = mergePolicies(targetOf(claim, backend, port.reaches), policies);
   if (isRefusal(effective)) return closed(claim, "blocked", effective);
-  const destination = { upstream, protocol: protocols.get(port.reaches), noPod, trouble };
+  const destination = { upstream, protocol: protocols.get(port.reaches), noPod, waitingReason };
   const ownership = effective.policy.auth?.forward?.ownership;
   const problems = outsideLoginDomain(claim, effective.policy);
   if (!ownership) {
@@ -154,12 +163,12 @@ function hostCandidate(claim: Claim, shared: Shared): HostResult {
   return { ...routed(claim, destination, effective, access), problems: [...more, ...problems] };
 }
 
-interface Destination extends Pick<Shared, "noPod" | "trouble"> {
+interface HostDestination extends Pick<Shared, "noPod" | "waitingReason"> {
   upstream: string;
   protocol: Protocol | undefined;
 }
 
-/** Groups and hours are nothing to Caddy, so a change to them reloads nothing. */
+/** Leaves out the sleep settings that Caddy does not use, so that a change to groups or hours causes no reload. */
 const forCaddy = ({ after, ignorePaths, holdFor, maxAwake }: Sleep): Sleep => ({
   after,
   ignorePaths,
@@ -169,7 +178,7 @@ const forCaddy = ({ after, ignorePaths, holdFor, maxAwake }: Sleep): Sleep => ({
 
 function routed(
   claim: Claim,
-  { upstream, protocol, noPod, trouble }: Destination,
+  { upstream, protocol, noPod, waitingReason }: HostDestination,
   effective: EffectivePolicy,
   access?: Access,
 ): HostResult {
@@ -181,7 +190,7 @@ function routed(
       answer: upstream ? "proxy" : withoutPod,
       ...policy,
       protocol,
-      trouble,
+      waitingReason,
       viaService: serviceKeyOf(claim.deployment) ? true : undefined,
       isLogin: claim.login || undefined,
       ignoresOwner: (claim.deployment.isPrivate && !access) || undefined,

@@ -1,15 +1,51 @@
-import { addressOf } from "./addresses.ts";
-import { WRITTEN } from "./annotations.ts";
+import { addressOf } from "../model/addresses.ts";
+import { WRITTEN } from "../model/annotations.ts";
+import { type Key, keyOf, namespaceOf } from "../model/objects.ts";
+import { type Refusal, refuse } from "../model/reasons.ts";
 import { closedAsUnchecked } from "./candidates.ts";
 import type { Claim } from "./claims.ts";
-import { type Key, keyOf, namespaceOf } from "./model.ts";
-import { type OperatorHosts, operatorRefusal } from "./operator-hosts.ts";
-import { leadingNowhere, pathRoutesOf, withPaths } from "./paths/paths.ts";
+import { leadingNowhere, pathRoutesOf, withPaths } from "./paths.ts";
 import type { Plan } from "./plan.ts";
-import { type Refusal, refuse } from "./reasons.ts";
 import { type HostResult, type Result, refuseHosts, routesOf } from "./result.ts";
 import { holderOf, isOpen, type Route, type RouteConfig, type Routes } from "./route.ts";
 import { type ClusterState, unreadable } from "./state.ts";
+
+/** What the operator's own Caddy config leaves to us. */
+export interface OperatorHosts {
+  /** Hosts that the operator's routes name exactly. */
+  reserved: ReadonlySet<string>;
+  /** Those of them, such as `whoami.{env.DOMAIN}`, whose value only Caddy knows. */
+  withPlaceholders: readonly string[];
+  /** One entry per way into our route: the host patterns of each matcher that a request passes on that way. */
+  entrances: ReadonlyArray<ReadonlyArray<readonly string[]>>;
+}
+
+export const NO_OPERATOR_HOSTS: OperatorHosts = { reserved: new Set(), withPlaceholders: [], entrances: [[]] };
+
+/** As in Caddy, `*` stands for one label. A placeholder's value is unknown here, so it may match. */
+function matches(pattern: string, host: string): boolean {
+  if (pattern.includes("{")) return true;
+  const [wanted, labels] = [pattern.split("."), host.split(".")];
+  return wanted.length === labels.length && wanted.every((label, index) => label === "*" || label === labels[index]);
+}
+
+/** A pattern that starts with a placeholder could be any host, so it reserves none here. Caddy checks it on each request. */
+function mayStandFor(pattern: string, host: string): boolean {
+  const [first = "", ...parts] = pattern.split(/\{[^}]*\}/);
+  return first.includes(".") && host.startsWith(first) && host.endsWith(parts.at(-1) ?? "");
+}
+
+export function operatorRefusal(
+  host: string,
+  { reserved, withPlaceholders, entrances }: OperatorHosts,
+): Refusal | undefined {
+  if (reserved.has(host)) return refuse("HostReserved", `${host} is served by Caddy's own config.`);
+  const pattern = withPlaceholders.find((one) => mayStandFor(one, host));
+  if (pattern) return refuse("HostReserved", `${host} may be ${pattern} in Caddy's own config.`);
+  const admits = (patterns: readonly string[]): boolean => patterns.some((pattern) => matches(pattern, host));
+  if (entrances.some((matchers) => matchers.every(admits))) return undefined;
+  return refuse("HostNotCovered", `No Caddy site that invokes caddy-router covers ${host}.`);
+}
 
 /** What one Caddy replica holds now. */
 export interface Served {
@@ -25,19 +61,18 @@ export interface FittedPlan {
 
 /**
  * Fits the one plan to one replica. It leaves out the operator's hosts and the routes that this Caddy has rejected,
- * and it keeps the routes that the plan cannot speak for because a read failed or its settings are partial.
+ * and it keeps the routes that the plan cannot speak for because a read failed.
  */
 export function fit(
-  { state, results: planned, incomplete, leavesAlone }: Plan,
+  { state, results: planned, incomplete }: Plan,
   served: Served,
   rejectionOf: (route: Route) => Refusal | undefined = () => undefined,
 ): FittedPlan {
   const lacksWorkloads = unreadable(state, "workloads");
-  const isHidden = (key: Key): boolean => lacksWorkloads(namespaceOf(key)) || Boolean(leavesAlone?.(key));
-  const kept = state.failures.length > 0 || leavesAlone ? hiddenRoutes(state, served, isHidden) : [];
+  const isHidden = (key: Key): boolean => lacksWorkloads(namespaceOf(key));
+  const kept = state.failures.length > 0 ? hiddenRoutes(state, served, isHidden) : [];
   const keptByHost = new Map(kept.filter((route) => isHidden(holderOf(route))).map((route) => [route.host, route]));
-  const holderMayBeHidden =
-    leavesAlone !== undefined || state.failures.some(({ part, forbidden }) => part === "workloads" && !forbidden);
+  const holderMayBeHidden = state.failures.some(({ part, forbidden }) => part === "workloads" && !forbidden);
 
   const obstacleTo = ({ claim, route }: HostResult): Refusal | undefined =>
     operatorRefusal(claim.host, served.operatorHosts) ??
@@ -58,7 +93,7 @@ const isUnchecked = (config: RouteConfig): boolean =>
   isOpen(config) && !config.auth?.forward?.ownership && !config.ignoresOwner;
 
 /**
- * A hidden Deployment keeps its routes, except one whose address now belongs to another namespace's Pod. If it is known
+ * A Deployment in a namespace that cannot be read keeps its routes, except one whose address now belongs to another namespace's Pod. If it is known
  * to have gained an owner that those routes do not check, they close.
  */
 function hiddenRoutes(state: ClusterState, served: Served, isHidden: (deployment: Key) => boolean): Route[] {
@@ -78,7 +113,7 @@ function hiddenRoutes(state: ClusterState, served: Served, isHidden: (deployment
 const takenBy = (route: Route | undefined): Refusal | undefined =>
   route && refuse("HostConflict", `${route.host} belongs to Deployment ${route.deployment}.`);
 
-/** The holder of a host may be in the namespace that cannot be read. The loser's status still tells of it. */
+/** A Deployment whose status says that it lost its host does not get it now: the winner may be in the unreadable namespace. */
 const lostBefore = ({ host, deployment: { annotations } }: Claim): Refusal | undefined =>
   annotations[WRITTEN.reason] === "HostConflict" && !annotations[WRITTEN.url]
     ? refuse("HostConflict", `${host} may belong to a Deployment in a namespace that cannot be read.`)

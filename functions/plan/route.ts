@@ -1,26 +1,26 @@
 import { isDeepStrictEqual } from "node:util";
-import { type Key, keyOf, type Named } from "./model.ts";
+import { type Key, keyOf, type Named } from "../model/objects.ts";
+import type { WaitingReason } from "../model/waiting-reasons.ts";
+import { memoizer } from "../runtime/memoize.ts";
+import type { Protocol } from "./backend.ts";
 import type { Access } from "./policy/access.ts";
 import type { Policy } from "./policy/policy.ts";
-import type { Protocol } from "./protocol.ts";
-import type { WaitingReason } from "./waiting-reasons.ts";
 
 /** What Caddy does with a request. Routes with equal configs share one list of handlers. */
 export interface RouteConfig extends Policy {
   /**
    * `hold`: there is no Pod to go to, so Caddy asks the function for one. `absent`: a path's target has no route.
-   * `blocked`, `ownerless` and `unchecked` close the host: a policy is broken, the owner is missing, or nothing checks it.
+   * `blocked`, `ownerless` and `unchecked` close the host: for a broken policy, no owner, or no owner check.
    */
   answer: "proxy" | "hold" | "starting" | "absent" | "blocked" | "ownerless" | "unchecked";
-  /** The Deployment has an owner or a share, and its policy says in so many words not to check them. */
+  /** The Deployment has an owner annotation or a share, and its policy explicitly lifts the check of them. */
   ignoresOwner?: true;
   /** It leads to a Service's cluster IP, and not to a Pod's address. */
   viaService?: true;
   /** It leads to the auth service where visitors sign in, which gets everyone's login cookie. */
   isLogin?: true;
   protocol?: Protocol;
-  /** The waiting reason, under the name that it is stored by. */
-  trouble?: WaitingReason;
+  waitingReason?: WaitingReason;
 }
 
 /** Whether the route lets anyone through to a Pod, now or once there is one. */
@@ -29,7 +29,7 @@ export const isOpen = ({ answer }: RouteConfig): boolean => ["proxy", "hold", "s
 export interface Route {
   id: string;
   host: string;
-  /** Present if it is for this prefix alone. `deployment` is then the target. */
+  /** Set on the route of a path prefix. `deployment` is then the Deployment that the prefix leads to. */
   path?: string;
   deployment: Key;
   /** `ip:port`, or empty when Caddy answers by itself. */
@@ -49,7 +49,7 @@ export interface Change {
   route: Route;
 }
 
-/** A namespace cannot hold `_`, so the first two hyphens always delimit it and no two ids collide. */
+/** Hyphens in the namespace become `_`, which no namespace holds, so two Deployments never get the same id. */
 export const routeId = ({ namespace, name }: Named): string => `k8s-${namespace.replaceAll("-", "_")}-${name}`;
 
 export function deploymentOf(id: string): Key | undefined {
@@ -57,20 +57,20 @@ export function deploymentOf(id: string): Key | undefined {
   return namespace && name ? keyOf({ namespace: namespace.replaceAll("_", "-"), name }) : undefined;
 }
 
-/** The Deployment whose host it is on. For a path, that is not the one that it leads to. */
+/** The Deployment that holds the route's host. For a path, that can differ from the one that it leads to. */
 export const holderOf = ({ id, deployment }: Route): Key => deploymentOf(id) ?? deployment;
 
 export const placeOf = ({ host, path = "" }: Route): string => host + path;
 
 const texts = new WeakMap<RouteConfig, string>();
 
-/** Equal configs have equal texts. */
+/** Serialises a config once, so that configs can be compared as strings. */
 export function textOf(config: RouteConfig): string {
   const text = texts.get(config) ?? texts.set(config, JSON.stringify(config)).get(config);
   return text as string;
 }
 
-/** Routes that admit the same visitors have equal texts. */
+/** Serialises who may enter, so that two routes with the same result admit the same visitors. */
 export const guardOf = ({ config: { auth, allowCIDRs }, access }: Route): string =>
   JSON.stringify([auth ?? {}, allowCIDRs, access]);
 
@@ -83,7 +83,13 @@ const sameRoute = (a: Route, b: Route): boolean =>
     textOf(a.config) === textOf(b.config) &&
     isDeepStrictEqual(a.access, b.access));
 
-export function diff(before: Routes, after: Routes): Change[] {
+const memoized = memoizer<Change[]>();
+
+/** Each event asks whether Caddy holds the plan, so the answer is kept for as long as both stay the same. */
+export const diff = (before: Routes, after: Routes): Change[] =>
+  before === after ? [] : memoized(before, [after], () => changesBetween(before, after));
+
+function changesBetween(before: Routes, after: Routes): Change[] {
   const changes: Change[] = [];
   for (const route of after.values()) {
     const old = before.get(route.id);

@@ -1,14 +1,18 @@
-/** What a plan says of sleep. What is done about it is in `sleep/`. */
+/** Works out which sleep settings apply to each Deployment. The code in `sleep/` acts on them. */
 import { createHmac } from "node:crypto";
-import { annotation, READ, tooLong } from "./annotations.ts";
+import { annotation, READ, tooLong } from "../model/annotations.ts";
+import { parseBoolean } from "../model/names.ts";
+import { type Deployment, type Key, keyOf, type Rules, type Service } from "../model/objects.ts";
+import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
 import { isSelected } from "./claims.ts";
-import { type Deployment, type Key, keyOf, type Rules } from "./model.ts";
-import { parseBoolean } from "./names.ts";
+import { ownerNameOf } from "./policy/access.ts";
 import type { Sleep } from "./policy/fields.ts";
 import type { Hours } from "./policy/hours.ts";
 import { type PoliciesInReach, sleepPolicyOf } from "./policy/merge.ts";
-import { isRefusal, quote, type Refusal, refuse } from "./reasons.ts";
+import type { JudgedPolicy } from "./policy/policy.ts";
 import { guardOf, type Route } from "./route.ts";
+import type { SelectedBy } from "./services.ts";
+import type { ClusterState } from "./state.ts";
 
 export interface SleepRule {
   policy: Key;
@@ -18,7 +22,7 @@ export interface SleepRule {
   needsTogether: boolean;
 }
 
-/** It follows from policies alone, so a Deployment that loses its route sleeps on. */
+/** Depends on policies and not on routes, so a sleeping Deployment that loses its route stays asleep. */
 export function sleepRuleOf(
   deployment: Deployment,
   policies: PoliciesInReach | undefined,
@@ -29,7 +33,7 @@ export function sleepRuleOf(
   const policy = policies && sleepPolicyOf(deployment, policies);
   if (!policies || policy?.problem) return "unknown";
   const settings = policy?.settings.sleep;
-  // Cluster DNS would be a member like any other.
+  // Never group kube-system: that would scale CoreDNS to zero.
   if (settings?.together && deployment.namespace === "kube-system") return undefined;
   const needsTogether = mayBeCalled && settings?.together === undefined;
   return settings && { policy: keyOf(policy.source), settings, hours: policy.hours, needsTogether };
@@ -44,8 +48,8 @@ export function sleepObstacle(rules: Rules, mayScale: boolean): string | undefin
 }
 
 /**
- * What Caddy shows in order to wake this route's Deployment. It is void once others may enter, or the name has passed
- * to another Deployment, so a request that was held meanwhile does not reach a Pod that it has no right to.
+ * The token that Caddy sends to wake this route's Deployment. It changes with who may enter and with the Deployment's
+ * uid, so a request that was held across such a change cannot reach a Pod that it has no right to.
  */
 export function wakeTokenOf(route: Route, { uid }: Deployment, { caddyAdminToken = "" }: Rules): string {
   const hmac = createHmac("sha256", caddyAdminToken).update(JSON.stringify(["wake", route.id, uid, guardOf(route)]));
@@ -77,4 +81,32 @@ export function keepAwakeOf(deployment: Deployment): number | Refusal {
 export function keptAwakeUntil(deployment: Deployment): number {
   const until = keepAwakeOf(deployment);
   return isRefusal(until) ? Number.POSITIVE_INFINITY : until;
+}
+
+/** Deployments in one namespace with the same owner annotation, or with none, are assumed to work together. */
+const setOf = (deployment: Deployment): string => `${deployment.namespace} ${ownerNameOf(deployment)}`;
+
+/**
+ * Finds Deployments that share a namespace and an owner annotation, where a Service selects one of them. Caddy cannot
+ * see calls to a Service, so one that looks idle may be in use. They sleep only if a policy sets `together`.
+ */
+export function mayCallEachOther(
+  { deployments, services }: ClusterState,
+  policies: readonly JudgedPolicy[],
+  selectedBy: SelectedBy,
+  rules: Rules,
+): Set<Deployment> {
+  if (!policies.some(({ settings: { sleep } }) => sleep && sleep.together === undefined)) return new Set();
+  const behind = (some: readonly Service[]): Deployment[] => some.flatMap(selectedBy);
+  // Only Caddy calls an auth service, which never sleeps.
+  const authBackends = new Set(behind(policies.flatMap(({ authService }) => authService?.service ?? [])));
+  const isMember = (one: Deployment): boolean => isSelected(one, rules) && !one.deleting && !authBackends.has(one);
+
+  const sets = new Map(
+    behind([...services.values()])
+      .filter(isMember)
+      .map((one) => [setOf(one), [] as Deployment[]]),
+  );
+  for (const one of sets.size > 0 ? deployments.filter(isMember) : []) sets.get(setOf(one))?.push(one);
+  return new Set([...sets.values()].filter((members) => members.length > 1).flat());
 }

@@ -1,4 +1,4 @@
-import { ALL, type Deployment, type Key, type Pod, type ReplicaSet, type Service } from "./model.ts";
+import { ALL, type Deployment, type Key, type Pod, type ReplicaSet, type Service } from "../model/objects.ts";
 import type { RoutePolicy } from "./policy/policy.ts";
 
 export interface ReadFailure {
@@ -12,7 +12,7 @@ export interface ReadFailure {
 
 /** All that the planner knows of Kubernetes. */
 export interface ClusterState {
-  /** In an unreadable namespace, those that were there at the last good read. */
+  /** For a namespace that cannot be read, these are the Deployments from the last successful read. */
   deployments: readonly Deployment[];
   replicaSets: readonly ReplicaSet[];
   /** By the uid of the Deployment that owns them. */

@@ -1,8 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { ALL } from "../plan/model.ts";
-import { isUnder } from "../plan/names.ts";
+import { isDeepStrictEqual } from "node:util";
+import { isUnder } from "../model/names.ts";
+import { ALL } from "../model/objects.ts";
 import { messageOf } from "../runtime/errors.ts";
+import type { Log } from "../runtime/log.ts";
 import { SETTINGS, type Settings } from "./definitions.ts";
 import { type Layer, lookUp, parseAll, SettingsError, variableOf } from "./schema.ts";
 
@@ -20,7 +22,7 @@ export function localLayers(flags: Layer): Layer[] {
   ];
 }
 
-/** For a layer in which these settings are paths, which are relative to `folder`. */
+/** Replaces the paths in PAGE_TEMPLATE and ACME_CA_ROOT, which are relative to `folder`, with the files' contents. */
 export function withFilesRead(layer: Layer, folder = "."): Layer {
   const read = (variable: string): string | undefined => {
     const path = lookUp([layer], variable);
@@ -53,8 +55,8 @@ function readFolder(folder: string): Layer {
 export function parseSettings(layers: readonly Layer[], isCommand = false): Settings {
   const { values, mistakes } = parseAll(SETTINGS, layers);
   // A URL overrides a selector from a later layer, as when the CLI goes through a port-forward.
-  const chooser = layers.find((layer) => layer.CADDY_POD_SELECTOR?.trim() || layer.CADDY_ADMIN_URL?.trim());
-  if (!chooser?.CADDY_POD_SELECTOR?.trim()) values.caddyPodSelector = undefined;
+  const caddyLayer = layers.find((layer) => layer.CADDY_POD_SELECTOR?.trim() || layer.CADDY_ADMIN_URL?.trim());
+  if (!caddyLayer?.CADDY_POD_SELECTOR?.trim()) values.caddyPodSelector = undefined;
   // A command may name some of the namespaces that the installed selector takes in.
   const narrowest = layers.find((layer) => layer.NAMESPACES?.trim() || layer.NAMESPACE_SELECTOR?.trim());
   const narrowsSelector = isCommand && !narrowest?.NAMESPACE_SELECTOR?.trim();
@@ -81,4 +83,33 @@ function contradictions(values: Partial<Settings>, narrowsSelector: boolean): st
       ({ domain }) => `ALLOWED_DOMAINS: ${domain} is under BASE_DOMAIN, where hosts follow from names alone`,
     ),
   ].filter((mistake) => typeof mistake === "string");
+}
+
+const POLL_MS = 1_000;
+
+/** Polls, because a mounted ConfigMap changes by a swap of links that file watchers miss. Returns a way to stop. */
+export function watchSettings(
+  initial: Settings,
+  load: () => Settings,
+  log: Log,
+  onChange: (next: Settings) => void,
+): () => void {
+  let current = initial;
+  let complaint: string | undefined;
+  const poll = (): void => {
+    let next = current;
+    try {
+      next = load();
+      complaint = undefined;
+    } catch (error) {
+      if (complaint !== messageOf(error))
+        log.error(`Keeping the old settings, because the new are wrong: ${messageOf(error)}`);
+      complaint = messageOf(error);
+    }
+    if (isDeepStrictEqual(next, current)) return;
+    current = next;
+    onChange(next);
+  };
+  const timer = initial.settingsDir ? setInterval(poll, POLL_MS) : undefined;
+  return () => clearInterval(timer);
 }

@@ -1,21 +1,21 @@
-import type { Controller, Dependencies } from "../controller/controller.ts";
 import { WriteQueue } from "../kube/write-queue.ts";
 import type { Result } from "../plan/result.ts";
+import type { Dependencies, RoutingLoop } from "../routing/loop.ts";
+import { sharedCall } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
-import { sharedCall } from "../runtime/shared-call.ts";
 import { decide } from "./decide.ts";
 import { type Group, groupsOf } from "./group.ts";
 import { checkIdleness } from "./idle-check.ts";
 import { Scaler } from "./scaler.ts";
-import { type HeldRequest, type Hold, Waker } from "./waker.ts";
+import { type HeldRequest, type WakeAnswer, Waker } from "./waker.ts";
 
-/** How long a ping waits for the wakes that it has caused, before it checks for idleness. */
+/** A ping may wake groups, as when their awake hours begin. This is how long it waits for that before it checks for idleness. */
 const WAKES_WAIT_MS = 2_000;
 
 /** Puts groups to sleep and wakes them. It looks at one when it changes, at each ping, and for a held request. */
 export class SleepController {
   readonly #dependencies: Dependencies;
-  readonly #routing: Controller;
+  readonly #routing: RoutingLoop;
   readonly #scaler: Scaler;
   readonly #waker: Waker;
   readonly #queue: WriteQueue;
@@ -23,13 +23,13 @@ export class SleepController {
   #decided = new WeakSet<Group>();
   #checking: Promise<unknown> = Promise.resolve();
 
-  constructor(dependencies: Dependencies, routing: Controller) {
+  constructor(dependencies: Dependencies, routing: RoutingLoop) {
     this.#dependencies = { ...dependencies, kube: dependencies.kube.until(routing.signal) };
     this.#routing = routing;
     this.#scaler = new Scaler(this.#dependencies);
     this.#waker = new Waker(dependencies, routing, this.#scaler);
     this.#queue = new WriteQueue(dependencies.log, routing.signal);
-    routing.onSynced = (results) => this.#onSynced(results);
+    routing.on("synced", (_, results) => this.#onSynced(results));
   }
 
   #onSynced(results: readonly Result[]): void {
@@ -68,7 +68,7 @@ export class SleepController {
   }
 
   /** Wakes the group that a held request is for, and resolves once there is a Pod for it. */
-  hold(request: HeldRequest): Promise<Hold> {
+  hold(request: HeldRequest): Promise<WakeAnswer> {
     return this.#waker.hold(request);
   }
 

@@ -1,34 +1,36 @@
-import { readActivity } from "../caddy/admin/activity.ts";
-import type { Controller } from "../controller/controller.ts";
+import { type Activity, readActivity } from "../caddy/activity.ts";
 import type { KubeClient } from "../kube/client.ts";
-import { lastCoverage, recordCoverage } from "../kube/lease.ts";
-import { keyOf } from "../plan/model.ts";
+import { type Coverage, lastCoverage, recordCoverage } from "../kube/lease.ts";
+import { keyOf } from "../model/objects.ts";
 import type { Result } from "../plan/result.ts";
+import type { RoutingLoop } from "../routing/loop.ts";
+import { mapParallel } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
-import { mapParallel } from "../runtime/parallel.ts";
 import { decide, type Step } from "./decide.ts";
 import { groupsOf } from "./group.ts";
-import { type Activity, type Coverage, extendCoverage, type Idleness, idlenessOf } from "./idleness.ts";
+import { extendCoverage, type Idleness, idlenessOf } from "./idleness.ts";
 import type { Scaler } from "./scaler.ts";
 import { recordActivity } from "./store.ts";
 
-export interface IdleCheckDependencies {
+interface IdleCheckDependencies {
   kube: KubeClient;
   log: Log;
   scaler: Scaler;
-  routing: Pick<Controller, "cache" | "syncAll">;
+  routing: Pick<RoutingLoop, "cache" | "syncAll">;
   /** The Lease's namespace. */
   home: string;
 }
 
-interface Look {
+interface Reading {
   activity: Activity;
   groups: Array<{ idleness: Idleness | undefined; steps: Step[] }>;
 }
 
 const WORKERS = 8;
-/** Each batch may cost a reload, and its visitors wait while it lasts. */
+/** The Lease has room for this many. With more, it is not renewed, and every Deployment stays awake for longer. */
+const MAX_UNRECORDED = 1_000;
+/** How many go to sleep together. Each batch costs a write to Caddy, and its visitors are held until the batch is done. */
 const BATCH_SIZE = 250;
 
 /** Puts the idle groups to sleep. All that it knows comes from Caddy, the Lease and their status. */
@@ -36,15 +38,15 @@ export async function checkIdleness(dependencies: IdleCheckDependencies): Promis
   const { kube, home, scaler } = dependencies;
   const last = await lastCoverage(kube, home);
   const { activity, groups } = await look(last, dependencies);
-  const allRecorded = await forEach(
+  const unrecorded = await forEach(
     groups.flatMap(({ idleness }) => idleness?.records ?? []),
     dependencies,
     ({ member, record }) => recordActivity(kube, member.deployment, record),
   );
-  const coverage = extendCoverage(last, activity);
-  if (allRecorded) await recordCoverage(kube, home, coverage);
+  const coverage = { ...extendCoverage(last, activity), unrecorded };
+  if (unrecorded.length <= MAX_UNRECORDED) await recordCoverage(kube, home, coverage);
 
-  // These finish what an instance left when it died between the two steps.
+  // An instance may have died between announcing a sleep and scaling down. We finish those sleeps, or call them off.
   const leftOver = groups.flatMap(({ steps }) => steps).filter(isSecondStep);
   await forEach(leftOver, dependencies, (step) => takeSecondStep(step, scaler));
 
@@ -57,7 +59,7 @@ export async function checkIdleness(dependencies: IdleCheckDependencies): Promis
 }
 
 /** Has every replica hold the current plan, and then reads their activity. Rejects when any is in doubt. */
-async function look(last: Coverage | undefined, { routing }: IdleCheckDependencies): Promise<Look> {
+async function look(last: Coverage | undefined, { routing }: IdleCheckDependencies): Promise<Reading> {
   const { results, replicas } = await routing.syncAll();
   const activity = await readActivity(replicas);
   const groups = groupsOf(results).map((group) => {
@@ -98,17 +100,18 @@ const callOff = ({ member }: Step, scaler: Scaler): Promise<unknown> =>
 const takeSecondStep = (step: Step, scaler: Scaler): Promise<unknown> =>
   scaler.take(step).catch((error) => callOff(step, scaler).then(() => Promise.reject(error)));
 
-/** A Deployment that fails holds up no other. Resolves to whether none did. */
+/** A Deployment that fails holds up no other. Resolves to the uids of those that failed. */
 async function forEach<T extends { member: Result }>(
   items: readonly T[],
   { log }: IdleCheckDependencies,
   work: (item: T) => Promise<unknown>,
-): Promise<boolean> {
-  const done = await mapParallel(items, WORKERS, (item) =>
-    work(item).then(
-      () => true,
-      (error) => void log.warn({ deployment: keyOf(item.member.deployment) }, messageOf(error)),
-    ),
+): Promise<string[]> {
+  const failed: string[] = [];
+  await mapParallel(items, WORKERS, (item) =>
+    work(item).catch((error) => {
+      log.warn({ deployment: keyOf(item.member.deployment) }, messageOf(error));
+      failed.push(item.member.deployment.uid);
+    }),
   );
-  return done.every(Boolean);
+  return failed;
 }

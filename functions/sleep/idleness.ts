@@ -1,43 +1,14 @@
+/** Works out from Caddy's activity when a group may sleep. */
+
+import { type Activity, NO_TRAFFIC, type Traffic } from "../caddy/activity.ts";
+import type { Coverage } from "../kube/lease.ts";
+import type { StoredActivity } from "../model/objects.ts";
 import { mayWrite } from "../plan/installations.ts";
-import type { StoredActivity } from "../plan/model.ts";
 import type { Result } from "../plan/result.ts";
 import { keptAwakeUntil } from "../plan/sleep.ts";
 import { type Group, isReady, isStopped, isWatched } from "./group.ts";
 
-/** What Caddy remembers of one address. Each time is the end of a bucket, so it is never too early. */
-export interface Traffic {
-  requestAt: number;
-  streamBeganAt: number;
-  /** A WebSocket or any other request is under way. Caddy leaves no record when one ends. */
-  hasStream: boolean;
-}
-
-export const NO_TRAFFIC: Traffic = {
-  requestAt: 0,
-  streamBeganAt: 0,
-  hasStream: false,
-};
-
-/** What all Caddy replicas remember. */
-export interface Activity {
-  readAt: number;
-  replicas: string[];
-  /** No replica has forgotten anything after this time. */
-  since: number;
-  traffic: ReadonlyMap<string, Traffic>;
-}
-
-/** What one idle check leaves in the Lease for the next. */
-export interface Coverage {
-  checkedAt: number;
-  replicas: string[];
-  /** All activity after this time is in Caddy, or else in its Deployment's status. */
-  since: number;
-  /** When a replica was last found to be gone, and with it what it knew. */
-  lostAt: number;
-}
-
-/** Caddy forgets after an hour, so what is older than this is copied to the Deployment's status. */
+/** Caddy forgets activity after an hour, so activity older than this is copied to the Deployment's status. */
 const COPY_AFTER_MS = 25 * 60_000;
 
 export function extendCoverage(last: Coverage | undefined, { readAt, replicas, since }: Activity): Coverage {
@@ -52,21 +23,21 @@ export function extendCoverage(last: Coverage | undefined, { readAt, replicas, s
 }
 
 /** Why a group may not sleep any sooner. */
-export type Cause = "activity" | "keep-awake" | "reverted" | "selected-twice" | "together-not-set";
+type Cause = "activity" | "keep-awake" | "reverted" | "selected-twice" | "together-not-set";
 
 export interface Idleness {
   /** The last activity that is known of, or else when a Pod started or the policy began. */
   activeAt: number;
-  /** Its hours aside. Infinite when it is kept awake for good. */
+  /** When it may sleep, ignoring its awake hours. Infinity if it is kept awake indefinitely. */
   sleepsAt: number;
   keptAwakeBy: { member: Result; cause: Cause };
-  /** `maxAwake` ends before its sockets have been closed for long enough. */
+  /** The sleep cuts WebSockets or streams that were in use, because `maxAwake` has passed. */
   cutsSockets: boolean;
-  /** What must be written to their status for a later check to come to the same result. */
+  /** The activity to write to the members' status, so that a later check comes to the same result. */
   records: Array<{ member: Result; record: StoredActivity }>;
 }
 
-/** What Caddy noted under another cluster IP is lost to us, so the clock then starts again. */
+/** Whether its status has a usable activity record. One made under another cluster IP is not, so its clock restarts. */
 export const hasClock = (member: Result): boolean =>
   member.deployment.activity !== undefined && (!isReady(member) || member.via === member.deployment.activity.via);
 
@@ -86,26 +57,28 @@ interface Use {
   record?: StoredActivity;
 }
 
-function useOf(member: Result, activity: Activity): Use {
+function useOf(member: Result, activity: Activity, last: Coverage | undefined): Use {
   const { deployment, pods } = member;
   const now = activity.readAt;
-  // A worker that keeps crashing turns Ready at each try, so that counts only where a visitor may be waiting for it.
+  // A crashing worker turns Ready at each restart, so turning Ready counts as activity only for a member with a host.
   const starts = pods.map(({ createdAt, readyAt }) => (isWatched(member) && readyAt) || createdAt);
   const startedAt = Math.max(deployment.createdAt, ...starts);
   const stored = hasClock(member) ? deployment.activity : undefined;
   if (!stored) return { member, requestAt: isWatched(member) ? now : startedAt, streamAt: 0 };
   const traffic = trafficAt([...pods.map(({ address }) => address), stored.via ?? ""], activity);
+  const unrecordedAt = last?.unrecorded?.includes(deployment.uid) ? last.checkedAt : 0;
 
   // A stream counts until the check that finds it gone.
   const streamHasEnded = !traffic.hasStream && (stored.streaming || traffic.streamBeganAt > stored.streamAt);
   const seen: StoredActivity = {
-    requestAt: Math.max(stored.requestAt, traffic.requestAt),
+    requestAt: Math.max(stored.requestAt, traffic.requestAt, unrecordedAt),
     streamAt: streamHasEnded ? now : stored.streamAt,
     streaming: traffic.hasStream,
     via: stored.via,
   };
   const isFading = seen.requestAt > stored.requestAt && seen.requestAt < now - COPY_AFTER_MS;
-  const mustRecord = streamHasEnded || seen.streaming !== stored.streaming || isFading;
+  const mustRecord =
+    streamHasEnded || seen.streaming !== stored.streaming || isFading || unrecordedAt > stored.requestAt;
   return {
     member,
     requestAt: Math.max(seen.requestAt, startedAt),
@@ -122,7 +95,7 @@ export function idlenessOf(group: Group, activity: Activity, last: Coverage | un
   const members = group.members.filter((member) => !isStopped(member));
   if (!group.rule || !members.some(isWatched) || !members.some(isReady)) return undefined;
   const { after, maxAwake = Number.POSITIVE_INFINITY } = group.rule.settings;
-  const uses = members.map((member) => useOf(member, activity));
+  const uses = members.map((member) => useOf(member, activity, last));
   const busiest = latest(uses, ({ requestAt, streamAt }) => Math.max(requestAt, streamAt));
 
   const { since, lostAt } = extendCoverage(last, activity);

@@ -1,14 +1,13 @@
-import type { Controller, Dependencies } from "../controller/controller.ts";
-import { addressOf } from "../plan/addresses.ts";
-import { isListed, namespaceOf } from "../plan/model.ts";
+import { addressOf } from "../model/addresses.ts";
+import { isListed, type Key, namespaceOf } from "../model/objects.ts";
 import { deploymentOf, type Route } from "../plan/route.ts";
+import type { Dependencies, RoutingLoop } from "../routing/loop.ts";
+import { mapParallel, sharedCalls } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { isSameSecret } from "../runtime/http.ts";
-import { mapParallel } from "../runtime/parallel.ts";
-import { sharedCalls } from "../runtime/shared-call.ts";
+import { MAX_HELD, MAX_HELD_PER_WORKSPACE } from "../runtime/limits.ts";
 import { abortable, now } from "../runtime/time.ts";
 import { decide, type Step } from "./decide.ts";
-import { Holds } from "./holds.ts";
 import { type PlannedHost, Plans } from "./plans.ts";
 import type { Scaler } from "./scaler.ts";
 
@@ -25,7 +24,7 @@ export interface HeldRequest {
   signal: AbortSignal;
 }
 
-export type Hold =
+export type WakeAnswer =
   /** `starting`: the Pod may not listen yet, so Caddy should ask again if it refuses. */
   | { upstream: string; starting: boolean }
   /** `unsure`: the token cannot be checked now. `closed`: another controller must take the request. */
@@ -33,9 +32,9 @@ export type Hold =
 
 /** How long Kubernetes gets to report that a Pod which refuses connections is no longer Ready. */
 const REFUSAL_GRACE_MS = 3_000;
-/** Caddy asks a limited number of times, so a Pod that is starting is tried at intervals that grow. */
+/** Caddy asks only so many times for one request, so we name a Pod that does not listen yet at ever longer intervals. */
 const redialAfter = (waitedMs: number): number => Math.max(500, waitedMs / 5);
-/** How often a held request has its group looked at, should no plan bring news. */
+/** How often a held request checks its group when no new plan comes. */
 const LOOK_MS = 1_000;
 const WORKERS = 8;
 
@@ -49,18 +48,18 @@ export class Waker {
   readonly holds = new Holds();
 
   readonly #dependencies: Dependencies;
-  readonly #routing: Controller;
+  readonly #routing: RoutingLoop;
   readonly #scaler: Scaler;
   readonly #plans: Plans;
 
-  constructor(dependencies: Dependencies, routing: Controller, scaler: Scaler) {
+  constructor(dependencies: Dependencies, routing: RoutingLoop, scaler: Scaler) {
     this.#dependencies = dependencies;
     this.#routing = routing;
     this.#scaler = scaler;
     this.#plans = new Plans(dependencies, routing);
   }
 
-  async hold(request: HeldRequest): Promise<Hold> {
+  async hold(request: HeldRequest): Promise<WakeAnswer> {
     const [id = ""] = request.token.split(" ");
     const deployment = deploymentOf(id);
     if (!deployment || !isListed(this.#dependencies.settings, namespaceOf(deployment))) return { refusal: "unknown" };
@@ -70,24 +69,24 @@ export class Waker {
 
     const woken = isValid ? this.#wake(id) : Promise.resolve();
     // Caddy must learn of the wake, or that its route is out of date, even if no event follows.
-    if (!this.#routing.planner.current) void woken.then(this.#routing.fill);
+    if (!this.#routing.plan) void woken.then(this.#routing.fill);
     if (!isValid) return { refusal: !route && this.#plans.isInDoubt(id) ? "unsure" : "unknown" };
     const hold = request.waits ? this.holds.add(deployment) : new AbortController();
     if (!hold) return { refusal: "full" };
     const ended = AbortSignal.any([hold.signal, request.signal]);
     const waiting = woken.then(() => this.#waitForPod(route, { ...request, signal: ended }));
     return abortable(waiting, ended)
-      .catch((error): Hold | Promise<Hold> => (ended.aborted ? { refusal: "full" } : Promise.reject(error)))
+      .catch((error): WakeAnswer | Promise<WakeAnswer> => (ended.aborted ? { refusal: "full" } : Promise.reject(error)))
       .finally(() => hold.abort());
   }
 
-  /** What Kubernetes cannot tell us, the route in Caddy can. */
+  /** While Kubernetes cannot be read, the token is checked against the route that Caddy has. */
   async #served(id: string): Promise<Route | undefined> {
     if (!this.#routing.served.has(id)) await this.#routing.fill();
     return this.#plans.host(id)?.route ?? this.#routing.served.get(id);
   }
 
-  async #waitForPod({ id, config }: Route, request: HeldRequest): Promise<Hold> {
+  async #waitForPod({ id, config }: Route, request: HeldRequest): Promise<WakeAnswer> {
     const { token, refusedBy, waits, arrivedAt } = request;
     const holdForMs = (config.sleep?.holdFor ?? 0) * 1000;
     const left = (): number => arrivedAt + holdForMs - now();
@@ -99,7 +98,7 @@ export class Waker {
     // A readiness probe speaks for one port at most, and without one a Pod is Ready before its app listens.
     const isStarting = (): boolean =>
       Boolean(find()?.member.pods.some(({ readyAt }) => Date.now() < readyAt + holdForMs));
-    // A sleep that is called off halfway leaves some of a group running, and others to start again.
+    // If a group's sleep was called off halfway, this member still runs, but the request must wait for those that had stopped.
     const waitsForGroup = (): boolean =>
       left() > holdForMs / 2 &&
       Boolean(find()?.group.members.some((one) => one !== find()?.member && one.deployment.sleep));
@@ -122,7 +121,7 @@ export class Waker {
 
   /**
    * Caddy has no Pod for this request, so it may know more than our plan does. Another instance may have put the
-   * Deployment to sleep, and its old Pod's address may be a stranger's by now.
+   * Deployment to sleep, and its old Pod's address may be another tenant's by now. So we read the Pod afresh.
    */
   async #confirmed(id: string, offered: () => string): Promise<string> {
     const upstream = offered();
@@ -145,11 +144,48 @@ export class Waker {
     const host = this.#plans.host(id);
     if (!host) return;
     const { member, claim } = host;
-    // Even if the plan has it awake, since another instance may be putting it to sleep.
+    // We wake the member even if our plan has it awake, since another instance may be putting it to sleep.
     const own: Step = { member, action: "wake", why: `for a request to ${claim.host}` };
     const others = stepsFor(host).filter((step) => step.member !== member || step.action !== "wake");
     await mapParallel([own, ...others], WORKERS, (step) =>
       this.#scaler.take(step).catch((error) => this.#dependencies.log.error({ id }, messageOf(error))),
     );
   });
+}
+
+/** Counts the requests that are held, and shares out the room among namespaces. */
+export class Holds {
+  size = 0;
+
+  /** Oldest first. */
+  readonly #byNamespace = new Map<string, Map<AbortController, Key>>();
+  readonly #counts = new Map<Key, number>();
+
+  /** Returns nothing if there is no room. When all is taken, the namespace that has most gives up its newest. */
+  add(deployment: Key): AbortController | undefined {
+    if ((this.#counts.get(deployment) ?? 0) >= MAX_HELD_PER_WORKSPACE) return undefined;
+    const namespace = namespaceOf(deployment);
+    const own = this.#byNamespace.get(namespace) ?? new Map<AbortController, Key>();
+    if (this.size >= MAX_HELD) {
+      const most = [...this.#byNamespace.values()].reduce((a, b) => (b.size > a.size ? b : a));
+      if (most.size <= own.size + 1) return undefined;
+      [...most.keys()].at(-1)?.abort();
+    }
+    const hold = new AbortController();
+    this.#byNamespace.set(namespace, own.set(hold, deployment));
+    this.#count(deployment, 1);
+    hold.signal.addEventListener("abort", () => {
+      own.delete(hold);
+      if (own.size === 0) this.#byNamespace.delete(namespace);
+      this.#count(deployment, -1);
+    });
+    return hold;
+  }
+
+  #count(deployment: Key, change: number): void {
+    const count = (this.#counts.get(deployment) ?? 0) + change;
+    if (count > 0) this.#counts.set(deployment, count);
+    else this.#counts.delete(deployment);
+    this.size += change;
+  }
 }

@@ -4,14 +4,15 @@ import { connect } from "node:tls";
 import type { V1Deployment, V1Secret } from "@kubernetes/client-node";
 import { CADDY } from "../../../eventing/generator/names.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
-import { isUnder } from "../../plan/names.ts";
-import { notChecked, type Outcome, ok, warn } from "../check.ts";
-import type { Context, Look } from "../context.ts";
+import { isUnder } from "../../model/names.ts";
+import type { Context } from "../context.ts";
+import { notChecked, ok, type Verdict, warn } from "../output.ts";
+import type { ReplicaView } from "../snapshot.ts";
 import { CONNECT_TIMEOUT_MS, portOf } from "./port.ts";
 
 const SECRETS = { group: "", version: "v1", plural: "secrets" };
 
-/** The certificates in the stock Caddy's TLS Secrets. None where it has no such Secret, or we may not read one. */
+/** Reads the certificates in the stock Caddy's TLS Secrets. Returns none if any of them cannot be read. */
 export async function mountedCertificates({ kube, home }: Context): Promise<X509Certificate[]> {
   const read = async (name = ""): Promise<X509Certificate> => {
     const secret = await kube.get<V1Secret>(pathOf(SECRETS, home, name));
@@ -24,12 +25,12 @@ export async function mountedCertificates({ kube, home }: Context): Promise<X509
     .catch(() => []);
 }
 
-/** For a host whose certificate Caddy orders. A handshake would cause that order, so there is none. */
+/** Returns "not checked" if Caddy orders this host's certificate on demand, since a handshake would start an order. */
 export function orderedOnDemand(
   host: string,
   certificates: readonly X509Certificate[],
   { settings, home }: Context,
-): Outcome | undefined {
+): Verdict | undefined {
   const isCovered = certificates.some((certificate) => certificate.checkHost(host, { subject: "never" }));
   const isCustom =
     settings.allowedDomains.some(({ domain }) => isUnder(host, domain)) && !isUnder(host, settings.baseDomain);
@@ -38,7 +39,7 @@ export function orderedOnDemand(
   return notChecked(`Caddy orders its certificate at the first visit. For a failed order, see ${logs}`);
 }
 
-export function judgeCertificates(host: string, certificates: readonly X509Certificate[]): Outcome {
+export function judgeCertificates(host: string, certificates: readonly X509Certificate[]): Verdict {
   const covering = certificates.filter((certificate) => certificate.checkHost(host, { subject: "never" }));
   const validTo = Math.max(...covering.map((certificate) => Date.parse(certificate.validTo)));
   if (covering.length === 0) {
@@ -53,8 +54,8 @@ export function judgeCertificates(host: string, certificates: readonly X509Certi
     : ok(`A certificate covers ${host} until ${day}`);
 }
 
-/** Shakes hands with Caddy as a visitor to this host would. Who issued the certificate is not judged. */
-export async function checkServedCertificate(host: string, { url, caddyState }: Look): Promise<Outcome> {
+/** Makes a TLS handshake with Caddy as a visitor would, and checks the name and the expiry but not the issuer. */
+export async function checkServedCertificate(host: string, { url, caddyState }: ReplicaView): Promise<Verdict> {
   const [address, port] = [
     new URL(url).hostname.replace(/^\[|\]$/g, ""),
     portOf(caddyState?.proxy.server.listen?.[0] ?? ""),

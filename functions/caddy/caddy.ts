@@ -1,0 +1,123 @@
+/** One Caddy replica: a proxy, and in a stock Pod its host table. Each is a process with an Admin API of its own. */
+import type { Served } from "../plan/fit.ts";
+import type { Routes } from "../plan/route.ts";
+import type { ResyncDue } from "../plan/staleness.ts";
+import { renderInlineRoute } from "../render/inline.ts";
+import { type LookupOptions, renderLookupRoute } from "../render/lookup.ts";
+import type { Lookup } from "../render/metadata.ts";
+import { renderTable } from "../render/table.ts";
+import { now } from "../runtime/time.ts";
+import type { AdminApi, WriteResult } from "./api.ts";
+import { type ProxyConfig, type ProxySettings, readProxy, writeProxy } from "./proxy.ts";
+import { readTable, type TableConfig, writeTable } from "./table.ts";
+
+/** What we know of a process's revision besides its content. It holds for as long as the process has that revision. */
+export interface History {
+  /** When we first saw the revision, or first saw that there is none. */
+  firstSeenAt: number;
+  /** We sent a write against this revision and got no answer, so that write can still land. */
+  hasUnconfirmedWrite: boolean;
+}
+
+/** A replica at one moment, as one snapshot of each process. Its `routes` are those that visitors get. */
+export interface CaddyState extends Served {
+  proxy: ProxyConfig & History;
+  table: (TableConfig & History) | undefined;
+  /** One of its processes has lost our routes, so it serves no workspace. */
+  empty: boolean;
+  /** Each process holds exactly what we would render, and the proxy has the handlers that the table's rows name. */
+  intact: boolean;
+}
+
+/** One write to one process. */
+export type Write =
+  | { to: "inline"; routes: Routes }
+  | { to: "proxy"; policies: Lookup["policies"] }
+  | { to: "table"; routes: Routes; resyncDue: ResyncDue };
+
+/** Make one call at a time, since each builds on the state that the one before has left. */
+export class Caddy {
+  readonly admin: AdminApi;
+  /** What the last call saw or wrote. */
+  state: CaddyState | undefined;
+  readonly #settings: ProxySettings;
+
+  constructor(admin: AdminApi, settings: ProxySettings) {
+    this.admin = admin;
+    this.#settings = settings;
+  }
+
+  /** Reads both processes. With `revision`, it reads a config only if its revision is new, and so misses an edit by hand. */
+  async observe(depth: "revision" | "config" = "config"): Promise<CaddyState> {
+    const last = this.state;
+    const observeProxy = async (known: CaddyState["proxy"] | undefined): Promise<CaddyState["proxy"]> =>
+      withHistory(await readProxy(this.admin, this.#settings, known, depth), known);
+    let proxy = await observeProxy(last?.proxy);
+    const { options } = proxy;
+    const table =
+      "tableAddress" in options
+        ? withHistory(await readTable(this.admin, options, last?.table, depth), last?.table)
+        : undefined;
+    // Another instance may have written both processes between our two reads.
+    if (table && proxy.lookup && !hasHandlersFor(proxy, table.ids)) proxy = await observeProxy(proxy);
+    this.state = stateOf(proxy, table);
+    return this.state;
+  }
+
+  /** Sends the write under a new revision. Caddy takes it only if the process is still as in `observed`. */
+  async write(observed: CaddyState, write: Write, revision: string): Promise<WriteResult> {
+    const { proxy, table } = observed;
+    if (write.to === "table") {
+      const base = table as TableConfig & History;
+      const { routes: rendered, policies } = renderTable({ ...write, revision }, base.options);
+      const result = await writeTable(this.admin, base, rendered);
+      const written = { routes: write.routes, resyncDue: write.resyncDue, ids: [...policies.keys()], rendered };
+      this.state = stateOf(proxy, afterWrite(base, result, { ...written, revision }));
+      return result;
+    }
+    // Caddy's version is asked for each time, since another may have started at the same address.
+    const lookup =
+      write.to === "proxy" ? { policies: write.policies, isRecent: await this.admin.isAtLeast("2.11.5") } : undefined;
+    const routes: Routes = write.to === "inline" ? write.routes : new Map();
+    const rendered = lookup
+      ? renderLookupRoute(lookup, revision, proxy.options as LookupOptions)
+      : renderInlineRoute(routes, revision, proxy.options);
+    const result = await writeProxy(this.admin, this.#settings, proxy, rendered);
+    this.state = stateOf(afterWrite(proxy, result, { routes, lookup, rendered, revision }), table);
+    return result;
+  }
+
+  /** Takes our routes out of one process. The proxy goes first, so that no visitor meets an empty table. */
+  remove({ proxy, table }: CaddyState): Promise<WriteResult> {
+    return table && !proxy.placement.ours
+      ? writeTable(this.admin, table, [])
+      : writeProxy(this.admin, this.#settings, proxy, undefined);
+  }
+}
+
+type Config = ProxyConfig | TableConfig;
+
+function withHistory<T extends Config>(config: T, last: (Config & History) | undefined): T & History {
+  const { firstSeenAt = now(), hasUnconfirmedWrite = false } = last && last.revision === config.revision ? last : {};
+  return { ...config, firstSeenAt, hasUnconfirmedWrite };
+}
+
+/** Remembering what we wrote spares the next read from parsing it. That read also brings the new ETag. */
+function afterWrite<T extends Config & History>(base: T, { outcome }: WriteResult, written: Partial<Config>): T {
+  if (outcome === "applied") return { ...base, ...written, etag: "", intact: true, hasUnconfirmedWrite: false };
+  return outcome === "unknown" ? { ...base, hasUnconfirmedWrite: true } : base;
+}
+
+export function hasHandlersFor({ lookup }: ProxyConfig, configIds: Iterable<string>): boolean {
+  const known = new Set(lookup?.policies.map(([id]) => id));
+  return [...configIds].every((id) => known.has(id));
+}
+
+export const stateOf = (proxy: CaddyState["proxy"], table: CaddyState["table"]): CaddyState => ({
+  proxy,
+  table,
+  routes: (table && proxy.lookup ? table : proxy).routes,
+  operatorHosts: proxy.operatorHosts,
+  empty: proxy.revision === undefined || (table !== undefined && table.revision === undefined),
+  intact: proxy.intact && (!table || (table.intact && hasHandlersFor(proxy, table.ids))),
+});

@@ -1,0 +1,78 @@
+/** Reads and writes the second Caddy process of a stock Pod, which holds the rows. Visitors do not notice its reloads. */
+import { isDeepStrictEqual } from "node:util";
+import type { Routes } from "../plan/route.ts";
+import type { ResyncDue } from "../plan/staleness.ts";
+import type { CaddyRoute } from "../render/json.ts";
+import type { LookupOptions } from "../render/lookup.ts";
+import { parseRoutes } from "../render/parse.ts";
+import { isTableRoute, renderTable, TABLE } from "../render/table.ts";
+import { causeIn } from "../runtime/http.ts";
+import { type AdminApi, Unreachable, type WriteResult } from "./api.ts";
+
+export interface TableConfig {
+  /** Of its revision or of all its routes, whichever was read. Empty between a write of ours and the next read. */
+  etag: string;
+  /** Absent when the table is empty. */
+  revision: string | undefined;
+  routes: Routes;
+  resyncDue: ResyncDue | undefined;
+  /** The config ids that its rows name. */
+  ids: readonly string[];
+  /** It holds exactly `rendered`, and then its Caddyfile's routes. */
+  intact: boolean;
+  /** Our routes as we would render them from what we parsed, with these options. */
+  rendered: CaddyRoute[] | undefined;
+  options: LookupOptions;
+  /** Its Caddyfile's routes, which ask the function to fill the table when ours are gone. */
+  fallback: CaddyRoute[];
+}
+
+export class TableDown extends Error {}
+
+const ROUTES = `/config/apps/http/servers/${TABLE.server}/routes`;
+
+/** `proxyAdmin` is the Pod's admin port, which also leads to the table. */
+export function readTable(
+  proxyAdmin: AdminApi,
+  options: LookupOptions,
+  last: TableConfig | undefined,
+  depth: "revision" | "config",
+): Promise<TableConfig> {
+  const known = last?.options === options ? last : undefined;
+  return read(proxyAdmin.under(TABLE.adminPath), options, known, depth).catch((error) => {
+    if (!(error instanceof Unreachable)) throw error;
+    throw new TableDown(
+      `The host table does not answer, so visitors get 503. See Caddy's container ${TABLE.container}. ${error.message}`,
+    );
+  });
+}
+
+async function read(
+  admin: AdminApi,
+  options: LookupOptions,
+  last: TableConfig | undefined,
+  depth: "revision" | "config",
+): Promise<TableConfig> {
+  if (depth === "revision" && last?.revision) {
+    const { revision, etag = "" } = await admin.revision();
+    if (revision === last.revision) return { ...last, etag: last.etag || etag };
+  }
+  const { status, etag, text } = await admin.get(ROUTES);
+  if (status !== 200 || !etag) {
+    const advice = "Reach a stock Caddy on the port that asks for the token";
+    throw new Error(`${admin.url} does not lead to Caddy's host table (${causeIn(status, text)}). ${advice}`);
+  }
+  if (last?.etag === etag) return last;
+
+  const all: CaddyRoute[] = JSON.parse(text) ?? [];
+  const fallback = all.filter((route) => !isTableRoute(route));
+  const holds = (rendered: CaddyRoute[] | undefined): boolean =>
+    rendered !== undefined && isDeepStrictEqual(all, [...rendered, ...fallback]);
+  if (last && holds(last.rendered)) return { ...last, etag, fallback, intact: true };
+  const { routes, revision, resyncDue, ids } = parseRoutes(all.filter(isTableRoute));
+  const rendered = revision && resyncDue ? renderTable({ routes, revision, resyncDue }, options).routes : undefined;
+  return { etag, revision, routes, resyncDue, ids, intact: holds(rendered), rendered, options, fallback };
+}
+
+export const writeTable = (proxyAdmin: AdminApi, base: TableConfig, routes: CaddyRoute[]): Promise<WriteResult> =>
+  proxyAdmin.under(TABLE.adminPath).replace(ROUTES, [...routes, ...base.fallback], base.etag);

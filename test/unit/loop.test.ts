@@ -1,0 +1,261 @@
+import assert from "node:assert/strict";
+import { PassThrough } from "node:stream";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Intake } from "../../functions/http/server.ts";
+import { TRIGGER_TIMEOUT_S } from "../../functions/runtime/limits.ts";
+import { policy } from "../sandbox/objects.ts";
+import { range } from "../sandbox/waiting.ts";
+import { answer, targetOf } from "../simulation/fake-api.ts";
+import { FakeCaddy } from "../simulation/fake-caddy.ts";
+import { FakeCluster } from "../simulation/fake-cluster.ts";
+import { startInstance } from "../simulation/instance.ts";
+import { seeded } from "../simulation/random.ts";
+import { response } from "../simulation/response.ts";
+import { HoldingCaddy } from "../simulation/sleep/caddy.ts";
+import { ScalingCluster } from "../simulation/sleep/cluster.ts";
+import { inVirtualTime } from "../simulation/virtual-time.ts";
+import { watch } from "../simulation/watch.ts";
+import { createDeployment, createNamespace, createPod } from "../simulation/workloads.ts";
+
+const ENVIRONMENT = { BASE_DOMAIN: "example.com", NAMESPACES: "default" };
+const RESYNC = { type: "resync" } as const;
+
+/** A controller whose servers answer at once, or as `faults` says. */
+function setUp(faults: { kubernetes?(request); caddy?(request, caddy) } = {}, settings = {}, kind = undefined) {
+  const [cluster, caddy] = [new FakeCluster(), new FakeCaddy(kind)];
+  const calls = [];
+  createNamespace(cluster, "default");
+  const controller = startInstance(
+    { ...ENVIRONMENT, ...settings },
+    async (request) => {
+      calls.push(request);
+      const target = targetOf(request.path);
+      const lines = () => watch(cluster, target, request, () => 0);
+      const healthy = () => (target.watchAfter === undefined ? answer(cluster, request) : response(200, lines()));
+      return faults.kubernetes?.(request) ?? healthy();
+    },
+    async (request) => {
+      calls.push(request);
+      return faults.caddy?.(request, caddy) ?? caddy.answer(request);
+    },
+  );
+  return {
+    controller,
+    calls,
+    faults,
+    caddy,
+    cluster,
+    deploy: (name: string) =>
+      createPod(cluster, createDeployment(cluster, `default/${name}`), `10.0.0.${cluster.version}`),
+    hosts: () => caddy.state.served.map(({ host }) => host),
+  };
+}
+
+const endless = {
+  "Kubernetes throttles without end": { kubernetes: () => response(429, "", { "retry-after": "2" }) },
+  "every write meets a conflict": {
+    caddy: (request, caddy) => caddy.answer({ ...request, headers: { "if-match": '"/config/ stale"' } }),
+  },
+};
+
+for (const [name, faults] of Object.entries(endless)) {
+  test(`when ${name}, the event fails before the Trigger's timeout`, () =>
+    inVirtualTime(1, async () => {
+      const { failures } = await setUp(faults).controller.handle(RESYNC);
+      assert.match(failures[0], /429|not done within|keeps changing/);
+      assert(performance.now() < TRIGGER_TIMEOUT_S * 1000);
+    }));
+}
+
+const unavailable = () => response(503);
+
+/** Each leaves a different retry pending: a replica's, a list's and a status write's. */
+const outages = {
+  "Caddy is down": { caddy: unavailable },
+  "policies cannot be listed": {
+    kubernetes: ({ path }) => (path.includes("/routepolicies") ? unavailable() : undefined),
+  },
+  "status cannot be written": { kubernetes: ({ method }) => (method === "PATCH" ? unavailable() : undefined) },
+};
+
+/** Routes `first`, and then deploys `second` during an outage. `heal` ends that. */
+async function duringOutage(outage: object) {
+  const world = setUp();
+  world.deploy("first");
+  await world.controller.handle(RESYNC);
+  await sleep(1_000);
+  Object.assign(world.faults, outage);
+  world.deploy("second");
+  await sleep(3_000);
+  return { ...world, heal: () => Object.assign(world.faults, { caddy: undefined, kubernetes: undefined }) };
+}
+
+for (const [name, outage] of Object.entries(outages)) {
+  test(`a controller that is closed while ${name} leaves no timer, and writes nothing afterwards`, () =>
+    inVirtualTime(1, async (clock) => {
+      const { controller, calls, deploy, heal } = await duringOutage(outage);
+      await controller.close();
+      calls.length = 0;
+      heal();
+      await sleep(1);
+      assert.equal(clock.countTimers(), 0);
+      deploy("third");
+      await sleep(120_000);
+      assert.deepEqual(calls, []);
+    }));
+
+  test(`when the wall clock steps back 60 s while ${name}, the retry comes on time`, () =>
+    inVirtualTime(1, async (clock) => {
+      const { calls, heal, hosts } = await duringOutage(outage);
+      clock.setSystemTime(Date.now() - 60_000);
+      calls.length = 0;
+      heal();
+      await sleep(6_000);
+      assert.deepEqual(hosts(), ["first.example.com", "second.example.com"]);
+      assert(calls.some(({ path }) => path.includes("/second/status")));
+    }));
+}
+
+test("when the wall clock steps back 60 s during a run of paced writes, routes come as soon as before", async () => {
+  const delaysWith = async (stepMs: number) => {
+    const delays: number[] = [];
+    await inVirtualTime(1, async (clock) => {
+      const { controller, deploy, hosts } = setUp();
+      await controller.handle(RESYNC);
+      for (const index of range(20)) {
+        if (index === 15) clock.setSystemTime(Date.now() + stepMs);
+        const startedAt = performance.now();
+        deploy(`app-${index}`);
+        while (hosts().length <= index) await sleep(10);
+        delays.push(performance.now() - startedAt);
+      }
+    });
+    return delays;
+  };
+  assert.deepEqual(await delaysWith(-60_000), await delaysWith(0));
+});
+
+test("with every namespace forbidden, Caddy's calls cause one list a minute, and the table keeps its old deadline", () =>
+  inVirtualTime(1, async () => {
+    const { controller, calls, faults, deploy, caddy } = setUp({}, { NAMESPACES: "*" }, "table");
+    const resyncDue = () => JSON.parse(caddy.state.table[0].handle[0].state).resyncDue;
+    deploy("first");
+    await controller.handle(RESYNC);
+    const { at } = resyncDue();
+    await sleep(at * 1000 - Date.now() + 61_000);
+    faults.kubernetes = ({ path }) => (path.includes("/services?limit") ? response(403) : undefined);
+    calls.length = 0;
+    for (const _ of range(150)) await controller.routing.fill().then(() => sleep(1_000));
+    assert.equal(calls.filter(({ path }) => path.includes("/pods?limit")).length, 3);
+    assert.deepEqual(resyncDue(), { at: at + 300, unread: { "*": at } });
+  }));
+
+test("a probe of Caddy's version that fails is asked again, and does not make that Caddy count as old", () =>
+  inVirtualTime(1, async () => {
+    const probes = [response(502)];
+    const { controller, caddy } = setUp(
+      { caddy: ({ path }) => (path === "/adapt" ? probes.pop() : undefined) },
+      {},
+      "table",
+    );
+    assert.match((await controller.handle(RESYNC)).failures[0], /did not tell its version/);
+    await sleep(1_000);
+    assert.match(JSON.stringify(caddy.state.proxy), /isRecent\\":true/);
+  }));
+
+test("a function that meets both a host table and STREAM_CLOSE_DELAY=0 refuses", () =>
+  inVirtualTime(1, async () => {
+    const { controller, caddy } = setUp({}, { STREAM_CLOSE_DELAY: "0s" }, "table");
+    assert.match((await controller.handle(RESYNC)).failures[0], /has a host table.*STREAM_CLOSE_DELAY=0/);
+    assert.equal(caddy.state.ready, false);
+  }));
+
+test("a warning is given once, and forgotten when its cause is gone", () =>
+  inVirtualTime(1, async () => {
+    const { controller, calls, cluster } = setUp();
+    const typo = createDeployment(cluster, "default/typo", { annotations: { prots: "3000" } });
+    const warnings = async (annotations: object) => {
+      calls.length = 0;
+      cluster.edit(cluster.get("Deployment", "default/typo"), ({ metadata }) =>
+        Object.assign(metadata, { annotations }),
+      );
+      await controller.handle(RESYNC);
+      await sleep(3_000);
+      return calls.filter(({ body }) => body?.includes("prots")).length;
+    };
+    const { annotations } = structuredClone(typo.metadata);
+    const counts = [];
+    for (const next of [annotations, { ...annotations, "gitspace.caddy.default.port": "81" }, {}, annotations])
+      counts.push(await warnings(next));
+    assert.deepEqual(counts, [1, 0, 0, 1]);
+  }));
+
+test("a Deployment whose activity cannot be recorded stays awake until it can, and keeps no other awake", () =>
+  inVirtualTime(1, async () => {
+    const [cluster, caddy] = [new ScalingCluster(seeded(1)), new HoldingCaddy()];
+    let isRefused = false;
+    const instance = startInstance(
+      {
+        ...ENVIRONMENT,
+        SLEEP: "true",
+        ROUTER_NAMESPACE: "router",
+        FUNCTION_URL: "http://f",
+        CADDY_ADMIN_TOKEN: "token",
+      },
+      async (request) => {
+        const target = targetOf(request.path);
+        if (target.watchAfter !== undefined)
+          return response(
+            200,
+            watch(cluster, target, request, () => 0),
+          );
+        return isRefused && request.path.includes("/refused/status") ? response(422) : cluster.answer(request);
+      },
+      async (request) => caddy.answer(request),
+    );
+    createNamespace(cluster, "default");
+    cluster.create({ apiVersion: "gitspace.caddy/v1alpha1", ...policy("sleep", { sleep: { after: "2h" } }) });
+    for (const name of ["refused", "other"]) createDeployment(cluster, `default/${name}`);
+    const replicasAfter = async (minutes: number) => {
+      for (const _ of range(minutes / 5)) {
+        await sleep(5 * 60_000);
+        caddy.forgetOlderThan(3_600_000);
+        caddy.probe();
+        await instance.handle({ type: "ping" });
+      }
+      return ["refused", "other"].map((name) => cluster.get("Deployment", `default/${name}`).spec.replicas);
+    };
+    await replicasAfter(40);
+    await caddy.visit({ host: "refused.example.com", lastsMs: 0, listens: () => true, onUse: () => {} }, undefined);
+    isRefused = true;
+    assert.deepEqual(await replicasAfter(150), [1, 0]);
+    isRefused = false;
+    assert.deepEqual(
+      [await replicasAfter(100), await replicasAfter(30)],
+      [
+        [1, 0],
+        [0, 0],
+      ],
+    );
+    await instance.close();
+  }));
+
+test("with resourceVersions of 19 digits, each change that a watch brings is applied", () =>
+  inVirtualTime(1, async () => {
+    const { controller, deploy, hosts } = setUp();
+    await controller.handle(RESYNC);
+    for (const name of ["a", "b"]) deploy(name);
+    await sleep(1_000);
+    assert.deepEqual(hosts(), ["a.example.com", "b.example.com"]);
+  }));
+
+test("bodies that are still arriving share one budget, and are refused past it", async () => {
+  const intake = new Intake();
+  const requests = range(9).map(() => Object.assign(new PassThrough(), { headers: {} }));
+  const bodies = requests.map((request) => intake.readBody(request as never));
+  for (const request of requests) request.write(Buffer.alloc(4 * 2 ** 20));
+  await assert.rejects(Promise.race(bodies), { status: 503 });
+  for (const request of requests) request.end();
+  assert.equal((await Promise.allSettled(bodies)).filter(({ status }) => status === "fulfilled").length, 8);
+});
