@@ -1,7 +1,7 @@
 // Makes a fresh clone ready, then runs a script (`demo/demo.ts`), or folders and files of tests
 // (`--test unit e2e/wake.test.ts`).
 import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { run } from "node:test";
 import { spec } from "node:test/reporters";
@@ -14,7 +14,6 @@ const modified = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ??
 function filesIn(name) {
   const path = `test/${name.replace(/^test\//, "")}`;
   if (path.endsWith(".ts")) return [path];
-  if (name === "features" && !existsSync(path)) return [];
   return readdirSync(path)
     .filter((file) => file.endsWith(".test.ts"))
     .map((file) => `${path}/${file}`);

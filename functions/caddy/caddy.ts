@@ -5,7 +5,7 @@ import type { ResyncDue } from "../plan/staleness.ts";
 import { renderInlineRoute } from "../render/inline.ts";
 import { type LookupOptions, renderLookupRoute } from "../render/lookup.ts";
 import type { Lookup } from "../render/metadata.ts";
-import { renderTable } from "../render/table.ts";
+import { policiesOf, renderTable } from "../render/table.ts";
 import { now } from "../runtime/time.ts";
 import type { AdminApi, WriteResult } from "./api.ts";
 import { type ProxyConfig, type ProxySettings, readProxy, writeProxy } from "./proxy.ts";
@@ -69,9 +69,10 @@ export class Caddy {
     const { proxy, table } = observed;
     if (write.to === "table") {
       const base = table as TableConfig & History;
-      const { routes: rendered, policies } = renderTable({ ...write, revision }, base.options);
+      const rendered = renderTable({ ...write, revision }, base.options);
       const result = await writeTable(this.admin, base, rendered);
-      const written = { routes: write.routes, resyncDue: write.resyncDue, ids: [...policies.keys()], rendered };
+      const ids = [...policiesOf(write.routes, base.options).keys()];
+      const written = { routes: write.routes, resyncDue: write.resyncDue, ids, rendered };
       this.state = stateOf(proxy, afterWrite(base, result, { ...written, revision }));
       return result;
     }

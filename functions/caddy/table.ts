@@ -70,7 +70,7 @@ async function read(
     rendered !== undefined && isDeepStrictEqual(all, [...rendered, ...fallback]);
   if (last && holds(last.rendered)) return { ...last, etag, fallback, intact: true };
   const { routes, revision, resyncDue, ids } = parseRoutes(all.filter(isTableRoute));
-  const rendered = revision && resyncDue ? renderTable({ routes, revision, resyncDue }, options).routes : undefined;
+  const rendered = revision && resyncDue ? renderTable({ routes, revision, resyncDue }, options) : undefined;
   return { etag, revision, routes, resyncDue, ids, intact: holds(rendered), rendered, options, fallback };
 }
 

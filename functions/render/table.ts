@@ -81,12 +81,6 @@ export const policiesOf = (routes: Routes, options: LookupOptions): ReadonlyMap<
     return new Map([...distinct.values()].map((config) => [configIdOf(config, options), policyOf(config)]));
   });
 
-interface RenderedTable {
-  routes: CaddyRoute[];
-  /** What the proxy needs in order to serve these rows, by config id. */
-  policies: Map<string, Policy>;
-}
-
 /** All that a table is rendered from. */
 interface TableContent {
   routes: Routes;
@@ -94,15 +88,11 @@ interface TableContent {
   resyncDue: ResyncDue;
 }
 
-export function renderTable(
-  { routes: byId, revision, resyncDue }: TableContent,
-  options: LookupOptions,
-): RenderedTable {
+export function renderTable({ routes: byId, revision, resyncDue }: TableContent, options: LookupOptions): CaddyRoute[] {
   const { staleAfter, functionUrl } = options;
   const rows = rowsOf(byId, options.accessLog);
   const { routes, configs, mapOf } = rows;
-  const policies = configs.map((config) => [configIdOf(config, options), policyOf(config)] as const);
-  const ids = policies.map(([id]) => id);
+  const ids = configs.map((config) => configIdOf(config, options));
   const parts = split(routes, Math.max(1, Math.ceil(routes.length / PART_SIZE)));
   const byTime = staleAfter === undefined ? [] : [answerByTime(resyncDue, staleAfter)];
   const answerOf = (config: RouteConfig): string =>
@@ -119,10 +109,7 @@ export function renderTable(
       return { match: next ? [hostBefore(next.host)] : [], handle: [mapOf(part, HOST), KEEP_INDEX, ANSWER] };
     }),
   ];
-  return {
-    routes: rendered.map((route, index) => ({ "@id": `${ROUTE_ID}:${index}`, ...route })),
-    policies: new Map(policies),
-  };
+  return rendered.map((route, index) => ({ "@id": `${ROUTE_ID}:${index}`, ...route }));
 }
 
 export const isTableRoute = (route: CaddyRoute): boolean => Boolean(route["@id"]?.startsWith(`${ROUTE_ID}:`));

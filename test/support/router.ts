@@ -10,21 +10,20 @@ import { after, before } from "node:test";
 import { WebSocket } from "ws";
 import { stockCaddy } from "../../eventing/generator/caddy.ts";
 import { parseInstallation } from "../../eventing/generator/options.ts";
+import { AdminApi } from "../../functions/caddy/api.ts";
+import { Caddy } from "../../functions/caddy/caddy.ts";
 import { toPod } from "../../functions/kube/objects.ts";
 import { keyOf } from "../../functions/model/objects.ts";
-import { renderInlineRoute } from "../../functions/render/inline.ts";
-import { renderLookupRoute } from "../../functions/render/lookup.ts";
-import { renderTable, TABLE } from "../../functions/render/table.ts";
+import { nextWrite } from "../../functions/routing/next-write.ts";
 import type { CaddyProcess } from "../sandbox/caddy.ts";
 import type { Options } from "../sandbox/http.ts";
 import { type Block, listen, reserveBlock } from "../sandbox/network.ts";
 import { type DeploymentOptions, deployment, policy, prefixed, service, split } from "../sandbox/objects.ts";
 import { temporaryFolder } from "../sandbox/processes.ts";
-import { isOldCaddy } from "../sandbox/programs.ts";
 import { INLINE } from "../sandbox/sandbox.ts";
 import { serveApp } from "../sandbox/stand-ins/app.ts";
 import { caddyFor } from "../sandbox/stand-ins/caddy-container.ts";
-import { until } from "../sandbox/waiting.ts";
+import { adminPortOf } from "./host-table.ts";
 import { SIGN_IN } from "./login.ts";
 import { oldestFirst, planOf, SETTINGS } from "./planning.ts";
 
@@ -55,33 +54,19 @@ async function stockCaddyFor(installation, block: Block) {
   return caddyFor(pod, `${block.prefix}.0.2`, await block.freePort(), () => folder, settings.functionUrl);
 }
 
-/** Returns a function that resolves once Caddy has the given routes. This is all that writes to Caddy. */
-function writerTo(caddy: CaddyProcess, settings) {
-  const server = { hidesHosts: false, isInvoked: false, yieldsTo: [], handlesErrors: false, countsFailedWakes: false };
-  const tableAddress = `unix/${caddy.table?.adminUrl.replace("admin.sock", "lookup.sock")}`;
-  const options = { ...settings, ...server, ...(caddy.table && { tableAddress }) };
-  const isRecent = !isOldCaddy("2.11.5");
-  const [policies, fallbacks] = [new Map(), new Map()];
-
-  async function put(target: CaddyProcess, serverName: string, ours: object[]) {
-    const path = `/config/apps/http/servers/${serverName}/routes`;
-    if (!fallbacks.has(target)) fallbacks.set(target, (await target.admin("GET", path)).json);
-    // The admin listener restarts after each write, which can reset the next one's connection.
-    const { status, json } = await until(() => target.admin("PATCH", path, [...ours, ...fallbacks.get(target)]));
-    assert.equal(status, 200, json?.error);
-  }
-
+/** Returns a function that makes the writes which the function would, and resolves once Caddy has the given routes. */
+function writerTo(pod: CaddyProcess, settings) {
+  const caddy = new Caddy(new AdminApi(adminPortOf(pod), { token: settings.caddyAdminToken }), settings);
+  const resyncDue = { at: Math.floor(Date.now() / 1000) + 3_600, unread: {} };
+  const usual = { resyncDue, listedAt: Infinity, incomplete: false, writer: "", reload: false, sparePolicies: 32 };
   return async (routes) => {
-    const revision = randomUUID();
-    if (!caddy.table) return put(caddy, settings.caddyServerName, [renderInlineRoute(routes, revision, options)]);
-    const resyncDue = { at: Math.floor(Date.now() / 1000) + 3_600, unread: {} };
-    const table = renderTable({ routes, revision, resyncDue }, options);
-    if ([...table.policies.keys()].some((id) => !policies.has(id))) {
-      for (const [id, one] of table.policies) policies.set(id, one);
-      const route = renderLookupRoute({ policies: [...policies], isRecent }, revision, options);
-      await put(caddy, settings.caddyServerName, [route]);
+    for (let writes = 0; ; writes++) {
+      const observed = await caddy.observe("revision");
+      const step = nextWrite(observed, { ...usual, routes });
+      if (typeof step === "string") return;
+      const result = await caddy.write(observed, step, randomUUID());
+      assert(result.outcome !== "rejected" && writes < 10, JSON.stringify(result));
     }
-    await put(caddy.table, TABLE.server, table.routes);
   };
 }
 
