@@ -4,13 +4,22 @@ import { checkCaddy, checkCaddyPods } from "./checks/caddy.ts";
 import { checkResync, checkSources, checkTriggers } from "./checks/eventing.ts";
 import { checkFunction } from "./checks/function.ts";
 import { checkCrd, checkInstallations, checkRbac } from "./checks/installation.ts";
-import { checkOwners, checkPolicies, checkRoutes, checkServices, checkShares, checkWay } from "./checks/routes.ts";
+import {
+  checkAuthServices,
+  checkCertificates,
+  checkOwners,
+  checkPolicies,
+  checkRoutes,
+  checkServices,
+  checkShares,
+} from "./checks/routes.ts";
 import { checkSleep, checkTogether } from "./checks/sleep.ts";
 import type { Context } from "./context.ts";
-import { type Check, checksTable, failEach, named, notChecked, type Printout } from "./output.ts";
+import { checksTable, fail, named, notChecked, type Printout, type Verdict } from "./output.ts";
 import { type Snapshot, takeSnapshot } from "./snapshot.ts";
 
-const CHECKS: Record<string, (context: Context, snapshot: Snapshot) => Promise<Check[]> | Check[]> = {
+/** Each verdict is shown under its key here, unless it is a `Check` with a name of its own. */
+const CHECKS: Record<string, (context: Context, snapshot: Snapshot) => Promise<Verdict[]> | Verdict[]> = {
   rbac: checkRbac,
   crd: checkCrd,
   "admin-api": checkCaddy,
@@ -24,7 +33,8 @@ const CHECKS: Record<string, (context: Context, snapshot: Snapshot) => Promise<C
   owners: checkOwners,
   services: checkServices,
   shares: checkShares,
-  "auth-services": checkWay,
+  "auth-services": checkAuthServices,
+  certificates: checkCertificates,
   sleep: checkSleep,
   "sleep-together": checkTogether,
   resync: checkResync,
@@ -33,14 +43,16 @@ const CHECKS: Record<string, (context: Context, snapshot: Snapshot) => Promise<C
 export async function doctor(context: Context): Promise<Printout> {
   const found = await takeSnapshot(context);
   let forbidden = 0;
+  const verdictOn = (error: unknown): Verdict[] => {
+    if (!hasStatus(error, 403)) return [fail(messageOf(error))];
+    forbidden++;
+    return [notChecked(messageOf(error))];
+  };
   const runs = Object.entries(CHECKS).map(async ([name, run]) => {
-    try {
-      return await run(context, found);
-    } catch (error) {
-      if (!hasStatus(error, 403)) return failEach(name, [messageOf(error)], "");
-      forbidden++;
-      return [named(name, notChecked(messageOf(error)))];
-    }
+    const verdicts = await (async () => run(context, found))().catch(verdictOn);
+    return verdicts.map(({ fix, detail, ...rest }) =>
+      named(name, { ...rest, detail: fix ? `${detail}. ${fix}` : detail }),
+    );
   });
   const checks = (await Promise.all(runs)).flat();
   const failures = checks.filter(({ result }) => result === "fail").length;

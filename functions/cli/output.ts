@@ -50,11 +50,19 @@ export const warn = (detail: string, fix?: string): Verdict => ({ result: "warn"
 export const fail = (detail: string, fix?: string): Verdict => ({ result: "fail", detail, fix });
 export const notChecked = (detail: string): Verdict => ({ result: "not-checked", detail });
 
-export const named = (check: string, outcome: Verdict): Check => ({ check, ...outcome });
+export const named = (check: string, verdict: Verdict): Check => ({ check, ...verdict });
 
-/** Returns one failed check for each fault. With no faults, returns a passed check whose detail is `holds`. */
-export const failEach = (check: string, faults: readonly string[], holds: string): Check[] =>
-  faults.length > 0 ? faults.map((fault) => named(check, fail(fault))) : [named(check, ok(holds))];
+/** Returns one failure for each fault. With no faults, returns a pass whose detail is `holds`. */
+export const failEach = (faults: readonly string[], holds: string): Verdict[] =>
+  faults.length > 0 ? faults.map((fault) => fail(fault)) : [ok(holds)];
+
+export const MAX_SHOWN = 3;
+
+/** The first few of a list that may be long. */
+export function some(items: readonly string[]): string {
+  const more = items.length > MAX_SHOWN ? [`and ${items.length - MAX_SHOWN} more`] : [];
+  return [...items.slice(0, MAX_SHOWN), ...more].join(", ");
+}
 
 const TONES = { ok: "good", warn: "doubtful", "not-checked": "doubtful", fail: "bad" } as const;
 

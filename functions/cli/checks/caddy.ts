@@ -9,10 +9,9 @@ import { pathOf, RESOURCES } from "../../kube/resources.ts";
 import { formatLabels, formatSelector } from "../../model/selector.ts";
 import type { Server } from "../../render/json.ts";
 import type { Context } from "../context.ts";
-import { type Check, failEach, named, notChecked, warn } from "../output.ts";
+import { fail, failEach, named, notChecked, ok, some, type Verdict, warn } from "../output.ts";
 import { NO_RESYNC, type ReplicaView, type Snapshot, staleHostsIn } from "../snapshot.ts";
 import { ownPods } from "./function.ts";
-import { some } from "./routes.ts";
 
 const HTTP2_RISK =
   'Without a host table, an HTTP/2 connection can keep old upstreams and old auth for good. Render without --http2, or set "protocols h1" in your Caddyfile';
@@ -20,92 +19,70 @@ const HTTP2_RISK =
 const OLD_CADDY =
   "Caddy is older than 2.11. It answers 404 to a Host with capitals, and nothing sleeps. The oldest that does everything is 2.11.2";
 
-export async function checkCaddy(context: Context, { replicas, errors }: Snapshot): Promise<Check[]> {
-  if (replicas.length === 0) return failEach("admin-api", errors.slice(0, 1), "");
-  return (await Promise.all(replicas.map((look) => checkReplica(look, context)))).flat();
+const NO_TOKEN = "The Admin API answers without a token, so any Pod that reaches it controls Caddy";
+
+const NO_CATCH_ALL = "An unknown host gets an empty 200. Add a site without a host that responds 404";
+
+export async function checkCaddy(context: Context, { replicas, errors }: Snapshot): Promise<Verdict[]> {
+  if (replicas.length === 0) return [fail(errors[0] ?? "There is no Caddy")];
+  return (await Promise.all(replicas.map((replica) => checkReplica(replica, context)))).flat();
 }
 
-async function checkReplica(
-  { name, url, caddy, caddyState, error = "", cause }: ReplicaView,
-  { settings }: Context,
-): Promise<Check[]> {
-  if (cause instanceof TableDown) return failEach("host-table", [error], "");
-  if (!caddyState && !(cause instanceof NoSuchServer)) return failEach("admin-api", [error], "");
-  const check = (title: string, fault: string | false | undefined, holds: string): Check[] =>
-    failEach(title, fault ? [`${name}: ${fault}`] : [], `${name}: ${holds}`);
+async function checkReplica(replica: ReplicaView, { settings }: Context): Promise<Verdict[]> {
+  const { name, url, caddy, caddyState, error = "", cause } = replica;
+  if (cause instanceof TableDown) return [named("host-table", fail(error))];
+  if (!caddyState && !(cause instanceof NoSuchServer)) return [fail(error)];
 
   const isSupported = await caddy.admin.isAtLeast("2.10");
-  const isOpen = await new AdminApi(url).get("/config/admin").then(
-    () => true,
-    () => false,
+  const isOpen = await new AdminApi(url).get("/config/admin").catch(() => false);
+  const obstacle = error || caddyState?.proxy.obstacle;
+  const verdicts: Record<string, Verdict | Verdict[]> = {
+    "admin-api": ok("Reachable"),
+    "admin-token": isOpen ? fail(NO_TOKEN) : ok("Required"),
+    abilities: isSupported ? ok("All that our route needs") : fail("Caddy must be 2.10 or later"),
+    version: isSupported && !(await caddy.admin.isAtLeast("2.11")) ? warn(OLD_CADDY) : [],
+    "server-name": obstacle ? fail(obstacle) : ok(`Has the server ${settings.caddyServerName}`),
+    ...(caddyState && checkServer(caddyState, settings.baseDomain)),
+  };
+  return Object.entries(verdicts).flatMap(([check, found]) =>
+    [found].flat().map(({ result, detail }) => named(check, { result, detail: `${name}: ${detail}` })),
   );
-  const noCatchAll = "An unknown host gets an empty 200. Add a site without a host that responds 404";
-  return [
-    ...check("admin-api", false, "Reachable"),
-    ...check(
-      "admin-token",
-      isOpen && "The Admin API answers without a token, so any Pod that reaches it controls Caddy",
-      "Required",
-    ),
-    ...check("abilities", !isSupported && "Caddy must be 2.10 or later", "All that our route needs"),
-    ...(isSupported && !(await caddy.admin.isAtLeast("2.11")) ? [named("version", warn(`${name}: ${OLD_CADDY}`))] : []),
-    ...check("server-name", error || caddyState?.proxy.obstacle, `Has the server ${settings.caddyServerName}`),
-    ...(caddyState
-      ? check(
-          "catch-all",
-          !hasCatchAll(caddyState.proxy.server, settings.baseDomain) && noCatchAll,
-          "Answers unknown hosts",
-        )
-      : []),
-    ...checkTable(name, caddyState),
-    ...checkHttp2(name, caddyState),
-    ...(caddyState ? missingOptions(caddyState.proxy.server) : []).map((line) =>
-      named("server-options", warn(`${name}: The Caddyfile's global option "servers" needs ${line}`)),
-    ),
-  ];
 }
 
-function checkTable(name: string, caddyState: CaddyState | undefined): Check[] {
-  if (!caddyState) return [];
+function checkServer(caddyState: CaddyState, baseDomain: string): Record<string, Verdict | Verdict[]> {
   const { proxy, table } = caddyState;
-  if (table && !proxy.lookup) return [named("host-table", notChecked(`${name}: The function has not filled it yet`))];
+  const withHttp2 = table ? ok("On, which the host table makes safe") : warn(HTTP2_RISK);
+  return {
+    "catch-all": hasCatchAll(proxy.server, baseDomain) ? ok("Answers unknown hosts") : fail(NO_CATCH_ALL),
+    "host-table": checkTable(caddyState),
+    http2: servesHttp2(proxy) ? withHttp2 : ok("Off"),
+    "server-options": missingOptions(proxy.server).map((line) =>
+      warn(`The Caddyfile's global option "servers" needs ${line}`),
+    ),
+  };
+}
+
+function checkTable(caddyState: CaddyState): Verdict {
+  const { proxy, table } = caddyState;
+  if (!table) return ok("None, so each change reloads Caddy");
+  if (!proxy.lookup) return notChecked("The function has not filled it yet");
   const stale = staleHostsIn(caddyState);
-  if (stale.length > 0) return failEach("host-table", [`${name} has closed ${some(stale)}. ${NO_RESYNC}`], "");
-  const inUse = proxy.lookup?.isRecent
-    ? "In use"
-    : "In use, with a connection for each lookup. Caddy 2.11.5 needs none";
-  return failEach("host-table", [], `${name}: ${table ? inUse : "None, so each change reloads Caddy"}`);
+  if (stale.length > 0) return fail(`It has closed ${some(stale)}. ${NO_RESYNC}`);
+  return ok(proxy.lookup.isRecent ? "In use" : "In use, with a connection for each lookup. Caddy 2.11.5 needs none");
 }
 
-function checkHttp2(name: string, caddyState: CaddyState | undefined): Check[] {
-  const isOn = caddyState && servesHttp2(caddyState.proxy);
-  if (isOn && !caddyState.table) return [named("http2", warn(`${name}: ${HTTP2_RISK}`))];
-  return failEach("http2", [], `${name}: ${isOn ? "On, which the host table makes safe" : "Off"}`);
-}
-
-export async function checkCaddyPods({ kube, home, settings }: Context): Promise<Check[]> {
+export async function checkCaddyPods({ kube, home, settings }: Context): Promise<Verdict[]> {
   const { caddyPodSelector, caddyNamespace = home } = settings;
   const service = await kube.get<V1Service>(pathOf(RESOURCES.services, home, CADDY));
   // Through a port-forward there is no selector, but the stock Caddy's is known.
   const selector = caddyPodSelector ? formatSelector(caddyPodSelector) : service && formatLabels(CADDY_LABELS);
-  if (!selector) return [named("caddy-pods", notChecked("Caddy is known by its URL alone"))];
+  if (!selector) return [notChecked("Caddy is known by its URL alone")];
   const pods = await ownPods(kube, caddyNamespace, selector);
   const isPending = service?.spec?.type === "LoadBalancer" && !service.status?.loadBalancer?.ingress?.length;
   const faults =
     pods.length > 0 ? pods.filter(({ ready }) => !ready).map(({ complaint }) => complaint) : ["Caddy has no Pod"];
-  return [
-    ...failEach("caddy-pods", faults, "Ready"),
-    ...(isPending
-      ? [
-          named(
-            "caddy-pods",
-            warn(
-              `Service ${CADDY} has no address from a load balancer yet. Without one, use --caddy-service-type NodePort`,
-            ),
-          ),
-        ]
-      : []),
-  ];
+  const pending = `Service ${CADDY} has no address from a load balancer yet. Without one, use --caddy-service-type NodePort`;
+  return [...failEach(faults, "Ready"), ...(isPending ? [warn(pending)] : [])];
 }
 
 /** Without a catch-all site, Caddy answers an unknown host with an empty 200. A wildcard with a placeholder counts as one. */

@@ -9,7 +9,7 @@ import { ALL } from "../../model/objects.ts";
 import { PING_GRACE_MS, pingsOf } from "../../model/ping.ts";
 import { type Selector, selects } from "../../model/selector.ts";
 import type { Context } from "../context.ts";
-import { type Check, fail, failEach, named, notChecked, ok } from "../output.ts";
+import { fail, failEach, notChecked, ok, type Verdict } from "../output.ts";
 import { ownPods } from "./function.ts";
 
 interface Filter {
@@ -62,7 +62,7 @@ async function listOurs({ kube, home }: Context, group: string, plural: string):
   }
 }
 
-export async function checkSources(context: Context): Promise<Check[]> {
+export async function checkSources(context: Context): Promise<Verdict[]> {
   const sources = await listOurs(context, "sources", "apiserversources");
   const pings = await listOurs(context, "sources", "pingsources");
   const isWatched = (kind: string, namespace: string): boolean =>
@@ -94,10 +94,10 @@ export async function checkSources(context: Context): Promise<Check[]> {
     ...gaps,
     ...(pings.length > 0 ? [] : ["There is no PingSource"]),
   ];
-  return failEach("sources", faults, "Ready, and watching every listed namespace");
+  return failEach(faults, "Ready, and watching every listed namespace");
 }
 
-export async function checkTriggers(context: Context): Promise<Check[]> {
+export async function checkTriggers(context: Context): Promise<Verdict[]> {
   const triggers = await listOurs(context, "eventing", "triggers");
   const exactOf = (filters: Filter[] = []): Record<string, string> =>
     Object.assign({}, ...filters.map(({ exact }) => exact));
@@ -113,10 +113,10 @@ export async function checkTriggers(context: Context): Promise<Check[]> {
     ...triggers.flatMap(notReady),
     ...gaps.map((namespace) => `No Trigger passes the events of namespace ${namespace}`),
   ];
-  return failEach("triggers", faults, "Ready, and passing every listed namespace");
+  return failEach(faults, "Ready, and passing every listed namespace");
 }
 
-export async function checkResync(context: Context): Promise<Check[]> {
+export async function checkResync(context: Context): Promise<Verdict[]> {
   const last = await lastResync(context.kube, context.home);
   const [ping] = await listOurs(context, "sources", "pingsources");
   const minutes = Math.max(0, Math.round((Date.now() - Number(last)) / 60_000));
@@ -124,15 +124,10 @@ export async function checkResync(context: Context): Promise<Check[]> {
     ? `The last successful full resync was at ${last.toISOString()}, ${minutes} min ago`
     : `Lease ${NAME} records no full resync yet`;
   const { schedule, timezone } = ping?.spec ?? {};
-  if (!schedule) return [named("resync", notChecked(`${detail}, and there is no schedule to judge by`))];
+  if (!schedule) return [notChecked(`${detail}, and there is no schedule to judge by`)];
   const dueAt = pingsOf(schedule, timezone).nextRun(last ?? new Date(ping?.metadata.creationTimestamp ?? 0));
   if (dueAt && Date.now() > dueAt.getTime() + PING_GRACE_MS) {
-    return [
-      named(
-        "resync",
-        fail(`${detail}. A ping was due at ${dueAt.toISOString()}. See the function's log for why pings fail`),
-      ),
-    ];
+    return [fail(`${detail}. A ping was due at ${dueAt.toISOString()}. See the function's log for why pings fail`)];
   }
-  return [named("resync", last ? ok(detail) : notChecked(`${detail}; the first ping makes one`))];
+  return [last ? ok(detail) : notChecked(`${detail}; the first ping makes one`)];
 }

@@ -8,7 +8,7 @@ import { detailsOf } from "../../kube/waiting-reasons.ts";
 import type { Pod } from "../../model/objects.ts";
 import { quote } from "../../model/reasons.ts";
 import type { Context } from "../context.ts";
-import { type Check, fail, failEach, named, notChecked, ok, type Verdict } from "../output.ts";
+import { fail, failEach, named, notChecked, ok, type Verdict } from "../output.ts";
 import type { ReplicaView, Snapshot } from "../snapshot.ts";
 import { conditionOf, type KnativeObject, notReady } from "./eventing.ts";
 
@@ -40,16 +40,13 @@ const serving = (plural: string) => ({ group: "serving.knative.dev", version: "v
 const isOld = (time: number): boolean => Date.now() - time > START_SECONDS * 1000;
 
 /** When its Pod cannot start, the Service and the Revision both stay Ready. Only `Active` and the Pod tell. */
-export async function checkFunction(context: Context, { replicas }: Snapshot): Promise<Check[]> {
+export async function checkFunction(context: Context, { replicas }: Snapshot): Promise<Verdict[]> {
   const { kube, home, settings } = context;
   const service = await kube.get<KnativeObject>(pathOf(serving("services"), home, NAME));
-  if (!service) {
-    return failEach(
-      "function",
-      [`There is no Knative Service ${NAME} in namespace ${home}. Run func deploy with --namespace ${home}`],
-      "",
-    );
-  }
+  if (!service)
+    return [
+      fail(`There is no Knative Service ${NAME} in namespace ${home}`, `Run func deploy with --namespace ${home}`),
+    ];
   const name = service.status?.latestCreatedRevisionName;
   const revision = name ? await kube.get<KnativeObject>(pathOf(serving("revisions"), home, name)) : undefined;
   const unready = (await ownPods(kube, home, `${SERVING_LABEL}=${NAME}`)).filter(({ ready }) => !ready);
@@ -60,13 +57,11 @@ export async function checkFunction(context: Context, { replicas }: Snapshot): P
       .filter(({ waitingReason, createdAt }) => waitingReason ?? isOld(createdAt))
       .map(({ complaint }) => complaint),
   ];
-  if (faults.length === 0 && unready.length > 0)
-    return [named("function", notChecked("Its Pod is starting. Ask again in a moment"))];
-  const checks = failEach("function", faults, `Revision ${name} is Ready`);
+  if (faults.length === 0 && unready.length > 0) return [notChecked("Its Pod is starting. Ask again in a moment")];
+  const checks = failEach(faults, `Revision ${name} is Ready`);
   if (faults.length > 0 || !settings.sleep) return checks;
   // Last, since it starts a Pod that the checks above would find unready.
-  const { detail, fix, result } = await checkFunctionUrl(context, replicas);
-  return [...checks, named("function-url", { result, detail: fix ? `${detail}. ${fix}` : detail })];
+  return [...checks, named("function-url", await checkFunctionUrl(context, replicas))];
 }
 
 function stuck(revision: KnativeObject): string[] {

@@ -5,12 +5,11 @@ import { pathOf } from "../../kube/resources.ts";
 import { ALL, keyOf, type Named } from "../../model/objects.ts";
 import { managerOf } from "../../plan/installations.ts";
 import type { Context } from "../context.ts";
-import { type Check, fail, failEach, named, notChecked, ok, warn } from "../output.ts";
+import { fail, failEach, notChecked, ok, some, type Verdict, warn } from "../output.ts";
 import type { Snapshot } from "../snapshot.ts";
-import { some } from "./routes.ts";
 
 /** Asks the API server about each right that the manifests grant. */
-export async function checkRbac(context: Context): Promise<Check[]> {
+export async function checkRbac(context: Context): Promise<Verdict[]> {
   const faults = new Map<string, string[]>();
   for (const grant of grantsFor(context.settings, context.home)) {
     const allowed = await Promise.all(grant.verbs.map((verb) => isAllowed(context, grant, verb)));
@@ -21,7 +20,7 @@ export async function checkRbac(context: Context): Promise<Check[]> {
   const details = [...faults].map(
     ([who, rights]) => `ServiceAccount ${who} cannot ${rights.join(", ")}. Apply the manifests again`,
   );
-  return failEach("rbac", details, "The function and its sources have the rights they need");
+  return failEach(details, "The function and its sources have the rights they need");
 }
 
 async function isAllowed({ kube, home }: Context, grant: Grant, verb: string): Promise<boolean> {
@@ -46,8 +45,7 @@ async function isAllowed({ kube, home }: Context, grant: Grant, verb: string): P
 }
 
 /** Reports Deployments that another installation selects too, and policies whose status it leaves out of date. */
-
-export function checkInstallations({ settings }: Context, { plan, results }: Snapshot): Check[] {
+export function checkInstallations({ settings }: Context, { plan, results }: Snapshot): Verdict[] {
   const cleanupAdvice = (installation: string | undefined, objects: readonly Named[]): string => {
     const namespaces = [...new Set(objects.map(({ namespace }) => namespace))].join();
     return `If it is gone or no longer lists them, run caddy-router cleanup -n ${installation} --base-domain ${settings.baseDomain} --namespaces ${namespaces} --keep-route`;
@@ -67,9 +65,7 @@ export function checkInstallations({ settings }: Context, { plan, results }: Sna
       );
     });
   const found = [...twice, ...stale];
-  return (found.length > 0 ? found : [ok("No other selects our Deployments")]).map((one) =>
-    named("installations", one),
-  );
+  return found.length > 0 ? found : [ok("No other selects our Deployments")];
 }
 
 interface Schema {
@@ -86,22 +82,19 @@ const fieldsIn = ({ properties = {}, items }: Schema): string[] =>
 const fieldsOf = (crd: object): string[] => fieldsIn(Object(crd).spec.versions[0].schema.openAPIV3Schema);
 
 /** All installations share the CRD. If it lacks a field that guards a host, the API server hides that field. */
-export async function checkCrd({ kube }: Context): Promise<Check[]> {
+export async function checkCrd({ kube }: Context): Promise<Verdict[]> {
   const ours = routePolicyCrd();
   const resource = { group: "apiextensions.k8s.io", version: "v1", plural: "customresourcedefinitions" };
   const found = await kube
     .get<object>(pathOf(resource, ALL, ours.metadata.name))
     .catch((error) => (hasStatus(error, 403) ? null : Promise.reject(error)));
-  if (found === null) return [named("crd", notChecked("You may not read CustomResourceDefinitions"))];
+  if (found === null) return [notChecked("You may not read CustomResourceDefinitions")];
   const fix = "Apply the manifests of the newest installation again, and give the others --no-crd";
   if (!found)
     return [
-      named(
-        "crd",
-        warn(`There is no RoutePolicy CRD, so hosts with an owner are closed, and nothing guards the others. ${fix}`),
-      ),
+      warn(`There is no RoutePolicy CRD, so hosts with an owner are closed, and nothing guards the others. ${fix}`),
     ];
   const missing = fieldsOf(ours).filter((field) => !fieldsOf(found).includes(field));
   const older = `The RoutePolicy CRD is an older version's, which hides ${some(missing)}. ${fix}`;
-  return [named("crd", missing.length > 0 ? fail(older) : ok("It has every field"))];
+  return [missing.length > 0 ? fail(older) : ok("It has every field")];
 }

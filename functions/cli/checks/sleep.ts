@@ -4,7 +4,7 @@ import { ADD_TOGETHER } from "../../plan/policy/status.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import { isWatched } from "../../sleep/group.ts";
 import type { Context } from "../context.ts";
-import { type Check, failEach, named, notChecked, warn } from "../output.ts";
+import { failEach, notChecked, type Verdict, warn } from "../output.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { activityOf } from "../status/sleep.ts";
 
@@ -12,17 +12,17 @@ import { activityOf } from "../status/sleep.ts";
 const LONGEST_GAP_MINUTES = 35;
 
 /** Warns of Deployments that stay awake because their policy does not set `together`. */
-export function checkTogether(_: Context, { results }: Snapshot): Check[] {
+export function checkTogether(_: Context, { results }: Snapshot): Verdict[] {
   const awake = results.flatMap((result) => {
     const { deployment, sleep } = result;
     const staysAwake = sleep !== "unknown" && sleep?.needsTogether && isWatched(result);
     return staysAwake ? `${keyOf(deployment)} (RoutePolicy ${sleep.policy})` : [];
   });
   const heading = `These do not sleep, since they may call each other through a Service. ${ADD_TOGETHER}:`;
-  return awake.length > 0 ? [named("sleep-together", warn([heading, ...awake].join("\n")))] : [];
+  return awake.length > 0 ? [warn([heading, ...awake].join("\n"))] : [];
 }
 
-export async function checkSleep(context: Context, { plan, replicas }: Snapshot): Promise<Check[]> {
+export async function checkSleep(context: Context, { plan, replicas }: Snapshot): Promise<Verdict[]> {
   // The planned conditions reflect the CLI user's rights, so read the stored ones too, which reflect the function's.
   const unavailable = plan.policies.flatMap(({ source, role, conditions }) => {
     const condition = (role === "manager" ? [...conditions, ...source.conditions] : []).find(
@@ -30,15 +30,10 @@ export async function checkSleep(context: Context, { plan, replicas }: Snapshot)
     );
     return condition ? [`RoutePolicy ${keyOf(source)}: ${condition.message}`] : [];
   });
-  if (!context.settings.sleep) return failEach("sleep", unavailable, "Off, and no policy asks for it");
+  if (!context.settings.sleep) return failEach(unavailable, "Off, and no policy asks for it");
   const unread = replicas.find(({ caddyState }) => !caddyState);
   if (unread && unavailable.length === 0)
-    return [
-      named(
-        "sleep",
-        notChecked(`${unread.name} cannot be read. If the function cannot read it either, nothing sleeps`),
-      ),
-    ];
+    return [notChecked(`${unread.name} cannot be read. If the function cannot read it either, nothing sleeps`)];
   const cannotTell = await activityOf(replicas).then(
     () => [],
     (error) => [`Nothing sleeps. ${messageOf(error)}`],
@@ -48,5 +43,5 @@ export async function checkSleep(context: Context, { plan, replicas }: Snapshot)
     Date.now() - checkedAt > LONGEST_GAP_MINUTES * 60_000
       ? [`No idle check has ended well for ${LONGEST_GAP_MINUTES} minutes. See PING_SCHEDULE, and the function's log`]
       : [];
-  return failEach("sleep", [...unavailable, ...cannotTell, ...overdue], "Every Caddy shows its activity");
+  return failEach([...unavailable, ...cannotTell, ...overdue], "Every Caddy shows its activity");
 }

@@ -126,15 +126,15 @@ export class Checker {
       steps.push(named("pod", fail(main.refusal.message, `caddy-router status ${keyOf(deployment)}`)));
     }
     if (main?.route?.upstream) steps.push(named("port", checkPort(main.claim, main.route, state, "unknown")));
-    return [...steps, ...(await this.sharedSteps(result))].filter(({ result }) => result !== "ok");
+    return [...steps, ...(await this.#sharedSteps(result))].filter(({ result }) => result !== "ok");
   }
 
   /** Checks the auth service and the certificate of each of a Deployment's hosts. */
-  async sharedSteps({ hosts }: Result): Promise<Check[]> {
+  async #sharedSteps({ hosts }: Result): Promise<Check[]> {
     const steps: Check[] = [];
     const certificates = await this.#mounted();
     for (const route of hosts.flatMap(({ route }) => route ?? [])) {
-      steps.push(named("auth-service", await this.#checkAuth(route)));
+      steps.push(named("auth-service", await this.checkAuth(route)));
       if (certificates.length > 0 && !orderedOnDemand(route.host, certificates, this.#context))
         steps.push(named("certificate", judgeCertificates(route.host, certificates)));
     }
@@ -159,7 +159,7 @@ export class Checker {
       ["pod", async () => (await this.#cannotWake(result)) ?? checkPod(this.#context.kube, result)],
       ["port", withPod(checkPort)],
       ["policy", withRoute((one) => ok(`It admits ${whoMayEnter(one)}`))],
-      ["auth-service", withRoute((one) => this.#checkAuth(one))],
+      ["auth-service", withRoute((one) => this.checkAuth(one))],
       ...this.#replicaChecks(claim?.id),
       ["certificate", withRoute(({ host }) => this.#checkCertificate(host))],
       ["connection", withPod(checkConnection)],
@@ -179,7 +179,8 @@ export class Checker {
     return replicas.map((replica) => ["caddy", () => checkReplica(replica, id)]);
   }
 
-  #checkAuth({ config }: Route): Promise<Verdict> | Verdict {
+  /** Each auth service is checked once, however many routes use it. */
+  checkAuth({ config }: Route): Promise<Verdict> | Verdict {
     const upstream = config.auth?.forward?.upstream;
     const known = upstream && this.#authServices.get(upstream);
     if (!upstream || known) return known || ok("None is asked");
