@@ -99,13 +99,15 @@ export class Caddy {
 type Config = ProxyConfig | TableConfig;
 
 function withHistory<T extends Config>(config: T, last: (Config & History) | undefined): T & History {
-  const { firstSeenAt = now(), hasUnconfirmedWrite = false } = last && last.revision === config.revision ? last : {};
-  return { ...config, firstSeenAt, hasUnconfirmedWrite };
+  if (!last || last.revision !== config.revision) return { ...config, firstSeenAt: now(), hasUnconfirmedWrite: false };
+  return { ...config, firstSeenAt: last.firstSeenAt, hasUnconfirmedWrite: last.hasUnconfirmedWrite };
 }
 
 /** Remembering what we wrote spares the next read from parsing it. That read also brings the new ETag. */
 function afterWrite<T extends Config & History>(base: T, { outcome }: WriteResult, written: Partial<Config>): T {
   if (outcome === "applied") return { ...base, ...written, etag: "", intact: true, hasUnconfirmedWrite: false };
+  // After a rejection, the process counts as broken until it has taken a write. That tells a bad route from a bad Caddy.
+  if (outcome === "rejected") return { ...base, intact: false };
   return outcome === "unknown" ? { ...base, hasUnconfirmedWrite: true } : base;
 }
 

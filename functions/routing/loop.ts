@@ -43,8 +43,8 @@ interface Published {
   resync: [];
 }
 
-/** A pass, and the replicas that got it. */
-type HandedOut = Pass & { replicas: readonly Replica[] };
+/** A pass, and the replicas that got it. If all of them were down, all are tried. */
+type HandedOut = Pass & { replicas: readonly Replica[]; allWereDown: boolean };
 
 /** While Caddy has routes, its calls for a missed resync have a forbidden namespace listed no more often than this. */
 const FORBIDDEN_RETRY_MS = 60_000;
@@ -72,12 +72,10 @@ export class RoutingLoop extends EventEmitter<Published> {
   readonly #progress = new Condition();
   readonly #underWay = new Set<Promise<unknown>>();
   readonly #publishedResults = new WeakSet<readonly Result[]>();
-  #publishedPass = 0;
+  #publishedPlan = 0;
   #passes = 0;
   /** What the requests that have marked the loop dirty need of the next pass. */
   #demand = NO_DEMAND;
-  /** The pass that is being planned, or else the last. */
-  #current: Promise<HandedOut> | undefined;
   #firstList: Promise<void> | undefined;
   /** Until its first request, an instance may be one that Knative sends no traffic to, so its watches cause no write. */
   #phase: "starting" | "active" | "closing" = "starting";
@@ -111,9 +109,8 @@ export class RoutingLoop extends EventEmitter<Published> {
   async #handle(request: Request): Promise<Omit<Outcome, "changes">> {
     const isPlanned = await this.#catchUp(request);
     if (this.#phase === "starting") this.#phase = "active";
-    // A watch mostly brings a change before its event does. The event then need not wait for the next plan.
-    const plan = isPlanned && this.replicas.length > 0 && (await this.#current) && this.plan;
-    const pass = plan ? this.#handOut(plan, demandOf(request)) : await this.#markDirty(demandOf(request));
+    // A watch mostly brings a change before its event does. The event then needs no new plan, and does not wait for one.
+    const pass = await (isPlanned ? this.#handOut(demandOf(request)) : this.#markDirty(demandOf(request)));
     const replicas = await this.#waitFor(pass, (replica) => dependsOn(request, replica.name));
     const results = request.direct ? resultsAbout(request, resultsOf(replicas.map(({ last }) => last))) : [];
     return { results, failures: failuresOf(request, pass.plan, replicas) };
@@ -121,7 +118,8 @@ export class RoutingLoop extends EventEmitter<Published> {
 
   /** Brings the cache up to the request. Resolves to whether the latest plan already has what it is about. */
   async #catchUp(request: Request): Promise<boolean> {
-    const [startsFirstList, isCold] = [!this.#firstList, !Number.isFinite(this.cache.listedAt)];
+    // A ping that arrives during the first list shares it. A direct caller may have changed something since it began.
+    const sharesFirstList = !this.#firstList || (!Number.isFinite(this.cache.listedAt) && !request.direct);
     await this.#listFirst();
     switch (request.type) {
       case "object":
@@ -136,9 +134,9 @@ export class RoutingLoop extends EventEmitter<Published> {
         if (Date.now() / 1000 > this.cache.nextPingAt) await this.#listAll();
         else await this.cache.retryForbidden(this.served.size > 0 ? FORBIDDEN_RETRY_MS : 0);
         return false;
-      default:
-        // The first list serves the ping that woke us. A direct caller may have changed something since it began.
-        if (startsFirstList || (isCold && !request.direct)) return false;
+      case "ping":
+      case "resync":
+        if (sharesFirstList) return false;
         this.emit("resync");
         await this.#caddyPods.catchUp();
         await this.#listAll();
@@ -153,18 +151,15 @@ export class RoutingLoop extends EventEmitter<Published> {
   }
 
   /** For a change that a watch brings, and for a retry. */
-  #markDirtyUnasked(): void {
+  #markDirtyUnasked(demand = NO_DEMAND): void {
     if (this.#phase !== "active") return;
-    const work = this.#markDirty().then((pass) => this.#waitFor(pass, () => false));
+    const work = this.#markDirty(demand).then((pass) => this.#waitFor(pass, () => false));
     this.#track(work).catch((error) => this.#dependencies.log.debug(messageOf(error)));
   }
 
   /** Passes are planned one at a time. All who mark the loop dirty meanwhile, or while it is paced, share the next. */
   readonly #nextPass = sharedCall(
-    () => {
-      this.#current = this.#pass();
-      return this.#current;
-    },
+    () => this.#pass(),
     async () => this.cache.changed && this.#pacer.turn(),
   );
 
@@ -176,51 +171,60 @@ export class RoutingLoop extends EventEmitter<Published> {
       this.plan = plan;
       this.emit("plan", plan);
     }
+    return this.#handOut(demand);
+  }
+
+  /** Gives the latest plan to every replica, once any plan that is being made is ready. */
+  async #handOut(demand: Demand): Promise<HandedOut> {
+    const plan = await this.#planner.latest();
     await this.#findReplicas().catch((error) => {
       this.#demand = mergeDemands(this.#demand, demand);
       this.#retryIfFailing();
       throw error;
     });
-    return this.#handOut(plan, demand);
-  }
-
-  #handOut(plan: DatedPlan, demand: Demand): HandedOut {
-    const pass = { number: ++this.#passes, plan, demand };
-    for (const replica of this.replicas) replica.enqueue(pass);
-    return { ...pass, replicas: this.replicas };
-  }
-
-  /**
-   * Resolves to the replicas that have been through the pass. One that is down is waited for only if `dependsOn` says so, or
-   * if all are down.
-   */
-  async #waitFor({ number, replicas }: HandedOut, dependsOn: (replica: Replica) => boolean): Promise<Replica[]> {
-    const isThrough = ({ last }: Replica): boolean => last !== undefined && last.pass >= number;
-    const areThrough = (): boolean => {
-      const awaited = replicas.filter((replica) => !replica.isDown || dependsOn(replica));
-      return (awaited.length > 0 ? awaited : replicas).every(isThrough);
+    const { replicas } = this;
+    const allWereDown = replicas.every(({ isDown }) => isDown);
+    const pass = {
+      number: ++this.#passes,
+      plan: this.plan && this.plan.number > plan.number ? this.plan : plan,
+      demand: { ...demand, triesDown: demand.triesDown || allWereDown },
     };
-    await this.#progress.wait(areThrough);
-    return replicas.filter(isThrough);
+    for (const replica of replicas) replica.enqueue(pass);
+    return { ...pass, replicas, allWereDown };
+  }
+
+  /** Resolves to the replicas once each has been through the pass. One that is down is skipped, unless `dependsOn` names it. */
+  async #waitFor(pass: HandedOut, dependsOn: (replica: Replica) => boolean): Promise<readonly Replica[]> {
+    const isThrough = (replica: Replica): boolean =>
+      (replica.last?.pass ?? 0) >= pass.number || (replica.isDown && !pass.allWereDown && !dependsOn(replica));
+    await this.#progress.wait(() => pass.replicas.every(isThrough));
+    return pass.replicas;
   }
 
   /** Publishes the newest plan that every replica which is up has been through. */
   #publish(): void {
     const syncs = this.replicas.filter(({ isDown }) => !isDown).map(({ last }) => last);
+    // A new replica has yet to finish its first pass.
     if (syncs.includes(undefined)) return;
-    const synced = syncs.filter((sync) => sync?.state === "synced").sort((a, b) => a.pass - b.pass);
-    const [slowest] = synced;
-    const ofPlan = synced.filter(({ plan }) => plan === slowest?.plan);
-    if (!slowest || slowest.pass < this.#publishedPass) return;
+    const synced = syncs.filter((sync) => sync?.state === "synced");
+    const [slowest] = synced.toSorted((a, b) => a.plan.number - b.plan.number);
+    // A replica that comes back may be behind what was published while it was down.
+    if (!slowest || slowest.plan.number < this.#publishedPlan) return;
+    const ofPlan = synced.filter(({ plan }) => plan === slowest.plan);
+    // Most passes only confirm what we have published.
     if (ofPlan.every(({ results }) => this.#publishedResults.has(results))) return;
     for (const { results } of ofPlan) this.#publishedResults.add(results);
-    this.#publishedPass = slowest.pass;
+    this.#publishedPlan = slowest.plan.number;
     this.emit("synced", slowest.plan, resultsOf(ofPlan));
   }
 
   #retryIfFailing(): void {
     const isFailing = (): boolean => this.replicas.length === 0 || this.replicas.some(({ isDown }) => isDown);
-    if (isFailing()) this.#retries.schedule("replicas", () => isFailing() && this.#markDirtyUnasked());
+    if (isFailing())
+      this.#retries.schedule(
+        "replicas",
+        () => isFailing() && this.#markDirtyUnasked({ ...NO_DEMAND, triesDown: true }),
+      );
     else this.#retries.forget("replicas");
   }
 
@@ -228,11 +232,16 @@ export class RoutingLoop extends EventEmitter<Published> {
   async #findReplicas(): Promise<void> {
     const endpoints = await this.#caddyPods.endpoints().catch((error) => {
       this.replicas = [];
+      if (error instanceof NoReplicas) this.#dropRemoved();
       throw error;
     });
     this.replicas = endpoints.map((endpoint) =>
       Object.assign(this.#replicaAt(endpoint), { leaving: endpoint.leaving }),
     );
+    this.#dropRemoved();
+  }
+
+  #dropRemoved(): void {
     for (const [id, { replica, removed }] of this.#known) {
       if (this.replicas.includes(replica)) continue;
       // Its address may pass to a tenant's Pod, which must not get our token.
@@ -298,9 +307,12 @@ export class RoutingLoop extends EventEmitter<Published> {
   }
 
   /** Resolves once every replica, down or not, holds such a plan. Rejects if one does not. */
-  async syncAll(): Promise<{ results: readonly Result[]; replicas: Replica[] }> {
+  async syncAll(): Promise<{ results: readonly Result[]; replicas: readonly Replica[] }> {
     await this.#listFirst();
-    const replicas = await this.#waitFor(await this.#markDirty({ ...NO_DEMAND, depth: "revision" }), () => true);
+    const replicas = await this.#waitFor(
+      await this.#markDirty({ ...NO_DEMAND, depth: "revision", triesDown: true }),
+      () => true,
+    );
     const behind = replicas.find(({ last }) => last?.state !== "synced");
     if (behind) throw new Error(`Caddy ${behind.name} does not hold the plan`);
     return { results: resultsOf(replicas.map(({ last }) => last)), replicas };

@@ -15,7 +15,7 @@ export interface Wanted {
   listedAt: number;
   /** Kubernetes could not be read in full, so routes may be missing. */
   incomplete: boolean;
-  /** Each revision that this instance of the function writes starts with this. */
+  /** Each revision that this instance of the function has written to this replica starts with this. */
   writer: string;
   /** The proxy must reload even if nothing differs, to read a renewed certificate. */
   reload: boolean;
@@ -41,10 +41,10 @@ const mayReplace = ({ revision, firstSeenAt }: Process, { writer, listedAt }: Wa
   Boolean(revision?.startsWith(writer)) || listedAt >= firstSeenAt;
 
 /** Filling a Caddy makes it Ready, which is wrong if we have no routes only because Kubernetes cannot be read. */
-const wouldServeNothing = ({ intact, routes, proxy, table }: CaddyState, wanted: Wanted): boolean =>
-  wanted.incomplete &&
-  wanted.routes.size + routes.size === 0 &&
-  !(intact || proxy.hasUnconfirmedWrite || table?.hasUnconfirmedWrite);
+function wouldServeNothing({ intact, routes, proxy, table }: CaddyState, wanted: Wanted): boolean {
+  if (intact || proxy.hasUnconfirmedWrite || table?.hasUnconfirmedWrite) return false;
+  return wanted.incomplete && wanted.routes.size === 0 && routes.size === 0;
+}
 
 /** A write of unknown outcome could land at any later time. Another write changes the ETag, which rules that out. */
 const needsRewrite = ({ intact, hasUnconfirmedWrite }: Process): boolean => !intact || hasUnconfirmedWrite;
@@ -74,7 +74,8 @@ function nextWithTable(
   const toProxy: Write | undefined = proxyIsRight
     ? undefined
     : { to: "proxy", policies: policiesToKeep(needed, proxy.lookup, table.ids, wanted.sparePolicies) };
-  return proxy.lookup ? (toProxy ?? toTable) : (toTable ?? toProxy);
+  const usesTable = proxy.lookup !== undefined;
+  return usesTable ? (toProxy ?? toTable) : (toTable ?? toProxy);
 }
 
 /** The policies that the next rows need, those that the present rows still use, and the most recently used of the rest. */

@@ -15,6 +15,8 @@ interface PlannerDependencies {
 }
 
 export interface DatedPlan extends Plan {
+  /** A later plan has a higher number. */
+  number: number;
   /** The plan is no older than a list of everything that began at this time. */
   listedAt: number;
   /** When the schedule calls for the next such list, in seconds since 1970. */
@@ -26,6 +28,7 @@ export class Planner {
   readonly #dependencies: PlannerDependencies;
   #latest: Promise<DatedPlan> | undefined;
   #routes: Routes | undefined;
+  #count = 0;
 
   constructor(dependencies: PlannerDependencies) {
     this.#dependencies = dependencies;
@@ -35,6 +38,11 @@ export class Planner {
   plan(): Promise<DatedPlan> {
     if (!this.#latest || this.#dependencies.cache.changed) this.#latest = this.#plan();
     return this.#latest;
+  }
+
+  /** The plan that is being made, or else the last. */
+  latest(): Promise<DatedPlan> {
+    return this.#latest ?? this.plan();
   }
 
   /** Nothing is published ahead of its policy. If a plan newly exposes a Pod, we read its policies afresh and plan again. */
@@ -54,7 +62,7 @@ export class Planner {
       confirmed = new Set([...confirmed, ...exposed]);
       if (state !== planned.state) continue;
       this.#routes = routesOf(planned.results);
-      return { ...planned, listedAt, nextPingAt };
+      return { ...planned, number: ++this.#count, listedAt, nextPingAt };
     }
   }
 }

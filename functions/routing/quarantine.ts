@@ -36,15 +36,13 @@ export class Quarantine {
     return added.length > 0;
   }
 
-  /** Call when Caddy holds what it was given. If that was a trial, this returns true, and the rest must be tried again. */
-  conclude(): boolean {
-    if (!this.#search) return false;
-    if (this.#search.suspect) {
+  /** Ends the search, once Caddy holds the trial's routes. All that were withheld are tried again, but for a lone suspect. */
+  conclude(): void {
+    if (this.#search?.suspect) {
       this.#messages.set(JSON.stringify(this.#search.suspect), this.#search.message);
       this.#until = now() + KEPT_MS;
     }
     this.abandon();
-    return true;
   }
 
   abandon(): void {

@@ -7,6 +7,7 @@ import { type FittedPlan, fit } from "../plan/fit.ts";
 import type { Result } from "../plan/result.ts";
 import { type Change, diff } from "../plan/route.ts";
 import { resyncDueFor } from "../plan/staleness.ts";
+import { ROUTE_ID } from "../render/json.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { EVENT_DEADLINE_MS } from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";
@@ -26,7 +27,7 @@ export interface Pass {
 
 type Convergence =
   | { state: "synced"; plan: DatedPlan; results: readonly Result[] }
-  /** Another instance of the function writes to this Caddy, and we have left it to that one. */
+  /** Another instance of the function has written to this Caddy, and we wrote nothing over that. */
   | { state: "yielded" }
   | { state: "failed"; error: string };
 
@@ -70,6 +71,8 @@ export class Replica {
   /** The demand of a pass that failed, which the next one must meet. */
   #unmet = NO_DEMAND;
   #isRunning = false;
+  /** The writes of the convergence that is under way, and those of them that got no answer. */
+  #tries = { writes: 0, unconfirmed: 0 };
   #fitted: (FittedPlan & { plan: DatedPlan; to: Pick<CaddyState, "routes" | "operatorHosts"> }) | undefined;
 
   constructor(name: string, caddy: Caddy, dependencies: ReplicaDependencies) {
@@ -95,7 +98,7 @@ export class Replica {
 
   async #run(): Promise<void> {
     this.#isRunning = true;
-    for (let pass = this.#pending; pass; pass = this.#pending) {
+    for (let pass = this.#pending; pass && (!this.isDown || pass.demand.triesDown); pass = this.#pending) {
       this.#pending = undefined;
       const demand = mergeDemands(pass.demand, this.#unmet);
       const outcome = await this.#sync(pass.plan, demand).catch(
@@ -110,24 +113,24 @@ export class Replica {
   /**
    * Converges, and decides what to do if another instance's revision is in the way.
    *
-   * We list in order to replace it only if a request has asked this instance to, or if Caddy is empty. After a redeploy
-   * Knative sends requests only to the new instance. The old one still watches, but stops here, and so never overwrites
-   * what the new one wrote.
+   * We list in order to replace it only for a request. After a redeploy, Knative sends requests to the new instance alone.
+   * The old one still watches, but stops here, and so does not overwrite what the new one wrote. The exception is a Caddy
+   * that has lost our routes, which any instance may fill.
    */
   async #sync(firstPlan: DatedPlan, demand: Demand): Promise<Convergence> {
     const deadline = now() + EVENT_DEADLINE_MS;
     let [plan, observed] = [firstPlan, await this.#observeFor(demand)];
     const reload = mustReload(demand, observed);
-    let awaited: string[] | undefined;
+    // Under a stream of changes, another instance's revision always lacks something. So we wait only for what it lacked at first.
+    let stillMissing: string[] | undefined;
     for (let round = 0; ; round++) {
       const { step, observed: left, wanted } = await this.#converge(plan, observed, reload);
       if (step === "done") return { state: "synced", plan, results: this.#fit(plan, left).results };
       if (!demand.takesOver && !left.empty) return { state: "yielded" };
-      // If the other instance keeps writing, it is enough that it has made each change that was missing at first.
       const missing = missingIn(left, wanted);
-      awaited = awaited?.filter((change) => missing.has(change)) ?? [...missing];
-      if (awaited.length === 0) return { state: "yielded" };
-      if (now() > deadline) throw new Error(`Another instance keeps writing to Caddy at ${this.caddy.admin.url}`);
+      stillMissing = stillMissing?.filter((change) => missing.has(change)) ?? [...missing];
+      if (stillMissing.length === 0) return { state: "yielded" };
+      if (now() > deadline) throw this.#error("is written by another instance without pause");
 
       const list = left.empty || round >= YIELD_ROUNDS;
       if (!list) await delay(YIELD_MS, this.#dependencies.signal);
@@ -150,34 +153,43 @@ export class Replica {
     reloads: boolean,
   ): Promise<{ step: "done" | "list-first"; observed: CaddyState; wanted: Wanted }> {
     let [observed, reload] = [first, reloads];
-    const outcomes: Array<WriteResult["outcome"]> = [];
+    this.#tries = { writes: 0, unconfirmed: 0 };
     this.#quarantine.abandon();
     for (;;) {
       const wanted = this.#wanted(plan, observed, reload);
       const step = nextWrite(observed, wanted);
-      if (step === "done" && this.#quarantine.conclude()) this.#fitted = undefined;
-      else if (typeof step === "string") return { step, observed, wanted };
-      else {
-        const result = await this.#write(plan, observed, step);
-        this.#throwIfHopeless(result, outcomes, observed, wanted);
-        reload &&= result.outcome !== "applied" || step.to === "table";
-        // A conflict may come from an edit by hand, which leaves the revision as it was.
-        observed = await this.#observe(result.outcome === "conflict" ? "config" : "revision");
+      if (step === "done" && this.#quarantine.trial) {
+        this.#quarantine.conclude();
+        this.#fitted = undefined;
+        continue;
       }
+      if (step === "done" || step === "list-first") return { step, observed, wanted };
+
+      const result = await this.#write(plan, observed, step);
+      if (result.outcome === "applied" && step.to !== "table") reload = false;
+      if (result.outcome === "rejected") this.#searchForCulprit(observed, wanted, result.message);
+      else this.#countTry(result);
+      // A conflict may come from an edit by hand, which leaves the revision as it was.
+      observed = await this.#observe(result.outcome === "conflict" ? "config" : "revision");
     }
   }
 
-  /** `outcomes` are those since the last rejection. Each rejection narrows the quarantine's search, and so is progress. */
-  #throwIfHopeless(result: WriteResult, outcomes: string[], observed: CaddyState, wanted: Wanted): void {
-    const caddy = `Caddy at ${this.caddy.admin.url}`;
-    if (result.outcome === "rejected") outcomes.length = 0;
-    if (outcomes.push(result.outcome) >= MAX_WRITES) throw new Error(`${caddy} keeps changing under us`);
-    if (!("message" in result)) return;
-    const goesOn =
-      result.outcome === "rejected"
-        ? this.#quarantine.narrow(observed.routes, wanted.routes, result.message)
-        : outcomes.filter((outcome) => outcome === "unknown").length < MAX_UNCONFIRMED_WRITES;
-    if (!goesOn) throw new Error(`${caddy} did not take a write: ${result.message}`);
+  /** Each rejection narrows the search, which is progress. If Caddy rejects a write with no new route, Caddy is at fault. */
+  #searchForCulprit(observed: CaddyState, wanted: Wanted, message: string): void {
+    this.#tries.writes = 0;
+    if (!this.#quarantine.narrow(observed.routes, wanted.routes, message))
+      throw this.#error(`did not take a write: ${message}`);
+  }
+
+  /** Throws once there have been too many. A replica that is down already gets only one write that it does not answer. */
+  #countTry(result: WriteResult): void {
+    if (result.outcome === "unknown" && (++this.#tries.unconfirmed >= MAX_UNCONFIRMED_WRITES || this.isDown))
+      throw this.#error(`did not take a write: ${result.message}`);
+    if (++this.#tries.writes >= MAX_WRITES) throw this.#error("keeps changing under us");
+  }
+
+  #error(fault: string): Error {
+    return new Error(`Caddy at ${this.caddy.admin.url} ${fault}`);
   }
 
   #wanted(plan: DatedPlan, observed: CaddyState, reload: boolean): Wanted {
@@ -253,9 +265,9 @@ function mustReload({ reload, depth }: Demand, { proxy: { loadsCertificateFiles,
   return reload || (depth === "config" && loadsCertificateFiles && !isRecent);
 }
 
-/** The id of each route that differs, and one more name if anything else does. */
+/** Names what Caddy lacks: the id of each route that differs, and ROUTE_ID if anything else in our config does. */
 function missingIn({ routes, intact, table }: CaddyState, wanted: Wanted): Set<string> {
   const isOnTime = !table || isDeepStrictEqual(table.resyncDue, wanted.resyncDue);
   const ids = diff(routes, wanted.routes).map(({ route }) => route.id);
-  return new Set(intact && isOnTime && !wanted.reload ? ids : [...ids, "the rest"]);
+  return new Set(intact && isOnTime && !wanted.reload ? ids : [...ids, ROUTE_ID]);
 }

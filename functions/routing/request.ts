@@ -32,22 +32,25 @@ export interface Demand {
   depth: (typeof DEPTHS)[number];
   /** The pass may list Kubernetes in order to replace what another instance wrote. Only a request allows that. */
   takesOver: boolean;
+  /** Replicas that are down are tried too. Otherwise those wait for the loop's next retry. */
+  triesDown: boolean;
   /** The proxy reloads even if nothing differs. */
   reload: boolean;
 }
 
-export const NO_DEMAND: Demand = { depth: "none", takesOver: false, reload: false };
+export const NO_DEMAND: Demand = { depth: "none", takesOver: false, triesDown: false, reload: false };
 
 export function demandOf(request: Request): Demand {
   // Most events carry a version and come in floods, so for those a look at Caddy's revision must do.
   const isRoutine = request.type === "object" && request.object.resourceVersion && !request.direct;
   const reload = request.type === "ping" && request.reload === true;
-  return { depth: isRoutine ? "revision" : "config", takesOver: true, reload };
+  return { depth: isRoutine ? "revision" : "config", takesOver: true, reload, triesDown: request.type !== "object" };
 }
 
 export const mergeDemands = (a: Demand, b: Demand): Demand => ({
   depth: DEPTHS.indexOf(a.depth) > DEPTHS.indexOf(b.depth) ? a.depth : b.depth,
   takesOver: a.takesOver || b.takesOver,
+  triesDown: a.triesDown || b.triesDown,
   reload: a.reload || b.reload,
 });
 

@@ -10,13 +10,17 @@ import { parseSettings } from "../../functions/settings/load.ts";
 export type Instance = ReturnType<typeof startInstance>;
 
 /** One running copy of the function, without its HTTP server. */
-export function startInstance(environment: Record<string, string>, kubernetes: Send, caddy: Send) {
+export function startInstance(
+  environment: Record<string, string>,
+  kubernetes: Send,
+  caddy: (request, url: string) => ReturnType<Send>,
+) {
   const controllers = startControllers({
     settings: parseSettings([environment]),
     kube: new KubeClient(kubernetes),
     log: createLog("silent"),
     metrics: createMetrics(),
-    connect: () => caddy,
+    connect: (url) => (request) => caddy(request, url),
   });
   return {
     ...controllers,

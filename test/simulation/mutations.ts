@@ -83,7 +83,7 @@ const MUTATIONS: Record<string, Mutation> = {
     symptom: /served a stale row|proxy lacks/,
   },
   "every request reloads the proxy": {
-    edit: ["routing/request.ts", /takesOver: true, reload/, "takesOver: true, reload: true"],
+    edit: ["routing/request.ts", /takesOver: true, reload,/, "takesOver: true, reload: true,"],
     scenario: "table: late writes do not come back when a Pod flaps",
     symptom: /reloaded needlessly/,
   },

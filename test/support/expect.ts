@@ -16,7 +16,7 @@ const [REFUSALS, NOT_SERVED] = [
   [404, 502, 503],
 ];
 
-const hostOf = (name: string) => (name.includes(".") ? name : `${name}.example.com`);
+export const hostOf = (name: string) => (name.includes(".") ? name : `${name}.example.com`);
 
 /** One sandbox for a test file, and ways to wait for what a visitor or a tenant sees. A bare host is under example.com. */
 export function useSandbox(setUp = (sandbox: Sandbox): Promise<unknown> => sandbox.install()) {
@@ -120,19 +120,22 @@ export function useSandbox(setUp = (sandbox: Sandbox): Promise<unknown> => sandb
       }
     },
 
-    async openSocket(host: string, headers = {}, caddy = sandbox.caddy, tls = {}) {
-      const socket = new WebSocket(caddy.url.replace("http", "ws"), {
-        headers: { host: hostOf(host), ...headers },
-        ...tls,
-      });
-      await once(socket, "open");
-      const say = (text: string) =>
-        new Promise((resolve, reject) => {
-          socket.removeAllListeners("close").once("close", () => reject(new Error("The WebSocket closed")));
-          socket.once("message", (data) => resolve(String(data)));
-          socket.send(text, (error) => error && reject(error));
-        });
-      return { say, close: () => socket.terminate() };
-    },
+    openSocket: (host: string, headers = {}, caddy = sandbox.caddy, tls = {}) => socketTo(caddy, host, headers, tls),
   };
+}
+
+/** Opens a WebSocket through this Caddy. `say` resolves to the Pod's echo. */
+export async function socketTo(caddy: { url: string }, host: string, headers = {}, tls = {}) {
+  const socket = new WebSocket(caddy.url.replace("http", "ws"), {
+    headers: { host: hostOf(host), ...headers },
+    ...tls,
+  });
+  await once(socket, "open");
+  const say = (text: string) =>
+    new Promise((resolve, reject) => {
+      socket.removeAllListeners("close").once("close", () => reject(new Error("The WebSocket closed")));
+      socket.once("message", (data) => resolve(String(data)));
+      socket.send(text, (error) => error && reject(error));
+    });
+  return { say, close: () => socket.terminate() };
 }

@@ -1,13 +1,11 @@
 // The harness of the feature tests: Kubernetes objects go in, and a real Caddy answers, with no cluster.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { pipeline } from "node:stream";
 import { after, before } from "node:test";
-import { WebSocket } from "ws";
 import { stockCaddy } from "../../eventing/generator/caddy.ts";
 import { parseInstallation } from "../../eventing/generator/options.ts";
 import { AdminApi } from "../../functions/caddy/api.ts";
@@ -23,6 +21,7 @@ import { temporaryFolder } from "../sandbox/processes.ts";
 import { INLINE } from "../sandbox/sandbox.ts";
 import { serveApp } from "../sandbox/stand-ins/app.ts";
 import { caddyFor } from "../sandbox/stand-ins/caddy-container.ts";
+import { hostOf, socketTo } from "./expect.ts";
 import { adminPortOf } from "./host-table.ts";
 import { SIGN_IN } from "./login.ts";
 import { oldestFirst, planOf, SETTINGS } from "./planning.ts";
@@ -140,8 +139,6 @@ function workloadsIn(block: Block, onRequest: (seen) => void) {
     },
   };
 }
-
-const hostOf = (name: string) => (name.includes(".") ? name : `${name}.example.com`);
 
 /**
  * One stock Caddy for a test file or a `describe`, which starts with these objects. `given` are settings of
@@ -264,16 +261,6 @@ export function useRouter(initial: object[] = [], given: Record<string, string> 
     /** The request as the Pod got it. */
     echo: async (host: string, options?: Options) =>
       JSON.parse((await answers(host, 200, { path: "/echo", ...options })).text),
-    async openSocket(host: string, headers = {}) {
-      const socket = new WebSocket(caddy.url.replace("http", "ws"), { headers: { host: hostOf(host), ...headers } });
-      await once(socket, "open");
-      const say = (text: string) =>
-        new Promise((resolve, reject) => {
-          socket.removeAllListeners("close").once("close", () => reject(new Error("The WebSocket closed")));
-          socket.once("message", (data) => resolve(String(data)));
-          socket.send(text, (error) => error && reject(error));
-        });
-      return { say, close: () => socket.terminate() };
-    },
+    openSocket: (host: string, headers = {}) => socketTo(caddy, host, headers),
   };
 }

@@ -3,6 +3,7 @@ import { PassThrough } from "node:stream";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Intake } from "../../functions/http/server.ts";
+import { TimeoutError } from "../../functions/runtime/http.ts";
 import { TRIGGER_TIMEOUT_S } from "../../functions/runtime/limits.ts";
 import { policy } from "../sandbox/objects.ts";
 import { range } from "../sandbox/waiting.ts";
@@ -35,8 +36,9 @@ function setUp(faults: { kubernetes?(request); caddy?(request, caddy) } = {}, se
       const healthy = () => (target.watchAfter === undefined ? answer(cluster, request) : response(200, lines()));
       return faults.kubernetes?.(request) ?? healthy();
     },
-    async (request) => {
-      calls.push(request);
+    async (request, url) => {
+      calls.push({ ...request, url });
+      if (url === "http://down") throw new TimeoutError("injected");
       return faults.caddy?.(request, caddy) ?? caddy.answer(request);
     },
   );
@@ -239,6 +241,35 @@ test("a Deployment whose activity cannot be recorded stays awake until it can, a
       ],
     );
     await instance.close();
+  }));
+
+test("a Caddy that rejects every write fails the event, and no Deployment is blamed", () =>
+  inVirtualTime(1, async () => {
+    const { controller, calls, faults, deploy, hosts } = setUp();
+    await controller.handle(RESYNC);
+    faults.caddy = ({ method }) => (method === "PATCH" ? response(500, "loading new config: no such file") : undefined);
+    deploy("first");
+    assert.match((await controller.handle(RESYNC)).failures[0], /did not take a write.*no such file/);
+    faults.caddy = undefined;
+    await sleep(6_000);
+    assert.deepEqual(
+      [hosts(), calls.some(({ body }) => body?.includes("CaddyRejected"))],
+      [["first.example.com"], false],
+    );
+  }));
+
+test("a replica that is down is tried at each retry, and not at each change", () =>
+  inVirtualTime(1, async () => {
+    const { controller, calls, deploy, hosts } = setUp({}, { CADDY_ADMIN_URL: "http://up,http://down" });
+    await controller.handle(RESYNC);
+    await sleep(30_000);
+    calls.length = 0;
+    for (const index of range(20)) await sleep(1_000).then(() => deploy(`app-${index}`));
+    await sleep(1_000);
+    assert.equal(hosts().length, 20);
+    // The retries are at least 2.5 s apart by now.
+    const tries = calls.filter(({ url }) => url === "http://down").length;
+    assert(tries > 0 && tries <= 9, `${tries} tries`);
   }));
 
 test("with resourceVersions of 19 digits, each change that a watch brings is applied", () =>

@@ -70,7 +70,7 @@ test("a bare serve loads neither the CLI nor the YAML parser", () => {
     const text = readFileSync(join(ROOT, "dist", file), "utf8").replaceAll("\\\n", "");
     return text + [...text.matchAll(/(?:from|import)\s*"\.\/([^"]+)"/g)].map(([, next]) => sourceOf(next)).join("");
   };
-  const serve = sourceOf(/serve-\w+\.js/.exec(sourceOf("main.js"))[0]);
+  const serve = sourceOf("main.js");
   assert.match(serve, /health\/liveness/);
   assert.doesNotMatch(serve, /CommanderError|YAMLMap/);
 });
