@@ -11,8 +11,6 @@ import { temporaryFolder } from "./processes.ts";
 import { until } from "./waiting.ts";
 
 const poolPath = process.env.API_SERVER_POOL;
-// A demo that a test starts has to start its own API server, as it does for a user.
-delete process.env.API_SERVER_POOL;
 
 const linesOf = (socket: Socket) => createInterface({ input: socket }).on("error", () => {});
 

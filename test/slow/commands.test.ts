@@ -6,9 +6,12 @@ import { onPath, ROOT } from "../sandbox/programs.ts";
 import { until } from "../sandbox/waiting.ts";
 import { needsActivityRecords } from "../support/sleep.ts";
 
-// Not through npm, which would rebuild dist/ under the other tests.
+// Not through npm, which would rebuild dist/ under the other tests. It starts its own API server, as it does for a user.
 const launch = (script: string, ...args: string[]) =>
-  start(process.execPath, ["--import", "tsx", script, ...args], { cwd: ROOT });
+  start(process.execPath, ["--import", "tsx", script, ...args], {
+    cwd: ROOT,
+    env: { ...process.env, API_SERVER_POOL: "" },
+  });
 
 async function childrenOf(pid: number) {
   const rows = (await mustRun("ps", ["-A", "-o", "pid=,ppid=,comm="]))

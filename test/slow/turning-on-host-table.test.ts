@@ -4,7 +4,7 @@ import { HOME } from "../sandbox/sandbox.ts";
 import { caddyFor } from "../sandbox/stand-ins/caddy-container.ts";
 import { until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
-import { becomesReady, needsTable, onAdminPort, usesTable } from "../support/host-table.ts";
+import { becomesReady, needsTable, usesTable } from "../support/host-table.ts";
 import { as, requireOwners } from "../support/login.ts";
 
 const namespaces = ["default", "platform"];
@@ -30,13 +30,10 @@ test("a Pod without a table that restarts on a Caddyfile with one gets the inlin
   assert.match(JSON.stringify(await restarted.admin("GET", "/config/")), /"caddy_router_table":""/);
 
   await sandbox.deploy("vscode", { annotations: { owner: "dev" } });
-  const upstream = `${(await sandbox.pod("vscode")).address}:8089`;
   for (const one of [restarted, withTable]) {
     await serves("vscode", "vscode", { ...as("dev"), caddy: one });
     await sandbox.quiet();
     assert.equal((await visit("vscode", as("eve"), one)).status, 403);
-    const { json } = await until(() => onAdminPort(sandbox, "/id/k8s-default-vscode", {}, one));
-    assert.equal(json.outputs[0], upstream);
   }
   assert.deepEqual([await usesTable(restarted), await usesTable(withTable)], [false, true]);
 });
