@@ -144,11 +144,9 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
       if (!this.#scopes.includes(scope)) this.#retries.forget(scope);
       else if (!this.#watches.has(scope)) void this.#watch(scope);
     } catch (error) {
-      const forbidden = hasStatus(error, 403);
-      if (forbidden && scope === ALL && !this.#options.namespaces.includes(ALL)) return this.#listByNamespace();
-      const isNew = this.failures.get(scope)?.forbidden !== forbidden;
-      this.failures.set(scope, { forbidden, message: messageOf(error), startedAt });
-      if (isNew) this.#dependencies.onChange();
+      if (hasStatus(error, 403) && scope === ALL && !this.#options.namespaces.includes(ALL))
+        return this.#listByNamespace();
+      this.#fail(scope, error, startedAt);
       if (!this.#isDenied(error)) this.#retry(scope);
     } finally {
       this.#progress.notify();
@@ -172,6 +170,13 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
       for (const object of this.#objects.get(namespace)?.values() ?? []) if (!listed.has(object)) this.#put(object);
     }
     this.#advance(scope, version);
+  }
+
+  #fail(scope: string, error: unknown, startedAt: number): void {
+    const forbidden = hasStatus(error, 403);
+    const isNew = this.failures.get(scope)?.forbidden !== forbidden;
+    this.failures.set(scope, { forbidden, message: messageOf(error), startedAt });
+    if (isNew) this.#dependencies.onChange();
   }
 
   #clearFailures(scope: string, startedAt: number): void {
@@ -202,9 +207,11 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
     } catch (error) {
       if (watch.signal.aborted) return;
       this.#stopWatch(scope);
-      if (!hasStatus(error, 403)) this.#interruptedAt = now();
       // A kind whose CRD is not installed has nothing to watch.
-      if (!(hasStatus(error, 404) && this.#objects.size === 0)) this.#retry(scope);
+      if (hasStatus(error, 404) && this.#objects.size === 0) return;
+      // What we may not watch would go stale unnoticed, so it counts as unreadable.
+      if (this.#isDenied(error)) this.#fail(scope, error, now());
+      else this.#retry(scope);
     }
   }
 

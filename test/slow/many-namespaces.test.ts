@@ -7,7 +7,7 @@ import { eventFor } from "../sandbox/stand-ins/sources.ts";
 import { inParallel, range, until } from "../sandbox/waiting.ts";
 import { viaBroker } from "../support/events.ts";
 import { useSandbox } from "../support/expect.ts";
-import { interceptKubernetes } from "../support/fault-proxy.ts";
+import { interceptKubernetes, NEVER } from "../support/fault-proxy.ts";
 
 const namespaces = range(1_000).map((index) => `user-${index}`);
 const inhabited = namespaces.filter((_, index) => index % 111 === 0);
@@ -52,7 +52,8 @@ test("with Roles alone and 200 ms added to each call, a restarted Caddy is fille
   sandbox.relay.drop = () => true;
   await sandbox.activator.scaleToZero();
   await sandbox.kube.send("DELETE", `/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/${account}`);
-  kubernetes.fault = ({ isWatch }) => sleep(200, isWatch ? { status: 403 } : undefined);
+  // Its 5,000 watches are left hanging, which spares the API server.
+  kubernetes.fault = ({ isWatch }) => (isWatch ? NEVER : sleep(200, undefined));
   await sandbox.caddy.stop();
   await sandbox.caddy.start();
   await until(async () => (await visit("ready.caddy-router.invalid")).status === 200, {
@@ -65,8 +66,8 @@ test("with Roles alone and 200 ms added to each call, a restarted Caddy is fille
   assert(kubernetes.seen.some(({ path }) => path.includes("/user-999/pods")));
 });
 
-test("with Roles alone and no watch, a new Deployment lists only its own namespace", async () => {
-  kubernetes.fault = ({ isWatch }) => (isWatch ? { status: 403 } : undefined);
+test("with Roles alone and stuck watches, a new Deployment lists only its own namespace", async () => {
+  kubernetes.fault = ({ isWatch }) => (isWatch ? NEVER : undefined);
   const made = await sandbox.deploy("user-500/late");
   await sandbox.pod("user-500/late");
   await until(async () => (await sandbox.activator.send(viaBroker(eventFor("add", made)))).status === 204);
@@ -76,7 +77,7 @@ test("with Roles alone and no watch, a new Deployment lists only its own namespa
   await sandbox.activator.send(viaBroker(eventFor("update", await sandbox.kube.get("Deployment", "user-500", "late"))));
   assert.equal((await until(() => visit("late"))).status, 404);
   assert.deepEqual(
-    kubernetes.seen.filter(({ path }) => !/user-500|caddy-system/.test(path)),
+    kubernetes.seen.filter(({ path, isWatch }) => !isWatch && !/user-500|caddy-system/.test(path)),
     [],
   );
 });

@@ -272,6 +272,18 @@ test("a replica that is down is tried at each retry, and not at each change", ()
     assert(tries > 0 && tries <= 9, `${tries} tries`);
   }));
 
+test("a namespace that may be listed but not watched counts as unreadable, and is not listed again and again", () =>
+  inVirtualTime(1, async () => {
+    const denied = ({ path }) => (path.includes("/pods?watch") ? response(403, "cannot watch pods") : undefined);
+    const { controller, calls } = setUp({ kubernetes: denied });
+    await controller.handle(RESYNC);
+    await sleep(1_000);
+    calls.length = 0;
+    await sleep(30_000);
+    assert.deepEqual(calls, []);
+    assert.match((await controller.routing.fill()).failures[0], /cannot watch pods/);
+  }));
+
 test("with resourceVersions of 19 digits, each change that a watch brings is applied", () =>
   inVirtualTime(1, async () => {
     const { controller, deploy, hosts } = setUp();
