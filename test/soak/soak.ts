@@ -183,7 +183,7 @@ ${churn.made} changes to ${deployments} Deployments in ${minutes.toFixed(1)} min
 After one last ping: ${wrong} wrong, ${missing} missing and ${orphaned} orphaned routes; ${right} right
 WebSockets closed on a Caddy that stayed up: ${closed} of ${terminals.length}
 Requests reset: ${edge.resets} of ${edge.requests}; reloads of a proxy: ${edge.reloads}
-Strangers admitted: ${strangers.admitted} of ${strangers.sent}; ${strangers.refused} got 401 or 403
+Outsiders admitted: ${strangers.admitted} of ${strangers.sent}; ${strangers.refused} got 401 or 403
 Sleepers: ${naps.served} of ${naps.sent} requests served, ${naps.woken} after a wake; ${naps.wrong} by a wrong Pod, ${naps.repeated} twice; ${stranded} stranded
 Longest stale window: ${seconds(probe.longestStaleMs)}
 Wrong-pod answers: ${probe.wrongAnswers} in ${probe.requests} probes, for at most ${seconds(probe.longestWrongMs)}
