@@ -3,7 +3,7 @@ import { policy, split } from "../sandbox/objects.ts";
 import { HOME, Sandbox } from "../sandbox/sandbox.ts";
 import { range, until } from "../sandbox/waiting.ts";
 import { baseline, type Contender, traefik, us } from "./contenders.ts";
-import { LOGIN, ownerOf, PLATFORM, startLogin } from "./login.ts";
+import { LOGIN, ownerOf, PLATFORM, PUBLIC, startLogin } from "./login.ts";
 import { hostOf, nameAt } from "./measure.ts";
 import { catchUp, populate, replacePod, routedStatus, syncFully, withoutEvents } from "./steps.ts";
 import { bareServer } from "./traffic.ts";
@@ -21,6 +21,7 @@ export const FIRST_IN_TRAEFIK = "the-longest-name-of-all";
 export const MARK = conditionFor({ installation: HOME, manages: true });
 const MARKED = { conditions: [MARK] };
 
+const WITH_PLATFORM = ["--policy-namespace", PLATFORM];
 const FOREIGN = { origin: "https://example.org" };
 
 /**
@@ -50,10 +51,11 @@ export class Cluster {
   }
 
   static async start() {
-    const sandbox = await new Sandbox().install({ others: [PLATFORM] });
+    const sandbox = await new Sandbox().install({ others: [PLATFORM], flags: WITH_PLATFORM });
     sandbox.activator.idleMs = 3_600_000;
     await startLogin(sandbox);
-    // Owners count only once a policy checks them, and giving thousands of Deployments one later would take minutes.
+    // Giving thousands of Deployments an owner later would take minutes, so they have one while they are public.
+    await sandbox.kube.create(policy("owners", { auth: PUBLIC }, PLATFORM));
     await populate(sandbox, [nameAt(0)], (name) => ({ owner: ownerOf(name) }));
     await sandbox.deploy(LAST, {
       annotations: { owner: ownerOf(LAST) },
@@ -78,7 +80,7 @@ export class Cluster {
     const keys = range(size).map((index) => keyAt(index, size));
     const namespaces = [...new Set(keys.map((key) => split(key)[0]))];
     for (const namespace of namespaces) await sandbox.namespace(namespace);
-    await sandbox.apply(["--namespaces", namespaces.join()]);
+    await sandbox.apply(["--namespaces", namespaces.join(), ...WITH_PLATFORM]);
     await withoutEvents(sandbox, async () => {
       await sandbox.quiet();
       await sandbox.activator.scaleToZero();
@@ -96,7 +98,7 @@ export class Cluster {
     const { sandbox } = this;
     for (const namespace of namespaces) await sandbox.namespace(namespace);
     await sandbox.activator.scaleToZero();
-    await sandbox.apply(["--namespaces", [...this.namespaces, ...namespaces].join(), "--sleep"]);
+    await sandbox.apply(["--namespaces", [...this.namespaces, ...namespaces].join(), ...WITH_PLATFORM, "--sleep"]);
     await catchUp(sandbox);
     await sandbox.quiet();
   }
@@ -107,12 +109,12 @@ export class Cluster {
    */
   async makePrivate() {
     const { sandbox } = this;
-    const spec = { auth: { forward: { ...LOGIN, ownership: {} } }, sleep: { after: "12h" } };
+    const auth = { none: null, ignoreOwner: null, forward: { ...LOGIN, ownership: {} } };
     await withoutEvents(sandbox, async () => {
       await sandbox.quiet();
       await sandbox.activator.scaleToZero();
-      await sandbox.apply(["--namespaces", this.namespaces.join(), "--policy-namespace", PLATFORM, "--sleep"]);
-      await sandbox.kube.create(policy("owners", spec, PLATFORM));
+      await sandbox.apply(["--namespaces", this.namespaces.join(), ...WITH_PLATFORM, "--sleep"]);
+      await sandbox.kube.patch("RoutePolicy", PLATFORM, "owners", { spec: { auth, sleep: { after: "12h" } } });
       await catchUp(sandbox);
       // Only the ownership check refuses another origin, so this shows that the policy is in force.
       await until(
@@ -126,7 +128,8 @@ export class Cluster {
     const { sandbox } = this;
     await withoutEvents(sandbox, async () => {
       await sandbox.activator.scaleToZero();
-      await sandbox.kube.delete("RoutePolicy", PLATFORM, "owners");
+      const spec = { auth: { ...PUBLIC, forward: null }, sleep: null };
+      await sandbox.kube.patch("RoutePolicy", PLATFORM, "owners", { spec });
       await syncFully(sandbox);
     });
     this.isPrivate = false;

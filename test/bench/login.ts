@@ -8,6 +8,9 @@ export const PLATFORM = "platform";
 /** A policy's `auth.forward`. */
 export const LOGIN = { service: "login", port: 4180 };
 
+/** A policy's `auth`, under which a Deployment with an owner is public. */
+export const PUBLIC = { none: {}, ignoreOwner: true };
+
 export const ownerOf = (name: string) => `${name}@example.com`;
 
 /** Signs every visitor in as `ownerOf` the workspace that they ask for. */

@@ -1,7 +1,7 @@
 import { policy } from "../sandbox/objects.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { inParallel, range } from "../sandbox/waiting.ts";
-import { LOGIN, ownerOf, PLATFORM, startLogin } from "./login.ts";
+import { LOGIN, ownerOf, PLATFORM, PUBLIC, startLogin } from "./login.ts";
 import { nameAt } from "./measure.ts";
 import { heading, percent, row } from "./report.ts";
 import type { Section } from "./section.ts";
@@ -53,6 +53,7 @@ export const policies: Section = {
 
     const ends = [workspaces.at(-2), last];
     await change(async () => {
+      await kube.create(policy("owners", { auth: PUBLIC }, PLATFORM));
       await inParallel(workspaces, 16, ({ namespace, name }) =>
         sandbox.deploy(`${namespace}/${name}`, { annotations: { owner: ownerOf(name) } }),
       );
@@ -82,11 +83,13 @@ export const policies: Section = {
     await startLogin(sandbox);
     await change(async () => {
       await inParallel(others, 16, ({ namespace, name }) => kube.delete("RoutePolicy", namespace, name));
-      await kube.create(policy("owners", { auth: { forward: LOGIN } }, PLATFORM));
+      await kube.patch("RoutePolicy", PLATFORM, "owners", { spec: { auth: { none: null, forward: LOGIN } } });
     });
     await keepCopy();
     await change(() =>
-      kube.patch("RoutePolicy", PLATFORM, "owners", { spec: { auth: { forward: { ownership: {} } } } }),
+      kube.patch("RoutePolicy", PLATFORM, "owners", {
+        spec: { auth: { ignoreOwner: null, forward: { ownership: {} } } },
+      }),
     );
     const { perSecond, share } = await compare();
     row(
