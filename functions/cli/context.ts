@@ -44,7 +44,7 @@ export function differenceIn(
     .filter((key) => installed && !isDeepStrictEqual(installed[key], settings[key]))
     .map(variableOf);
   return differing.length > 0
-    ? `This command's ${differing.join(" and ")} is not as installed in namespace ${home}`
+    ? `This command differs in ${differing.join(" and ")} from the installation in namespace ${home}`
     : undefined;
 }
 

@@ -25,7 +25,11 @@ const SHAPE_ROUTES = [
 
 export async function sync(context: Context, reload: boolean): Promise<Printout> {
   const difference = differenceIn(context, SHAPE_ROUTES);
-  if (difference) throw new Error(`${difference}. That could move, open or remove hosts, so nothing was changed`);
+  if (difference) {
+    throw new Error(
+      `${difference}. That could move, open or remove hosts, so nothing was changed. --dry-run takes any settings`,
+    );
+  }
   const dependencies = { ...context, log: createLog("silent"), metrics: createMetrics(), once: true };
   const routing = new RoutingLoop(dependencies);
   const status = new StatusWriter(dependencies, routing);

@@ -20,7 +20,7 @@ const MUTATIONS: Record<string, Mutation> = {
   "no If-Match": {
     edit: ["caddy/api.ts", /"if-match": etag,/, ""],
     scenario: "inline: one instance converges with no ping despite late writes",
-    symptom: /restored an older state|Caddy differs/,
+    symptom: /restored an older state|Caddy differs|operator's routes changed/,
   },
   "no fresh revision": {
     edit: ["routing/replica.ts", /\+\+this\.#writes\}@\$\{Date\.now\(\)/, "0"],

@@ -38,7 +38,7 @@ for (const [flags, named] of [
 ] as const) {
   test(`sync ${flags.join(" ")} is refused, and names ${named}`, async () => {
     const { code, stderr } = await sandbox.cli("sync", ...flags);
-    assert.deepEqual([code, /command's (.*) is not as installed/.exec(stderr)?.[1]], [1, named]);
+    assert.deepEqual([code, /differs in (.*) from the installation/.exec(stderr)?.[1]], [1, named]);
   });
 }
 
@@ -78,7 +78,7 @@ test("whoever may not read the installed settings is refused, unless they come a
 });
 
 test("cleanup for one namespace needs --keep-route, and then removes the annotations of that one", async () => {
-  assert.match((await sandbox.cli("cleanup", "--namespaces", "team-a")).stderr, /NAMESPACES is not as.*--keep-route/);
+  assert.match((await sandbox.cli("cleanup", "--namespaces", "team-a")).stderr, /in NAMESPACES from.*--keep-route/);
   assert.equal((await statusOf("team-a/web")).url, "web.example.com");
   assert.equal((await sandbox.cli("cleanup", "--namespaces", "team-a", "--keep-route")).code, 0);
   assert.deepEqual(await statusOf("team-a/web"), {});
