@@ -102,13 +102,17 @@ describe("status NAME", { concurrency: 3 }, () => {
       podAnnotations: { "gitspace.caddy.owner": "dev" },
       held: true,
     });
-    const meant = await until(async () => {
-      const messages = (await warnings("typo")).map(({ message }) =>
-        /^"(\S+)" in (\S+) .* mean (\S+) in the Deployment's own/.exec(message).slice(1).join(" "),
-      );
-      return messages.length === 3 && messages.sort();
+    // The misplaced owner also closes the host, which gets an Event of its own.
+    const events = await until(async () => {
+      const all = await warnings("typo");
+      return all.length === 4 && all;
     });
-    assert.deepEqual(meant, [
+    const meant = events.map(
+      ({ reason, message }) =>
+        /^"(\S+)" in (\S+) .* mean (\S+) in the Deployment's own/.exec(message)?.slice(1).join(" ") ?? reason,
+    );
+    assert.deepEqual(meant.sort(), [
+      "OwnerNotChecked",
       "gitspace.caddy.enable metadata.annotations gitspace.caddy.enabled",
       "gitspace.caddy.owner spec.template.metadata.annotations gitspace.caddy.owner",
       "gitspace.caddy.port metadata.annotations gitspace.caddy.default.port",
