@@ -78,9 +78,9 @@ export class AdminApi {
   }
 
   /** Replaces the value at a path, provided that the config still has this ETag. */
-  async replace(path: string, value: unknown, etag: string): Promise<WriteResult> {
+  async replace(path: string, json: string, etag: string): Promise<WriteResult> {
     const headers = { "content-type": "application/json", "if-match": etag, connection: "close" };
-    const answer = await this.#exchange("PATCH", path, headers, JSON.stringify(value)).catch(messageOf);
+    const answer = await this.#exchange("PATCH", path, headers, json).catch(messageOf);
     if (typeof answer === "string") return { outcome: "unknown", message: answer };
     if (this.#admitted(answer).status === 200) return { outcome: "applied" };
     if (answer.status === 412) return { outcome: "conflict" };

@@ -31,9 +31,7 @@ export interface CaddyState extends Served {
 
 /** One write to one process. */
 export type Write =
-  | { to: "inline"; routes: Routes }
-  | { to: "proxy"; policies: Lookup["policies"] }
-  | { to: "table"; routes: Routes; resyncDue: ResyncDue };
+  { to: "inline"; routes: Routes } | ({ to: "proxy" } & Lookup) | { to: "table"; routes: Routes; resyncDue: ResyncDue };
 
 /** Make one call at a time, since each builds on the state that the one before has left. */
 export class Caddy {
@@ -52,14 +50,17 @@ export class Caddy {
     const last = this.state;
     const observeProxy = async (known: CaddyState["proxy"] | undefined): Promise<CaddyState["proxy"]> =>
       withHistory(await readProxy(this.admin, this.#settings, known, depth), known);
-    let proxy = await observeProxy(last?.proxy);
-    const { options } = proxy;
-    const table =
+    const observeTable = async ({ options, lookup }: ProxyConfig): Promise<CaddyState["table"]> =>
       "tableAddress" in options
-        ? withHistory(await readTable(this.admin, options, last?.table, depth), last?.table)
+        ? withHistory(await readTable(this.admin, { options, lookup }, last?.table, depth), last?.table)
         : undefined;
+    let proxy = await observeProxy(last?.proxy);
+    let table = await observeTable(proxy);
     // Another instance may have written both processes between our two reads.
-    if (table && proxy.lookup && !hasHandlersFor(proxy, table.ids)) proxy = await observeProxy(proxy);
+    if (table && proxy.lookup && !hasHandlersFor(proxy, table.ids)) {
+      proxy = await observeProxy(proxy);
+      table = await observeTable(proxy);
+    }
     this.state = stateOf(proxy, table);
     return this.state;
   }
@@ -72,19 +73,21 @@ export class Caddy {
       const rendered = renderTable({ ...write, revision }, base.options);
       const result = await writeTable(this.admin, base, rendered);
       const ids = [...policiesOf(write.routes, base.options).keys()];
-      const written = { routes: write.routes, resyncDue: write.resyncDue, ids, rendered };
+      const written = { routes: write.routes, resyncDue: write.resyncDue, ids, rendered, lacksPolicies: false };
       this.state = stateOf(proxy, afterWrite(base, result, { ...written, revision }));
       return result;
     }
-    // Caddy's version is asked for each time, since another may have started at the same address.
-    const lookup =
-      write.to === "proxy" ? { policies: write.policies, isRecent: await this.admin.isAtLeast("2.11.5") } : undefined;
+    const lookup = write.to === "proxy" ? { policies: write.policies, reloads: write.reloads } : undefined;
+    // Caddy's version is asked for each time, since another may have started at the same address. An inline map is written at
+    // every change, so it need not insist on an answer.
+    const probe = this.admin.isAtLeast("2.11.5");
+    const stamp = { revision, isRecent: await (lookup ? probe : probe.catch(() => false)) };
     const routes: Routes = write.to === "inline" ? write.routes : new Map();
     const rendered = lookup
-      ? renderLookupRoute(lookup, revision, proxy.options as LookupOptions)
-      : renderInlineRoute(routes, revision, proxy.options);
+      ? renderLookupRoute(lookup, stamp, proxy.options as LookupOptions)
+      : renderInlineRoute(routes, stamp, proxy.options);
     const result = await writeProxy(this.admin, this.#settings, proxy, rendered);
-    this.state = stateOf(afterWrite(proxy, result, { routes, lookup, rendered, revision }), table);
+    this.state = stateOf(afterWrite(proxy, result, { routes, lookup, rendered, ...stamp }), table);
     return result;
   }
 

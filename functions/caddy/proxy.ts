@@ -34,6 +34,8 @@ export interface ProxyConfig extends Served {
   etag: string;
   /** Absent when Caddy has lost our route. */
   revision: string | undefined;
+  /** Caddy had proved to be 2.11.5 or later when our route was written. */
+  isRecent: boolean;
   /** Our route is in its place, exactly as we would render it. */
   intact: boolean;
   /** Our route as we would render it from what we parsed. */
@@ -84,6 +86,7 @@ function parseConfig(
   const fresh = {
     ...{ streamCloseDelay, staleAfter, functionUrl, sleep, accessLog, pageTemplate },
     ...(tableAddress && { tableAddress }),
+    hasMetrics: Boolean(config.apps?.http?.metrics ?? server.metrics),
     hidesHosts: wouldTurnToHttps(server, config),
     isInvoked: placement.named,
     yieldsTo: operatorHosts.withPlaceholders,
@@ -92,9 +95,9 @@ function parseConfig(
   };
   const options = last && isDeepStrictEqual(last.options, fresh) ? last.options : fresh;
   const isAsKnown = last?.options === options && last.rendered && isDeepStrictEqual(placement.ours, last.rendered);
-  const { routes, revision, lookup, rendered } = isAsKnown ? last : parseOurs(placement.ours, options);
+  const { routes, revision, isRecent, lookup, rendered } = isAsKnown ? last : parseOurs(placement.ours, options);
   return {
-    ...{ revision, routes, lookup, rendered, placement, server, operatorHosts, options },
+    ...{ revision, isRecent, routes, lookup, rendered, placement, server, operatorHosts, options },
     intact: placement.inPlace && Boolean(isAsKnown || isDeepStrictEqual(placement.ours, rendered)),
     tls: servesTls(server, config),
     loadsCertificateFiles: loadsCertificateFiles(config),
@@ -105,14 +108,14 @@ function parseConfig(
 function parseOurs(
   ours: CaddyRoute | undefined,
   options: ProxyConfig["options"],
-): Pick<ProxyConfig, "routes" | "revision" | "lookup" | "rendered"> {
-  const { routes, revision, lookup } = parseRoutes(ours ? [ours] : []);
-  if (revision === undefined) return { routes, revision, lookup, rendered: undefined };
+): Pick<ProxyConfig, "routes" | "revision" | "isRecent" | "lookup" | "rendered"> {
+  const { routes, revision, isRecent, lookup } = parseRoutes(ours ? [ours] : []);
+  if (revision === undefined) return { routes, revision, isRecent, lookup, rendered: undefined };
   const rendered =
     "tableAddress" in options
-      ? lookup && renderLookupRoute(lookup, revision, options)
-      : renderInlineRoute(routes, revision, options);
-  return { routes, revision, lookup, rendered };
+      ? lookup && renderLookupRoute(lookup, { revision, isRecent }, options)
+      : renderInlineRoute(routes, { revision, isRecent }, options);
+  return { routes, revision, isRecent, lookup, rendered };
 }
 
 function obstacleIn(server: Server, config: Config, { url }: AdminApi, settings: ProxySettings): string | undefined {
@@ -132,5 +135,9 @@ export function writeProxy(
   route: CaddyRoute | undefined,
 ): Promise<WriteResult> {
   const { path, value } = base.placement.edit(route);
-  return admin.replace(`/config/apps/http/servers/${encodeURIComponent(caddyServerName)}${path}`, value, base.etag);
+  return admin.replace(
+    `/config/apps/http/servers/${encodeURIComponent(caddyServerName)}${path}`,
+    JSON.stringify(value),
+    base.etag,
+  );
 }

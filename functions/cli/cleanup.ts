@@ -30,14 +30,14 @@ export async function cleanup(context: Context, keepRoute: boolean): Promise<Pri
       `${difference}. Cleanup would remove every route, so nothing was changed. Add --keep-route to leave Caddy alone`,
     );
   }
-  const { looks, errors }: Awaited<ReturnType<typeof lookAtCaddy>> = keepRoute
-    ? { looks: [], errors: [] }
+  const { views, errors }: Awaited<ReturnType<typeof lookAtCaddy>> = keepRoute
+    ? { views: [], errors: [] }
     : await lookAtCaddy(context);
   const replicas: string[] = [];
   const { deployments, woken }: Released = { deployments: [], woken: [] };
   const noting = (work: Promise<unknown>): Promise<unknown> => work.catch((error) => errors.push(messageOf(error)));
 
-  for (const { name, caddy } of looks.filter(({ caddyState }) => caddyState)) {
+  for (const { name, caddy } of views.filter(({ caddyState }) => caddyState)) {
     await noting(removeRoutes(caddy).then((removed) => removed && replicas.push(name)));
   }
   const isInside = await namespaceTest(context);

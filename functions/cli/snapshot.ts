@@ -8,6 +8,7 @@ import { type Plan, plan } from "../plan/plan.ts";
 import type { Result } from "../plan/result.ts";
 import { type Change, diff } from "../plan/route.ts";
 import { isStale } from "../plan/staleness.ts";
+import { fitWithinBudget } from "../routing/reload-budget.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Settings } from "../settings/definitions.ts";
 import { type Context, differenceIn, SELECTION } from "./context.ts";
@@ -23,7 +24,7 @@ export interface Snapshot {
 
 /** Plans everything as the function would, and writes nothing. */
 export async function takeSnapshot(context: Context): Promise<Snapshot> {
-  const { looks, errors } = await lookAtCaddy(context);
+  const { views, errors } = await lookAtCaddy(context);
   const cache = new ClusterCache(context.settings, context);
   await cache.listAll();
   const planned = plan(cache.state(), context.settings);
@@ -32,22 +33,18 @@ export async function takeSnapshot(context: Context): Promise<Snapshot> {
     differenceIn(context, SELECTION) &&
     new Set(planned.results.filter(({ hosts }) => hosts.length > 0).map(({ deployment }) => keyOf(deployment)));
   const isInside = ({ route }: Change): boolean => !selected || selected.has(route.deployment);
-  const served = looks.find(({ caddyState }) => caddyState)?.caddyState ?? {
-    routes: new Map(),
-    operatorHosts: NO_OPERATOR_HOSTS,
-  };
+  const circumstances = { policyNamespace: context.settings.policyNamespace, now: Date.now() };
+  const fitted = views.map(({ caddyState }) => caddyState && fitWithinBudget(planned, caddyState, circumstances));
   return {
     plan: planned,
-    replicas: looks.map((look) => ({
-      ...look,
-      changes: look.caddyState
-        ? diff(look.caddyState.routes, fit(planned, look.caddyState).routes).filter(isInside)
-        : [],
+    replicas: views.map((view, index) => ({
+      ...view,
+      changes: diff(view.caddyState?.routes ?? new Map(), fitted[index]?.routes ?? new Map()).filter(isInside),
     })),
-    results: fit(planned, served).results,
+    results: (fitted.find(Boolean) ?? fit(planned, { routes: new Map(), operatorHosts: NO_OPERATOR_HOSTS })).results,
     errors: [
       ...errors,
-      ...looks.flatMap(({ caddyState }) => caddyState?.proxy.obstacle ?? []),
+      ...views.flatMap(({ caddyState }) => caddyState?.proxy.obstacle ?? []),
       ...new Set(planned.state.failures.map(({ message }) => message)),
     ],
   };
@@ -70,10 +67,10 @@ export interface ReplicaView extends Endpoint {
   cause?: unknown;
 }
 
-export async function lookAtCaddy({ kube, settings }: Context): Promise<{ looks: ReplicaView[]; errors: string[] }> {
+export async function lookAtCaddy({ kube, settings }: Context): Promise<{ views: ReplicaView[]; errors: string[] }> {
   const endpoints = await new CaddyPods(settings, { kube, onChange: () => {} }).endpoints().catch(messageOf);
-  if (typeof endpoints === "string") return { looks: [], errors: [endpoints] };
-  const looks = await Promise.all(
+  if (typeof endpoints === "string") return { views: [], errors: [endpoints] };
+  const views = await Promise.all(
     endpoints.map(async (endpoint): Promise<ReplicaView> => {
       const caddy = new Caddy(new AdminApi(endpoint.url, { token: settings.caddyAdminToken }), settings);
       return caddy.observe().then(
@@ -87,7 +84,7 @@ export async function lookAtCaddy({ kube, settings }: Context): Promise<{ looks:
       );
     }),
   );
-  return { looks, errors: looks.flatMap(({ error }) => error ?? []) };
+  return { views, errors: views.flatMap(({ error }) => error ?? []) };
 }
 
 function portForwardAdvice(error: unknown, { name, url }: Endpoint, settings: Settings): string {

@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
+import { mainIdOf } from "../plan/route.ts";
 import { WAKE } from "../render/hold.ts";
 import { now } from "../runtime/time.ts";
 import type { Controllers } from "./controllers.ts";
@@ -23,7 +24,7 @@ export async function wake(
   const hungUp = new AbortController();
   response.once("close", () => hungUp.abort());
   const request = {
-    token: header(WAKE.token),
+    token: header(WAKE.token).replace(/^[^/ ]+\/[^: ]+/, mainIdOf),
     refusedBy: header(WAKE.upstream),
     waits: header(WAKE.kind) !== "page",
     arrivedAt: now() - Math.max(0, Number(header(WAKE.waited)) || 0),

@@ -6,6 +6,7 @@ import { messageOf } from "../runtime/errors.ts";
 import { delay, now } from "../runtime/time.ts";
 import type { KubeClient } from "./client.ts";
 import { perhapsDeleted, terminatingAmong } from "./deletions.ts";
+import { differOnlyInStatus } from "./objects.ts";
 import type { ObjectVersion } from "./reflector.ts";
 import { createReflectors, mayScale, podsByAddress, podsByDeployment, type Reflectors } from "./reflectors.ts";
 
@@ -23,6 +24,12 @@ interface CacheDependencies {
 
 /** An event that no watch delivers causes a list. Anyone can forge such an event, so those lists are this far apart. */
 const RELIST_INTERVAL_MS = 2_000;
+
+/**
+ * A first start or a new policy has us write the status of thousands of Deployments, and each write comes back as a change.
+ * A plan for each would leave no time for routes. So past this many in this long, the rest share one plan at its end.
+ */
+const STATUS_FLOOD = { changes: 20, ms: 2_000 };
 
 const namespacesOf = (objects: readonly Stored[]): string[] => [...new Set(objects.map(({ namespace }) => namespace))];
 
@@ -45,9 +52,9 @@ export class ClusterCache {
   /** The Deployments whose namespace we saw terminating. They get no route, though no watch has reported their end yet. */
   readonly #doomed = new WeakSet<Deployment>();
   #mayScale = true;
+  #statusChanges = 0;
   #overdueListedAt = Number.NEGATIVE_INFINITY;
-  /** From the last `state()`: its failures, and the addresses that a route may point at. */
-  #last: { failures: readonly ReadFailure[]; addresses: ReadonlySet<string> } | undefined;
+  #last: ClusterState | undefined;
 
   constructor(rules: Rules, dependencies: CacheDependencies) {
     this.#rules = rules;
@@ -125,10 +132,7 @@ export class ClusterCache {
     this.#changedKeys.clear();
     const pods = Pod.all();
     const podAt = podsByAddress(pods);
-    const failures = this.#failures();
-    const owned = pods.filter(({ replicaSet, address }) => replicaSet && address);
-    this.#last = { failures, addresses: new Set(owned.map(({ address }) => address)) };
-    return {
+    this.#last = {
       deployments: Deployment.all().filter((one) => !this.#gone.has(one.namespace) && !this.#doomed.has(one)),
       replicaSets: ReplicaSet.all(),
       pods: podsByDeployment(pods, podAt, ReplicaSet, Deployment),
@@ -137,8 +141,9 @@ export class ClusterCache {
       policies: RoutePolicy.all(),
       selectedNamespaces: this.#rules.namespaceSelector && new Set(Namespace.all().map(({ name }) => name)),
       mayScale: this.#mayScale,
-      failures,
+      failures: this.#failures(),
     };
+    return this.#last;
   }
 
   /**
@@ -233,6 +238,7 @@ export class ClusterCache {
   #noteChange(before?: Stored, after?: Stored): void {
     const object = after ?? before;
     if (object && !this.#matters(before) && !this.#matters(after)) return;
+    if (differOnlyInStatus(before, after) && this.#isStatusFlood()) return;
     if (object) this.#changedKeys.add(keyOf(object));
     if (!after && before && "ready" in before && before.ready) this.#dependencies.onAddressFreed?.();
     if (this.changed) return;
@@ -240,10 +246,27 @@ export class ClusterCache {
     this.#dependencies.onChange?.();
   }
 
+  /** Counts one more change of status. */
+  #isStatusFlood(): boolean {
+    const { signal } = this.#dependencies;
+    if (!signal) return false;
+    const endCount = (): void => {
+      const isFlood = this.#statusChanges > STATUS_FLOOD.changes;
+      // A flood is taken to go on, until an interval passes without any such change.
+      this.#statusChanges = isFlood ? STATUS_FLOOD.changes : 0;
+      if (!isFlood) return;
+      this.#noteChange();
+      startCount();
+    };
+    const startCount = (): void => void delay(STATUS_FLOOD.ms, signal).then(endCount, () => {});
+    if (this.#statusChanges++ === 0) startCount();
+    return this.#statusChanges > STATUS_FLOOD.changes;
+  }
+
   /** A Pod that no ReplicaSet owns, such as a Job's, affects the plan only if a route may still point at its address. */
   #matters(object: Stored | Pod | undefined): boolean {
     if (!object || !("replicaSet" in object) || object.replicaSet) return object !== undefined;
-    return !this.#last || this.#last.failures.length > 0 || this.#last.addresses.has(object.address);
+    return !this.#last || this.#last.failures.length > 0 || Boolean(this.#last.podAt.get(object.address)?.replicaSet);
   }
 
   #relistOverdue(namespace: string): Promise<void> {

@@ -64,6 +64,17 @@ export class KubeClient {
     return new KubeClient(this.#send, signal);
   }
 
+  /** Returns a client that awaits `pause` before it sends each call, and again before it reads the answer. */
+  pausing(pause: () => Promise<void>): KubeClient {
+    const send: Send = async (request) => {
+      await pause();
+      const response = await this.#send(request);
+      await pause();
+      return response;
+    };
+    return new KubeClient(send, this.#signal);
+  }
+
   /** Resolves to nothing when the object does not exist. */
   get<Raw>(path: string, { metadataOnly }: ReadOptions = {}): Promise<Raw | undefined> {
     return this.#call({ method: "GET", path, headers: accept(metadataOnly) }, readJson<Raw>).catch((error) => {

@@ -1,18 +1,21 @@
-/** Shrinks Kubernetes objects to the fields that we read. */
+/** Shrinks Kubernetes objects to the fields that we read. A tenant can make an object 1.5 MB, so each field that one writes has a limit. */
 
+import { isDeepStrictEqual } from "node:util";
 import type { V1Deployment, V1ObjectMeta, V1Pod, V1PodSpec, V1Service } from "@kubernetes/client-node";
 import * as v from "valibot";
-import { ANNOTATION_PREFIX, isOwnerOrShare, unknownAnnotationsIn } from "../model/annotations.ts";
-import type {
-  Deployment,
-  Labels,
-  OwnerReference,
-  Pod,
-  Ports,
-  ReplicaSet,
-  Rules,
-  Service,
-  Stored,
+import { isOwnerOrShare, keptAnnotations, READ, seemsOurs, unknownAmong } from "../model/annotations.ts";
+import {
+  type Deployment,
+  type Labels,
+  MAX_LABELS,
+  type OwnerReference,
+  type Pod,
+  type Ports,
+  type ReplicaSet,
+  type Rules,
+  type Service,
+  type Stored,
+  type UnknownAnnotation,
 } from "../model/objects.ts";
 import { formatLabels } from "../model/selector.ts";
 import { type PolicySpec, SPEC, TARGET_REFS } from "../plan/policy/fields.ts";
@@ -42,7 +45,8 @@ export function toStored(raw: HasMetadata): Stored {
 
 function controllerOf({ metadata }: HasMetadata, kind: string): OwnerReference | undefined {
   const owner = metadata?.ownerReferences?.find((reference) => reference.controller && reference.kind === kind);
-  return owner && { name: owner.name, uid: owner.uid };
+  // Kubernetes does not check that a reference could name anything.
+  return owner && owner.name.length + owner.uid.length <= 512 ? { name: owner.name, uid: owner.uid } : undefined;
 }
 
 const KNATIVE = /^(serving|eventing|sources|messaging)\.knative\.dev\//;
@@ -53,6 +57,8 @@ const isInfrastructure = ({ labels = {}, ownerReferences = [] }: V1ObjectMeta): 
   /^knative-(serving|eventing)$/.test(labels["app.kubernetes.io/name"] ?? "") ||
   Object.entries(PART_OF).every(([key, value]) => labels[key] === value);
 
+const MAX_PORTS = 256;
+
 const isTcp = ({ protocol = "TCP" }: { protocol?: string }): boolean => protocol === "TCP";
 
 const portsOf = (spec: V1PodSpec | undefined): Ports =>
@@ -62,44 +68,63 @@ const portsOf = (spec: V1PodSpec | undefined): Ports =>
   ]
     .flatMap(({ ports }) => ports ?? [])
     .filter(isTcp)
+    .slice(0, MAX_PORTS)
     .map(({ name, containerPort }) => ({ name, port: containerPort }));
 
-const only = (labels: Labels = {}, keep: (key: string) => boolean): Labels =>
-  Object.fromEntries(Object.entries(labels).filter(([key]) => keep(key)));
+const only = (labels: Labels, keys: readonly string[]): Labels =>
+  Object.fromEntries(keys.map((key) => [key, String(labels[key])]));
 
 export function toDeployment(raw: V1Deployment, { hostLabel, labelSelector }: Rules): Deployment {
   const { metadata = {}, spec } = raw;
   const isRead = (label: string): boolean => label === hostLabel || labelSelector.some(({ key }) => key === label);
-  const { annotations, labels } = spec?.template.metadata ?? {};
-  const keys = [metadata.annotations, metadata.labels, annotations, labels].flatMap((map) => Object.keys(map ?? {}));
+  const { annotations, labels = {} } = spec?.template.metadata ?? {};
+  const oursIn = (place: UnknownAnnotation["place"], map: Labels = {}): UnknownAnnotation[] =>
+    Object.keys(map)
+      .filter(seemsOurs)
+      .map((key) => ({ key, place }));
+  const ours = [
+    ...oursIn("metadata.annotations", metadata.annotations),
+    ...oursIn("metadata.labels", metadata.labels),
+    ...oursIn("spec.template.metadata.annotations", annotations),
+    ...oursIn("spec.template.metadata.labels", labels),
+  ];
+  const podLabels = Object.keys(labels);
   return Object.assign(toStored(raw), sleepStateOf(raw), {
-    isPrivate: keys.some(isOwnerOrShare),
+    isPrivate: ours.some(({ key }) => isOwnerOrShare(key)),
     reportedUnchecked: Boolean(raw.status?.conditions?.some(({ type }) => type === OWNER_NOT_CHECKED)),
     marks: marksIn(raw.status?.conditions),
-    labels: only(metadata.labels, isRead),
-    annotations: only(metadata.annotations, (key) => key.startsWith(ANNOTATION_PREFIX)),
-    unknownAnnotations: unknownAnnotationsIn({
-      "metadata.annotations": metadata.annotations,
-      "metadata.labels": only(metadata.labels, (label) => !isRead(label)),
-      "spec.template.metadata.annotations": annotations,
-      "spec.template.metadata.labels": only(labels, (label) => !isRead(label)),
-    }),
+    labels: only(metadata.labels ?? {}, Object.keys(metadata.labels ?? {}).filter(isRead)),
+    annotations: keptAnnotations(metadata.annotations),
+    unknownAnnotations: unknownAmong(ours.filter(({ key, place }) => !(place.endsWith("labels") && isRead(key)))),
     waitingReason: waitingReasonOfDeployment(raw),
     deleting: Boolean(metadata.deletionTimestamp),
     infrastructure: isInfrastructure(metadata),
     replicas: spec?.replicas ?? 1,
     template: {
-      labels: labels ?? {},
+      labels: podLabels.length > MAX_LABELS ? only(labels, podLabels.slice(0, MAX_LABELS)) : labels,
+      hasMoreLabels: podLabels.length > MAX_LABELS,
       hostNetwork: Boolean(spec?.template.spec?.hostNetwork),
       ports: portsOf(spec?.template.spec),
     },
   });
 }
 
+const isDeployment = (object: Stored | undefined): object is Deployment => object !== undefined && "template" in object;
+
+const withoutStatus = (deployment: Deployment): object => ({
+  ...deployment,
+  annotations: keptAnnotations(deployment.annotations, Object.values(READ)),
+  ...{ resourceVersion: 0n, marks: [], reportedUnchecked: false, activity: undefined },
+});
+
+/** Whether two states of a Deployment differ only in what we report on it. Routes depend on that only while a read fails. */
+export const differOnlyInStatus = (before: Stored | undefined, after: Stored | undefined): boolean =>
+  isDeployment(before) && isDeployment(after) && isDeepStrictEqual(withoutStatus(before), withoutStatus(after));
+
 export const toReplicaSet = (raw: HasMetadata): ReplicaSet =>
   Object.assign(toStored(raw), {
     deployment: controllerOf(raw, "Deployment"),
-    annotations: only(raw.metadata?.annotations, (key) => ACCESS_ANNOTATIONS.includes(key)),
+    annotations: keptAnnotations(raw.metadata?.annotations, ACCESS_ANNOTATIONS),
   });
 
 export function toPod(raw: V1Pod): Pod {
@@ -126,10 +151,14 @@ export function toService(raw: V1Service): Service {
   const { type, clusterIP = "None", selector = {}, ports = [] } = raw.spec ?? {};
   return {
     ...toStored(raw),
-    selector,
+    // With one label more than we keep of any Pod template, it selects none of them.
+    selector: only(selector, Object.keys(selector).slice(0, MAX_LABELS + 1)),
     externalName: type === "ExternalName",
     address: clusterIP === "None" ? "" : clusterIP,
-    ports: ports.filter(isTcp).map(({ name, port, targetPort }) => ({ name, port, target: targetPort ?? port })),
+    ports: ports
+      .filter(isTcp)
+      .slice(0, MAX_PORTS)
+      .map(({ name, port, targetPort }) => ({ name, port, target: targetPort ?? port })),
   };
 }
 

@@ -109,7 +109,7 @@ export function podsByDeployment(
   for (const pod of pods) {
     const deployment = ownerOf(pod, deployments, ownerOf(pod, replicaSets, pod.replicaSet)?.deployment);
     const lostAddress = pod.ready && !pod.hostNetwork && podAt.get(pod.address) !== pod;
-    if (deployment && !lostAddress) owned.set(deployment.uid, [...(owned.get(deployment.uid) ?? []), pod]);
+    if (deployment && !lostAddress && !owned.get(deployment.uid)?.push(pod)) owned.set(deployment.uid, [pod]);
   }
   return owned;
 }

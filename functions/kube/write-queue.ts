@@ -12,13 +12,18 @@ interface Job {
   delayMs?: number;
 }
 
-/** Writes to Kubernetes in the background. Jobs with one key run one at a time, and only the latest is retried. */
+/**
+ * Writes to Kubernetes in the background. Jobs with one key run one at a time, and only the latest is retried. Namespaces take
+ * turns, and in each the newest job goes first, so that a backlog of thousands does not delay the next change.
+ */
 export class WriteQueue {
   readonly #log: Log;
   readonly #signal: AbortSignal;
   /** The latest job for each key, until it is done. */
   readonly #latest = new Map<string, Job>();
   readonly #due = new Set<string>();
+  /** A stack of keys for each namespace, in the order of their turns. A key counts only while it is due. */
+  readonly #stacks = new Map<string, string[]>();
   readonly #running = new Set<string>();
   readonly #retries: Retries;
   readonly #progress = new Condition();
@@ -40,22 +45,26 @@ export class WriteQueue {
 
   /** Starts the writes that are waiting, and resolves when each has had a try, or after this long. */
   async flush(timeoutMs: number): Promise<void> {
-    for (const key of this.#latest.keys()) this.#due.add(key);
-    this.#startNext();
+    for (const key of this.#latest.keys()) if (!this.#due.has(key)) this.#enqueue(key);
     await this.#progress.wait(() => this.#due.size + this.#running.size === 0, timeoutMs);
   }
 
   #enqueue(key: string): void {
+    const namespace = this.#latest.get(key)?.object.namespace;
+    if (namespace === undefined) return void this.#due.delete(key);
     this.#due.add(key);
+    if (!this.#stacks.get(namespace)?.push(key)) this.#stacks.set(namespace, [key]);
     this.#startNext();
   }
 
   #startNext(): void {
-    for (const key of this.#due) {
+    for (const [namespace, stack] of this.#stacks) {
       if (this.#running.size >= WORKERS) return;
-      if (this.#running.has(key)) continue;
-      this.#due.delete(key);
-      const job = this.#latest.get(key);
+      const key = stack.pop() as string;
+      this.#stacks.delete(namespace);
+      if (stack.length > 0) this.#stacks.set(namespace, stack);
+      // A key that is running stays due, and is stacked again when that write ends.
+      const job = !this.#running.has(key) && this.#due.delete(key) && this.#latest.get(key);
       if (job) void this.#run(key, job);
     }
     this.#progress.notify();
@@ -75,6 +84,7 @@ export class WriteQueue {
     if (isFinal && this.#latest.get(key) === job) this.#latest.delete(key);
     if (isFinal) this.#retries.forget(key);
     else this.#retries.schedule(key, () => this.#enqueue(key));
+    if (this.#due.has(key)) this.#enqueue(key);
     this.#startNext();
   }
 }

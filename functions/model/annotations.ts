@@ -2,7 +2,7 @@ import { closest, distance } from "fastest-levenshtein";
 import type { Deployment, Labels, UnknownAnnotation } from "./objects.ts";
 import { quote, type Reason, type Refusal, refuse } from "./reasons.ts";
 
-export const ANNOTATION_PREFIX = "gitspace.caddy.";
+const ANNOTATION_PREFIX = "gitspace.caddy.";
 
 /** The annotations that users write and the function reads. */
 export const READ = {
@@ -60,6 +60,28 @@ export function tooLong(deployment: Annotated, ...names: Name[]): Refusal | unde
 export const annotation = (deployment: Annotated, name: Name): string | undefined =>
   (!tooLong(deployment, name) && textOf(deployment, name)) || undefined;
 
+/** Longer than anything that we write. */
+const WRITTEN_LIMIT = 1_024;
+
+const LIMIT_BY_KEY = new Map<string, number>([
+  ...Object.entries(READ).map(([name, key]) => [key, LIMITS[name as Name][0]] as const),
+  ...Object.values(WRITTEN).map((key) => [key, WRITTEN_LIMIT] as const),
+]);
+
+/** What we keep of an object's annotations: those with these keys, each cut to just over its limit. */
+export function keptAnnotations(annotations: Labels = {}, keys: Iterable<string> = LIMIT_BY_KEY.keys()): Labels {
+  const kept: Record<string, string> = {};
+  for (const key of keys) {
+    const [text, limit = 0] = [annotations[key], LIMIT_BY_KEY.get(key)];
+    if (text !== undefined) kept[key] = text.length > limit ? cut(text.trim(), limit) : text;
+  }
+  return kept;
+}
+
+/** It makes a copy, since a slice would keep the whole text in memory. */
+const cut = (text: string, limit: number): string =>
+  structuredClone(text.length > limit ? `${text.slice(0, limit)}…` : text);
+
 const KNOWN: readonly string[] = Object.values(READ);
 const WRITTEN_KEYS: readonly string[] = Object.values(WRITTEN);
 const MAX_TYPOS = 2;
@@ -69,26 +91,21 @@ const tidy = (key: string): string => key.toLowerCase().replace(/[/_]/g, ".");
 
 const ENDS_IN_OWNER_OR_SHARE = /gitspace.*\.(own|onw|shar)[a-z]*$/;
 
-function seemsOurs(key: string): boolean {
+/** Whether the key is one of the annotations that users write, or a misspelling of one. */
+export function seemsOurs(key: string): boolean {
   if (!/gits|cad/i.test(key) || WRITTEN_KEYS.includes(key)) return false;
   if (ENDS_IN_OWNER_OR_SHARE.test(tidy(key))) return true;
   return tidy(key).startsWith(ANNOTATION_PREFIX) || KNOWN.some((known) => distance(tidy(key), known) <= MAX_TYPOS);
 }
 
-/** Whether a key is the owner or share annotation, or a misspelling of one. A typo must not leave a host open. */
+/** Whether a key that seems ours is the owner or share annotation, or a misspelling of one. A typo must not leave a host open. */
 export const isOwnerOrShare = (key: string): boolean =>
-  seemsOurs(key) &&
-  (/[.-](own|onw|shar)/.test(tidy(key)) ||
-    [READ.owner, READ.share].some((known) => distance(tidy(key), known) <= MAX_TYPOS));
+  /[.-](own|onw|shar)/.test(tidy(key)) ||
+  [READ.owner, READ.share].some((known) => distance(tidy(key), known) <= MAX_TYPOS);
 
-/** The keys that seem meant for us, and have no effect where or as they are written. */
-export const unknownAnnotationsIn = (
-  places: Record<UnknownAnnotation["place"], Labels | undefined>,
-): UnknownAnnotation[] =>
-  Object.entries(places)
-    .flatMap(([place, keys]) => Object.keys(keys ?? {}).map((key) => ({ key, place }) as UnknownAnnotation))
-    .filter(({ key, place }) => seemsOurs(key) && !(place === "metadata.annotations" && KNOWN.includes(key)))
-    .slice(0, MAX_REPORTED);
+/** Of the keys that seem ours, those that have no effect where or as they are written. */
+export const unknownAmong = (keys: readonly UnknownAnnotation[]): UnknownAnnotation[] =>
+  keys.filter(({ key, place }) => !(place === "metadata.annotations" && KNOWN.includes(key))).slice(0, MAX_REPORTED);
 
 /** Suggests the key that was meant. `gitspace.caddy.port` is closest to `.ports`, but usually means the main port. */
 const meantBy = (key: string): string =>

@@ -18,6 +18,9 @@ export const nameOf = (key: Key): string => key.slice(key.indexOf("/") + 1);
 
 export type Labels = Readonly<Record<string, string>>;
 
+/** How many labels we keep of a Pod template. Kubernetes has no limit but the object's size. */
+export const MAX_LABELS = 100;
+
 /** A Kubernetes object, shrunk to the fields that we read. It is never changed, only replaced. */
 export interface Stored extends Named {
   uid: string;
@@ -43,7 +46,7 @@ export interface Deployment extends Stored {
   marks: readonly Mark[];
   /** Only the labels that HOST_LABEL or LABEL_SELECTOR names. */
   labels: Labels;
-  /** Only the annotations that start with `gitspace.caddy.`. */
+  /** Only the annotations that we read or write. One that is too long is cut, and still too long. */
   annotations: Labels;
   unknownAnnotations: readonly UnknownAnnotation[];
   /** It has an owner annotation or a share, even one that is blank, misspelt or in the wrong place. */
@@ -55,7 +58,7 @@ export interface Deployment extends Stored {
   /** It belongs to Knative, or is our Caddy. */
   infrastructure: boolean;
   replicas: number;
-  template: { labels: Labels; hostNetwork: boolean; ports: Ports };
+  template: { labels: Labels; hasMoreLabels: boolean; hostNetwork: boolean; ports: Ports };
   /**
    * `asleep`: we have scaled it to zero, or are about to. `superseded`: it has been scaled or edited since, as by a
    * wake. `restored`: it was asleep when a backup was made, and has come back without its status.

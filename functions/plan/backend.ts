@@ -6,6 +6,7 @@ import {
   type Deployment,
   type Key,
   keyOf,
+  MAX_LABELS,
   type Pod,
   type Ports,
   type Rules,
@@ -113,10 +114,14 @@ function viaService({ deployment, pods, service: named, exposed }: Workload, rul
   const service = usableService(key, named, rules);
   if (isRefusal(service)) return service;
   if (!selectsPodsOf(service, deployment)) {
-    return refuse("ServiceRefused", `Service ${key} does not select this Deployment's Pods.`);
+    const among = deployment.template.hasMoreLabels
+      ? ` by their first ${MAX_LABELS} labels, which are all that count`
+      : "";
+    return refuse("ServiceRefused", `Service ${key} does not select this Deployment's Pods${among}.`);
   }
   if (exposed) {
-    return refuse("ServiceRefused", `Service ${key} also selects the Pods of ${exposed.name}, which is private.`);
+    const selects = selectsPodsOf(service, exposed) ? "also selects" : "may also select";
+    return refuse("ServiceRefused", `Service ${key} ${selects} the Pods of ${exposed.name}, which is private.`);
   }
   const inContainer = (ref: PortRef): PortRef => containerPort(deployment.template.ports, ref) ?? ref;
   const resolve: Backend["resolve"] = (ref) => {

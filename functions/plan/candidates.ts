@@ -1,9 +1,12 @@
-/** Plans each Deployment by itself, before conflicts over hosts are settled. */
+/**
+ * Plans each Deployment by itself, before conflicts over hosts are settled. Results grow by `Object.assign`: an object that is
+ * spread into one with more fields gets a hidden class of its own in V8, which makes every later pass over thousands of them slow.
+ */
 
 import { joinAddress } from "../model/addresses.ts";
 import { unknownAnnotationRefusal } from "../model/annotations.ts";
 import type { PortRef } from "../model/names.ts";
-import { type Deployment, keyOf, type Rules } from "../model/objects.ts";
+import type { Deployment, Rules } from "../model/objects.ts";
 import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
 import { WAITING_REASONS, type WaitingReason, waitingReasonOf, whyStuck } from "../model/waiting-reasons.ts";
 import {
@@ -16,6 +19,7 @@ import {
   serviceKeyOf,
   type Workload,
 } from "./backend.ts";
+import { TOO_MANY_EXTRAS } from "./budgets.ts";
 import { type Claim, claimsOf, isSelected, optOut } from "./claims.ts";
 import { rivalsIn, roleForDeployment } from "./installations.ts";
 import { prefixesOf } from "./paths.ts";
@@ -23,8 +27,8 @@ import { type Access, accessTo, type Sharing, sharingOf } from "./policy/access.
 import type { Sleep } from "./policy/fields.ts";
 import { outsideLoginDomain, type Target } from "./policy/login.ts";
 import { type EffectivePolicy, mergePolicies, type PoliciesInReach } from "./policy/merge.ts";
-import type { HostResult, Result } from "./result.ts";
-import type { Route, RouteConfig } from "./route.ts";
+import { closed, type HostResult, type Result, routeFor } from "./result.ts";
+import { type HostState, joinConfig } from "./route.ts";
 import { keepAwakeOf, sleepRuleOf, wakeTokenOf } from "./sleep.ts";
 
 const NO_READY_POD = refuse("NoReadyPod", "The Deployment has no Ready Pod.");
@@ -38,15 +42,18 @@ interface CandidateInputs extends Workload {
   loginHosts: readonly string[];
   /** It may call others of its namespace through a Service, or be called by them. */
   mayBeCalled: boolean;
+  /** It gets no further host, path or share. */
+  isOverBudget: boolean;
 }
 
 /** What a Deployment would get if nobody else claimed its hosts. */
 export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
   const result = withoutPaths(inputs, rules);
+  if (inputs.isOverBudget) return { ...result, refusals: [...result.refusals, TOO_MANY_EXTRAS] };
   const { prefixes, mistakes } = prefixesOf(inputs.deployment);
   if (result.hosts.length === 0 || prefixes.length + mistakes.length === 0 || optOut(inputs.deployment)) return result;
   const takesPaths = ({ claim }: HostResult): boolean => prefixes.length > 0 && claim.port === undefined;
-  const hosts = result.hosts.map((host) => (takesPaths(host) ? { ...host, prefixes } : host));
+  const hosts = result.hosts.map((host) => (takesPaths(host) ? Object.assign(host, { prefixes }) : host));
   return { ...result, hosts, refusals: [...result.refusals, ...mistakes] };
 }
 
@@ -69,13 +76,12 @@ function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
   const refusals = [...unclaimed, ...(deployment.infrastructure ? [] : mistakes)];
   const sleep = sleepRuleOf(deployment, policies, rules, inputs.mayBeCalled);
   const mainPort = mainPortOf(deployment, rules);
-  const result = {
-    ...withoutHosts(deployment, rules, isSelected(deployment, rules)),
+  const result = Object.assign(withoutHosts(deployment, rules, isSelected(deployment, rules)), {
     pods,
     sleep,
     refusals,
     mainPort: isRefusal(mainPort) ? undefined : mainPort,
-  };
+  });
   if (claims.length === 0) return result;
   const refuseAll = (refusal: Refusal): Result => ({ ...result, hosts: claims.map((claim) => ({ claim, refusal })) });
   const backend = optOut(deployment) ?? backendOf(inputs, rules);
@@ -83,6 +89,7 @@ function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
   const protocols = protocolsOf(deployment, backend);
   if (isRefusal(protocols)) return refuseAll(protocols);
   const held = whyHeld(deployment, sleep);
+  const sharing = sharingOf(deployment, claims, backend);
   const shared = {
     backend,
     protocols,
@@ -90,13 +97,17 @@ function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
     address: held ? undefined : backend.address,
     noPod: held === SLEEPING || (held && backend.address) ? held : whyNoPod(waitingReasonOf(deployment, pods)),
     waitingReason: backend.address ? undefined : whyStuck(deployment, pods),
-    sharing: sharingOf(deployment, claims, backend),
+    sharing: inputs.isOverBudget && !isRefusal(sharing) ? { ...sharing, shares: [] } : sharing,
   };
-  return {
-    ...result,
-    hosts: claims.map((claim) => withWakeToken(hostCandidate(claim, shared), rules)),
+  // Past the budget it keeps its claims, so that nobody takes those hosts meanwhile.
+  const hostFor = (claim: Claim): HostResult =>
+    inputs.isOverBudget && !claim.main
+      ? { claim, refusal: TOO_MANY_EXTRAS }
+      : withWakeToken(hostCandidate(claim, shared), rules);
+  return Object.assign(result, {
+    hosts: claims.map(hostFor),
     via: pods.some(({ address }) => address === backend.address) ? undefined : backend.address,
-  };
+  });
 }
 
 /** Why Caddy holds requests even if a Pod is Ready. A group's member waits until its sleep record is removed. */
@@ -107,8 +118,8 @@ function whyHeld({ sleep }: Deployment, rule: Result["sleep"]): Refusal | undefi
 
 function withWakeToken(host: HostResult, rules: Rules): HostResult {
   const { claim, route } = host;
-  if (!route?.config.sleep) return host;
-  return { ...host, route: { ...route, wakeToken: wakeTokenOf(route, claim.deployment, rules) } };
+  if (route?.config.sleep) route.wakeToken = wakeTokenOf(route, claim.deployment, rules);
+  return host;
 }
 
 const whyNoPod = (waitingReason: WaitingReason | undefined): Refusal =>
@@ -155,12 +166,12 @@ function hostCandidate(claim: Claim, shared: Shared): HostResult {
   const problems = outsideLoginDomain(claim, effective.policy);
   if (!ownership) {
     return claim.deployment.isPrivate && !effective.liftsOwnerCheck
-      ? { ...closedAsUnchecked(claim), effective }
-      : { ...routed(claim, destination, effective), problems };
+      ? Object.assign(closedAsUnchecked(claim), { effective })
+      : Object.assign(routed(claim, destination, effective), { problems });
   }
-  if (isRefusal(sharing)) return { ...closed(claim, "ownerless", sharing), effective };
+  if (isRefusal(sharing)) return Object.assign(closed(claim, "ownerless", sharing), { effective });
   const { access, problems: more } = accessTo(port.reaches, sharing, ownership.allowPublic);
-  return { ...routed(claim, destination, effective, access), problems: [...more, ...problems] };
+  return Object.assign(routed(claim, destination, effective, access), { problems: [...more, ...problems] });
 }
 
 interface HostDestination extends Pick<Shared, "noPod" | "waitingReason"> {
@@ -169,12 +180,7 @@ interface HostDestination extends Pick<Shared, "noPod" | "waitingReason"> {
 }
 
 /** Leaves out the sleep settings that Caddy does not use, so that a change to groups or hours causes no reload. */
-const forCaddy = ({ after, ignorePaths, holdFor, maxAwake }: Sleep): Sleep => ({
-  after,
-  ignorePaths,
-  holdFor,
-  ...(maxAwake && { maxAwake }),
-});
+const forCaddy = ({ after, ignorePaths, holdFor }: Sleep): Sleep => ({ after, ignorePaths, holdFor });
 
 function routed(
   claim: Claim,
@@ -185,18 +191,15 @@ function routed(
   const { startingPage, ...policy } = effective.policy;
   policy.sleep &&= forCaddy(policy.sleep);
   const withoutPod = policy.sleep ? "hold" : "starting";
-  const route = {
-    ...routeFor(claim, upstream, {
-      answer: upstream ? "proxy" : withoutPod,
-      ...policy,
-      protocol,
-      waitingReason,
-      viaService: serviceKeyOf(claim.deployment) ? true : undefined,
-      isLogin: claim.login || undefined,
-      ignoresOwner: (claim.deployment.isPrivate && !access) || undefined,
-    }),
-    access,
+  const state: HostState = {
+    answer: upstream ? "proxy" : withoutPod,
+    protocol,
+    waitingReason,
+    viaService: serviceKeyOf(claim.deployment) ? true : undefined,
+    isLogin: claim.login || undefined,
+    ignoresOwner: (claim.deployment.isPrivate && !access) || undefined,
   };
+  const route = Object.assign(routeFor(claim, upstream, joinConfig(state, policy)), { access });
   if (upstream) return { claim, effective, route };
   return {
     claim,
@@ -216,23 +219,9 @@ const targetOf = ({ deployment, host }: Claim, backend: Backend, reaches: PortRe
   isContainerPort: (ref) => containerPort(deployment.template.ports, ref) === reaches,
 });
 
-const closed = (claim: Claim, answer: RouteConfig["answer"], refusal: Refusal): HostResult => ({
-  claim,
-  route: routeFor(claim, "", { answer }),
-  refusal,
-});
-
 const OWNER_NOT_CHECKED = refuse(
   "OwnerNotChecked",
   "The Deployment has an owner or a share that no RoutePolicy checks, so its hosts are closed.",
 );
 
 export const closedAsUnchecked = (claim: Claim): HostResult => closed(claim, "unchecked", OWNER_NOT_CHECKED);
-
-const routeFor = ({ id, host, deployment }: Claim, upstream: string, config: RouteConfig): Route => ({
-  id,
-  host,
-  deployment: keyOf(deployment),
-  upstream,
-  config,
-});

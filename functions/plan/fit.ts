@@ -35,6 +35,11 @@ function mayStandFor(pattern: string, host: string): boolean {
   return first.includes(".") && host.startsWith(first) && host.endsWith(parts.at(-1) ?? "");
 }
 
+const leavesAllHosts = ({ reserved, withPlaceholders, entrances }: OperatorHosts, holders: Plan["holders"]): boolean =>
+  withPlaceholders.length === 0 &&
+  ![...reserved].some((host) => holders.has(host)) &&
+  entrances.some((matchers) => matchers.length === 0);
+
 export function operatorRefusal(
   host: string,
   { reserved, withPlaceholders, entrances }: OperatorHosts,
@@ -64,9 +69,9 @@ export interface FittedPlan {
  * and it keeps the routes that the plan cannot speak for because a read failed.
  */
 export function fit(
-  { state, results: planned, incomplete }: Plan,
+  { state, results: planned, holders, incomplete }: Plan,
   served: Served,
-  rejectionOf: (route: Route) => Refusal | undefined = () => undefined,
+  rejectionOf?: (route: Route) => Refusal | undefined,
 ): FittedPlan {
   const lacksWorkloads = unreadable(state, "workloads");
   const isHidden = (key: Key): boolean => lacksWorkloads(namespaceOf(key));
@@ -78,14 +83,20 @@ export function fit(
     operatorRefusal(claim.host, served.operatorHosts) ??
     takenBy(keptByHost.get(claim.host)) ??
     (holderMayBeHidden && !served.routes.has(claim.id) ? lostBefore(claim) : undefined) ??
-    (route && rejectionOf(route));
+    (route && rejectionOf?.(route));
 
-  const results = withPaths(planned.map((result) => withServedAuth(refuseHosts(result, obstacleTo), served.routes)));
-  const routes = routesOf(results);
+  // A Caddy mostly takes the plan as it is, and a visit to each of 10,000 Deployments would delay every change.
+  const fitsAsItIs = state.failures.length === 0 && !rejectionOf && leavesAllHosts(served.operatorHosts, holders);
+  const fitted = fitsAsItIs
+    ? planned
+    : planned.map((one) => withServedAuth(refuseHosts(one, obstacleTo), served.routes));
+  const [ofHosts, results] = [routesOf(fitted), withPaths(fitted)];
   // Paths that lead nowhere must not make an empty Caddy ready.
-  const paths = incomplete && routes.size === 0 ? [] : results.flatMap(pathRoutesOf);
-  for (const route of paths) if (!rejectionOf(route)) routes.set(route.id, route);
-  for (const route of kept) routes.set(route.id, route);
+  const paths = results === fitted || (incomplete && ofHosts.size === 0) ? [] : results.flatMap(pathRoutesOf);
+  const more = [...paths.filter((route) => !rejectionOf?.(route)), ...kept];
+  if (more.length === 0) return { routes: ofHosts, results };
+  const routes = new Map(ofHosts);
+  for (const route of more) routes.set(route.id, route);
   return { routes, results };
 }
 

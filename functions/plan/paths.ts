@@ -10,7 +10,7 @@ import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import { containerPort } from "./backend.ts";
 import { type HostResult, type PathResult, type Result, refusalsOf } from "./result.ts";
-import type { Route, RouteConfig } from "./route.ts";
+import { pathIdOf, type Route, type RouteConfig } from "./route.ts";
 
 const MAX_PATHS = 20;
 export const MAX_PREFIX_LENGTH = 128;
@@ -116,19 +116,18 @@ function addPaths(result: Result, prefixes: readonly Prefix[], targets: Readonly
   }));
   const paths = result.hosts.flatMap(({ claim, prefixes: applies }) =>
     (applies ? ends : []).map(({ prefix: { path }, target, end }): PathResult => {
-      const place = { id: `${claim.id}${claim.main ? ":" : ""}${path.replaceAll("/", "~")}`, host: claim.host };
+      const place = { id: pathIdOf(claim.id, path), host: claim.host };
       const own = isRefusal(end) ? { claim, refusal: end } : end;
       const route = own.route ?? leadingNowhere({ ...place, deployment: keyOf(result.deployment) });
-      return {
-        ...own,
+      return Object.assign({}, own, {
         claim: { ...own.claim, ...place },
-        route: { ...route, ...place, path },
+        route: Object.assign({}, route, place, { path }),
         target: isRefusal(end) ? undefined : target,
-      };
+      });
     }),
   );
   const mistakes = ends.flatMap(({ prefix, end }) => (prefix.target && isRefusal(end) ? end : []));
-  return { ...result, paths, refusals: [...result.refusals, ...mistakes] };
+  return Object.assign({}, result, { paths, refusals: [...result.refusals, ...mistakes] });
 }
 
 /** Finds the target's own host for the port that the prefix names, or says why the prefix may not lead there. */

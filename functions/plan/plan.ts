@@ -1,16 +1,18 @@
 import { WRITTEN } from "../model/annotations.ts";
 import { type Deployment, isListed, keyOf, type Rules } from "../model/objects.ts";
-import { refuse } from "../model/reasons.ts";
+import { type Refusal, refuse } from "../model/reasons.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import { serviceKeyOf } from "./backend.ts";
+import { pastExtrasBudget, withinPolicyBudgets } from "./budgets.ts";
 import { candidateFor, withoutHosts } from "./candidates.ts";
 import { type Claim, strongerFirst } from "./claims.ts";
 import { roleFor } from "./installations.ts";
 import { loginHostsOf } from "./policy/login.ts";
-import { judgePolicies } from "./policy/policy.ts";
+import { relevantTo } from "./policy/merge.ts";
+import { digestOfPolicies, type JudgedPolicy, judgePolicies } from "./policy/policy.ts";
 import { type PolicyStatus, policyStatuses } from "./policy/status.ts";
-import { type Result, refuseHosts } from "./result.ts";
-import { selectedAmong } from "./services.ts";
+import { type HostResult, type Result, refuseHosts } from "./result.ts";
+import { selectionsAmong } from "./services.ts";
 import { mayCallEachOther, sleepObstacle } from "./sleep.ts";
 import { type ClusterState, unreadable } from "./state.ts";
 
@@ -19,43 +21,51 @@ export interface Plan {
   state: ClusterState;
   /** None for a Deployment whose namespace cannot be read. */
   results: readonly Result[];
+  /** The claim that has won each host. */
+  holders: ReadonlyMap<string, Claim>;
   policies: readonly PolicyStatus[];
   /** No namespace could be read, or a read has failed that may yet succeed. */
   incomplete: boolean;
 }
 
 const OUTSIDE_SELECTOR = refuse("NotSelected", "The Deployment's namespace does not match NAMESPACE_SELECTOR.");
+const NO_POLICIES: readonly JudgedPolicy[] = [];
 const memoized = memoizer<Result>();
 
 /** Pure: the same state and rules give the same plan. */
 export function plan(state: ClusterState, rules: Rules): Plan {
   const policies = judgePolicies(state.policies, state.services, rules, sleepObstacle(rules, state.mayScale));
-  const clusterPolicies = policies.get(rules.policyNamespace ?? "") ?? [];
+  const clusterPolicies = policies.get(rules.policyNamespace ?? "") ?? NO_POLICIES;
+  const ofCluster = digestOfPolicies(clusterPolicies);
   const lacksPolicies = unreadable(state, "policies");
   const lacksWorkloads = unreadable(state, "workloads");
 
   const isInside = (namespace: string): boolean =>
     isListed(rules, namespace) && (state.selectedNamespaces?.has(namespace) ?? true);
 
-  const selectedBy = selectedAmong(state.deployments);
-  const callers = mayCallEachOther(state, [...policies.values()].flat(), selectedBy, rules);
+  const selections = selectionsAmong(state.deployments);
+  const callers = mayCallEachOther(state, [...policies.values()].flat(), selections, rules);
+  const overBudget = pastExtrasBudget(state.deployments, rules);
 
   const candidateOf = (deployment: Deployment): Result => {
     const { namespace, uid } = deployment;
     if (!isInside(namespace)) return { ...withoutHosts(deployment, rules, false), refusals: [OUTSIDE_SELECTOR] };
     const pods = state.pods.get(uid) ?? [];
     const service = state.services.get(serviceKeyOf(deployment) ?? "");
-    const local = (namespace !== rules.policyNamespace && policies.get(namespace)) || [];
+    const own = namespace === rules.policyNamespace ? undefined : policies.get(namespace);
+    const local = own ? relevantTo(deployment.name, own) : NO_POLICIES;
     const inReach = lacksPolicies(namespace) ? undefined : { cluster: clusterPolicies, local };
-    const mayBeCalled = callers.has(deployment);
-    const exposed = service && selectedBy(service).find((other) => other.isPrivate && other !== deployment);
-    const inputs = [rules, service, exposed, Boolean(inReach), mayBeCalled, ...pods, ...clusterPolicies, ...local];
-    return memoized(deployment, inputs, () =>
-      candidateFor(
-        { deployment, pods, service, exposed, policies: inReach, mayBeCalled, loginHosts: loginHostsAt(deployment) },
+    const [mayBeCalled, isOverBudget] = [callers.has(deployment), overBudget.has(deployment)];
+    const exposed = service && selections.exposedBy(service, deployment);
+    const ofLocal = inReach && digestOfPolicies(local);
+    const inputs = [rules, service, exposed, mayBeCalled, isOverBudget, ofCluster, ofLocal, ...pods];
+    return memoized(deployment, inputs, () => {
+      const loginHosts = loginHostsAt(deployment);
+      return candidateFor(
+        { deployment, pods, service, exposed, policies: inReach, mayBeCalled, isOverBudget, loginHosts },
         rules,
-      ),
-    );
+      );
+    });
   };
 
   /** While policies cannot be read, any host that the Deployment has may be the login host. */
@@ -66,11 +76,15 @@ export function plan(state: ClusterState, rules: Rules): Plan {
     return [...loginHostsOf(deployment, clusterPolicies), current ?? []].flat();
   };
 
-  const results = settleHostConflicts(state.deployments.map(candidateOf));
+  const candidates = state.deployments.map(candidateOf);
+  const withOwnPolicies = new Set([...policies.keys()].filter((namespace) => namespace !== rules.policyNamespace));
+  const { results, holders } = settleHostConflicts(withinPolicyBudgets(candidates, withOwnPolicies));
   const readable = [...policies].flatMap(([namespace, judged]) => (lacksPolicies(namespace) ? [] : judged));
   return {
     state,
-    results: results.filter(({ deployment }) => !lacksWorkloads(deployment.namespace)),
+    results:
+      state.failures.length > 0 ? results.filter(({ deployment }) => !lacksWorkloads(deployment.namespace)) : results,
+    holders,
     policies: policyStatuses(readable, results, ({ namespace, marks }) =>
       roleFor(marks, rules, namespace === rules.policyNamespace || isInside(namespace)),
     ),
@@ -81,19 +95,24 @@ export function plan(state: ClusterState, rules: Rules): Plan {
 }
 
 /** Gives each host to its strongest claim, whether or not that Deployment is running. */
-function settleHostConflicts(candidates: readonly Result[]): Result[] {
+function settleHostConflicts(candidates: readonly Result[]): Pick<Plan, "results" | "holders"> {
   const holders = new Map<string, Claim>();
+  const losers = new Set<Deployment>();
   for (const { hosts } of candidates) {
     for (const { claim } of hosts) {
       const holder = holders.get(claim.host);
-      if (!holder || strongerFirst(claim, holder) < 0) holders.set(claim.host, claim);
+      const [winner, loser] = holder && strongerFirst(claim, holder) >= 0 ? [holder, claim] : [claim, holder];
+      holders.set(claim.host, winner);
+      if (loser) losers.add(loser.deployment);
     }
   }
-  return candidates.map((candidate) =>
-    refuseHosts(candidate, ({ claim }) => {
-      const holder = holders.get(claim.host) ?? claim;
-      if (holder === claim) return undefined;
-      return refuse("HostConflict", `${claim.host} belongs to Deployment ${keyOf(holder.deployment)}.`);
-    }),
-  );
+  const conflictOf = ({ claim }: HostResult): Refusal | undefined => {
+    const holder = holders.get(claim.host) ?? claim;
+    if (holder === claim) return undefined;
+    return refuse("HostConflict", `${claim.host} belongs to Deployment ${keyOf(holder.deployment)}.`);
+  };
+  return {
+    holders,
+    results: candidates.map((one) => (losers.has(one.deployment) ? refuseHosts(one, conflictOf) : one)),
+  };
 }

@@ -1,12 +1,13 @@
 import type { PortRef } from "../model/names.ts";
-import type { Deployment, Pod } from "../model/objects.ts";
+import { type Deployment, keyOf, type Pod } from "../model/objects.ts";
 import type { Refusal } from "../model/reasons.ts";
+import { memoizer } from "../runtime/memoize.ts";
 import type { Claim } from "./claims.ts";
 import type { Role } from "./installations.ts";
 import type { Prefix } from "./paths.ts";
 import type { Access } from "./policy/access.ts";
 import type { EffectivePolicy } from "./policy/merge.ts";
-import type { Route } from "./route.ts";
+import type { Route, RouteConfig, Routes } from "./route.ts";
 import type { SleepRule } from "./sleep.ts";
 
 /** What becomes of one claim on a host. */
@@ -70,10 +71,39 @@ export function refusalsOf({ hosts, refusals }: Result): Refusal[] {
 export const uncheckedHostsOf = ({ hosts }: Result): string[] =>
   hosts.filter(({ refusal }) => refusal?.reason === "OwnerNotChecked").map(({ claim }) => claim.host);
 
-export function routesOf(results: readonly Result[]): Map<string, Route> {
-  const routes = new Map<string, Route>();
-  for (const { hosts } of results) for (const { route } of hosts) if (route) routes.set(route.id, route);
-  return routes;
+const memoized = memoizer<Routes>();
+
+/** The routes of whole hosts. The planner and each replica ask this of the same results. */
+export const routesOf = (results: readonly Result[]): Routes =>
+  memoized(results, [], () => {
+    const routes = new Map<string, Route>();
+    for (const { hosts } of results) for (const { route } of hosts) if (route) routes.set(route.id, route);
+    return routes;
+  });
+
+const wantsRoute = ({ route, withheld, prefixes }: HostResult): boolean =>
+  (route ?? withheld ?? prefixes) !== undefined;
+
+export const routeFor = ({ id, host, deployment }: Claim, upstream: string, config: RouteConfig): Route => ({
+  id,
+  host,
+  deployment: keyOf(deployment),
+  upstream,
+  config,
+});
+
+/** A host that answers 503. */
+export const closed = (claim: Claim, answer: RouteConfig["answer"], refusal: Refusal): HostResult => ({
+  claim,
+  route: routeFor(claim, "", { answer }),
+  refusal,
+});
+
+/** Returns the same object if no host must close. */
+export function closeHosts(result: Result, mustClose: (host: HostResult) => boolean, refusal: Refusal): Result {
+  if (!result.hosts.some(mustClose)) return result;
+  const close = ({ claim, prefixes }: HostResult): HostResult => ({ ...closed(claim, "blocked", refusal), prefixes });
+  return { ...result, hosts: result.hosts.map((host) => (mustClose(host) ? close(host) : host)) };
 }
 
 /**
@@ -81,10 +111,8 @@ export function routesOf(results: readonly Result[]): Map<string, Route> {
  * host loses its other hosts too, since visitors would take them for those of the main host's holder.
  */
 export function refuseHosts(result: Result, obstacleTo: (host: HostResult) => Refusal | undefined): Result {
-  const wantsRoute = ({ route, withheld, prefixes }: HostResult): boolean =>
-    (route ?? withheld ?? prefixes) !== undefined;
+  if (!result.hosts.some((host) => wantsRoute(host) && obstacleTo(host))) return result;
   const obstacles = result.hosts.map((host) => (wantsRoute(host) ? obstacleTo(host) : undefined));
-  if (!obstacles.some(Boolean)) return result;
   const hosts = result.hosts.map((host, index): HostResult => {
     const refusal = wantsRoute(host) && (obstacles[0] ?? obstacles[index]);
     return refusal ? { claim: host.claim, refusal } : host;

@@ -1,13 +1,14 @@
+import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { type Key, keyOf, type Named } from "../model/objects.ts";
+import { type Key, keyOf, type Named, nameOf, namespaceOf } from "../model/objects.ts";
 import type { WaitingReason } from "../model/waiting-reasons.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import type { Protocol } from "./backend.ts";
 import type { Access } from "./policy/access.ts";
 import type { Policy } from "./policy/policy.ts";
 
-/** What Caddy does with a request. Routes with equal configs share one list of handlers. */
-export interface RouteConfig extends Policy {
+/** The part of a route's config that follows from its Deployment and Pod, and not from its policies. */
+export interface HostState {
   /**
    * `hold`: there is no Pod to go to, so Caddy asks the function for one. `absent`: a path's target has no route.
    * `blocked`, `ownerless` and `unchecked` close the host: for a broken policy, no owner, or no owner check.
@@ -21,6 +22,20 @@ export interface RouteConfig extends Policy {
   isLogin?: true;
   protocol?: Protocol;
   waitingReason?: WaitingReason;
+}
+
+/** What Caddy does with a request. Routes with equal policies share one list of handlers. */
+export type RouteConfig = HostState & Policy;
+
+export const joinConfig = ({ answer, ...state }: HostState, policy: Policy): RouteConfig => ({
+  answer,
+  ...policy,
+  ...state,
+});
+
+export function splitConfig(config: RouteConfig): { state: HostState; policy: Policy } {
+  const { answer, protocol, waitingReason, viaService, isLogin, ignoresOwner, ...policy } = config;
+  return { state: { answer, protocol, waitingReason, viaService, isLogin, ignoresOwner }, policy };
 }
 
 /** Whether the route lets anyone through to a Pod, now or once there is one. */
@@ -52,6 +67,12 @@ export interface Change {
 /** Hyphens in the namespace become `_`, which no namespace holds, so two Deployments never get the same id. */
 export const routeId = ({ namespace, name }: Named): string => `k8s-${namespace.replaceAll("-", "_")}-${name}`;
 
+export const mainIdOf = (key: Key): string => routeId({ namespace: namespaceOf(key), name: nameOf(key) });
+
+/** `hostId` is the id of the host's own route. */
+export const pathIdOf = (hostId: string, path: string): string =>
+  `${hostId}${hostId.includes(":") ? "" : ":"}${path.replaceAll("/", "~")}`;
+
 export function deploymentOf(id: string): Key | undefined {
   const [, namespace, name] = /^k8s-([a-z0-9_]+)-([a-z0-9.-]+)(?::[\w.~-]+)?$/.exec(id) ?? [];
   return namespace && name ? keyOf({ namespace: namespace.replaceAll("_", "-"), name }) : undefined;
@@ -62,13 +83,26 @@ export const holderOf = ({ id, deployment }: Route): Key => deploymentOf(id) ?? 
 
 export const placeOf = ({ host, path = "" }: Route): string => host + path;
 
-const texts = new WeakMap<RouteConfig, string>();
+const digests = new WeakMap<RouteConfig, string>();
 
-/** Serialises a config once, so that configs can be compared as strings. */
-export function textOf(config: RouteConfig): string {
-  const text = texts.get(config) ?? texts.set(config, JSON.stringify(config)).get(config);
-  return text as string;
+/** Equal configs have equal digests. Their JSON would do, but each route would then keep a copy of its policies. */
+export function digestOf(config: RouteConfig): string {
+  const known = digests.get(config);
+  if (known) return known;
+  const digest = createHash("sha256").update(JSON.stringify(config)).digest("base64url");
+  digests.set(config, digest);
+  return digest;
 }
+
+const memoizedConfigs = memoizer<Map<string, RouteConfig>>();
+
+/** The distinct configs of these routes, by digest. */
+export const configsIn = (routes: Routes): ReadonlyMap<string, RouteConfig> =>
+  memoizedConfigs(routes, [], () => {
+    const configs = new Map<string, RouteConfig>();
+    for (const { config } of routes.values()) configs.set(digestOf(config), config);
+    return configs;
+  });
 
 /** Serialises who may enter, so that two routes with the same result admit the same visitors. */
 export const guardOf = ({ config: { auth, allowCIDRs }, access }: Route): string =>
@@ -80,21 +114,30 @@ const sameRoute = (a: Route, b: Route): boolean =>
     a.deployment === b.deployment &&
     a.upstream === b.upstream &&
     a.wakeToken === b.wakeToken &&
-    textOf(a.config) === textOf(b.config) &&
+    digestOf(a.config) === digestOf(b.config) &&
     isDeepStrictEqual(a.access, b.access));
 
-const memoized = memoizer<Change[]>();
+/** Both keys are weak, or a replica that is down would keep its routes and, through them, those of every later plan. */
+const diffs = new WeakMap<Routes, WeakMap<Routes, Change[]>>();
 
-/** Each event asks whether Caddy holds the plan, so the answer is kept for as long as both stay the same. */
-export const diff = (before: Routes, after: Routes): Change[] =>
-  before === after ? [] : memoized(before, [after], () => changesBetween(before, after));
+/** Each event asks whether Caddy holds the plan, so the answer is kept for as long as both exist. */
+export function diff(before: Routes, after: Routes): Change[] {
+  if (before === after) return [];
+  const known = diffs.get(before) ?? new WeakMap<Routes, Change[]>();
+  const changes = known.get(after) ?? changesBetween(before, after);
+  diffs.set(before, known.set(after, changes));
+  return changes;
+}
 
 function changesBetween(before: Routes, after: Routes): Change[] {
   const changes: Change[] = [];
-  for (const route of after.values()) {
-    const old = before.get(route.id);
+  let kept = 0;
+  for (const [id, route] of after) {
+    const old = before.get(id);
+    if (old) kept++;
     if (!old || !sameRoute(old, route)) changes.push({ action: old ? "update" : "create", route });
   }
-  for (const route of before.values()) if (!after.has(route.id)) changes.push({ action: "delete", route });
+  for (const [id, route] of kept < before.size ? before : [])
+    if (!after.has(id)) changes.push({ action: "delete", route });
   return changes;
 }

@@ -2,6 +2,9 @@ import { unsafeAddress } from "../model/addresses.ts";
 import type { PortRef } from "../model/names.ts";
 import type { Deployment, Key, Labels, Rules, Service } from "../model/objects.ts";
 import { type Refusal, refuse } from "../model/reasons.ts";
+import { labelValue } from "../model/selector.ts";
+import { groupBy } from "../runtime/collections.ts";
+import { memoizer } from "../runtime/memoize.ts";
 
 /** Refuses a Service without a selector or a cluster IP, with which a tenant could point Caddy at any address. */
 export function usableService(key: Key, service: Service | undefined, rules: Rules): Service | Refusal {
@@ -21,28 +24,56 @@ export const selectsPodsOf = (service: Service, { namespace, template }: Deploym
   service.namespace === namespace &&
   Object.entries(service.selector).every(([label, value]) => template.labels[label] === value);
 
-export type SelectedBy = (service: Service) => Deployment[];
+/** If even a selector's rarest label is on more Deployments than this, we do not test each against the rest of it. */
+const MAX_TESTED = 100;
 
-/** Returns a lookup of the Deployments whose Pods a Service selects. An index by label avoids testing every pair. */
-export function selectedAmong(deployments: readonly Deployment[]): SelectedBy {
-  const byNamespace = groupBy(deployments, ({ namespace }) => [namespace]);
-  const indexes = new Map<string, Map<string, Deployment[]>>();
-  const labelsOf = (labels: Labels): string[] => Object.entries(labels).map((label) => label.join("="));
-  return (service) => {
-    const { namespace, selector } = service;
-    const byLabel =
-      indexes.get(namespace) ?? groupBy(byNamespace.get(namespace) ?? [], ({ template }) => labelsOf(template.labels));
-    indexes.set(namespace, byLabel);
-    const [fewest = []] = labelsOf(selector)
-      .map((label) => byLabel.get(label) ?? [])
-      .sort((a, b) => a.length - b.length);
-    return fewest.filter((deployment) => selectsPodsOf(service, deployment));
-  };
+const narrowed = (some: readonly Deployment[], test: (one: Deployment) => boolean): readonly Deployment[] =>
+  some.length > MAX_TESTED ? some : some.filter(test);
+
+/** Finds the Deployments whose Pods a Service may select. In doubt it includes one, which is the safe mistake for both its uses. */
+export interface Selections {
+  /** Many Services may get the very same list. */
+  of(service: Service): readonly Deployment[];
+  /** A private Deployment besides this one, whose Pods a visitor could reach through the Service. */
+  exposedBy(service: Service, besides: Deployment): Deployment | undefined;
 }
 
-/** An item is in the group of each of its keys. */
-function groupBy<T>(items: readonly T[], keysOf: (item: T) => string[]): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) for (const key of keysOf(item)) if (!groups.get(key)?.push(item)) groups.set(key, [item]);
-  return groups;
+const labelsOf = (labels: Labels): string[] => Object.entries(labels).map((label) => label.join("="));
+
+const memoizedIndex = memoizer<{ byLabel: Map<string, Deployment[]>; withUnknownLabels: Deployment[] }>();
+const memoizedPrivate = memoizer<Deployment[]>();
+
+/** An index by label avoids testing every pair. Each namespace's is built when it is first needed, and kept until that changes. */
+export function selectionsAmong(deployments: readonly Deployment[]): Selections {
+  let byNamespace: Map<string, [Deployment, ...Deployment[]]> | undefined;
+  const indexes = new Map<string, ReturnType<typeof memoizedIndex>>();
+  const indexOf = (namespace: string): ReturnType<typeof memoizedIndex> | undefined => {
+    byNamespace ??= groupBy(deployments, (one) => [one.namespace]);
+    const all = byNamespace.get(namespace);
+    if (all && !indexes.has(namespace)) {
+      const index = memoizedIndex(all[0], all, () => ({
+        byLabel: groupBy(all, ({ template }) => labelsOf(template.labels)),
+        withUnknownLabels: all.filter(({ template }) => template.hasMoreLabels),
+      }));
+      indexes.set(namespace, index);
+    }
+    return indexes.get(namespace);
+  };
+  const of = (service: Service): readonly Deployment[] => {
+    const [fewest = []] = labelsOf(service.selector)
+      .map((label) => indexOf(service.namespace)?.byLabel.get(label) ?? [])
+      .sort((a, b) => a.length - b.length);
+    return narrowed(fewest, (deployment) => selectsPodsOf(service, deployment));
+  };
+  const byUnknownLabels = ({ namespace, selector }: Service): readonly Deployment[] =>
+    narrowed(indexOf(namespace)?.withUnknownLabels ?? [], ({ template }) =>
+      Object.entries(selector).every(([label, value]) => (labelValue(template.labels, label) ?? value) === value),
+    );
+  const privateAmong = (some: readonly Deployment[]): Deployment[] =>
+    memoizedPrivate(some, [], () => some.filter(({ isPrivate }) => isPrivate).slice(0, 2));
+  return {
+    of,
+    exposedBy: (service, besides) =>
+      [of(service), byUnknownLabels(service)].flatMap(privateAmong).find((one) => one !== besides),
+  };
 }

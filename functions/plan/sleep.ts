@@ -2,7 +2,7 @@
 import { createHmac } from "node:crypto";
 import { annotation, READ, tooLong } from "../model/annotations.ts";
 import { parseBoolean } from "../model/names.ts";
-import { type Deployment, type Key, keyOf, type Rules, type Service } from "../model/objects.ts";
+import { type Deployment, type Key, keyOf, type Rules } from "../model/objects.ts";
 import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
 import { isSelected } from "./claims.ts";
 import { ownerNameOf } from "./policy/access.ts";
@@ -11,7 +11,7 @@ import type { Hours } from "./policy/hours.ts";
 import { type PoliciesInReach, sleepPolicyOf } from "./policy/merge.ts";
 import type { JudgedPolicy } from "./policy/policy.ts";
 import { guardOf, type Route } from "./route.ts";
-import type { SelectedBy } from "./services.ts";
+import { type Selections, selectsPodsOf } from "./services.ts";
 import type { ClusterState } from "./state.ts";
 
 export interface SleepRule {
@@ -93,20 +93,19 @@ const setOf = (deployment: Deployment): string => `${deployment.namespace} ${own
 export function mayCallEachOther(
   { deployments, services }: ClusterState,
   policies: readonly JudgedPolicy[],
-  selectedBy: SelectedBy,
+  selections: Selections,
   rules: Rules,
 ): Set<Deployment> {
   if (!policies.some(({ settings: { sleep } }) => sleep && sleep.together === undefined)) return new Set();
-  const behind = (some: readonly Service[]): Deployment[] => some.flatMap(selectedBy);
   // Only Caddy calls an auth service, which never sleeps.
-  const authBackends = new Set(behind(policies.flatMap(({ authService }) => authService?.service ?? [])));
+  const authServices = policies.flatMap(({ authService }) => authService?.service ?? []);
+  const authBackends = new Set(
+    authServices.flatMap((service) => selections.of(service).filter((one) => selectsPodsOf(service, one))),
+  );
   const isMember = (one: Deployment): boolean => isSelected(one, rules) && !one.deleting && !authBackends.has(one);
 
-  const sets = new Map(
-    behind([...services.values()])
-      .filter(isMember)
-      .map((one) => [setOf(one), [] as Deployment[]]),
-  );
+  const called = [...new Set(Array.from(services.values(), selections.of))].flat();
+  const sets = new Map([...new Set(called)].filter(isMember).map((one) => [setOf(one), [] as Deployment[]]));
   for (const one of sets.size > 0 ? deployments.filter(isMember) : []) sets.get(setOf(one))?.push(one);
   return new Set([...sets.values()].filter((members) => members.length > 1).flat());
 }

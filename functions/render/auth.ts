@@ -5,6 +5,7 @@ import type { ForwardAuth } from "../plan/policy/policy.ts";
 import {
   always,
   type CaddyRoute,
+  type CaddyTraits,
   COLUMNS,
   type Handler,
   isOver,
@@ -12,6 +13,7 @@ import {
   literal,
   type Matcher,
   noneOf,
+  POOLED,
   setVars,
   subroute,
   UNPOOLED,
@@ -21,6 +23,7 @@ import {
   when,
 } from "./json.ts";
 import { PAGE_LOAD } from "./matchers.ts";
+import { ONLY_KNOWN_STATUSES } from "./status-codes.ts";
 
 /** Rewrites the query to `rd=` and the visitor's URL, for a sign-in or sign-out link. No proxy may run after it. */
 export const NOTE_WAY_BACK: Handler = subroute(
@@ -80,12 +83,12 @@ export const PREFLIGHT: Matcher = {
   ...varIs("{http.request.header.Content-Length}", "", "0"),
 };
 
-export function forwardAuth(auth: ForwardAuth): Handler[] {
+export function forwardAuth(auth: ForwardAuth, caddy: CaddyTraits): Handler[] {
   const exemptions = [
     ...(auth.allowPreflight ? [PREFLIGHT] : []),
     ...(auth.ownership?.allowPublic ? [varIs(COLUMNS.audience, "public")] : []),
   ];
-  const ask = [setVars({ [VARS.askingAuth]: "true" }), askAuthService(auth)];
+  const ask = [setVars({ [VARS.askingAuth]: "true" }), askAuthService(auth, caddy)];
   if (exemptions.length === 0) return ask;
   return [
     subroute(
@@ -113,7 +116,7 @@ const TOO_LATE: CaddyRoute = when(isOver(10, "{http.reverse_proxy.upstream.laten
 const COPY_RESPONSE: Handler = { handler: "copy_response" };
 
 /** A 2xx goes on to the next handler; any other answer goes back to the client. */
-function askAuthService(auth: ForwardAuth): Handler {
+function askAuthService(auth: ForwardAuth, { isRecent, hasMetrics }: CaddyTraits): Handler {
   const { copyHeaders, ownership } = auth;
   const user = { [VARS.user]: answered(ownership?.userHeader ?? DEFAULT_USER_HEADER) };
   const kept = {
@@ -131,7 +134,7 @@ function askAuthService(auth: ForwardAuth): Handler {
   return {
     handler: "reverse_proxy",
     upstreams: [{ dial: auth.upstream }],
-    transport: { ...UNPOOLED, ...TIMEOUTS, ...LIMITED_HEADERS },
+    transport: { ...(isRecent ? POOLED : UNPOOLED), ...TIMEOUTS, ...LIMITED_HEADERS },
     rewrite: { method: "GET", uri },
     headers: {
       request: {
@@ -147,7 +150,7 @@ function askAuthService(auth: ForwardAuth): Handler {
         ...withoutCookies(auth.stripCookies),
       },
     },
-    handle_response: [admit, ...signIn, forbidden],
+    handle_response: [admit, ...signIn, forbidden, ...(hasMetrics ? ONLY_KNOWN_STATUSES : [])],
   };
 }
 

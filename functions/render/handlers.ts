@@ -32,7 +32,7 @@ export function stagesOf(policy: Policy, options: HandlerOptions) {
     admit: present(
       allowCIDRs && subroute(when(noneOf({ client_ip: { ranges: allowCIDRs } }), page("wrongAddress"))),
       auth?.basic && basicAuth(auth.basic),
-      auth?.forward && forwardAuth(auth.forward),
+      auth?.forward && forwardAuth(auth.forward, options),
     ),
     deny: present(auth?.forward && beforeOwnership(auth.forward)),
     checkOwnership: present(auth?.forward?.ownership && checkOwnership(auth.forward.ownership)),

@@ -29,6 +29,7 @@ import { page, waitingPage } from "./pages.ts";
 /** The call by which Caddy has the function wake a workspace. These headers are all that it sends. */
 export const WAKE = {
   path: "/wake",
+  /** It begins with the Deployment as `namespace/name` in place of its id, which spares each row that id. */
   token: "X-Wake-Token",
   /** In the call, the upstream that refused a connection, if any. In the answer, the one to use. */
   upstream: "X-Wake-Upstream",
@@ -174,7 +175,7 @@ function wakeCall(functionUrl: string, holdFor: number, load_balancing: object):
         delete: ["*"],
         set: {
           Host: [host],
-          [WAKE.token]: [COLUMNS.wakeToken],
+          [WAKE.token]: [`${COLUMNS.namespace}/${COLUMNS.name}${COLUMNS.tokenEnd}`],
           [WAKE.upstream]: [variable(VARS.upstream)],
           [WAKE.kind]: [variable(VARS.holding)],
           [WAKE.waited]: ["{http.request.duration_ms}"],

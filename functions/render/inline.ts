@@ -1,21 +1,25 @@
 /** Our route for a Caddy without a host table. It holds the rows itself, so every change reloads that Caddy. */
 import { PROTOCOLS } from "../plan/backend.ts";
-import type { Route, Routes } from "../plan/route.ts";
-import { always, type CaddyRoute, type Handler, ROUTE_ID, setVars, split, when } from "./json.ts";
+import type { Routes } from "../plan/route.ts";
+import { always, type CaddyRoute, COLUMNS, type Handler, ROUTE_ID, setVars, split, VARS, when } from "./json.ts";
 import { dottedHost, HAD_NO_DOT, hostsOf, ourHosts, READY } from "./matchers.ts";
+import type { Stamp } from "./metadata.ts";
 import { page } from "./pages.ts";
 import { findPathRow, NOTE_PATH, NOTED_PATH } from "./paths.ts";
 import { type RenderOptions, renderBody } from "./route.ts";
-import { ALWAYS_NEEDED, configMap, KEEP_INDEX, rowsOf } from "./rows.ts";
+import { ALWAYS_NEEDED, configMap, JOINED_CELLS, mapOf, type Row, rowsOf } from "./rows.ts";
 
 /** Caddy scans a map from the top on each request, so a long one is split, at the cost of a slower reload. */
 const SPLIT_ABOVE = 1_250;
 const PART_SIZE = 625;
 
-export function renderInlineRoute(byId: Routes, revision: string, options: RenderOptions): CaddyRoute {
-  const rows = rowsOf(byId, options.accessLog);
-  const { routes, paths, configs, mapOf } = rows;
-  const all = [...routes, ...paths];
+/** Follows the map of hosts, so that what depends on the index does not scan that map again. */
+const KEEP_INDEX: Handler = setVars({ [VARS.index]: COLUMNS.index });
+
+export function renderInlineRoute(routes: Routes, stamp: Stamp, options: RenderOptions): CaddyRoute {
+  const rows = rowsOf(routes, options.accessLog);
+  const { hosts, paths, configs } = rows;
+  const all = [...hosts, ...paths];
   // Only the label placeholders are lower-cased. The source needs as many as the deepest host has, or a deeper
   // host would pass for a shallower one; missing labels are empty, so shallower inputs are padded with dots.
   const depth = all.reduce((most, { host }) => Math.max(most, labelsIn(host)), 0);
@@ -23,9 +27,9 @@ export function renderInlineRoute(byId: Routes, revision: string, options: Rende
     ".",
   );
   const inputOf = (host: string): string => ".".repeat(depth - labelsIn(host)) + host;
-  const byLabels = (part: Route[]): Handler => mapOf(part, source, inputOf);
-  const parts = routes.length > SPLIT_ABOVE ? split(routes, Math.ceil(routes.length / PART_SIZE)) : [];
-  const single = parts.length === 0 && routes.length > 0 ? [byLabels(routes)] : [];
+  const byLabels = (part: Row[]): Handler => mapOf(part, source, inputOf);
+  const parts = hosts.length > SPLIT_ABOVE ? split(hosts, Math.ceil(hosts.length / PART_SIZE)) : [];
+  const single = parts.length === 0 && hosts.length > 0 ? [byLabels(hosts)] : [];
   // A single map goes outside the body, because Caddy decodes its JSON once per level of nesting. With paths it goes
   // inside, since it must follow their map.
   const [outside, inside] =
@@ -36,16 +40,17 @@ export function renderInlineRoute(byId: Routes, revision: string, options: Rende
   // Rows and handlers are written together, so a config's index serves as its id.
   const policies = configs.map((config, index) => [String(index), config] as const);
   const ids = policies.map(([id]) => id);
-  const keepRow = setVars(ALWAYS_NEEDED);
+  const keepRow = setVars({ ...ALWAYS_NEEDED, [VARS.cells]: JOINED_CELLS });
+  const protocols = PROTOCOLS.filter((one) => configs.some(({ protocol }) => protocol === one));
   const body = renderBody(
     {
       rows: [...inside, ...parts.map((part) => when(hostsOf(part), byLabels(part)))],
-      findRow: [always(KEEP_INDEX, configMap(configs, ids), keepRow)],
+      findRow: [always(KEEP_INDEX, configMap(configs, ids), ...rows.defineCells(), keepRow)],
       withoutRow: [when(HAD_NO_DOT, page("nothingHere"))],
       policies,
-      metadata: { revision, configs },
+      metadata: { ...stamp, configs },
     },
-    { ...options, protocols: PROTOCOLS.filter((one) => configs.some(({ protocol }) => protocol === one)) },
+    { ...options, protocols, isRecent: stamp.isRecent },
   );
   return {
     "@id": ROUTE_ID,

@@ -36,9 +36,17 @@ export interface Server {
 export interface Config {
   admin?: { listen?: string };
   apps?: {
-    http?: { http_port?: number; https_port?: number; servers?: Record<string, Server> };
+    http?: { metrics?: object; http_port?: number; https_port?: number; servers?: Record<string, Server> };
     tls?: { certificates?: { load_files?: unknown; load_folders?: unknown } };
   };
+}
+
+/** What we know of the Caddy that a route is rendered for. */
+export interface CaddyTraits {
+  /** It has proved to be 2.11.5 or later, so a call that it makes before the Pod's may use a pool. See `UNPOOLED`. */
+  isRecent?: boolean;
+  /** Its HTTP metrics are on. */
+  hasMetrics?: boolean;
 }
 
 /** Our route's `@id`, and the name of the named route that we fill instead when there is one. */
@@ -92,18 +100,29 @@ export const VARS = {
   wakeStatus: "caddy_router_wake_status",
 } as const;
 
-/** The placeholders for the columns of a host's row. Caddy scans a map each time that one is used. */
+/**
+ * The placeholders for the cells of a host's row, in their order. Those that are seldom set come last. The owner comes first,
+ * because an owner's name may end in a space, which would be trimmed from the end of a header.
+ */
+export const CELLS = {
+  owner: "{caddy_router_owner}",
+  namespace: "{caddy_router_namespace}",
+  name: "{caddy_router_name}",
+  /** The wake token, without the id of the Deployment with which it begins. */
+  tokenEnd: "{caddy_router_token_end}",
+  /** Empty if only those who are named may enter. */
+  audience: "{caddy_router_audience}",
+  /** Empty if the row's own host is the only one. */
+  origins: "{caddy_router_origins}",
+  users: "{caddy_router_allowed_users}",
+  groups: "{caddy_router_allowed_groups}",
+} as const;
+
+/** The placeholders for all that a host's row tells. Caddy evaluates a map each time that one is used. */
 export const COLUMNS = {
   upstream: "{caddy_router_upstream}",
   index: "{caddy_router_config_index}",
-  namespace: "{caddy_router_namespace}",
-  name: "{caddy_router_name}",
-  owner: "{caddy_router_owner}",
-  users: "{caddy_router_allowed_users}",
-  groups: "{caddy_router_allowed_groups}",
-  audience: "{caddy_router_audience}",
-  origins: "{caddy_router_origins}",
-  wakeToken: "{caddy_router_wake_token}",
+  ...CELLS,
   // These are looked up by the config's index, not by the host.
   config: "{caddy_router_config}",
   answer: "{caddy_router_answer}",
@@ -166,11 +185,20 @@ export const bareGet = (path: string): object => ({ method: "GET", uri: `${path}
 export const LIMITED_HEADERS = { max_response_header_size: 64 * 1024 } as const;
 
 /**
- * The transport of every proxy that runs before the Pod's. With a pool, a dial can finish after another connection
- * has served the call. Caddy then gives it the next proxy's address, and later calls go to the Pod, whose 200
- * admits anyone (caddyserver/caddy#7859).
+ * The transport of a proxy that runs before the Pod's, unless Caddy is known to be 2.11.5 or later. With a pool, a dial can
+ * finish after another connection has served the call. An older Caddy then gives it the next proxy's address, and later calls
+ * go to the Pod, whose 200 admits anyone (caddyserver/caddy#7859).
  */
 export const UNPOOLED = { protocol: "http", keep_alive: { enabled: false } } as const;
+
+/**
+ * Caddy closes an idle connection before its peer does, since a request that meets the peer's close can get 502. Node's
+ * servers wait 5 s, and Gunicorn 2 s.
+ */
+export const POOLED = {
+  protocol: "http",
+  keep_alive: { idle_timeout: "1s", max_idle_conns_per_host: 32, probe_interval: "30s" },
+} as const;
 
 /** Splits the items into `count` parts of nearly equal size. */
 export function split<T>(items: readonly T[], count: number): T[][] {

@@ -1,13 +1,14 @@
 /** Our route for a Caddy with a host table. It holds handlers by config id, and looks up each request's row. */
 import { createHash } from "node:crypto";
 import { PROTOCOLS } from "../plan/backend.ts";
-import type { Policy } from "../plan/policy/policy.ts";
+import { type RouteConfig, splitConfig } from "../plan/route.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import { type HandlerOptions, stagesOf } from "./handlers.ts";
 import {
   always,
   bareGet,
   type CaddyRoute,
+  CELLS,
   COLUMNS,
   type Handler,
   isOver,
@@ -22,11 +23,11 @@ import {
   when,
 } from "./json.ts";
 import { anyHostBut, GRPC } from "./matchers.ts";
-import type { Lookup } from "./metadata.ts";
+import type { Lookup, Stamp } from "./metadata.ts";
 import { page } from "./pages.ts";
 import { NOTE_PATH, NOTED_PATH } from "./paths.ts";
 import { type RenderOptions, renderBody } from "./route.ts";
-import { ALWAYS_NEEDED } from "./rows.ts";
+import { ALWAYS_NEEDED, cellsPattern, splitting } from "./rows.ts";
 
 /** In a stock Pod that has a table, the Caddyfile sets this variable to the table's address. */
 export const TABLE_VARIABLE = "caddy_router_table";
@@ -40,18 +41,17 @@ export interface LookupOptions extends RenderOptions {
   tableAddress: string;
 }
 
-const { waitingReason, cause, wakeToken, config, namespace, name, owner, users, groups, audience, origins } = COLUMNS;
-const STATE = [waitingReason, cause, wakeToken];
-const GUARD = [config, namespace, name, owner, users, groups, audience, origins];
+const STATE = [COLUMNS.waitingReason, COLUMNS.cause];
+const GUARD = [COLUMNS.config, ...Object.values(CELLS)];
 const GUARD_CELLS = "{caddy_router_guard}";
 
 /**
  * The table answers with one header for each of these variables. What every request needs comes by itself, and the rest
- * is split only when it is used. The brackets keep empty ends from being trimmed.
+ * is split only when it is used. The bracket keeps empty cells at the start from being trimmed.
  */
 const ROW = {
   ...ALWAYS_NEEDED,
-  [VARS.cells]: `[${[...STATE, ...GUARD].join("\t")}\t]`,
+  [VARS.cells]: `[${[...STATE, COLUMNS.config, variable(VARS.cells)].join("\t")}`,
 };
 
 /** Capitalises the name as Go does. It keeps its `_`, so no policy can name the same header. */
@@ -59,23 +59,17 @@ const headerFor = (variable: string): string => variable.replace("c", "C");
 
 export const ROW_HEADERS = Object.fromEntries(Object.entries(ROW).map(([name, value]) => [headerFor(name), [value]]));
 
-const cells = (columns: readonly string[]): string => columns.map(() => "([^\\t]*)").join("\\t");
-
 /** Splits the table's answer into the same placeholders that the inline map defines. */
 const NAME_CELLS: Handler = {
   "@id": LOOKUP_ID,
-  handler: "map",
-  source: variable(VARS.cells),
-  destinations: [...STATE, GUARD_CELLS, ...GUARD],
-  mappings: [
-    {
-      input_regexp: `^\\[${cells(STATE)}\\t(${cells(GUARD)})\\t\\]$`,
-      outputs: [...STATE, GUARD_CELLS, ...GUARD].map((_, index) => `$${index + 1}`),
-    },
-  ],
+  ...splitting(
+    variable(VARS.cells),
+    `^\\[([^\\t]*)\\t([^\\t]*)\\t(([\\w-]+)(?:\\t${cellsPattern(GUARD.length - 1)})?)$`,
+    [...STATE, GUARD_CELLS, ...GUARD],
+  ),
 };
 
-const POOLED = { protocol: "http", keep_alive: { max_idle_conns_per_host: 256, idle_timeout: "2m" } };
+const LONG_POOLED = { protocol: "http", keep_alive: { max_idle_conns_per_host: 256, idle_timeout: "2m" } };
 
 /** A lookup has no body and no effect, so it is tried again through the table's reloads. Any error is a 503. */
 function lookUp(tableAddress: string, pooled: boolean): Handler[] {
@@ -89,7 +83,7 @@ function lookUp(tableAddress: string, pooled: boolean): Handler[] {
     handler: "reverse_proxy",
     upstreams: [{ dial: tableAddress }],
     load_balancing: { try_duration: "2s", try_interval: "10ms" },
-    transport: { ...(pooled ? POOLED : UNPOOLED), compression: false, response_header_timeout: "2s" },
+    transport: { ...(pooled ? LONG_POOLED : UNPOOLED), compression: false, response_header_timeout: "2s" },
     rewrite: bareGet("/row"),
     headers: {
       request: {
@@ -129,18 +123,19 @@ const handlerOptionsOf = <T extends RenderOptions>(options: T): T & HandlerOptio
   streamTimeout: options.streamCloseDelay,
 });
 
-export function renderLookupRoute(lookup: Lookup, revision: string, options: LookupOptions): CaddyRoute {
-  const handlers = lookUp(options.tableAddress, lookup.isRecent);
+export function renderLookupRoute(lookup: Lookup, stamp: Stamp, options: LookupOptions): CaddyRoute {
+  const { isRecent } = stamp;
+  const handlers = lookUp(options.tableAddress, isRecent);
   const body = {
     findRow: [NOTE_PATH, always(NAME_CELLS, ...handlers)],
-    onceAdmitted: [lookUpAgain(handlers), ...(lookup.isRecent ? [KEEP_QUIET_GRPC] : [])],
+    onceAdmitted: [lookUpAgain(handlers), ...(isRecent ? [KEEP_QUIET_GRPC] : [])],
     policies: lookup.policies,
-    metadata: { revision, configs: [], lookup },
+    metadata: { ...stamp, lookup },
   };
   return {
     "@id": ROUTE_ID,
     match: anyHostBut(options),
-    handle: [renderBody(body, { ...handlerOptionsOf(options), ...(lookup.isRecent && { streamBufferSize: 4_096 }) })],
+    handle: [renderBody(body, { ...handlerOptionsOf(options), isRecent })],
   };
 }
 
@@ -150,10 +145,15 @@ const hashOf = (value: unknown): string =>
 const memoized = memoizer<string>();
 
 /**
- * A hash of all that a request under this policy runs, the shared handlers and the row's layout included. So a proxy
- * config that is old either does what the current one would, or lacks the id and refuses.
+ * A hash of the config's policy and of all that a request under it runs, the shared handlers and the row's layout included. So
+ * a proxy config that is old either does what the current one would, or lacks the id and refuses.
  */
-export function configIdOf(policy: Policy, options: LookupOptions): string {
-  const shared = memoized(options, [], () => hashOf(renderLookupRoute({ policies: [], isRecent: false }, "", options)));
-  return memoized(policy, [options], () => hashOf([shared, stagesOf(policy, handlerOptionsOf(options))]));
+export function configIdOf(config: RouteConfig, options: LookupOptions): string {
+  const shared = memoized(options, [], () =>
+    hashOf(renderLookupRoute({ policies: [] }, { revision: "", isRecent: false }, options)),
+  );
+  return memoized(config, [options], () => {
+    const { policy } = splitConfig(config);
+    return hashOf([shared, policy, stagesOf(policy, handlerOptionsOf(options))]);
+  });
 }

@@ -1,5 +1,4 @@
 /** Matchers for our hosts, and for the kinds of request that need special handling. */
-import type { Route } from "../plan/route.ts";
 import {
   type CaddyRoute,
   type Handler,
@@ -43,13 +42,15 @@ export interface ServerNeeds {
   countsFailedWakes?: boolean;
 }
 
-export const hostsOf = (routes: readonly Route[]): Matcher => ({ host: [...new Set(routes.map(({ host }) => host))] });
+type WithHosts = ReadonlyArray<{ host: string }>;
+
+export const hostsOf = (rows: WithHosts): Matcher => ({ host: [...new Set(rows.map(({ host }) => host))] });
 
 /** Matches our hosts. Automatic HTTPS sees only a top-level host matcher, so two `not`s hide the hosts from it. */
-export function ourHosts(routes: readonly Route[], { hidesHosts, yieldsTo = [] }: ServerNeeds): Matcher {
+export function ourHosts(rows: WithHosts, { hidesHosts, yieldsTo = [] }: ServerNeeds): Matcher {
   const theirs = yieldsTo.map(operatorHost);
-  if (hidesHosts) return noneOf(noneOf(hostsOf(routes)), ...theirs);
-  return { ...hostsOf(routes), ...(theirs.length > 0 && noneOf(...theirs)) };
+  if (hidesHosts) return noneOf(noneOf(hostsOf(rows)), ...theirs);
+  return { ...hostsOf(rows), ...(theirs.length > 0 && noneOf(...theirs)) };
 }
 
 /** Matches all hosts but the operator's, since only the host table knows which hosts are ours. */

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Policy } from "../plan/policy/policy.ts";
-import type { RouteConfig } from "../plan/route.ts";
+import type { HostState, RouteConfig } from "../plan/route.ts";
 import type { ResyncDue } from "../plan/staleness.ts";
 import { type CaddyRoute, type Handler, NEVER, when } from "./json.ts";
 
@@ -10,26 +10,40 @@ export const METADATA_ID = "caddy-router:memo";
 export interface Lookup {
   /** By config id, the most recently used first. */
   policies: ReadonlyArray<readonly [id: string, policy: Policy]>;
-  /**
-   * Caddy has proved to be 2.11.5 or later, so connections to the table are pooled. Before that version, a pooled connection
-   * can end up at a Pod, which could then answer with any row (caddyserver/caddy#7859).
-   */
+  reloads?: ReloadAccount;
+}
+
+/** What `routing/reload-budget.ts` has noted at the proxy's last reload. */
+export interface ReloadAccount {
+  /** By namespace: when its reloads will have been paid for. */
+  paidUpAt: Readonly<Record<string, number>>;
+  /** Changes with each edit of a policy in POLICY_NAMESPACE. */
+  clusterPolicies: string;
+}
+
+/** What each write to a proxy notes. */
+export interface Stamp {
+  /** New with each write. An ETag is a hash of the content, so without this a config that returns would revive an old ETag. */
+  revision: string;
+  /** Caddy had proved to be 2.11.5 or later. */
   isRecent: boolean;
 }
 
 /** What we need to know of our own config that its handlers do not tell. */
-export interface Metadata {
-  /** New with each write. An ETag is a hash of the content, so without this a config that returns would revive an old ETag. */
+export interface Metadata extends Partial<Stamp> {
   revision: string;
-  /** Indexed by a row's second output. */
-  configs: readonly RouteConfig[];
+  /** Only in an inline map, where a row's second output is an index into it. */
+  configs?: readonly RouteConfig[];
+  /** Only in a proxy that has a table. */
   lookup?: Lookup;
+  /** A table's configs. Their policies can be large, so only the proxy has those, which seldom reloads. */
+  states?: ReadonlyArray<readonly [configId: string, state: HostState]>;
   /** Only in a host table. */
   resyncDue?: ResyncDue;
 }
 
 /** Caddy's config is only a cache, so nothing is reused of one in another format. Raise this when rows or configs change shape. */
-const FORMAT = 5;
+const FORMAT = 6;
 
 const checksumOf = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 16);
 

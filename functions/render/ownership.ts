@@ -1,5 +1,6 @@
 /** The handlers that enforce `ownership`: who may enter, who is denied, and which sites may call or frame a host. */
 
+import { type Access, admittedBy } from "../plan/policy/access.ts";
 import type { Ownership } from "../plan/policy/fields.ts";
 import { casesOf, type Identity, readingsOf } from "../plan/policy/identity.ts";
 import type { ForwardAuth } from "../plan/policy/policy.ts";
@@ -20,19 +21,25 @@ import {
 import { SOCKETS } from "./matchers.ts";
 import { escapeHtml, page } from "./pages.ts";
 
-/** Matches one character in any letter case. Braces are escaped, so Caddy finds no placeholder in the result. */
+/** Braces are escaped, so Caddy finds no placeholder in the result. */
 function patternFor(character: string): string {
+  if (/[\w@-]/.test(character)) return character;
+  if (isAscii(character)) return `\\x${character.charCodeAt(0).toString(16)}`;
   const cases = casesOf(character);
-  if (cases.length > 1) return `[${cases.join("")}]`;
-  return /^[ -/:-~]$/.test(character) ? `\\x${character.charCodeAt(0).toString(16)}` : character;
+  return cases.length > 1 ? `[${cases.join("")}]` : character;
 }
 
-/** The alternatives of an RE2 pattern, which match these names as plain text in any letter case. */
-export const patternOf = (names: readonly string[]): string =>
+const isAscii = (text: string): boolean => /^[ -~]*$/.test(text);
+
+/**
+ * The alternatives of an RE2 pattern, which match these folded names as plain text in any letter case. It is for a text whose
+ * ASCII letters are in lower case, so only other letters need a class.
+ */
+const patternOf = (names: readonly string[]): string =>
   names.map((name) => [...name].map(patternFor).join("")).join("|");
 
-/** The reverse of `patternOf`, for names whose case was folded. */
-export const namesIn = (pattern: string): string[] =>
+/** The reverse of `patternOf`. */
+const namesIn = (pattern: string): string[] =>
   pattern
     .split("|")
     .filter(Boolean)
@@ -43,11 +50,33 @@ export const namesIn = (pattern: string): string[] =>
       ),
     );
 
+type AccessCells = Record<"owner" | "users" | "groups" | "audience", string>;
+
+/** An owner that is a group goes first among the groups. Caddy can lower only ASCII, so any other owner is among the users too. */
+export function accessCells(access: Access, shortened: (pattern: string) => string): AccessCells {
+  const { users, groups } = admittedBy(access);
+  const owner = users === access.users ? "" : access.owner;
+  return {
+    owner: literal(owner),
+    users: shortened(patternOf(isAscii(owner) ? access.users : users)),
+    groups: shortened(patternOf(groups)),
+    audience: access.audience === "named" ? "" : access.audience,
+  };
+}
+
+/** The reverse of `accessCells`. */
+export function accessIn(cells: AccessCells): Access | undefined {
+  const [users, groups] = [namesIn(cells.users), namesIn(cells.groups)];
+  const owner = cells.owner.replace(/\\([{}])/g, "$1") || groups.shift()?.replace(/^/, "group:");
+  const audience = (["named", "signed-in", "public"] as const).find((one) => one === (cells.audience || "named"));
+  return owner && audience ? { owner, users: users.slice(isAscii(cells.owner) ? 0 : 1), groups, audience } : undefined;
+}
+
 const [USER, GROUPS] = [variable(VARS.user), variable(VARS.groups)];
 
 /** A CEL test of a text against a pattern, in which `NAMES` stands for the value of the CEL expression `names`. */
 const matches = (text: string, pattern: string, names: string): string =>
-  `${text}.matches(r'${pattern.replaceAll("NAMES", `(' + ${names} + r')`)}')`;
+  `${text}.lowerAscii().matches(r'${pattern.replaceAll("NAMES", `(' + ${names} + r')`)}')`;
 
 const NO_ORIGIN: Matcher = { header: { Origin: null } };
 /** Leaves out WebSockets, which have `Upgrade` over HTTP/1.1 and are a CONNECT over HTTP/2. */
@@ -62,8 +91,16 @@ const FIND_ORIGIN_HOST: Handler = {
   mappings: [{ input_regexp: "^https?://([\\w.-]+?)[.]?(:[0-9]+)?$", outputs: ["$1"] }],
   defaults: ["?"],
 };
+const OWN_ORIGINS = "{caddy_router_own_origins}";
+const FIND_OWN_ORIGINS: Handler = {
+  handler: "map",
+  source: COLUMNS.origins,
+  destinations: [OWN_ORIGINS],
+  mappings: [{ input: "", outputs: ["{http.request.host}:*"] }],
+  defaults: [COLUMNS.origins],
+};
 const OWN_ORIGIN: Matcher = {
-  expression: `(" " + ${COLUMNS.origins}).contains(" " + ${ORIGIN_HOST}.lowerAscii() + ":*")`,
+  expression: `(" " + ${OWN_ORIGINS}.lowerAscii()).contains(" " + ${ORIGIN_HOST}.lowerAscii() + ":*")`,
 };
 
 /** The visitor is the owner. This usual case is tested first, since it needs no regexp. */
@@ -74,7 +111,8 @@ function isSharedWith(separator: string): Matcher {
   const inList = `(^|[${separator}])[ \\t]*(NAMES|"NAMES")[ \\t]*([${separator}]|$)`;
   const ways = [
     `${COLUMNS.audience} == "signed-in"`,
-    matches(USER, "^NAMES$", COLUMNS.users),
+    `${USER}.lowerAscii() == ${COLUMNS.owner}`,
+    `${COLUMNS.users} != "" && ${matches(USER, "^NAMES$", COLUMNS.users)}`,
     `${COLUMNS.groups} != "" && ${matches(GROUPS, inList, COLUMNS.groups)}`,
   ];
   return { expression: `${USER} != "" && (${ways.join(" || ")})` };
@@ -89,6 +127,7 @@ export const checkOwnership = ({ groupsSeparator = "," }: Ownership): Handler =>
     when(
       noneOf(NO_ORIGIN, IS_SAFE, SAME_ORIGIN),
       FIND_ORIGIN_HOST,
+      FIND_OWN_ORIGINS,
       subroute(when(noneOf(OWN_ORIGIN), page("wrongOrigin"))),
     ),
     when(noneOf(varIs(VARS.exempt, "true"), IS_OWNER, isSharedWith(groupsSeparator)), page("notYours")),
@@ -143,7 +182,7 @@ const ADD_POLICY: Handler = {
   handler: "headers",
   response: {
     require: { headers: { "X-Frame-Options": null } },
-    add: { [HEADER_NAME]: [`frame-ancestors ${COLUMNS.origins}`] },
+    add: { [HEADER_NAME]: [`frame-ancestors ${OWN_ORIGINS}`] },
     delete: [UNWANTED],
   },
 };
@@ -153,5 +192,5 @@ const ADD_POLICY: Handler = {
  * Only hosts of its own Deployment may therefore frame a private host, unless its app or its policy says otherwise.
  */
 export const REFUSE_FRAMING: Handler = subroute(
-  when(noneOf(varIs(VARS.exempt, "true"), ...SOCKETS), CHOOSE_NAME, ADD_POLICY),
+  when(noneOf(varIs(VARS.exempt, "true"), ...SOCKETS), FIND_OWN_ORIGINS, CHOOSE_NAME, ADD_POLICY),
 );

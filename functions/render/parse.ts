@@ -4,17 +4,30 @@ import { isUpstream } from "../model/addresses.ts";
 import { isHost, isObjectName } from "../model/names.ts";
 import { type Key, keyOf, namespaceOf } from "../model/objects.ts";
 import { isPrefix } from "../plan/paths.ts";
-import type { Access } from "../plan/policy/access.ts";
-import { deploymentOf, placeOf, type Route, type RouteConfig, type Routes } from "../plan/route.ts";
+import type { Policy } from "../plan/policy/policy.ts";
+import {
+  deploymentOf,
+  holderOf,
+  joinConfig,
+  mainIdOf,
+  pathIdOf,
+  placeOf,
+  type Route,
+  type RouteConfig,
+  type Routes,
+} from "../plan/route.ts";
 import type { ResyncDue } from "../plan/staleness.ts";
-import { type CaddyRoute, COLUMNS, type Handler } from "./json.ts";
+import { groupBy } from "../runtime/collections.ts";
+import { type CaddyRoute, CELLS, COLUMNS, type Handler } from "./json.ts";
 import { type Lookup, METADATA_ID, parseMetadata } from "./metadata.ts";
-import { namesIn } from "./ownership.ts";
-import type { Mapping } from "./rows.ts";
+import { accessIn } from "./ownership.ts";
+import { SITE } from "./paths.ts";
+import { type Cells, LONG_TEXT, type Mapping } from "./rows.ts";
 
 export interface Parsed {
   routes: Routes;
   revision: string | undefined;
+  isRecent: boolean;
   /** The config ids that the rows use. */
   ids: string[];
   /** Present for a route that looks its rows up in the host table. */
@@ -22,24 +35,29 @@ export interface Parsed {
   resyncDue: ResyncDue | undefined;
 }
 
-/** Takes our route in the proxy, or our routes in the table. A row that we could not have written is left out. */
-export function parseRoutes(ours: readonly CaddyRoute[]): Parsed {
+/**
+ * Takes our route in the proxy, or our routes in the table with the proxy's policies by config id. A row that we could not have
+ * written is left out.
+ */
+export function parseRoutes(ours: readonly CaddyRoute[], policies: ReadonlyMap<string, Policy> = new Map()): Parsed {
   const handlers = handlersIn(ours);
   const handler = handlers.find((one) => one["@id"] === METADATA_ID);
-  const { configs = [], lookup, resyncDue } = parseMetadata(handler) ?? {};
+  const { states = [], isRecent = false, lookup, resyncDue, ...metadata } = parseMetadata(handler) ?? {};
+  const configs =
+    metadata.configs ?? states.map(([id, state]) => policies.get(id) && joinConfig(state, policies.get(id) ?? {}));
+  const mappingsFor = (placeholder: string): Array<Partial<Mapping>> =>
+    handlers.flatMap(({ destinations, mappings = [] }) =>
+      Object(destinations)[0] === placeholder ? (mappings as Array<Partial<Mapping>>) : [],
+    );
 
-  const byPlace = new Map<string, Route>();
-  for (const map of handlers) {
-    for (const mapping of mappingsOf(map)) {
-      const route = parseMapping(mapping, map.destinations as string[], configs);
-      if (route) byPlace.set(placeOf(route), route);
-    }
-  }
-  const byIndex = handlers.filter(({ destinations }) => Object(destinations)[0] === COLUMNS.config);
+  const texts = new Map(handlers.flatMap(defaultsIn));
+  const rows = mappingsFor(COLUMNS.upstream).flatMap((mapping) => parseRow(mapping, configs, texts) ?? []);
+  const byPlace = new Map([...rows, ...sharedPaths(mappingsFor(SITE), rows)].map((route) => [placeOf(route), route]));
   return {
     routes: new Map([...byPlace.values()].map((route) => [route.id, route])),
     revision: handler?.revision?.toString(),
-    ids: byIndex.flatMap(mappingsOf).map(({ outputs }) => String(outputs?.[0])),
+    isRecent,
+    ids: mappingsFor(COLUMNS.config).map(({ outputs }) => String(outputs?.[0])),
     lookup,
     resyncDue,
   };
@@ -48,34 +66,46 @@ export function parseRoutes(ours: readonly CaddyRoute[]): Parsed {
 const handlersIn = (routes: readonly CaddyRoute[] = []): Handler[] =>
   routes.flatMap(({ handle = [] }) => handle.flatMap((handler) => [handler, ...handlersIn(handler.routes)]));
 
-const mappingsOf = ({ mappings = [] }: Handler): Array<Partial<Mapping>> => mappings as Array<Partial<Mapping>>;
+const defaultsIn = ({ destinations, defaults }: Handler): Array<[placeholder: string, text: string]> =>
+  Array.isArray(defaults) ? defaults.map((text, index) => [Object(destinations)[index], String(text)]) : [];
 
-function parseMapping(
-  mapping: Partial<Mapping>,
-  columns: readonly string[],
-  configs: readonly RouteConfig[],
+/** An inline map pads a host with dots. */
+const unpadded = (input = ""): string => input.replace(/^\.+/, "");
+
+function parseRow(
+  { "@id": id = "", input, outputs: [upstream, index, joined = ""] = [] }: Partial<Mapping>,
+  configs: ReadonlyArray<RouteConfig | undefined>,
+  texts: ReadonlyMap<string, string>,
 ): Route | undefined {
-  const { "@id": id = "", input = "", outputs: [upstream, index] = [] } = mapping;
-  const [, host = "", path] = /^\.*([^/]*)(\/.*)?$/s.exec(input) ?? [];
-  const cell = (placeholder: string): string => String(mapping.outputs?.[columns.indexOf(placeholder)] ?? "");
+  const [, host = "", path] = /^([^/]*)(\/.*)?$/s.exec(unpadded(input)) ?? [];
+  const cells = cellsIn(String(joined), texts);
   const holder = deploymentOf(id);
-  const deployment = holder && path ? targetIn(holder, path, cell(COLUMNS.name)) : holder;
+  const deployment = holder && path ? targetIn(holder, path, cells.name) : holder;
   const config = configs[Number(index)];
   if (!deployment || !config || !isHost(host) || typeof upstream !== "string") return undefined;
   if (config.answer === "proxy" ? !isUpstream(upstream) : upstream !== "") return undefined;
-  const wakeToken = config.sleep && /^[\w.: -]+$/.exec(cell(COLUMNS.wakeToken))?.[0];
+  const wakeToken =
+    config.sleep && /^[\w.: -]+$/.test(cells.tokenEnd) ? mainIdOf(deployment) + cells.tokenEnd : undefined;
   const route = { id, host, path, deployment, upstream, config, wakeToken };
   if (!config.auth?.forward?.ownership) return route;
-  const access = accessIn(cell);
+  const access = accessIn(cells);
   return access && { ...route, access };
+}
+
+function cellsIn(joined: string, texts: ReadonlyMap<string, string>): Required<Cells> {
+  const values = joined.replace(LONG_TEXT, (placeholder) => texts.get(placeholder) ?? "").split("\t");
+  return Object.fromEntries(Object.keys(CELLS).map((name, index) => [name, values[index] ?? ""])) as Required<Cells>;
 }
 
 const targetIn = (holder: Key, path: string, name: string): Key | undefined =>
   isPrefix(path) && isObjectName(name) ? keyOf({ namespace: namespaceOf(holder), name }) : undefined;
 
-function accessIn(cell: (placeholder: string) => string): Access | undefined {
-  const [users, groups] = [namesIn(cell(COLUMNS.users)), namesIn(cell(COLUMNS.groups))];
-  const owner = cell(COLUMNS.owner) ? users.shift() : groups.shift()?.replace(/^/, "group:");
-  const audience = (["named", "signed-in", "public"] as const).find((one) => one === cell(COLUMNS.audience));
-  return owner && audience ? { owner, users, groups, audience } : undefined;
+/** The routes of the paths that a Deployment's custom hosts share with another of its hosts. */
+function sharedPaths(sites: ReadonlyArray<Partial<Mapping>>, rows: readonly Route[]): Route[] {
+  const pathsAt = groupBy(rows, ({ host, path }) => (path ? [host] : []));
+  return sites.flatMap(({ input, outputs }) => {
+    const host = unpadded(input);
+    const paths = (isHost(host) && pathsAt.get(unpadded(String(outputs?.[0])))) || [];
+    return paths.map((row) => ({ ...row, host, id: pathIdOf(`${mainIdOf(holderOf(row))}:${host}`, String(row.path)) }));
+  });
 }

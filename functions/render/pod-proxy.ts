@@ -3,26 +3,27 @@ import type { Protocol } from "../plan/backend.ts";
 import type { HeaderEdits } from "../plan/policy/fields.ts";
 import type { Policy } from "../plan/policy/policy.ts";
 import { copiedHeaders, unbelievedHeaders } from "./auth.ts";
-import { always, type Handler, LIMITED_HEADERS, literal, subroute, VARS, varIs, when } from "./json.ts";
+import {
+  always,
+  type CaddyTraits,
+  type Handler,
+  LIMITED_HEADERS,
+  literal,
+  POOLED,
+  subroute,
+  VARS,
+  varIs,
+  when,
+} from "./json.ts";
+import { ONLY_KNOWN_STATUSES } from "./status-codes.ts";
 
-export interface PodProxyOptions {
+export interface PodProxyOptions extends CaddyTraits {
   streamCloseDelay: string;
   /** How long a WebSocket lasts from its start, unless its policy has `recheck`. */
   streamTimeout?: string;
-  /** The size of each of a WebSocket's two buffers, by default 32 KiB. Caddy 2.11.2 rejects this option. */
-  streamBufferSize?: number;
   /** The protocols that a row may name. Each adds a `reverse_proxy` handler to the config. */
   protocols: readonly Protocol[];
 }
-
-/**
- * Caddy closes an idle connection before the Pod does, since a POST that meets the Pod's close gets 502. Node's servers
- * wait 5 s, and Gunicorn 2 s.
- */
-const POOLED = {
-  protocol: "http",
-  keep_alive: { idle_timeout: "1s", max_idle_conns_per_host: 32, probe_interval: "30s" },
-};
 
 /** No authority vouches for a Pod's address, so its certificate is not verified. */
 const TRANSPORTS = { https: { tls: { insecure_skip_verify: true } }, h2c: { versions: ["h2c"] } };
@@ -39,14 +40,16 @@ function socketLifetimeOf({ auth }: Policy, { streamTimeout }: PodProxyOptions):
 
 /** The proxy to the upstream in `fields`. It has no health checks, with which one dead Pod would fail every host. */
 export function podProxy(policy: Policy, options: PodProxyOptions, fields: object): Handler {
-  const { streamCloseDelay, streamBufferSize, protocols } = options;
+  const { streamCloseDelay, isRecent, hasMetrics, protocols } = options;
   const streamTimeout = socketLifetimeOf(policy, options);
   const speaking = (protocol?: Protocol): Handler => ({
     handler: "reverse_proxy",
     transport: { ...POOLED, ...LIMITED_HEADERS, ...(protocol && TRANSPORTS[protocol]) },
     stream_close_delay: streamCloseDelay,
     ...(streamTimeout && { stream_timeout: streamTimeout }),
-    ...(streamBufferSize && { stream_buffer_size: streamBufferSize }),
+    // Each of a WebSocket's two buffers would have 32 KiB. Caddy 2.11.2 rejects this option.
+    ...(isRecent && { stream_buffer_size: 4_096 }),
+    ...(hasMetrics && { handle_response: ONLY_KNOWN_STATUSES }),
     // Edit headers inside the proxy: auth has run by then, and a visitor's Connection header cannot remove them.
     headers: { request: requestEdits(policy, protocol), response: edits(policy.responseHeaders) },
     ...fields,

@@ -5,6 +5,7 @@ import { type HandlerOptions, serve } from "./handlers.ts";
 import {
   always,
   type CaddyRoute,
+  type CaddyTraits,
   COLUMNS,
   catching,
   errorIs,
@@ -31,7 +32,7 @@ export interface RouteSettings {
   pageTemplate: string | undefined;
 }
 
-export type RenderOptions = RouteSettings & ServerNeeds;
+export type RenderOptions = RouteSettings & ServerNeeds & Pick<CaddyTraits, "hasMetrics">;
 
 interface Body {
   /** The parts of an inline map, which run before `findRow`. */

@@ -1,12 +1,15 @@
-/** One row for each host, with all that a Deployment or its Pod can change. Rows are the mappings of Caddy's `map`. */
-
+/**
+ * One row for each host, with all that a Deployment or its Pod can change. Rows are the mappings of Caddy's `map`. Caddy
+ * parses every row again at each write, so each byte here slows every tenant's changes.
+ */
+import { createHash } from "node:crypto";
 import { compare, type Key, nameOf, namespaceOf } from "../model/objects.ts";
 import { WAITING_REASONS } from "../model/waiting-reasons.ts";
-import { type Access, admittedBy } from "../plan/policy/access.ts";
-import { type Route, type RouteConfig, type Routes, textOf } from "../plan/route.ts";
+import { configsIn, digestOf, holderOf, mainIdOf, type Route, type RouteConfig, type Routes } from "../plan/route.ts";
+import { groupBy } from "../runtime/collections.ts";
 import { memoizer } from "../runtime/memoize.ts";
-import { COLUMNS, type Handler, literal, setVars, VARS, variable } from "./json.ts";
-import { patternOf } from "./ownership.ts";
+import { CELLS, COLUMNS, type Handler, VARS, variable } from "./json.ts";
+import { accessCells } from "./ownership.ts";
 
 export interface Mapping {
   "@id": string;
@@ -14,42 +17,86 @@ export interface Mapping {
   outputs: string[];
 }
 
-export interface Rows {
-  /** The routes of whole hosts, sorted by host. */
-  routes: Route[];
-  /** The routes of path prefixes, sorted by host and path. */
-  paths: Route[];
-  /** The distinct route configs. A row's second output is an index into this list. */
-  configs: RouteConfig[];
-  /** Builds the map for some routes. Caddy compares `source` with each route's `inputOf(host)` plus its path. */
-  mapOf(routes: readonly Route[], source: string, inputOf?: (host: string) => string): Handler;
+/** A row's cells, joined by tabs. One string costs Caddy far less than a column for each. */
+export const JOINED_CELLS = "{caddy_router_joined_cells}";
+
+export type Cells = Partial<Record<keyof typeof CELLS, string>>;
+
+/** It stays the same object for as long as it is unchanged. */
+export interface Row {
+  id: string;
+  host: string;
+  /** Empty in the row of a whole host. */
+  path: string;
+  /** The upstream, the index of the config, and the joined cells. */
+  outputs: [string, string, string];
+  /** The long texts that the cells refer to. */
+  longTexts: ReadonlyArray<[placeholder: string, text: string]>;
 }
 
-export function rowsOf(byId: Routes, accessLog: boolean): Rows {
-  const routes = [...byId.values()].sort((a, b) => compare(a.host, b.host) || compare(a.path ?? "", b.path ?? ""));
-  const distinct = new Map<string, RouteConfig>();
-  for (const { config } of routes) if (!distinct.has(textOf(config))) distinct.set(textOf(config), config);
-  const sorted = [...distinct].sort(([a], [b]) => compare(a, b));
-  const indexes = new Map(sorted.map(([text], index) => [text, String(index)]));
-  const columns = columnsFor(routes, ({ config }) => indexes.get(textOf(config)) ?? "", accessLog);
+export interface Rows {
+  /** The rows of whole hosts, sorted by host. */
+  hosts: Row[];
+  /** The rows of path prefixes, sorted by host and path. */
+  paths: Row[];
+  /** The distinct route configs. A row's second output is an index into this list. */
+  configs: RouteConfig[];
+  /** Defines the placeholders that stand for long texts, and for each single cell. The variable `cells` must be set next. */
+  defineCells(): Handler[];
+}
+
+const memoized = memoizer<Row>();
+
+export function rowsOf(routes: Routes, accessLog: boolean): Rows {
+  const configs = [...configsIn(routes)].sort(([a], [b]) => compare(a, b));
+  const indexes = new Map(configs.map(([digest], index) => [digest, String(index)]));
+  const originsOf = originsAmong(routes);
+  const rows = Array.from(routes.values(), (route) => {
+    const index = indexes.get(digestOf(route.config)) ?? "";
+    const origins = originsOf.get(route.deployment) ?? [];
+    return memoized(route, [index, accessLog, ...origins], () => rowFor(route, index, origins, accessLog));
+  }).sort((a, b) => compare(a.host, b.host) || compare(a.path, b.path));
+  const longTexts = new Map(rows.filter((row) => row.longTexts.length > 0).flatMap((row) => row.longTexts));
+  const defineLongTexts = { handler: "map", destinations: [...longTexts.keys()], defaults: [...longTexts.values()] };
   return {
-    routes: routes.filter(({ path }) => !path),
-    paths: routes.filter(({ path }) => path),
-    configs: sorted.map(([, config]) => config),
-    mapOf: (part, source, inputOf = (host) => host) => ({
-      handler: "map",
-      source,
-      destinations: columns.map(([placeholder]) => placeholder),
-      mappings: part.map(
-        (route): Mapping => ({
-          "@id": route.id,
-          input: inputOf(route.host) + (route.path ?? ""),
-          outputs: columns.map(([, outputOf]) => outputOf(route)),
-        }),
-      ),
-    }),
+    hosts: rows.filter(({ path }) => !path),
+    paths: rows.filter(({ path }) => path),
+    configs: configs.map(([, config]) => config),
+    defineCells: () => [
+      splitting(variable(VARS.cells), `^${cellsPattern(Object.keys(CELLS).length)}$`, Object.values(CELLS)),
+      ...(longTexts.size > 0 ? [defineLongTexts] : []),
+    ],
   };
 }
+
+/** Builds the map for some rows. Caddy compares `source` with each row's `inputOf(host)` plus its path. */
+export function mapOf(rows: readonly Row[], source: string, inputOf = (host: string): string => host): Handler {
+  const width = rows.some(({ outputs: [, , cells] }) => cells) ? 3 : 2;
+  return {
+    handler: "map",
+    source,
+    destinations: [COLUMNS.upstream, COLUMNS.index, JOINED_CELLS].slice(0, width),
+    mappings: rows.map(
+      ({ id, host, path, outputs }): Mapping => ({
+        "@id": id,
+        input: inputOf(host) + path,
+        outputs: outputs.slice(0, width),
+      }),
+    ),
+  };
+}
+
+/** A pattern with a group for each of this many cells. A row leaves out the empty cells at its end. */
+export const cellsPattern = (count: number): string =>
+  `([^\\t]*)${count > 1 ? `(?:\\t${cellsPattern(count - 1)})?` : ""}`;
+
+/** Defines one placeholder for each group of the pattern. */
+export const splitting = (source: string, pattern: string, destinations: readonly string[]): Handler => ({
+  handler: "map",
+  source,
+  destinations,
+  mappings: [{ input_regexp: pattern, outputs: destinations.map((_, index) => `$${index + 1}`) }],
+});
 
 /** The columns that every request needs, by the variable that keeps each. */
 export const ALWAYS_NEEDED = {
@@ -58,9 +105,6 @@ export const ALWAYS_NEEDED = {
   [VARS.answer]: COLUMNS.answer,
   [VARS.protocol]: COLUMNS.protocol,
 };
-
-/** Follows a map of hosts, so that what depends on the index does not scan that map again. */
-export const KEEP_INDEX: Handler = setVars({ [VARS.index]: COLUMNS.index });
 
 /** The columns that follow from the index. `ids` has the config id for each of the configs. */
 export const configMap = (
@@ -83,62 +127,57 @@ export const configMap = (
   }),
 });
 
-/** What varies from host to host: a placeholder, and its value for each route. */
-type Column = [placeholder: string, outputOf: (route: Route) => string];
+/**
+ * A list of shares or origins that is longer than this stands once, and each row has a placeholder for it. The config then
+ * grows with hosts plus paths plus shares, and not with their product.
+ */
+const LONGEST_IN_ROW = 100;
 
-/** The columns that these routes need. The upstream and the index must come first: they are read back by position. */
-function columnsFor(routes: readonly Route[], indexOf: (route: Route) => string, accessLog: boolean): Column[] {
-  const isNamed = ({ config, path }: Route): boolean =>
-    accessLog || Boolean(config.auth?.forward ?? config.auth?.basic ?? path);
-  const identity: Column[] = [
-    [COLUMNS.namespace, (route) => (isNamed(route) ? namespaceOf(route.deployment) : "")],
-    [COLUMNS.name, (route) => (isNamed(route) ? nameOf(route.deployment) : "")],
-  ];
-  return [
-    [COLUMNS.upstream, ({ upstream }) => upstream],
-    [COLUMNS.index, indexOf],
-    ...(routes.some(isNamed) ? identity : []),
-    ...(routes.some(({ access }) => access) ? [...ACCESS, originsAmong(routes)] : []),
-    ...(routes.some(({ wakeToken }) => wakeToken) ? [WAKE_TOKEN] : []),
-  ];
+export const LONG_TEXT = /\{caddy_router_text_[\w-]+\}/g;
+
+function rowFor(route: Route, index: string, origins: readonly string[], accessLog: boolean): Row {
+  const { id, host, path = "", deployment, upstream, config, access, wakeToken } = route;
+  const longTexts: Array<[string, string]> = [];
+  const shortened = (text: string): string => {
+    if (text.length <= LONGEST_IN_ROW) return text;
+    const placeholder = `{caddy_router_text_${createHash("sha256").update(text).digest("base64url").slice(0, 22)}}`;
+    longTexts.push([placeholder, text]);
+    return placeholder;
+  };
+  const isNamed = accessLog || Boolean(config.auth?.forward || config.auth?.basic || path || wakeToken);
+  const cells: Cells = {
+    ...(isNamed && { namespace: namespaceOf(deployment), name: nameOf(deployment) }),
+    ...(access && accessCells(access, shortened)),
+    // A path takes requests only from its own host.
+    origins: access && !path ? origins.map(shortened).join(" ") : "",
+    tokenEnd: wakeToken?.slice(mainIdOf(deployment).length),
+  };
+  const ordered = Object.keys(CELLS).map((name) => cells[name as keyof Cells] ?? "");
+  const joined = ordered.slice(0, ordered.findLastIndex(Boolean) + 1).join("\t");
+  return { id, host, path, outputs: [upstream, index, joined], longTexts };
 }
 
-const WAKE_TOKEN: Column = [COLUMNS.wakeToken, ({ wakeToken = "" }) => wakeToken];
-
-const memoized = memoizer<{ owner: string; users: string; groups: string }>();
-
-/** If the owner is a group, it goes first in the cell of groups, and the owner's cell stays empty. */
-const cellsOf = (access: Access): ReturnType<typeof memoized> =>
-  memoized(access, [], () => {
-    const { users, groups } = admittedBy(access);
-    return {
-      owner: users === access.users ? "" : literal(access.owner),
-      users: patternOf(users),
-      groups: patternOf(groups),
-    };
-  });
-
-const ACCESS: Column[] = [
-  ...(["owner", "users", "groups"] as const).map(
-    (name): Column => [COLUMNS[name], ({ access }) => (access ? cellsOf(access)[name] : "")],
-  ),
-  [COLUMNS.audience, ({ access }) => access?.audience ?? ""],
-];
-
 /**
- * The hosts of a route's Deployment as a Content-Security-Policy lists them: `a.example.com:* b.example.com:*`. Only
- * hosts with a route count, since a host that the Deployment claimed and lost may be another tenant's. A path's host
- * counts for its target too, and is the only one in the path's own row.
+ * The hosts of each Deployment that has several, as a Content-Security-Policy lists them:
+ * `a.example.com:* b.example.com:*`. Only hosts with a route count, since a host that the Deployment claimed and lost may be
+ * another tenant's. The hosts of a site count for the targets of its paths too, so there is one list for each holder of hosts.
  */
-function originsAmong(routes: readonly Route[]): Column {
-  const hosts = new Map<Key, string[]>();
-  for (const { deployment, host } of routes) {
-    const known = hosts.get(deployment) ?? [];
-    if (!known.includes(host)) hosts.set(deployment, [...known, host]);
-  }
-  return [
-    COLUMNS.origins,
-    ({ deployment, host, path, access }) =>
-      (access && (path ? [host] : hosts.get(deployment))?.map((one) => `${one}:*`).join(" ")) || "",
-  ];
+function originsAmong(routes: Routes): Map<Key, string[]> {
+  const further: Route[] = [];
+  // Only the id of a main host has no colon.
+  for (const [id, route] of routes) if (id.includes(":")) further.push(route);
+  const listsOf = ([deployment, some]: [Key, Route[]]): [Key, string[]] => {
+    const main = routes.get(mainIdOf(deployment));
+    const byHolder = groupBy(main ? [main, ...some] : some, (route) => [holderOf(route)]);
+    const lists = Array.from(byHolder.values(), (held) =>
+      [...new Set(held.map(({ host }) => `${host}:*`))].sort().join(" "),
+    );
+    return [deployment, lists.sort()];
+  };
+  return new Map(
+    Array.from(
+      groupBy(further, ({ deployment }) => [deployment]),
+      listsOf,
+    ),
+  );
 }

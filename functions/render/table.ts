@@ -1,18 +1,21 @@
 /** The routes of the host table, a second Caddy that answers the proxy's lookups. */
 import type { Policy } from "../plan/policy/policy.ts";
-import { type RouteConfig, type Routes, textOf } from "../plan/route.ts";
+import { configsIn, type RouteConfig, type Routes, splitConfig } from "../plan/route.ts";
 import { canGoStale, type ResyncDue } from "../plan/staleness.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import {
   always,
   type CaddyRoute,
+  COLUMNS,
   type Handler,
   type Matcher,
+  noneOf,
   ROUTE_ID,
   setVars,
   sortsBefore,
   split,
   VARS,
+  varIs,
   variable,
   varMatches,
   when,
@@ -20,7 +23,7 @@ import {
 import { configIdOf, type LookupOptions, PATH_HEADER, ROW_HEADERS } from "./lookup.ts";
 import { renderMetadata } from "./metadata.ts";
 import { findPathRow } from "./paths.ts";
-import { configMap, KEEP_INDEX, rowsOf } from "./rows.ts";
+import { configMap, JOINED_CELLS, mapOf, type Row, rowsOf } from "./rows.ts";
 import { ANSWER_BY_TIME, answerByTime, askWhenOverdue } from "./staleness.ts";
 
 /** Callers reach the table's Admin API under `adminPath`, on the proxy's port that checks the token. */
@@ -30,8 +33,8 @@ export const TABLE = { container: "host-table", server: "table", adminPath: "/ta
 const PART_SIZE = 500;
 
 const HOST = "{http.request.hostport}";
-/** The host is copied to this variable, which Caddy reads much faster than a placeholder. */
-const HOST_VARIABLE = "host";
+/** The host is copied to this variable, which Caddy reads much faster than a placeholder. The host's part empties it. */
+const HOST_VARIABLE = "wanted";
 
 /** Caddy lower-cases only single labels, and a host may have any number of those. */
 const LOWER_CASE: CaddyRoute = when(varMatches(HOST, "[A-Z]"), {
@@ -50,6 +53,8 @@ const STATUS: Handler = {
   defaults: ["204"],
 };
 
+const KEEP_CELLS: Handler = setVars({ [VARS.cells]: JOINED_CELLS });
+
 const ANSWER: Handler = {
   handler: "static_response",
   status_code: "{caddy_router_status}",
@@ -59,16 +64,6 @@ const ANSWER: Handler = {
 /** Matches the hosts that sort before this one. A CEL expression would say it better, but is slow to load. */
 const hostBefore = (bound: string): Matcher => varMatches(HOST_VARIABLE, `^${sortsBefore(bound)}`);
 
-const policyOf = ({
-  answer,
-  ignoresOwner,
-  viaService,
-  isLogin,
-  protocol,
-  waitingReason,
-  ...policy
-}: RouteConfig): Policy => policy;
-
 const memoized = memoizer<Map<string, Policy>>();
 /** The proxy always has the handlers for a host without a policy, so that a first Deployment causes no reload. */
 const NO_POLICY: RouteConfig = { answer: "proxy" };
@@ -76,9 +71,8 @@ const NO_POLICY: RouteConfig = { answer: "proxy" };
 /** What the proxy needs in order to serve these routes, by config id. */
 export const policiesOf = (routes: Routes, options: LookupOptions): ReadonlyMap<string, Policy> =>
   memoized(routes, [options], () => {
-    const distinct = new Map([[textOf(NO_POLICY), NO_POLICY]]);
-    for (const { config } of routes.values()) if (!distinct.has(textOf(config))) distinct.set(textOf(config), config);
-    return new Map([...distinct.values()].map((config) => [configIdOf(config, options), policyOf(config)]));
+    const configs = [NO_POLICY, ...configsIn(routes).values()];
+    return new Map(configs.map((config) => [configIdOf(config, options), splitConfig(config).policy]));
   });
 
 /** All that a table is rendered from. */
@@ -88,28 +82,49 @@ interface TableContent {
   resyncDue: ResyncDue;
 }
 
-export function renderTable({ routes: byId, revision, resyncDue }: TableContent, options: LookupOptions): CaddyRoute[] {
+export function renderTable({ routes, revision, resyncDue }: TableContent, options: LookupOptions): CaddyRoute[] {
   const { staleAfter, functionUrl } = options;
-  const rows = rowsOf(byId, options.accessLog);
-  const { routes, configs, mapOf } = rows;
-  const ids = configs.map((config) => configIdOf(config, options));
-  const parts = split(routes, Math.max(1, Math.ceil(routes.length / PART_SIZE)));
+  const rows = rowsOf(routes, options.accessLog);
+  const { hosts, configs } = rows;
+  const states = configs.map((config) => [configIdOf(config, options), splitConfig(config).state] as const);
+  const ids = states.map(([id]) => id);
+  const parts = split(hosts, Math.max(1, Math.ceil(hosts.length / PART_SIZE)));
   const byTime = staleAfter === undefined ? [] : [answerByTime(resyncDue, staleAfter)];
   const answerOf = (config: RouteConfig): string =>
     byTime.length > 0 && canGoStale(config) ? ANSWER_BY_TIME : config.answer;
-  const rendered = [
+  const head = [
     // The metadata stays first: a write is guarded by the revision's ETag, which includes its path in the config.
-    renderMetadata({ revision, configs, resyncDue }),
+    renderMetadata({ revision, states, resyncDue }),
     ...(functionUrl ? [askWhenOverdue(resyncDue, staleAfter, functionUrl)] : []),
     LOWER_CASE,
     always(setVars({ [HOST_VARIABLE]: HOST }), configMap(configs, ids, answerOf), ...byTime, STATUS),
     ...findPathRow(rows, { host: HOST, path: `{http.request.header.${PATH_HEADER}}` }),
-    ...parts.map((part, index): CaddyRoute => {
-      const next = parts[index + 1]?.[0];
-      return { match: next ? [hostBefore(next.host)] : [], handle: [mapOf(part, HOST), KEEP_INDEX, ANSWER] };
-    }),
   ];
-  return rendered.map((route, index) => ({ "@id": `${ROUTE_ID}:${index}`, ...route }));
+  return [
+    ...head.map((route, index) => ({ "@id": `${ROUTE_ID}:${index}`, ...route })),
+    ...renderParts(parts, options),
+    // Caddy tries maps in order, so only a row that has a long text pays for searching those.
+    { "@id": `${ROUTE_ID}:answer`, ...always(...rows.defineCells(), KEEP_CELLS, ANSWER) },
+  ];
+}
+
+const memoizedSlots = memoizer<object[]>();
+const memoizedPart = memoizer<CaddyRoute>();
+
+/** A part that has not changed stays the same object, so that its JSON text can be kept too. */
+function renderParts(parts: readonly Row[][], options: LookupOptions): CaddyRoute[] {
+  const slots = memoizedSlots(options, [parts.length], () => parts.map(() => ({})));
+  return slots.map((slot, index) => {
+    const [rows = [], nextHost] = [parts[index], parts[index + 1]?.[0]?.host];
+    return memoizedPart(slot, [nextHost, ...rows], () => ({
+      "@id": `${ROUTE_ID}:part-${index}`,
+      ...when(
+        noneOf(varIs(HOST_VARIABLE, ""), ...(nextHost ? [noneOf(hostBefore(nextHost))] : [])),
+        mapOf(rows, HOST),
+        setVars({ [VARS.index]: COLUMNS.index, [HOST_VARIABLE]: "" }),
+      ),
+    }));
+  });
 }
 
 export const isTableRoute = (route: CaddyRoute): boolean => Boolean(route["@id"]?.startsWith(`${ROUTE_ID}:`));

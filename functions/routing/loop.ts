@@ -3,21 +3,21 @@
  * makes one plan and hands it to every replica. What the replicas then hold is published to status, sleep and waiting requests.
  */
 import { EventEmitter } from "node:events";
-import { AdminApi } from "../caddy/api.ts";
-import { Caddy } from "../caddy/caddy.ts";
+import type { Caddy } from "../caddy/caddy.ts";
 import { ClusterCache } from "../kube/cache.ts";
-import { CaddyPods, type Endpoint, NoReplicas } from "../kube/caddy-pods.ts";
+import { CaddyPods, NoReplicas } from "../kube/caddy-pods.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { Result } from "../plan/result.ts";
 import type { Routes } from "../plan/route.ts";
-import { sharedCall } from "../runtime/concurrency.ts";
+import { Priority, sharedCall } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Send } from "../runtime/http.ts";
 import { EVENT_DEADLINE_MS } from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
-import { Condition, Retries, within } from "../runtime/time.ts";
+import { Condition, delay, Retries, within } from "../runtime/time.ts";
 import type { Settings } from "../settings/definitions.ts";
+import { Replicas } from "./discovery.ts";
 import { ChangeLog, failuresOf, type Outcome, resultsAbout, resultsOf } from "./outcome.ts";
 import { type DatedPlan, Pacer, Planner } from "./planner.ts";
 import { type Pass, Replica } from "./replica.ts";
@@ -49,30 +49,34 @@ type HandedOut = Pass & { replicas: readonly Replica[]; allWereDown: boolean };
 /** While Caddy has routes, its calls for a missed resync have a forbidden namespace listed no more often than this. */
 const FORBIDDEN_RETRY_MS = 60_000;
 
+/** Wakes delay the first list, and with it every route, by no more than this. */
+const FIRST_LIST_PATIENCE_MS = 1_000;
+
 export class RoutingLoop extends EventEmitter<Published> {
   readonly #closed = new AbortController();
   /** Aborts once the loop is closed. */
   readonly signal = this.#closed.signal;
   readonly settings: Settings;
   readonly cache: ClusterCache;
+  /** At a cold start, the cache's lists give way to the reads for a held request, which would otherwise queue behind them. */
+  readonly priority = new Priority(FIRST_LIST_PATIENCE_MS);
   /** The latest. */
   plan: DatedPlan | undefined;
-  /** Those of Caddy's Pods that have an address. None while those cannot be listed. */
-  replicas: readonly Replica[] = [];
 
   readonly #dependencies: Dependencies;
   readonly #caddyPods: CaddyPods;
+  readonly #replicas: Replicas;
   readonly #planner: Planner;
   readonly #pacer = new Pacer();
   readonly #changes: ChangeLog;
   readonly #retries = new Retries(250, 5_000, this.signal);
-  /** By name and URL. They outlast a failed list of Caddy's Pods, since each knows which of its writes may yet land. */
-  readonly #known = new Map<string, { replica: Replica; removed: AbortController }>();
   /** Notified whenever a replica finishes a pass. */
   readonly #progress = new Condition();
   readonly #underWay = new Set<Promise<unknown>>();
   readonly #publishedResults = new WeakSet<readonly Result[]>();
   #publishedPlan = 0;
+  /** The time for which a pass is planned, so that hosts which wait for a reload get it. */
+  #nextReloadAt = 0;
   #passes = 0;
   /** What the requests that have marked the loop dirty need of the next pass. */
   #demand = NO_DEMAND;
@@ -83,12 +87,18 @@ export class RoutingLoop extends EventEmitter<Published> {
   constructor(dependencies: Dependencies) {
     super();
     const { settings, log, once } = dependencies;
-    const kube = dependencies.kube.until(this.signal);
+    const kube = dependencies.kube.until(this.signal).pausing(this.priority.giveWay);
     const watching = { kube, signal: once ? undefined : this.signal, onChange: () => this.#markDirtyUnasked() };
     this.settings = settings;
     this.#dependencies = dependencies;
     this.cache = new ClusterCache(settings, { ...watching, onAddressFreed: () => this.#pacer.hurry() });
     this.#caddyPods = new CaddyPods(settings, watching);
+    this.#replicas = new Replicas({
+      ...dependencies,
+      pods: this.#caddyPods,
+      signal: this.signal,
+      create: this.#newReplica,
+    });
     this.#planner = new Planner({ ...dependencies, cache: this.cache, served: () => this.served });
     this.#changes = new ChangeLog(log);
   }
@@ -177,7 +187,7 @@ export class RoutingLoop extends EventEmitter<Published> {
   /** Gives the latest plan to every replica, once any plan that is being made is ready. */
   async #handOut(demand: Demand): Promise<HandedOut> {
     const plan = await this.#planner.latest();
-    await this.#findReplicas().catch((error) => {
+    await this.#replicas.refresh().catch((error) => {
       this.#demand = mergeDemands(this.#demand, demand);
       this.#retryIfFailing();
       throw error;
@@ -228,37 +238,18 @@ export class RoutingLoop extends EventEmitter<Published> {
     else this.#retries.forget("replicas");
   }
 
-  /** Brings the replicas in line with Caddy's Pods. Rejects when there is none. */
-  async #findReplicas(): Promise<void> {
-    const endpoints = await this.#caddyPods.endpoints().catch((error) => {
-      this.replicas = [];
-      if (error instanceof NoReplicas) this.#dropRemoved();
-      throw error;
-    });
-    this.replicas = endpoints.map((endpoint) =>
-      Object.assign(this.#replicaAt(endpoint), { leaving: endpoint.leaving }),
-    );
-    this.#dropRemoved();
+  #passAgainAt(time: number | undefined): void {
+    if (time === undefined || time === this.#nextReloadAt) return;
+    this.#nextReloadAt = time;
+    const passAgain = (): void => {
+      this.#nextReloadAt = 0;
+      this.#markDirtyUnasked();
+    };
+    delay(Math.max(0, time - Date.now()), this.signal).then(passAgain, () => {});
   }
 
-  #dropRemoved(): void {
-    for (const [id, { replica, removed }] of this.#known) {
-      if (this.replicas.includes(replica)) continue;
-      // Its address may pass to a tenant's Pod, which must not get our token.
-      removed.abort(new Error("Its Pod is gone"));
-      replica.leaving = true;
-      this.#known.delete(id);
-    }
-  }
-
-  #replicaAt({ name, url }: Endpoint): Replica {
-    const known = this.#known.get(`${name} ${url}`);
-    if (known) return known.replica;
-    const { settings, connect } = this.#dependencies;
-    const removed = new AbortController();
-    const signal = AbortSignal.any([this.signal, removed.signal]);
-    const admin = new AdminApi(url, { token: settings.caddyAdminToken, signal, send: connect?.(url) });
-    const replica = new Replica(name, new Caddy(admin, settings), {
+  readonly #newReplica = (name: string, caddy: Caddy, signal: AbortSignal): Replica =>
+    new Replica(name, caddy, {
       ...this.#dependencies,
       signal,
       replan: async ({ list }) => {
@@ -267,19 +258,18 @@ export class RoutingLoop extends EventEmitter<Published> {
       },
       onChanges: (changes) => this.#changes.record(name, changes),
       onReload: (plan) => this.#pacer.noteReload(plan),
-      onSync: () => {
+      onSync: (sync) => {
+        if (sync.state === "synced") this.#passAgainAt(sync.waitsUntil);
         this.#publish();
         this.#retryIfFailing();
         this.#progress.notify();
       },
     });
-    this.#known.set(`${name} ${url}`, { replica, removed });
-    return replica;
-  }
 
   /** Looks at Caddy before the first list, so that this list is newer than whatever an earlier instance wrote there. */
   #listFirst(): Promise<void> {
-    this.#firstList ??= this.#findReplicas()
+    this.#firstList ??= this.#replicas
+      .refresh()
       .catch(() => {})
       .then(() => Promise.all(this.replicas.map((replica) => replica.observe())))
       .then(this.#listAll);
@@ -316,6 +306,10 @@ export class RoutingLoop extends EventEmitter<Published> {
     const behind = replicas.find(({ last }) => last?.state !== "synced");
     if (behind) throw new Error(`Caddy ${behind.name} does not hold the plan`);
     return { results: resultsOf(replicas.map(({ last }) => last)), replicas };
+  }
+
+  get replicas(): readonly Replica[] {
+    return this.#replicas.current;
   }
 
   /** The routes that Caddy was last seen to have. */

@@ -21,6 +21,8 @@ export interface Wanted {
   reload: boolean;
   /** How many policies that no row uses the proxy keeps, so that their next use needs no reload. */
   sparePolicies: number;
+  /** What the namespaces owe for reloads, once the proxy has reloaded for these routes. */
+  reloads?: Lookup["reloads"];
 }
 
 export function nextWrite(observed: CaddyState, wanted: Wanted): Write | "list-first" | "done" {
@@ -64,7 +66,7 @@ function nextWithTable(
   table: NonNullable<CaddyState["table"]>,
   wanted: Wanted,
 ): Write | undefined {
-  const { routes, resyncDue, reload } = wanted;
+  const { routes, resyncDue, reload, reloads } = wanted;
   const tableIsRight =
     !needsRewrite(table) && isDeepStrictEqual(table.resyncDue, resyncDue) && diff(table.routes, routes).length === 0;
   const needed = policiesOf(routes, table.options);
@@ -73,10 +75,13 @@ function nextWithTable(
   const toTable: Write | undefined = tableIsRight ? undefined : { to: "table", routes, resyncDue };
   const toProxy: Write | undefined = proxyIsRight
     ? undefined
-    : { to: "proxy", policies: policiesToKeep(needed, proxy.lookup, table.ids, wanted.sparePolicies) };
+    : { to: "proxy", policies: policiesToKeep(needed, proxy.lookup, table.ids, wanted.sparePolicies), reloads };
   const usesTable = proxy.lookup !== undefined;
   return usesTable ? (toProxy ?? toTable) : (toTable ?? toProxy);
 }
+
+/** Each old config that a WebSocket keeps has the spare policies too, so their JSON may be no longer than this. */
+const MAX_SPARE_LENGTH = 128 * 1024;
 
 /** The policies that the next rows need, those that the present rows still use, and the most recently used of the rest. */
 function policiesToKeep(
@@ -87,9 +92,11 @@ function policiesToKeep(
 ): Lookup["policies"] {
   const inUse = new Set(idsInUse);
   const others = held?.policies.filter(([id]) => !needed.has(id)) ?? [];
-  return [
-    ...needed,
-    ...others.filter(([id]) => inUse.has(id)),
-    ...others.filter(([id]) => !inUse.has(id)).slice(0, spare),
-  ];
+  let length = 0;
+  const fits = ([, policy]: (typeof others)[number]): boolean => {
+    length += JSON.stringify(policy).length;
+    return length <= MAX_SPARE_LENGTH;
+  };
+  const unused = others.filter(([id]) => !inUse.has(id)).slice(0, spare);
+  return [...needed, ...others.filter(([id]) => inUse.has(id)), ...unused.filter(fits)];
 }

@@ -1,8 +1,8 @@
 import type { ClusterCache } from "../kube/cache.ts";
-import type { Rules } from "../model/objects.ts";
+import type { Deployment, Rules } from "../model/objects.ts";
 import { type Plan, plan } from "../plan/plan.ts";
 import { routesOf } from "../plan/result.ts";
-import { guardOf, type Route, type Routes } from "../plan/route.ts";
+import { diff, guardOf, type Route, type Routes } from "../plan/route.ts";
 import type { Metrics } from "../runtime/metrics.ts";
 import { Condition, delay, now } from "../runtime/time.ts";
 
@@ -54,22 +54,29 @@ export class Planner {
     metrics.plans.inc();
     for (let confirmed = new Set<unknown>(); ; ) {
       const planned = plan(state, settings);
-      const exposed = planned.results
-        .filter(({ hosts }) => hosts.some(({ route }) => route && exposesPod(route, before.get(route.id))))
-        .map(({ deployment }) => deployment);
+      const routes = routesOf(planned.results);
+      const exposed = exposedBy(planned, before, routes);
       if (exposed.some((deployment) => !confirmed.has(deployment)))
         state = await cache.withFreshPolicies(state, exposed);
       confirmed = new Set([...confirmed, ...exposed]);
       if (state !== planned.state) continue;
-      this.#routes = routesOf(planned.results);
+      this.#routes = routes;
       return { ...planned, number: ++this.#count, listedAt, nextPingAt };
     }
   }
 }
 
+/** The Deployments whose Pods these routes newly expose. */
+function exposedBy({ holders }: Plan, before: Routes, routes: Routes): Deployment[] {
+  const exposing = diff(before, routes).filter(
+    ({ action, route }) => action !== "delete" && exposesPod(route, before.get(route.id)),
+  );
+  return [...new Set(exposing.flatMap(({ route }) => holders.get(route.host)?.deployment ?? []))];
+}
+
 /** Whether the route may let a visitor reach a Pod that they could not reach before. */
 function exposesPod(route: Route, before: Route | undefined): boolean {
-  if (route === before || !route.upstream) return false;
+  if (!route.upstream) return false;
   if (before?.upstream !== route.upstream || before.host !== route.host) return true;
   const isGuarded = Boolean(before.config.auth?.basic ?? before.config.auth?.forward ?? before.config.allowCIDRs);
   return isGuarded && guardOf(before) !== guardOf(route);

@@ -16,11 +16,15 @@ export class Quarantine {
   /** Set while a search is under way. */
   #search: { routes: Routes; suspect: Route | undefined; message: string } | undefined;
 
-  readonly rejectionOf = (route: Route): Refusal | undefined => {
-    if (this.#messages.size > 0 && now() >= this.#until) this.#messages.clear();
-    const said = this.#messages.size > 0 && this.#messages.get(JSON.stringify(route));
-    return said ? refuse("CaddyRejected", `Caddy rejected the route for ${route.host}: ${said}.`) : undefined;
-  };
+  /** Says why Caddy has rejected a route. Absent while no route is at fault. */
+  get rejectionOf(): ((route: Route) => Refusal | undefined) | undefined {
+    if (now() >= this.#until) this.#messages.clear();
+    if (this.#messages.size === 0) return undefined;
+    return (route) => {
+      const said = this.#messages.get(JSON.stringify(route));
+      return said ? refuse("CaddyRejected", `Caddy rejected the route for ${route.host}: ${said}.`) : undefined;
+    };
+  }
 
   /** During a search, the routes to write in place of the planned ones. */
   get trial(): Routes | undefined {

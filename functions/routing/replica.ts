@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { WriteResult } from "../caddy/api.ts";
 import type { Caddy, CaddyState, Write } from "../caddy/caddy.ts";
-import { type FittedPlan, fit } from "../plan/fit.ts";
+import type { Rules } from "../model/objects.ts";
 import type { Result } from "../plan/result.ts";
 import { type Change, diff } from "../plan/route.ts";
 import { resyncDueFor } from "../plan/staleness.ts";
@@ -16,6 +16,7 @@ import { backoff, delay, now } from "../runtime/time.ts";
 import { nextWrite, type Wanted } from "./next-write.ts";
 import type { DatedPlan } from "./planner.ts";
 import { Quarantine } from "./quarantine.ts";
+import { type BudgetedPlan, fitWithinBudget } from "./reload-budget.ts";
 import { type Demand, mergeDemands, NO_DEMAND } from "./request.ts";
 
 /** One turn of the loop, as it is handed to each replica. */
@@ -26,7 +27,8 @@ export interface Pass {
 }
 
 type Convergence =
-  | { state: "synced"; plan: DatedPlan; results: readonly Result[] }
+  /** `waitsUntil`: some hosts are closed until then, for want of a reload. */
+  | { state: "synced"; plan: DatedPlan; results: readonly Result[]; waitsUntil?: number }
   /** Another instance of the function has written to this Caddy, and we wrote nothing over that. */
   | { state: "yielded" }
   | { state: "failed"; error: string };
@@ -35,6 +37,7 @@ type Convergence =
 export type Sync = Convergence & { pass: number };
 
 interface ReplicaDependencies {
+  settings: Rules;
   log: Log;
   metrics: Metrics;
   signal: AbortSignal;
@@ -43,7 +46,7 @@ interface ReplicaDependencies {
   onChanges(changes: readonly Change[]): void;
   /** Called before this plan makes the proxy reload. */
   onReload(plan: DatedPlan): void;
-  onSync(): void;
+  onSync(sync: Sync): void;
 }
 
 /** With a ping each hour or more often, a renewed certificate file is served within a day. */
@@ -73,7 +76,7 @@ export class Replica {
   #isRunning = false;
   /** The writes of the convergence that is under way, and those of them that got no answer. */
   #tries = { writes: 0, unconfirmed: 0 };
-  #fitted: (FittedPlan & { plan: DatedPlan; to: Pick<CaddyState, "routes" | "operatorHosts"> }) | undefined;
+  #fitted: (BudgetedPlan & { plan: DatedPlan; to: CaddyState }) | undefined;
 
   constructor(name: string, caddy: Caddy, dependencies: ReplicaDependencies) {
     this.name = name;
@@ -114,25 +117,27 @@ export class Replica {
    * Converges, and decides what to do if another instance's revision is in the way.
    *
    * We list in order to replace it only for a request. After a redeploy, Knative sends requests to the new instance alone.
-   * The old one still watches, but stops here, and so does not overwrite what the new one wrote. The exception is a Caddy
-   * that has lost our routes, which any instance may fill.
+   * The old one still watches, but stops here, and so does not overwrite what the new one wrote. There are two
+   * exceptions. Any instance may fill a Caddy that has lost our routes, and each must rule out that a write of its own lands late.
    */
   async #sync(firstPlan: DatedPlan, demand: Demand): Promise<Convergence> {
     const deadline = now() + EVENT_DEADLINE_MS;
-    let [plan, observed] = [firstPlan, await this.#observeFor(demand)];
+    let [plan, observed] = [firstPlan, await this.#observeFor(firstPlan, demand)];
     const reload = mustReload(demand, observed);
     // Under a stream of changes, another instance's revision always lacks something. So we wait only for what it lacked at first.
     let stillMissing: string[] | undefined;
     for (let round = 0; ; round++) {
       const { step, observed: left, wanted } = await this.#converge(plan, observed, reload);
-      if (step === "done") return { state: "synced", plan, results: this.#fit(plan, left).results };
-      if (!demand.takesOver && !left.empty) return { state: "yielded" };
-      const missing = missingIn(left, wanted);
-      stillMissing = stillMissing?.filter((change) => missing.has(change)) ?? [...missing];
-      if (stillMissing.length === 0) return { state: "yielded" };
+      if (step === "done") {
+        const { results, waitsUntil } = this.#fit(plan, left);
+        return { state: "synced", plan, results, waitsUntil };
+      }
+      stillMissing = narrowMissing(stillMissing, left, wanted);
+      const isLeftToOthers = !demand.takesOver || stillMissing?.length === 0;
+      if (isLeftToOthers && !cannotWait(left)) return { state: "yielded" };
       if (now() > deadline) throw this.#error("is written by another instance without pause");
 
-      const list = left.empty || round >= YIELD_ROUNDS;
+      const list = cannotWait(left) || round >= YIELD_ROUNDS;
       if (!list) await delay(YIELD_MS, this.#dependencies.signal);
       plan = await this.#dependencies.replan({ list });
       observed = await this.#observe("revision");
@@ -140,10 +145,13 @@ export class Replica {
   }
 
   /** The last snapshot will do unless the demand asks for more. An empty Caddy may have been filled by another instance. */
-  async #observeFor({ depth }: Demand): Promise<CaddyState> {
+  async #observeFor(plan: DatedPlan, { depth }: Demand): Promise<CaddyState> {
     const last = this.caddy.state;
     if (!last || depth === "config" || this.isDown) return this.#observe("config");
-    return depth === "revision" || last.empty ? this.#observe("revision") : last;
+    // A write is guarded by its ETag and followed by a look, so a look before it would only delay the route.
+    const writesAnyway = (): boolean =>
+      !last.proxy.obstacle && typeof nextWrite(last, this.#wanted(plan, last, false)) === "object";
+    return last.empty || (depth === "revision" && !writesAnyway()) ? this.#observe("revision") : last;
   }
 
   /** Makes the writes that `nextWrite` asks for, and looks at Caddy again after each. */
@@ -194,9 +202,11 @@ export class Replica {
 
   #wanted(plan: DatedPlan, observed: CaddyState, reload: boolean): Wanted {
     if (observed.proxy.obstacle) throw new Error(observed.proxy.obstacle);
-    const routes = this.#quarantine.trial ?? this.#fit(plan, observed).routes;
+    const fitted = this.#fit(plan, observed);
+    const routes = this.#quarantine.trial ?? fitted.routes;
     return {
       routes,
+      reloads: fitted.reloads,
       resyncDue: resyncDueFor(plan, plan.nextPingAt, routes, observed.table?.resyncDue),
       listedAt: plan.listedAt,
       incomplete: plan.incomplete,
@@ -207,16 +217,20 @@ export class Replica {
   }
 
   /** Fitting visits every Deployment, so the result is kept while Caddy holds what it did, or what we fitted. */
-  #fit(plan: DatedPlan, observed: CaddyState): FittedPlan {
-    const { routes, operatorHosts } = observed;
+  #fit(plan: DatedPlan, observed: CaddyState): BudgetedPlan {
     const last = this.#fitted;
+    const now = Date.now();
     if (
       last?.plan === plan &&
-      last.to.operatorHosts === operatorHosts &&
-      [last.to.routes, last.routes].includes(routes)
+      last.to.operatorHosts === observed.operatorHosts &&
+      last.to.proxy.lookup === observed.proxy.lookup &&
+      [last.to.routes, last.routes].includes(observed.routes) &&
+      now < (last.waitsUntil ?? Number.POSITIVE_INFINITY)
     )
       return last;
-    this.#fitted = { ...fit(plan, observed, this.#quarantine.rejectionOf), plan, to: { routes, operatorHosts } };
+    const { policyNamespace } = this.#dependencies.settings;
+    const { rejectionOf } = this.#quarantine;
+    this.#fitted = { ...fitWithinBudget(plan, observed, { policyNamespace, now, rejectionOf }), plan, to: observed };
     return this.#fitted;
   }
 
@@ -255,7 +269,7 @@ export class Replica {
       else log.info({ replica: this.name }, "replica is back");
     }
     this.last = sync;
-    onSync();
+    onSync(sync);
   }
 }
 
@@ -265,9 +279,19 @@ function mustReload({ reload, depth }: Demand, { proxy: { loadsCertificateFiles,
   return reload || (depth === "config" && loadsCertificateFiles && !isRecent);
 }
 
-/** Names what Caddy lacks: the id of each route that differs, and ROUTE_ID if anything else in our config does. */
-function missingIn({ routes, intact, table }: CaddyState, wanted: Wanted): Set<string> {
+const cannotWait = ({ empty, proxy, table }: CaddyState): boolean =>
+  empty || proxy.hasUnconfirmedWrite || Boolean(table?.hasUnconfirmedWrite);
+
+/** What Caddy lacked `before` and still lacks: the id of each route that differs, and ROUTE_ID if anything else in our config does. */
+function narrowMissing(
+  before: string[] | undefined,
+  { routes, intact, table }: CaddyState,
+  wanted: Wanted,
+): string[] | undefined {
+  // A Caddy that is not intact may show none of its routes, and so hide one that should be deleted.
+  if (!intact) return before;
   const isOnTime = !table || isDeepStrictEqual(table.resyncDue, wanted.resyncDue);
-  const ids = diff(routes, wanted.routes).map(({ route }) => route.id);
-  return new Set(intact && isOnTime && !wanted.reload ? ids : [...ids, ROUTE_ID]);
+  const missing = new Set(diff(routes, wanted.routes).map(({ route }) => route.id));
+  if (!isOnTime || wanted.reload) missing.add(ROUTE_ID);
+  return before?.filter((id) => missing.has(id)) ?? [...missing];
 }

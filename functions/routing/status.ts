@@ -81,13 +81,13 @@ export class StatusWriter {
       deployments.inc({ reason: liveRoute(result) ? "Routed" : refusalsOf(result)[0]?.reason });
   }
 
-  /** Policies go first, since a new one may bring thousands of other writes with it. */
+  /** A new policy may bring thousands of other writes with it. Its own is queued last, and so is among the first to be made. */
   #report(plan: Plan, results: readonly Result[]): void {
     this.#results = results;
     this.#revocations.write(plan);
-    for (const policy of plan.policies) this.#reportPolicy(policy);
     for (const result of results) this.#reportDeployment(result);
     this.#warnOfUnknownAnnotations(results);
+    for (const policy of plan.policies) this.#reportPolicy(policy);
   }
 
   /** Has the next report try again each write that Kubernetes refused for good. */

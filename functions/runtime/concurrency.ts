@@ -1,3 +1,5 @@
+import { Condition, now } from "./time.ts";
+
 /** Like `Promise.all` over a map, with at most `width` calls under way. */
 export async function mapParallel<T, R>(
   items: readonly T[],
@@ -30,6 +32,36 @@ export function sharedCall<T>(call: () => Promise<T>, pause?: () => Promise<unkn
     last = next.catch(() => undefined);
     return next;
   };
+}
+
+/** Lets background work pause while urgent work is under way, until it has been held up for `patienceMs` in all. */
+export class Priority {
+  readonly #changed = new Condition();
+  #patienceMs: number;
+  #urgent = 0;
+  #since = 0;
+
+  constructor(patienceMs: number) {
+    this.#patienceMs = patienceMs;
+  }
+
+  async urgently<T>(work: () => Promise<T>): Promise<T> {
+    if (this.#urgent++ === 0) this.#since = now();
+    // One urgent step mostly leads straight to the next, so the pause lasts a turn longer.
+    return work().finally(() => setImmediate(() => this.#endOne()));
+  }
+
+  /** Background work calls this between its steps. */
+  readonly giveWay = async (): Promise<void> => {
+    const leftMs = this.#patienceMs - (now() - this.#since);
+    if (leftMs > 0) await this.#changed.wait(() => this.#urgent === 0, leftMs);
+  };
+
+  #endOne(): void {
+    if (--this.#urgent > 0) return;
+    this.#patienceMs -= now() - this.#since;
+    this.#changed.notify();
+  }
 }
 
 /** One shared call for each key, so that a slow key holds up no other. */

@@ -6,11 +6,14 @@ export function memoizer<T>(): (owner: object, inputs: readonly unknown[], compu
   const kept = new WeakMap<object, { inputs: readonly unknown[]; value: T }>();
   return (owner, inputs, compute) => {
     const last = kept.get(owner);
-    if (last?.inputs.length === inputs.length && last.inputs.every((input, index) => input === inputs[index])) {
-      return last.value;
-    }
+    if (last && areSame(last.inputs, inputs)) return last.value;
     const value = compute();
     kept.set(owner, { inputs, value });
     return value;
   };
+}
+
+function areSame(a: readonly unknown[], b: readonly unknown[]): boolean {
+  for (let index = 0; index < a.length; index++) if (a[index] !== b[index]) return false;
+  return a.length === b.length;
 }

@@ -73,9 +73,14 @@ export class Plans {
   /** Reads this Pod afresh, and resolves once the plan has it as it is now. */
   async confirm({ namespace, name }: Named): Promise<void> {
     const source = this.#sourceOf(namespace);
-    await source.cache.catchUp("Pod", { namespace, name });
+    await this.urgently(() => source.cache.catchUp("Pod", { namespace, name }));
     await source.replan();
     if (source !== this.#sourceOf(namespace)) await this.confirm({ namespace, name });
+  }
+
+  /** Has the first list of the cluster pause while this work, which a held request waits for, is under way. */
+  urgently<T>(work: () => Promise<T>): Promise<T> {
+    return this.#clusterPlanned.signal.aborted ? work() : this.#routing.priority.urgently(work);
   }
 
   #sourceOf(namespace: string): Source {
@@ -87,7 +92,7 @@ export class Plans {
     const { signal } = this.#clusterPlanned;
     const settings = { ...this.#dependencies.settings, namespaces: [namespace] };
     const replan = sharedCall(async () => {
-      source.plan = await planner.plan();
+      source.plan = await this.urgently(() => planner.plan());
       this.changed.notify();
     });
     const cache = new ClusterCache(settings, { kube: kube.until(signal), signal, onChange: () => void replan() });

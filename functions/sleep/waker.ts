@@ -147,9 +147,9 @@ export class Waker {
     // We wake the member even if our plan has it awake, since another instance may be putting it to sleep.
     const own: Step = { member, action: "wake", why: `for a request to ${claim.host}` };
     const others = stepsFor(host).filter((step) => step.member !== member || step.action !== "wake");
-    await mapParallel([own, ...others], WORKERS, (step) =>
-      this.#scaler.take(step).catch((error) => this.#dependencies.log.error({ id }, messageOf(error))),
-    );
+    const take = (step: Step): Promise<unknown> =>
+      this.#scaler.take(step).catch((error) => this.#dependencies.log.error({ id }, messageOf(error)));
+    await this.#plans.urgently(() => mapParallel([own, ...others], WORKERS, take));
   });
 }
 

@@ -29,8 +29,10 @@ describe("a wake by a function that has just started", needsActivityRecords, () 
 
   test("requests in two namespaces are answered while the list of the cluster is stalled", async () => {
     assert.deepEqual(await Promise.all(["first", "second"].map(post)), ["team-a/first", "team-b/second"]);
+    const lists = () => kubernetes.seen.filter((seen) => listsCluster(seen) && seen.path.includes("/deployments"));
+    await until(() => lists().length > 0);
     // A list that had timed out would have been sent again.
-    assert.equal(kubernetes.seen.filter((seen) => listsCluster(seen) && seen.path.includes("/deployments")).length, 1);
+    assert.equal(lists().length, 1);
   });
 
   test("a request that is held when the list arrives is served, and Caddy learns of the earlier wakes", async () => {

@@ -85,7 +85,7 @@ test("a write of unknown outcome is fenced off, so that it cannot land late", as
     const pod = await sandbox.pod("late");
     let held;
     proxy.fault = async (request) => {
-      if (request.method === "GET" || held) return undefined;
+      if (request.method !== "PATCH" || held) return undefined;
       held = request;
       await pod.setReady(false);
       return "reset";
@@ -100,7 +100,7 @@ test("a write that meets another's is planned again, and counted as a conflict",
   const proxy = await faultProxy(sandbox, sandbox.caddy.adminUrl);
   await switchTo(sandbox.caddy, proxy.url);
   proxy.fault = async ({ method }) => {
-    if (method === "GET") return undefined;
+    if (method !== "PATCH") return undefined;
     proxy.heal();
     await sandbox.caddy.admin("POST", `${SERVER}/routes`, { "@id": "meanwhile" });
   };

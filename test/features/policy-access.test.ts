@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { deployment, service } from "../sandbox/objects.ts";
+import { STOCK_CADDY, versionOf } from "../sandbox/programs.ts";
 import { range } from "../sandbox/waiting.ts";
 import { basic, SECRET_HASH } from "../support/expect.ts";
 import { loginIn, useRouter } from "../support/router.ts";
@@ -111,12 +112,17 @@ test("behind forward auth the Pod gets the identity and not the login cookie, an
   socket.close();
 });
 
-test("Caddy pools no connection to the auth service, since a pooled one can lead to the Pod", async () => {
+test("the stock image's Caddy pools its calls to the auth service, and each is judged by itself", {
+  skip: versionOf("caddy") !== STOCK_CADDY && `Caddy ${STOCK_CADDY} is not there`,
+}, async () => {
   seen.length = 0;
-  for (const _ of range(5)) await serves("ide", "ide", signedIn("dev"));
+  for (const _ of range(5)) {
+    await serves("ide", "ide", signedIn("dev"));
+    assert.equal((await visit("ide")).status, 401);
+  }
   const reuses = (key: string) =>
     seen.some(({ deployment, reusedConnection }) => deployment === key && reusedConnection);
-  assert.deepEqual([reuses("default/login"), reuses("default/ide")], [false, true]);
+  assert.deepEqual([reuses("default/login"), reuses("default/ide")], [true, true]);
 });
 
 test("a port can be public beside a private IDE, and still gets no login cookie", async () => {

@@ -63,7 +63,7 @@ const MUTATIONS: Record<string, Mutation> = {
     symptom: /served unchecked/,
   },
   "no If-Match on the table": {
-    edit: ["caddy/table.ts", /base\.fallback\], base\.etag/, 'base.fallback], ""'],
+    edit: ["caddy/table.ts", /`, base\.etag/, '`, ""'],
     scenario: "table: one instance converges with no ping despite late writes",
     symptom: /restored an older state|Caddy differs/,
   },

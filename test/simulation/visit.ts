@@ -25,7 +25,7 @@ function outputsFor(text: string, mappings): string[] | undefined {
   for (const { input, input_regexp, outputs } of mappings) {
     if (input === text) return outputs;
     const groups = input_regexp && new RegExp(input_regexp).exec(text);
-    if (groups) return outputs.map((output) => output.replace(/\$(\d+)/g, (_, group) => groups[group]));
+    if (groups) return outputs.map((output) => output.replace(/\$(\d+)/g, (_, group) => groups[group] ?? ""));
   }
 }
 

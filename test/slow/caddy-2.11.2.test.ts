@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { STOCK_CADDY, versionOf } from "../sandbox/programs.ts";
 import { inParallel, range, until } from "../sandbox/waiting.ts";
 import { useSandbox } from "../support/expect.ts";
+import { applyPolicy, as, deployLogin, SIGN_IN } from "../support/login.ts";
 
 const OLD = ["--namespaces", "default", "--caddy-image", "caddy:2.11.2"];
 const { sandbox, serves, routed } = useSandbox((sandbox) => sandbox.install({ flags: OLD }));
@@ -30,6 +31,16 @@ test("under load, while the table reloads, no lookup reaches a Pod and no reques
   agent.destroy();
   assert.deepEqual([[...urls], [...answers]], [["/"], ["200 default/vscode"]]);
   assert.match((await sandbox.cli("doctor")).stdout, /host-table +ok .*with a connection for each lookup/);
+});
+
+test("no connection to the auth service is pooled, since a pooled one can lead to the Pod", async () => {
+  await routed("guarded");
+  await deployLogin(sandbox, "default");
+  await applyPolicy(sandbox, "default", "login", { targetRefs: [{ name: "guarded" }], auth: { forward: SIGN_IN } });
+  const reused = new Set();
+  sandbox.kubelet.on("request", ({ deployment, reusedConnection }) => reusedConnection && reused.add(deployment));
+  for (const _ of range(10)) await serves("guarded", "guarded", as("dev"));
+  assert.deepEqual([...reused], ["default/guarded"]);
 });
 
 test("the Caddyfiles for --tls internal load too, and a custom host gets its certificate on demand", async () => {

@@ -43,7 +43,7 @@ describe("a request is held on, and runs once", needsActivityRecords, () => {
     };
   }
   const holds = (count: number) => until(async () => assert.equal(await metric("held_requests"), count));
-  const callsFor = (name: string) => calls.seen.filter(({ headers }) => headers["x-wake-token"]?.includes(`-${name}`));
+  const callsFor = (name: string) => calls.seen.filter(({ headers }) => headers["x-wake-token"]?.includes(`/${name}`));
 
   test("until a further port listens, long after the Pod has turned Ready", async () => {
     const isServedOnce = post("late-3000");

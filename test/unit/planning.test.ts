@@ -16,7 +16,7 @@ import { hostileText } from "../support/hostile.ts";
 const rules = parseSettings([
   { BASE_DOMAIN: "example.com", NAMESPACES: "*", HOST_LABEL: "host", ALLOWED_DOMAINS: "default=example.org" },
 ]);
-const render = (routes) => renderInlineRoute(routes, "r", rules);
+const render = (routes) => renderInlineRoute(routes, { revision: "r", isRecent: true }, rules);
 
 const pod = (address: string, createdAt = 0) => ({
   name: address,

@@ -68,7 +68,7 @@ function checkTable(caddyState: CaddyState): Verdict {
   if (!proxy.lookup) return notChecked("The function has not filled it yet");
   const stale = staleHostsIn(caddyState);
   if (stale.length > 0) return fail(`It has closed ${some(stale)}. ${NO_RESYNC}`);
-  return ok(proxy.lookup.isRecent ? "In use" : "In use, with a connection for each lookup. Caddy 2.11.5 needs none");
+  return ok(proxy.isRecent ? "In use" : "In use, with a connection for each lookup. Caddy 2.11.5 needs none");
 }
 
 export async function checkCaddyPods({ kube, home, settings }: Context): Promise<Verdict[]> {

@@ -1,5 +1,7 @@
 import { type Deployment, type Key, keyOf } from "../../model/objects.ts";
 import { type Refusal, refuse } from "../../model/reasons.ts";
+import { groupBy } from "../../runtime/collections.ts";
+import { memoizer } from "../../runtime/memoize.ts";
 import { type HeaderEdits, POLICY_SETTINGS, type Setting } from "./fields.ts";
 import { isAuthBackend, isBehindAuthService, isLoginHost, signOutPathsOn, type Target } from "./login.ts";
 import { authServiceKeyOf, forwardAuthOf, type JudgedPolicy, type Policy, type TargetRef } from "./policy.ts";
@@ -14,6 +16,23 @@ export interface PoliciesInReach {
   /** Those of POLICY_NAMESPACE. */
   cluster: readonly JudgedPolicy[];
   local: readonly JudgedPolicy[];
+}
+
+const memoizedIndex = memoizer<{ forAll: JudgedPolicy[]; byName: Map<string, JudgedPolicy[]> }>();
+
+/**
+ * Those of a namespace's policies that can matter to a Deployment of this name, oldest first, so that an edit of any other leaves
+ * its result alone. One with forward auth matters to all, because of its cookies.
+ */
+export function relevantTo(name: string, policies: readonly JudgedPolicy[]): readonly JudgedPolicy[] {
+  const isForAll = ({ source }: JudgedPolicy): boolean => !source.targets || forwardAuthOf(source) !== undefined;
+  const { forAll, byName } = memoizedIndex(policies, [], () => {
+    const naming = groupBy(policies, ({ source }) => source.targets?.map((ref) => ref.name) ?? []);
+    const relevant = (some: JudgedPolicy[]): JudgedPolicy[] =>
+      policies.filter((one) => isForAll(one) || some.includes(one));
+    return { forAll: relevant([]), byName: new Map(Array.from(naming, ([key, some]) => [key, relevant(some)])) };
+  });
+  return byName.get(name) ?? forAll;
 }
 
 export interface Origin {

@@ -1,7 +1,9 @@
+import { createHash } from "node:crypto";
 import { joinAddress } from "../../model/addresses.ts";
 import type { PortRef } from "../../model/names.ts";
 import { type Key, keyOf, type Mark, olderFirst, type Rules, type Service, type Stored } from "../../model/objects.ts";
 import { isRefusal } from "../../model/reasons.ts";
+import { groupBy } from "../../runtime/collections.ts";
 import { memoizer } from "../../runtime/memoize.ts";
 import { servicePort, usableService } from "../services.ts";
 import type { BasicAuth, ForwardSpec, PolicySpec, Setting } from "./fields.ts";
@@ -76,30 +78,48 @@ export function authServiceKeyOf(policy: RoutePolicy): Key | undefined {
   return forward && keyOf({ namespace: policy.namespace, name: forward.service });
 }
 
-const memoized = memoizer<JudgedPolicy>();
+const memoizedDigest = memoizer<string>();
 
-/** Validates each policy and looks up its Service. Returns them by namespace, oldest first. */
+/** Changes with all that a Deployment's result can depend on, and not with the status that we write to these policies. */
+export const digestOfPolicies = (policies: readonly JudgedPolicy[]): string =>
+  memoizedDigest(policies, [], () =>
+    policies.reduce((hash, one) => hash.update(digestOfPolicy(one)), createHash("sha256")).digest("base64"),
+  );
+
+const digestOfPolicy = (policy: JudgedPolicy): string =>
+  memoizedDigest(policy, [], () => {
+    const { source, problem, sleepObstacle, authService } = policy;
+    const service = authService && `${authService.service.uid} ${authService.service.resourceVersion}`;
+    const text = JSON.stringify([keyOf(source), source.targets, source.spec, problem, sleepObstacle, service]);
+    return createHash("sha256").update(text).digest("base64");
+  });
+
+const memoized = memoizer<JudgedPolicy>();
+const memoizedList = memoizer<JudgedPolicy[]>();
+
+/** Validates each policy and looks up its Service. Returns them by namespace, oldest first. An unchanged list is the same object. */
 export function judgePolicies(
   policies: readonly RoutePolicy[],
   services: ReadonlyMap<Key, Service>,
   rules: Rules,
   sleepObstacle: string | undefined,
 ): Map<string, JudgedPolicy[]> {
-  const byNamespace = new Map<string, JudgedPolicy[]>();
-  for (const source of policies.toSorted(olderFirst)) {
-    const older = byNamespace.get(source.namespace) ?? [];
-    const fits = older.length < MAX_POLICIES;
+  const judgeAt = (source: RoutePolicy, index: number): JudgedPolicy => {
+    const fits = index < MAX_POLICIES;
     const service = services.get(authServiceKeyOf(source) ?? "");
-    older.push(
-      memoized(source, [rules, service, fits, sleepObstacle], () =>
-        fits
-          ? judgeSleep(judge(source, service, rules), sleepObstacle)
-          : broken(source, "TooManyPolicies", `The namespace already has ${MAX_POLICIES} older policies.`),
-      ),
+    return memoized(source, [rules, service, fits, sleepObstacle], () =>
+      fits
+        ? judgeSleep(judge(source, service, rules), sleepObstacle)
+        : broken(source, "TooManyPolicies", `The namespace already has ${MAX_POLICIES} older policies.`),
     );
-    byNamespace.set(source.namespace, older);
-  }
-  return byNamespace;
+  };
+  const byNamespace = groupBy(policies.toSorted(olderFirst), ({ namespace }) => [namespace]);
+  return new Map(
+    Array.from(byNamespace, ([namespace, sources]) => {
+      const judged = sources.map(judgeAt);
+      return [namespace, memoizedList(sources[0], judged, () => judged)];
+    }),
+  );
 }
 
 const broken = (source: RoutePolicy, reason: string, message: string): JudgedPolicy => ({

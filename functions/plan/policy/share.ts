@@ -2,6 +2,7 @@ import { annotation, READ, tooLong } from "../../model/annotations.ts";
 import { type PortRef, parsePort } from "../../model/names.ts";
 import type { Deployment } from "../../model/objects.ts";
 import { isRefusal, quote, type Reason, type Refusal, refuse } from "../../model/reasons.ts";
+import { memoizer } from "../../runtime/memoize.ts";
 import { isIdentity, MAX_NAME_LENGTH, parseIdentity, QUOTED, spelledOut } from "./identity.ts";
 
 /** One entry of the share annotation. */
@@ -25,10 +26,15 @@ export const voidsShares = ({ message }: Refusal): boolean => message.startsWith
 /** Matches one entry, up to a comma or a line break that is not inside a quoted name. */
 const ENTRY = new RegExp(`(?:[^,\\n"]*[=:])?[ \\t]*${QUOTED}[^,\\n]*|[^,\\n]+`, "g");
 
+const memoized = memoizer<Share[] | Refusal>();
+
 /** Parses the share annotation, such as `qa@example.com, 3000=group:team-a`. One bad entry voids them all. */
-export function sharesOf(deployment: Pick<Deployment, "annotations">): Share[] | Refusal {
-  const overLimit = tooLong(deployment, "share");
-  if (overLimit) return overLimit;
+export const sharesOf = (deployment: Pick<Deployment, "annotations">): readonly Share[] | Refusal =>
+  annotation(deployment, "share")
+    ? memoized(deployment, [], () => parseShares(deployment))
+    : (tooLong(deployment, "share") ?? []);
+
+function parseShares(deployment: Pick<Deployment, "annotations">): Share[] | Refusal {
   const entries = (annotation(deployment, "share")?.match(ENTRY) ?? []).map((entry) => entry.trim()).filter(Boolean);
   const shares: Share[] = [];
   for (const share of entries.map(parseShare)) {

@@ -25,7 +25,9 @@ function authenticate({ headers, url }: IncomingMessage, response) {
     return response.writeHead(403).end("Not yours\n");
   // Node sends a header's characters as bytes.
   const more = JSON.parse(Buffer.from(encoded, "base64url").toString("latin1"));
-  response.writeHead(user === "banned" ? 403 : 202, { "X-Auth-Request-User": user, ...more }).end();
+  response
+    .writeHead(user === "banned" ? 403 : 202, { "X-Auth-Request-User": user, "Content-Length": 0, ...more })
+    .end();
 }
 
 const textFor = (seen, body: Buffer) =>

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { routeId } from "../../../functions/plan/route.ts";
 import { CaddyProcess, objectsIn } from "../caddy-process.ts";
 import { OPERATOR_ROUTES } from "../fake-caddy.ts";
 import { json } from "../response.ts";
@@ -72,9 +73,11 @@ export class HoldingCaddy {
   }
 
   #rowOf(host: string): [upstream: string, token: string] {
-    for (const [{ destinations, mappings }] of objectsIn(this.#process.config)) {
+    for (const [{ mappings }] of objectsIn(this.#process.config)) {
       const outputs = mappings?.find(({ input }) => input === host)?.outputs;
-      if (outputs) return [outputs[0], outputs[destinations.indexOf("{caddy_router_wake_token}")] ?? ""];
+      if (!outputs) continue;
+      const [, namespace, name, tokenEnd] = outputs[2]?.split("\t") ?? [];
+      return [outputs[0], tokenEnd ? routeId({ namespace, name }) + tokenEnd : ""];
     }
     return ["", ""];
   }
