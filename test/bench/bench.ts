@@ -7,6 +7,7 @@ import { calls } from "./calls.ts";
 import { Cluster } from "./cluster.ts";
 import { coldStart } from "./cold-start.ts";
 import { coldWake } from "./cold-wake.ts";
+import { firstStart } from "./first-start.ts";
 import { idleCheck } from "./idle-check.ts";
 import { latency, privateLatency } from "./latency.ts";
 import { timed } from "./measure.ts";
@@ -22,6 +23,7 @@ import { sockets } from "./sockets.ts";
 import { swaps } from "./swaps.ts";
 import { privateThroughput, throughput } from "./throughput.ts";
 import { wake } from "./wake.ts";
+import { worstTenant } from "./worst-tenant.ts";
 
 const SECTIONS = [
   burst,
@@ -39,11 +41,13 @@ const SECTIONS = [
   coldStart,
   coldWake,
   wake,
+  firstStart,
   // The cluster stays private until it next grows, so these come last.
   privateLatency,
   privateThroughput,
   sockets,
   swaps,
+  worstTenant,
 ];
 
 const options = readOptions(SECTIONS.map(({ name }) => name));

@@ -2,8 +2,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { inParallel, range, until } from "../sandbox/waiting.ts";
 import { interceptKubernetes, type Seen } from "../support/fault-proxy.ts";
-import { nameAt, rightAnswer } from "./measure.ts";
-import { heading, row } from "./report.ts";
+import { us } from "./contenders.ts";
+import { sample } from "./latency.ts";
+import { median, nameAt, rightAnswer, timed } from "./measure.ts";
+import { heading, ms, row } from "./report.ts";
 import type { Section } from "./section.ts";
 import { catchUp, populate, routedStatus, withoutEvents } from "./steps.ts";
 import { deployWorkspace } from "./workspace.ts";
@@ -11,42 +13,54 @@ import { deployWorkspace } from "./workspace.ts";
 const EVENTS = 40;
 const LIMITS = { newDeployment: 20, idleEvents: 10 };
 
-/** The warm function's requests to the API server, with one Deployment in each listed namespace. A watch is one. */
+/** What listed namespaces cost a warm function, with one Deployment in each. A watch counts as one call to the API server. */
 export const calls: Section = {
   name: "calls",
   async alone({ tiny }) {
-    const namespaces = range(tiny ? 5 : 200).map((index) => `team-${index}`);
-    heading(`${namespaces.length} listed namespaces`);
-    const sandbox = await new Sandbox().boot();
-    await inParallel(namespaces, 16, (name) => sandbox.namespace(name));
-    await sandbox.install({ namespaces });
-    sandbox.activator.idleMs = 3_600_000;
-
-    const keys = namespaces.map((namespace, index) => `${namespace}/${nameAt(index)}`);
-    const proxy = await withoutEvents(sandbox, async () => {
-      await sandbox.quiet();
-      const proxy = await interceptKubernetes(sandbox);
-      await populate(sandbox, keys);
-      await catchUp(sandbox);
-      for (const key of keys) await routedStatus(sandbox, key);
-      await settled(sandbox, proxy);
-      return proxy;
-    });
-
-    async function count(what: string, limit: number, work: () => Promise<unknown>) {
-      const before = proxy.seen.length;
-      await work();
-      await settled(sandbox, proxy);
-      const requests = proxy.seen.slice(before);
-      const missed = !tiny && requests.length > limit;
-      row(`API calls for ${what}`, `${tally(requests)}${missed ? `; over the limit of ${limit}` : ""}`);
-      if (missed) process.exitCode = 1;
-    }
-    await count("a new Deployment", LIMITS.newDeployment, () => deployAndAwait(sandbox, namespaces[0], "new"));
-    await count(`${EVENTS} events that change nothing`, LIMITS.idleEvents, () => editUnread(sandbox, keys));
-    await sandbox.stop();
+    for (const count of tiny ? [5] : [20, 200]) await measure(count, tiny);
   },
 };
+
+async function measure(count: number, tiny: boolean) {
+  const namespaces = range(count).map((index) => `team-${index}`);
+  heading(`${namespaces.length} listed namespaces`);
+  const sandbox = await new Sandbox().boot();
+  await inParallel(namespaces, 16, (name) => sandbox.namespace(name));
+  await sandbox.install({ namespaces });
+  sandbox.activator.idleMs = 3_600_000;
+
+  const keys = namespaces.map((namespace, index) => `${namespace}/${nameAt(index)}`);
+  const proxy = await withoutEvents(sandbox, async () => {
+    await sandbox.quiet();
+    const proxy = await interceptKubernetes(sandbox);
+    await populate(sandbox, keys);
+    await catchUp(sandbox);
+    for (const key of keys) await routedStatus(sandbox, key);
+    await settled(sandbox, proxy);
+    return proxy;
+  });
+
+  async function countCalls(what: string, limit: number, work: () => Promise<unknown>) {
+    const before = proxy.seen.length;
+    await work();
+    await settled(sandbox, proxy);
+    const requests = proxy.seen.slice(before);
+    const missed = !tiny && requests.length > limit;
+    row(`API calls for ${what}`, `${tally(requests)}${missed ? `; over the limit of ${limit}` : ""}`);
+    if (missed) process.exitCode = 1;
+  }
+  await countCalls("a new Deployment", LIMITS.newDeployment, () => deployAndAwait(sandbox, namespaces[0], "new"));
+  await countCalls(`${EVENTS} events that change nothing`, LIMITS.idleEvents, () => editUnread(sandbox, keys));
+  await countCalls("a full resync", 5 * count + 20, () => catchUp(sandbox));
+  const [resyncs, changes] = [[], []];
+  for (const _ of range(tiny ? 1 : 5)) {
+    resyncs.push(await timed(() => catchUp(sandbox)));
+    changes.push((await sample(sandbox, us(sandbox), keys[0], false)).took);
+  }
+  row("Full resync", ms(median(resyncs)));
+  row("One change", ms(median(changes)));
+  await sandbox.stop();
+}
 
 /** Status writes and retries can follow an event's answer, so a quiet relay is not enough. */
 const settled = (sandbox: Sandbox, proxy: { seen: Seen[] }) =>

@@ -17,6 +17,8 @@ const PER_NAMESPACE = 1_000;
 export const LAST = "zz";
 /** Only Traefik has this name, for the same Pod. */
 export const FIRST_IN_TRAEFIK = "the-longest-name-of-all";
+/** Likewise. Traefik tries half of its rules before this one's, and asks the auth service about its requests. */
+export const PRIVATE_IN_TRAEFIK = "private";
 
 export const MARK = conditionFor({ installation: HOME, manages: true });
 const MARKED = { conditions: [MARK] };
@@ -40,6 +42,8 @@ export class Cluster {
   size = 1;
   namespaces = ["default"];
   isPrivate = false;
+  /** The times of one change on a public host at this size, if those were measured. */
+  publicChanges: number[] | undefined;
 
   readonly #firstStatus: string;
   #contenders: Record<"us" | "baseline" | "traefik", Contender> | undefined;
@@ -90,22 +94,28 @@ export class Cluster {
       await catchUp(sandbox);
       await sandbox.quiet();
     });
-    Object.assign(this, { size, namespaces });
+    Object.assign(this, { size, namespaces, publicChanges: undefined });
   }
 
   /** Adds namespaces, and grants the right to scale, until the cluster next grows. */
-  async allowSleep(...namespaces: string[]) {
+  async allowSleep(namespaces: string[], flags: string[] = []) {
     const { sandbox } = this;
     for (const namespace of namespaces) await sandbox.namespace(namespace);
     await sandbox.activator.scaleToZero();
-    await sandbox.apply(["--namespaces", [...this.namespaces, ...namespaces].join(), ...WITH_PLATFORM, "--sleep"]);
+    await sandbox.apply([
+      "--namespaces",
+      [...this.namespaces, ...namespaces].join(),
+      ...WITH_PLATFORM,
+      "--sleep",
+      ...flags,
+    ]);
     await catchUp(sandbox);
     await sandbox.quiet();
   }
 
   /**
-   * Turns forward auth, ownership and sleep on for every host, until the cluster next grows. The function then has to
-   * write each Deployment's status. That changes no route and takes minutes at 10,000, so this does not wait for it.
+   * Turns forward auth, ownership and sleep on for every host, until the cluster next grows. It resolves once the function
+   * has also written the status that each Deployment then needs.
    */
   async makePrivate() {
     const { sandbox } = this;
@@ -120,6 +130,7 @@ export class Cluster {
       await until(
         async () => (await sandbox.request(hostOf(LAST), { method: "POST", headers: FOREIGN })).status === 403,
       );
+      await sandbox.quiet();
     });
     this.isPrivate = true;
   }
@@ -138,13 +149,17 @@ export class Cluster {
   /** Starts and fills the others only when a section asks, since Traefik needs two more objects per Deployment. */
   async contenders() {
     const { sandbox, size } = this;
-    this.#contenders ??= { us: us(sandbox), baseline: await baseline(sandbox), traefik: await traefik(sandbox) };
+    this.#contenders ??= {
+      us: us(sandbox),
+      baseline: await baseline(sandbox),
+      traefik: await traefik(sandbox, PRIVATE_IN_TRAEFIK),
+    };
     if (this.#contendersSize === size) return this.#contenders;
     const addresses = new Map(
       [...sandbox.kubelet.running.values()].map(({ pod, address }) => [pod.metadata.labels.app, address]),
     );
-    addresses.set(FIRST_IN_TRAEFIK, addresses.get(LAST));
-    const names = [FIRST_IN_TRAEFIK, LAST, ...range(size).map(nameAt)];
+    for (const name of [FIRST_IN_TRAEFIK, PRIVATE_IN_TRAEFIK]) addresses.set(name, addresses.get(LAST));
+    const names = [FIRST_IN_TRAEFIK, PRIVATE_IN_TRAEFIK, LAST, ...range(size).map(nameAt)];
     const backends = names.map((name): [string, string] => [name, addresses.get(name)]);
     for (const { fill } of Object.values(this.#contenders)) await fill?.(backends);
     this.#contendersSize = size;

@@ -1,3 +1,4 @@
+import { writeFileSync } from "node:fs";
 import { Agent } from "node:http";
 import { join } from "node:path";
 import type { CaddyProcess } from "../sandbox/caddy.ts";
@@ -7,6 +8,7 @@ import { program, ROOT } from "../sandbox/programs.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { Subscriber } from "../sandbox/stand-ins/broker.ts";
 import { inParallel, until } from "../sandbox/waiting.ts";
+import { LOGIN, PLATFORM } from "./login.ts";
 import { rightAnswer } from "./measure.ts";
 import { catchUp } from "./steps.ts";
 import { emptyCaddy } from "./twins.ts";
@@ -61,13 +63,28 @@ export async function baseline(sandbox: Sandbox): Promise<Contender> {
   };
 }
 
+/**
+ * Traefik tries rules by priority, which by default is a rule's length, and 47 for a workspace. This puts every other workspace
+ * ahead of the private host, and the rest behind it.
+ */
+function annotationsFor(name: string, privateName: string) {
+  const router = "traefik.ingress.kubernetes.io/router";
+  if (name === privateName) return { [`${router}.priority`]: "50", [`${router}.middlewares`]: "login@file" };
+  return /^ws-\d*[13579]$/.test(name) ? { [`${router}.priority`]: "55" } : {};
+}
+
 /** EndpointSlices refuse loopback addresses, so each backend is an ExternalName Service. */
-export async function traefik(sandbox: Sandbox): Promise<Contender> {
+export async function traefik(sandbox: Sandbox, privateName: string): Promise<Contender> {
   const { kube, plane, block } = sandbox;
   const namespace = "traefik";
   await sandbox.namespace(namespace);
   const address = `127.0.0.1:${await block.freePort()}`;
+  const { spec: login } = await kube.get("Service", PLATFORM, LOGIN.service);
+  const middlewares = { login: { forwardAuth: { address: `http://${login.clusterIP}:${LOGIN.port}/` } } };
+  const file = join(sandbox.folder, "traefik-middlewares.yaml");
+  writeFileSync(file, JSON.stringify({ http: { middlewares } }));
   const flags = [
+    `--providers.file.filename=${file}`,
     `--entrypoints.web.address=${address}`,
     "--global.checknewversion=false",
     "--global.sendanonymoususage=false",
@@ -90,7 +107,7 @@ export async function traefik(sandbox: Sandbox): Promise<Contender> {
     const paths = [{ path: "/", pathType: "Prefix", backend: { service: { name, port: { number: 8089 } } } }];
     return kube.create({
       kind: "Ingress",
-      metadata: { namespace, name },
+      metadata: { namespace, name, annotations: annotationsFor(name, privateName) },
       spec: { rules: [{ host: `${name}.example.com`, http: { paths } }] },
     });
   };

@@ -13,6 +13,8 @@ function cpuTicks({ pid }: Process) {
   }
 }
 
+export const cpuMs = (running: Process) => 10 * cpuTicks(running);
+
 /** Waits until these processes spend a tenth of a second nearly without CPU, but for no more than 30 s. */
 export async function idle(processes: Process[]) {
   const total = () => processes.reduce((sum, running) => sum + cpuTicks(running), 0);

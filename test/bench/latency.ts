@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
+import { split } from "../sandbox/objects.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { range, until } from "../sandbox/waiting.ts";
 import { chart, type Panel } from "./chart.ts";
@@ -7,7 +8,7 @@ import type { Contender } from "./contenders.ts";
 import { idle } from "./idle.ts";
 import { median, nameAt, podBehind, rightAnswer, timed } from "./measure.ts";
 import { logAdminRequests, reloadMs } from "./reload.ts";
-import { mb, ms, percent, row, spread, timesAsFast } from "./report.ts";
+import { mb, ms, percent, row, spread, timesAsFast, timesAsLong } from "./report.ts";
 import type { Section } from "./section.ts";
 import { catchUp, PATIENT } from "./steps.ts";
 import { deployWorkspace } from "./workspace.ts";
@@ -28,6 +29,7 @@ export const latency: Section = {
     const results = await takeTurns(sandbox, [us, baseline, traefik], size, options.roundsAt(size));
     compare("One change", "change", results);
     reportOwnShare(results[0].change);
+    cluster.publicChanges = times(results[0].change);
     compare("First route", "first", results);
 
     const bars = results.map(({ name, change }) => ({ name, ms: median(times(change)) }));
@@ -41,14 +43,19 @@ export const latency: Section = {
 export const privateLatency: Section = {
   name: "private-latency",
   private: true,
-  async atMainSize(cluster, { roundsAt }) {
-    const { sandbox, size } = cluster;
-    const { us } = await cluster.contenders();
+  async atEachSize(cluster, { roundsAt }) {
+    const { sandbox, size, publicChanges } = cluster;
+    const { us, traefik } = await cluster.contenders();
+    await logAdminRequests(us.caddy);
+    await pause(traefik);
     const samples: Sample[] = [];
     await catchUp(sandbox);
     await sandbox.quiet();
     for (const _ of range(roundsAt(size))) samples.push(await sample(sandbox, us, nameAt(size - 1), false));
-    row("One change on a private host", spread(times(samples)));
+    await resume(traefik);
+    const against = publicChanges ? `; ${timesAsLong(times(samples), publicChanges)} as long as on a public one` : "";
+    row("One change on a private host", spread(times(samples)) + against);
+    reportOwnShare(samples);
     row("Peak RSS: the function", mb(us.controller().peakRssMb()));
   },
 };
@@ -69,10 +76,9 @@ function reportOwnShare(samples: Sample[]) {
     process.exitCode = 1;
     return row(what, "unknown: Caddy's log shows no reload during a change");
   }
-  const share = median(samples.map(({ took, reload }) => 1 - reload / took));
   const own = median(samples.map(({ took, reload }) => took - reload));
   const caddys = median(samples.map(({ reload }) => reload));
-  row(what, `${percent(share)}: ${ms(own)}, and ${ms(caddys)} to reload`);
+  row(what, `${ms(own)}, ${percent(own / caddys)} of the reload's ${ms(caddys)}`);
 }
 
 /**
@@ -117,10 +123,11 @@ async function resume(contender: Contender) {
   await contender.catchUp?.();
 }
 
-async function sample(sandbox: Sandbox, contender: Contender, name: string, isNew: boolean) {
-  const old = isNew ? undefined : await sandbox.pod(name);
-  await (isNew ? deployWorkspace(sandbox, name, { held: true }) : sandbox.rollOut(name, { "sandbox/ready": "false" }));
-  const pod = await until(() => sandbox.pod(name, old), PATIENT);
+export async function sample(sandbox: Sandbox, contender: Contender, key: string, isNew: boolean) {
+  const [, name] = split(key);
+  const old = isNew ? undefined : await sandbox.pod(key);
+  await (isNew ? deployWorkspace(sandbox, key, { held: true }) : sandbox.rollOut(key, { "sandbox/ready": "false" }));
+  const pod = await until(() => sandbox.pod(key, old), PATIENT);
   const write = await contender.prepare(name, pod, isNew);
   await sandbox.quiet();
   await atRest(contender);

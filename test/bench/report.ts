@@ -4,6 +4,7 @@ export const heading = (text: string) => console.log(`\n${text}`);
 export const row = (what: string, result: string) => console.log(`  ${what.padEnd(50)}${result}`);
 
 export const ms = (value: number) => `${Math.round(value)} ms`;
+export const seconds = (value: number) => `${(value / 1000).toFixed(1)} s`;
 export const mb = (value: number) => `${Math.round(value)} MB`;
 export const fineMb = (value: number) => `${value.toFixed(2)} MB`;
 export const percent = (share: number) => `${Math.round(100 * share)}%`;

@@ -1,6 +1,6 @@
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
-import { FIRST_IN_TRAEFIK, LAST } from "./cluster.ts";
+import { FIRST_IN_TRAEFIK, LAST, PRIVATE_IN_TRAEFIK } from "./cluster.ts";
 import { idle } from "./idle.ts";
 import { hostOf } from "./measure.ts";
 import { percent, row } from "./report.ts";
@@ -35,15 +35,20 @@ export const throughput: Section = {
 export const privateThroughput: Section = {
   name: "private-throughput",
   private: true,
-  async atEachSize({ sandbox, size }, { roundsAt }) {
+  async atEachSize(cluster, { roundsAt }) {
+    const { sandbox, size } = cluster;
+    const { traefik } = await cluster.contenders();
     await withoutEvents(sandbox, async () => {
-      // Its status writes would take CPU from the proxies.
+      // It would write to Caddy once that has metrics on.
       await sandbox.activator.scaleToZero();
       const inline = await inlineTwin(sandbox);
       await sandbox.quiet();
-      await idle([inline.process, ...sandbox.caddy.processes]);
-      const other = { whose: "the inline map's", url: inline.url, host: HOST };
-      row("Requests/s to a private host", await compare(sandbox, roundsAt(size), other));
+      await idle([inline.process, traefik.controller(), ...sandbox.caddy.processes]);
+      for (const other of [
+        { whose: "the inline map's", url: inline.url, host: HOST },
+        { whose: "Traefik's with ForwardAuth", url: traefik.url, host: hostOf(PRIVATE_IN_TRAEFIK) },
+      ])
+        row("Requests/s to a private host", await compare(sandbox, roundsAt(size), other));
       await inline.stop();
       row("The same with Caddy's metrics on", await withMetrics(sandbox, roundsAt(size)));
     });

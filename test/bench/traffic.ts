@@ -28,7 +28,8 @@ export async function requestsPerSecond(url: string, host: string) {
   let answered = 0;
   const sockets = range(CONNECTIONS).map(() => {
     const socket = connect(Number(port), hostname).setEncoding("latin1");
-    socket.write(request);
+    // A proxy that has just reloaded may reset a connection.
+    socket.on("error", () => {}).write(request);
     return socket.on("data", (text: string) => {
       if (text.startsWith("HTTP/1.1 204")) answered++;
       socket.write(request);

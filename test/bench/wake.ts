@@ -20,7 +20,7 @@ export const wake: Section = {
   name: "wake",
   async atMainSize(cluster, { roundsAt, tiny }) {
     const { sandbox, size } = cluster;
-    await cluster.allowSleep(SLEEPY, ...GROUPED);
+    await cluster.allowSleep([SLEEPY, ...GROUPED]);
     await applyPolicy(sandbox, SLEEPY, "sleep", { sleep: { after: "5s" } });
     await measureThroughput(sandbox, 2 * roundsAt(size));
 

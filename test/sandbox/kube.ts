@@ -44,10 +44,10 @@ export class Kube {
     this.#agent = new https.Agent({ ca, keepAlive: true, maxSockets: 32 });
   }
 
-  async send(method: string, path: string, body?: object) {
+  async send(method: string, path: string, body?: object, patchType = "application/merge-patch+json") {
     const headers = {
       authorization: `Bearer ${this.#token}`,
-      "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
+      "content-type": method === "PATCH" ? patchType : "application/json",
     };
     const { status, text } = await call(this.url + path, {
       method,
@@ -74,8 +74,8 @@ export class Kube {
     });
   }
 
-  patch(kind: string, namespace: string | undefined, name: string, patch: object) {
-    return this.send("PATCH", pathOf(kind, namespace, name), patch);
+  patch(kind: string, namespace: string | undefined, name: string, patch: object, type?: string) {
+    return this.send("PATCH", pathOf(kind, namespace, name), patch, type);
   }
 
   delete(kind: string, namespace: string | undefined, name: string) {

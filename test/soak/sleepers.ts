@@ -5,6 +5,14 @@ import type { Random } from "../simulation/random.ts";
 import { as } from "../support/login.ts";
 import { hostOf, ownerOf } from "./probes.ts";
 
+export interface Unserved {
+  key: string;
+  caddy: CaddyProcess;
+  from: number;
+  to: number;
+  outcome: string;
+}
+
 /** Visits workspaces that sleep, at intervals in which they may or may not have done so. */
 export class SleeperProbe {
   sent = 0;
@@ -12,6 +20,7 @@ export class SleeperProbe {
   /** Answers that came from a new Pod. */
   woken = 0;
   wrong = 0;
+  readonly unserved: Unserved[] = [];
   readonly #runs = new Map<string, number>();
   readonly #pods = new Map<string, string>();
 
@@ -32,11 +41,15 @@ export class SleeperProbe {
     }
   }
 
-  /** Resolves to whether its own Pod answered. A request may fail while the function or that Caddy is being killed. */
+  /** Resolves to whether its own Pod answered. */
   async visit(key: string, caddy: CaddyProcess) {
     const options = { method: "POST", path: `/sleeper/${this.sent++}`, ...as(ownerOf(key)) };
-    const { status, headers = {} } = await caddy.request(hostOf(key), options).catch((error) => error);
-    if (status !== 200) return false;
+    const from = Date.now();
+    const { status, text, code, headers = {} } = await caddy.request(hostOf(key), options).catch((error) => error);
+    if (status !== 200) {
+      this.unserved.push({ key, caddy, from, to: Date.now(), outcome: code ?? `${status} ${text.trim()}` });
+      return false;
+    }
     const isOwn = headers["x-deployment"] === key;
     this[isOwn ? "served" : "wrong"]++;
     if (headers["x-pod"] !== (this.#pods.get(key) ?? headers["x-pod"])) this.woken++;

@@ -1,17 +1,18 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
+import { READY_HOST } from "../../functions/render/matchers.ts";
+import type { CaddyProcess } from "../sandbox/caddy.ts";
 import { preflightWithStockCaddy } from "../sandbox/preflight.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { inParallel, range, until } from "../sandbox/waiting.ts";
 import { seeded } from "../simulation/random.ts";
-import { usesTable } from "../support/host-table.ts";
 import { applyPolicy, as, requireOwners } from "../support/login.ts";
 import { audit } from "./audit.ts";
 import { Churn } from "./churn.ts";
 import { EdgeWatch } from "./edge.ts";
 import { deployOwned, hostOf, openTerminal, ownerOf, StaleProbe, StrangerProbe } from "./probes.ts";
-import { SleeperProbe } from "./sleepers.ts";
+import { SleeperProbe, type Unserved } from "./sleepers.ts";
 
 const { values: flags } = parseArgs({
   options: { short: { type: "boolean" }, seed: { type: "string", default: "1" } },
@@ -85,14 +86,28 @@ const noteMemory = () => {
 };
 
 const edge = new EdgeWatch(caddies);
-const disturb = (caddy, fault: () => Promise<unknown>) =>
-  edge.excusing(caddy, () => fault().then(() => until(() => usesTable(caddy), { timeoutMs: 120_000 })));
+
+/** When a Caddy had lost its routes through a fault of its own. No other fault may fail a request to a sleeper. */
+const downtimes: Array<{ caddy: CaddyProcess; cause: string; from: number; to: number }> = [];
+async function takeDown(caddy: CaddyProcess, cause: string, fault: () => Promise<unknown>) {
+  const from = Date.now();
+  await fault();
+  await until(async () => (await caddy.request(READY_HOST)).status === 200, { timeoutMs: 120_000 });
+  downtimes.push({ caddy, cause, from, to: Date.now() });
+}
+const causeOf = ({ caddy, from, to }: Unserved) =>
+  downtimes.find((down) => down.caddy === caddy && down.from <= to && from <= down.to)?.cause;
+
+const disturb = (caddy: CaddyProcess, cause: string, fault: () => Promise<unknown>) =>
+  edge.excusing(caddy, () => takeDown(caddy, cause, fault));
 
 let outageMs = 0;
 const killFunction = () => random.pick(instances).scaleToZero("SIGKILL");
-const killCaddy = () => disturb(killed, () => killed.stop().then(() => killed.start()));
-const killTable = () => killed.table.stop().then(() => killed.table.start());
-const reloadCaddy = () => disturb(reloaded, () => until(() => reloaded.reload()));
+const killCaddy = () => disturb(killed, "its proxy was killed", () => killed.stop().then(() => killed.start()));
+const killTable = () =>
+  takeDown(killed, "its table was killed", () => killed.table.stop().then(() => killed.table.start()));
+const reloadCaddy = () =>
+  disturb(reloaded, "its proxy was reloaded from its Caddyfile", () => until(() => reloaded.reload()));
 const restartApiServer = async () => {
   const started = Date.now();
   await sandbox.plane.restartApiServer();
@@ -190,6 +205,11 @@ Wrong-pod answers: ${probe.wrongAnswers} in ${probe.requests} probes, for at mos
 Documented window: ${seconds(WINDOW_MS)}, plus ${seconds(outageMs)} without the API server
 Peak RSS: function ${Math.round(peak.function)} MB, Caddy with its table ${Math.round(peak.caddy)} MB`);
 
+for (const one of naps.unserved) {
+  const when = `${seconds(one.from - started)} in, after ${seconds(one.to - one.from)}`;
+  console.log(`Not served: ${one.key}, ${when}: ${one.outcome} Cause: ${causeOf(one) ?? "NO INJECTED FAULT"}`);
+}
+
 await sandbox.stop();
 process.exit(
   pinged === 204 &&
@@ -204,6 +224,7 @@ process.exit(
       edge.resets +
       edge.reloads ===
       0 &&
+    naps.unserved.every(causeOf) &&
     naps.woken > 0 &&
     strangers.refused > 0 &&
     probe.longestWrongMs <= WINDOW_MS + outageMs
