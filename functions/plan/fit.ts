@@ -68,15 +68,21 @@ export interface FittedPlan {
  * Fits the one plan to one replica. It leaves out the operator's hosts and the routes that this Caddy has rejected,
  * and it keeps the routes that the plan cannot speak for because a read failed.
  */
-export function fit(
-  { state, results: planned, holders, incomplete }: Plan,
+export const fit = (plan: Plan, served: Served): FittedPlan => completeFit(plan, fitHosts(plan, served), served);
+
+type RejectionOf = (route: Route) => Refusal | undefined;
+
+/** The first step, which settles each host. */
+export function fitHosts(
+  { state, results, holders }: Plan,
   served: Served,
-  rejectionOf?: (route: Route) => Refusal | undefined,
-): FittedPlan {
-  const lacksWorkloads = unreadable(state, "workloads");
-  const isHidden = (key: Key): boolean => lacksWorkloads(namespaceOf(key));
-  const kept = state.failures.length > 0 ? hiddenRoutes(state, served, isHidden) : [];
-  const keptByHost = new Map(kept.filter((route) => isHidden(holderOf(route))).map((route) => [route.host, route]));
+  rejectionOf?: RejectionOf,
+): readonly Result[] {
+  // A Caddy mostly takes the plan as it is, and a visit to each of 10,000 Deployments would delay every change.
+  if (state.failures.length === 0 && !rejectionOf && leavesAllHosts(served.operatorHosts, holders)) return results;
+  const isHidden = hiddenIn(state);
+  const kept = hiddenRoutes(state, served).filter((route) => isHidden(holderOf(route)));
+  const keptByHost = new Map(kept.map((route) => [route.host, route]));
   const holderMayBeHidden = state.failures.some(({ part, forbidden }) => part === "workloads" && !forbidden);
 
   const obstacleTo = ({ claim, route }: HostResult): Refusal | undefined =>
@@ -84,20 +90,29 @@ export function fit(
     takenBy(keptByHost.get(claim.host)) ??
     (holderMayBeHidden && !served.routes.has(claim.id) ? lostBefore(claim) : undefined) ??
     (route && rejectionOf?.(route));
+  return results.map((result) => withServedAuth(refuseHosts(result, obstacleTo), served.routes));
+}
 
-  // A Caddy mostly takes the plan as it is, and a visit to each of 10,000 Deployments would delay every change.
-  const fitsAsItIs = state.failures.length === 0 && !rejectionOf && leavesAllHosts(served.operatorHosts, holders);
-  const fitted = fitsAsItIs
-    ? planned
-    : planned.map((one) => withServedAuth(refuseHosts(one, obstacleTo), served.routes));
+/** The second step, which adds the paths and the routes that are kept. */
+export function completeFit(
+  { state, incomplete }: Plan,
+  fitted: readonly Result[],
+  served: Served,
+  rejectionOf?: RejectionOf,
+): FittedPlan {
   const [ofHosts, results] = [routesOf(fitted), withPaths(fitted)];
   // Paths that lead nowhere must not make an empty Caddy ready.
   const paths = results === fitted || (incomplete && ofHosts.size === 0) ? [] : results.flatMap(pathRoutesOf);
-  const more = [...paths.filter((route) => !rejectionOf?.(route)), ...kept];
+  const more = [...paths.filter((route) => !rejectionOf?.(route)), ...hiddenRoutes(state, served)];
   if (more.length === 0) return { routes: ofHosts, results };
   const routes = new Map(ofHosts);
   for (const route of more) routes.set(route.id, route);
   return { routes, results };
+}
+
+function hiddenIn(state: ClusterState): (deployment: Key) => boolean {
+  const lacksWorkloads = unreadable(state, "workloads");
+  return (key) => lacksWorkloads(namespaceOf(key));
 }
 
 const isUnchecked = (config: RouteConfig): boolean =>
@@ -107,7 +122,9 @@ const isUnchecked = (config: RouteConfig): boolean =>
  * A Deployment in a namespace that cannot be read keeps its routes, except one whose address now belongs to another namespace's Pod. If it is known
  * to have gained an owner that those routes do not check, they close.
  */
-function hiddenRoutes(state: ClusterState, served: Served, isHidden: (deployment: Key) => boolean): Route[] {
+function hiddenRoutes(state: ClusterState, served: Served): Route[] {
+  if (state.failures.length === 0) return [];
+  const isHidden = hiddenIn(state);
   const privateOnes = new Set(state.deployments.filter(({ isPrivate }) => isPrivate).map(keyOf));
   return [...served.routes.values()].flatMap((route) => {
     const namespace = namespaceOf(route.deployment);

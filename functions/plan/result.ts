@@ -99,11 +99,17 @@ export const closed = (claim: Claim, answer: RouteConfig["answer"], refusal: Ref
   refusal,
 });
 
+/** The same hosts lost in the same way give the same object as last time, so that its paths and rows need not be made again. */
+const [memoizedClosed, memoizedRefused] = [memoizer<Result>(), memoizer<Result>()];
+
 /** Returns the same object if no host must close. */
 export function closeHosts(result: Result, mustClose: (host: HostResult) => boolean, refusal: Refusal): Result {
   if (!result.hosts.some(mustClose)) return result;
   const close = ({ claim, prefixes }: HostResult): HostResult => ({ ...closed(claim, "blocked", refusal), prefixes });
-  return { ...result, hosts: result.hosts.map((host) => (mustClose(host) ? close(host) : host)) };
+  return memoizedClosed(result, [refusal, ...result.hosts.map(mustClose)], () => ({
+    ...result,
+    hosts: result.hosts.map((host) => (mustClose(host) ? close(host) : host)),
+  }));
 }
 
 /**
@@ -113,9 +119,10 @@ export function closeHosts(result: Result, mustClose: (host: HostResult) => bool
 export function refuseHosts(result: Result, obstacleTo: (host: HostResult) => Refusal | undefined): Result {
   if (!result.hosts.some((host) => wantsRoute(host) && obstacleTo(host))) return result;
   const obstacles = result.hosts.map((host) => (wantsRoute(host) ? obstacleTo(host) : undefined));
-  const hosts = result.hosts.map((host, index): HostResult => {
+  const refused = (host: HostResult, index: number): HostResult => {
     const refusal = wantsRoute(host) && (obstacles[0] ?? obstacles[index]);
     return refusal ? { claim: host.claim, refusal } : host;
-  });
-  return { ...result, hosts };
+  };
+  const messages = obstacles.map((obstacle) => obstacle?.message);
+  return memoizedRefused(result, messages, () => ({ ...result, hosts: result.hosts.map(refused) }));
 }

@@ -5,10 +5,10 @@
 import type { CaddyState } from "../caddy/caddy.ts";
 import { namespaceOf } from "../model/objects.ts";
 import { type Refusal, refuse } from "../model/reasons.ts";
-import { type FittedPlan, fit } from "../plan/fit.ts";
+import { completeFit, type FittedPlan, fitHosts } from "../plan/fit.ts";
 import type { Plan } from "../plan/plan.ts";
-import { closeHosts } from "../plan/result.ts";
-import { configsIn, digestOf, type Route } from "../plan/route.ts";
+import { closeHosts, type Result, routesOf } from "../plan/result.ts";
+import { configsIn, digestOf, type Route, type Routes } from "../plan/route.ts";
 import { configIdOf } from "../render/lookup.ts";
 import type { ReloadAccount } from "../render/metadata.ts";
 
@@ -21,12 +21,14 @@ const TOO_MANY_RELOADS = refuse(
   `The namespace's RoutePolicies have changed too often, so this host is closed for up to ${COST_MS / 60_000} minutes.`,
 );
 
-export interface BudgetedPlan extends FittedPlan {
+interface Verdict {
   /** The account to write if the proxy reloads for these routes. */
   reloads: ReloadAccount;
   /** If hosts wait for a reload, when the first may have it. */
   waitsUntil?: number;
 }
+
+export type BudgetedPlan = FittedPlan & Verdict;
 
 interface Circumstances {
   policyNamespace: string | undefined;
@@ -36,39 +38,49 @@ interface Circumstances {
 
 /** Fits the plan to a replica, and closes the hosts that need a reload which their namespace cannot pay for. */
 export function fitWithinBudget(plan: Plan, observed: CaddyState, circumstances: Circumstances): BudgetedPlan {
-  const { policyNamespace, now, rejectionOf } = circumstances;
-  const fitted = fit(plan, observed, rejectionOf);
-  const { lookup, options, intact } = observed.proxy;
-  const owed = new Map(Object.entries(lookup?.reloads?.paidUpAt ?? {}).filter(([, time]) => time > now));
-  const clusterPolicies = plan.state.policies
+  const { rejectionOf } = circumstances;
+  const results = fitHosts(plan, observed, rejectionOf);
+  const routes = routesOf(results);
+  const lacking = lackingIn(observed.proxy, routes);
+  const needsReload = (route: Route | undefined): boolean => route !== undefined && lacking.has(digestOf(route.config));
+  const asking = lacking.size > 0 ? [...routes.values()].filter(needsReload) : [];
+  const askers = [...new Set(asking.map(({ deployment }) => namespaceOf(deployment)))];
+  const verdict = judge(askers, plan, observed.proxy.lookup?.reloads, circumstances);
+  const close = (result: Result): Result => closeHosts(result, ({ route }) => needsReload(route), TOO_MANY_RELOADS);
+  const allowed = verdict.waitsUntil === undefined ? results : results.map(close);
+  return { ...completeFit(plan, allowed, observed, rejectionOf), ...verdict };
+}
+
+/** The digests of the configs for which alone the proxy would reload. There is none if it must be written anyway. */
+function lackingIn({ lookup, options, intact }: CaddyState["proxy"], routes: Routes): Set<string> {
+  if (!lookup || !intact || !("tableAddress" in options)) return new Set();
+  const known = new Set(lookup.policies.map(([id]) => id));
+  return new Set(
+    [...configsIn(routes)].flatMap(([digest, config]) => (known.has(configIdOf(config, options)) ? [] : digest)),
+  );
+}
+
+/** Charges the namespaces that ask for a reload. If any can pay, the others share it. */
+function judge(
+  askers: readonly string[],
+  { state: { policies } }: Plan,
+  account: ReloadAccount | undefined,
+  { policyNamespace, now }: Circumstances,
+): Verdict {
+  const owed = new Map(Object.entries(account?.paidUpAt ?? {}).filter(([, time]) => time > now));
+  const clusterPolicies = policies
     .flatMap(({ namespace, uid, generation }) => (namespace === policyNamespace ? `${uid}/${generation}` : []))
     .sort()
     .join();
-  const free = { ...fitted, reloads: { paidUpAt: Object.fromEntries(owed), clusterPolicies } };
-  if (!intact || !("tableAddress" in options) || lookup?.reloads?.clusterPolicies !== clusterPolicies) return free;
-
-  const known = new Set(lookup.policies.map(([id]) => id));
-  const lacking = new Set(
-    [...configsIn(fitted.routes)].flatMap(([digest, config]) => (known.has(configIdOf(config, options)) ? [] : digest)),
-  );
-  if (lacking.size === 0) return free;
-  const needsReload = (route: Route | undefined): boolean => route !== undefined && lacking.has(digestOf(route.config));
-  const askers = new Set(
-    [...fitted.routes.values()].filter(needsReload).map(({ deployment }) => namespaceOf(deployment)),
-  );
-  const tenants = new Set(plan.state.policies.map(({ namespace }) => namespace));
-  // A namespace with no policy of its own needs the reload because of POLICY_NAMESPACE. All others then share it.
-  if ([...askers].some((namespace) => namespace === policyNamespace || !tenants.has(namespace))) return free;
+  const noted = (): Verdict => ({ reloads: { paidUpAt: Object.fromEntries(owed), clusterPolicies } });
+  // A reload is free if POLICY_NAMESPACE may be its cause: a policy there has changed, or the asker has none of its own.
+  const isTenant = (asker: string): boolean =>
+    asker !== policyNamespace && policies.some(({ namespace }) => namespace === asker);
+  if (askers.length === 0 || account?.clusterPolicies !== clusterPolicies || !askers.every(isTenant)) return noted();
 
   const affordableAt = (namespace: string): number => (owed.get(namespace) ?? now) - (BURST - 1) * COST_MS;
-  const payers = [...askers].filter((namespace) => affordableAt(namespace) <= now);
+  const payers = askers.filter((namespace) => affordableAt(namespace) <= now);
+  if (payers.length === 0) return { ...noted(), waitsUntil: Math.min(...askers.map(affordableAt)) };
   for (const payer of payers) owed.set(payer, (owed.get(payer) ?? now) + COST_MS);
-  if (payers.length > 0) return { ...fitted, reloads: { paidUpAt: Object.fromEntries(owed), clusterPolicies } };
-
-  const results = plan.results.map((result) => closeHosts(result, ({ route }) => needsReload(route), TOO_MANY_RELOADS));
-  return {
-    ...free,
-    ...fit({ ...plan, results }, observed, rejectionOf),
-    waitsUntil: Math.min(...[...askers].map(affordableAt)),
-  };
+  return noted();
 }

@@ -53,7 +53,7 @@ const MUTATIONS: Record<string, Mutation> = {
     symptom: /reachable without its policy/,
   },
   "a failed read deletes routes": {
-    edit: ["plan/fit.ts", /hiddenRoutes\(state, served, isHidden\)/, "[]"],
+    edit: ["plan/fit.ts", /\.\.\.hiddenRoutes\(state, served\)/, ""],
     scenario: "inline: one instance converges with no ping despite every fault",
     symptom: /took away a route/,
   },
