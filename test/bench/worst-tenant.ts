@@ -10,7 +10,7 @@ import { ownerOf } from "./login.ts";
 import { hostOf, median, nameAt, rightAnswer, timed } from "./measure.ts";
 import { mb, ms, row, timesAsLong } from "./report.ts";
 import type { Section } from "./section.ts";
-import { PATIENT } from "./steps.ts";
+import { PATIENT, restartProxy } from "./steps.ts";
 import { requestsPerSecond } from "./traffic.ts";
 
 const TENANT = "worst";
@@ -57,6 +57,8 @@ export const worstTenant: Section = {
     row("Beside the worst tenant, a request", beside("requests"));
     row("Peak RSS: the proxy", `${mb(sandbox.caddy.process.peakRssMb())}, with ${sockets.length} of its sockets`);
     for (const socket of sockets) socket.close();
+    // The peak would otherwise count at the next size too.
+    await restartProxy(sandbox);
   },
 };
 
