@@ -15,10 +15,10 @@ const WORKERS = 4;
 /** A plain client takes the status off every Deployment, and a new instance of the function then writes it again. */
 export const firstStart: Section = {
   name: "first-start",
-  async atEachSize({ sandbox, size }) {
+  async atEachSize({ sandbox, size, namespaces }) {
     const { kube, activator } = sandbox;
     const names: Named[] = (await kube.list("Deployment"))
-      .filter(({ metadata }) => metadata.annotations?.[WRITTEN.url])
+      .filter(({ metadata }) => namespaces.includes(metadata.namespace) && metadata.annotations?.[WRITTEN.url])
       .map(({ metadata: { namespace, name } }) => ({ namespace, name }));
     const plainMs = await withoutEvents(sandbox, async () => {
       await activator.scaleToZero();
