@@ -80,6 +80,9 @@ for (const further of ["hosts", "ports"] as const) {
       await serves(names[0], names[0], GUEST);
       await serves("modest-8089", "modest", as("qa"));
       await serves("next-door", "neighbour/next-door", GUEST);
+    });
+
+    test("the table stays small", needsTable, async () => {
       assert((await sizeOfRows(router)) < 300_000);
     });
 
