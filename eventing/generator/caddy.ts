@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import { NAME } from "../../functions/kube/resources.ts";
 import { READY_HOST } from "../../functions/render/matchers.ts";
 import { TABLE } from "../../functions/render/table.ts";
+import { sha256 } from "../../functions/runtime/hash.ts";
 import { ACME_ROOT_FILE, certificatesClaim } from "./acme.ts";
 import {
   caddyfile,
@@ -41,7 +41,7 @@ export function stockCaddy(installation: Installation): Manifest[] {
     ...(installation.hostTable && { [TABLE_FILE]: tableCaddyfile(installation.settings.functionUrl ?? "") }),
     ...(installation.acmeCaRoot && { [ACME_ROOT_FILE]: installation.acmeCaRoot }),
   };
-  const digest = createHash("sha256").update(Object.values(data).join("")).digest("hex").slice(0, 16);
+  const digest = sha256(Object.values(data).join(""), "hex").slice(0, 16);
   const ports = [
     { name: "http", port: 80, targetPort: redirectsInPlace(installation) ? PORTS.https : PORTS.http },
     ...(tls === "none" ? [] : [{ name: "https", port: 443, targetPort: PORTS.https }]),

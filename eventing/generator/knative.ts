@@ -1,8 +1,8 @@
 /** The Knative objects: the Broker, the sources, the Triggers and the function's own Service. */
 
-import { createHash } from "node:crypto";
 import { MANY_NAMESPACES, NAME } from "../../functions/kube/resources.ts";
 import { ALL } from "../../functions/model/objects.ts";
+import { sha256 } from "../../functions/runtime/hash.ts";
 import { TRIGGER_TIMEOUT_S } from "../../functions/runtime/limits.ts";
 import { forNamespace, type Manifest, manifest, SOURCE_ACCOUNT, sourceName } from "./names.ts";
 import type { Installation } from "./options.ts";
@@ -75,7 +75,7 @@ function namespaceTriggers(installation: Installation): Manifest[] {
 
 /** Knative uses a Trigger's name as a label value, which has at most 63 characters. */
 const asLabelValue = (name: string): string =>
-  name.length <= 63 ? name : `${name.slice(0, 54)}-${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
+  name.length <= 63 ? name : `${name.slice(0, 54)}-${sha256(name, "hex").slice(0, 8)}`;
 
 function trigger(
   metadata: { name: string },

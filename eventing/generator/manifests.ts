@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { stringify } from "yaml";
 import { NAME } from "../../functions/kube/resources.ts";
+import { sha256 } from "../../functions/runtime/hash.ts";
 import { stockCaddy } from "./caddy.ts";
 import { routePolicyCrd } from "./crd.ts";
 import { eventing, servingService } from "./knative.ts";
@@ -20,7 +20,7 @@ export function manifests(installation: Installation): Manifest[] {
     ...(installation.monitoring ? monitoring(installation) : []),
   ];
   const names = [...before, ...after].map(({ kind, metadata }) => [kind, metadata.namespace, metadata.name]);
-  const annotations = { [INVENTORY]: createHash("sha256").update(JSON.stringify(names)).digest("hex").slice(0, 16) };
+  const annotations = { [INVENTORY]: sha256(JSON.stringify(names), "hex").slice(0, 16) };
   return [
     ...before,
     manifest("v1", "ConfigMap", { name: NAME, namespace, annotations }, { data }),

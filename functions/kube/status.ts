@@ -1,6 +1,5 @@
 /** Writes what users see in Kubernetes: status annotations, conditions and Events. */
 
-import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { WRITTEN } from "../model/annotations.ts";
 import type { Deployment, Mark, Stored } from "../model/objects.ts";
@@ -9,6 +8,7 @@ import { markOf } from "../plan/installations.ts";
 import type { PolicyCondition, RoutePolicy } from "../plan/policy/policy.ts";
 import type { PolicyStatus } from "../plan/policy/status.ts";
 import { liveRoute, type Result, refusalsOf, uncheckedHostsOf } from "../plan/result.ts";
+import { sha256 } from "../runtime/hash.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
 import { conditionFor, markType } from "./conditions.ts";
 import { OWNER_NOT_CHECKED } from "./objects.ts";
@@ -127,7 +127,7 @@ export interface KubeEvent {
 
 /** The Event's name follows from its text, so that a retry or a second instance does not repeat it. */
 export async function recordEvent(kube: KubeClient, { namespace, name, uid }: Stored, event: KubeEvent): Promise<void> {
-  const digest = createHash("sha256").update(`${uid} ${event.reason} ${event.message}`).digest("hex");
+  const digest = sha256(`${uid} ${event.reason} ${event.message}`, "hex");
   const timestamp = new Date().toISOString();
   try {
     await kube.create(pathOf(RESOURCES.events, namespace), {

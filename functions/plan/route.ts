@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { type Key, keyOf, type Named, nameOf, namespaceOf } from "../model/objects.ts";
 import type { WaitingReason } from "../model/waiting-reasons.ts";
+import { sha256 } from "../runtime/hash.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import type { Protocol } from "./backend.ts";
 import type { Access } from "./policy/access.ts";
@@ -89,7 +89,7 @@ const digests = new WeakMap<RouteConfig, string>();
 export function digestOf(config: RouteConfig): string {
   const known = digests.get(config);
   if (known) return known;
-  const digest = createHash("sha256").update(JSON.stringify(config)).digest("base64url");
+  const digest = sha256(JSON.stringify(config));
   digests.set(config, digest);
   return digest;
 }

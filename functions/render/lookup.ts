@@ -1,7 +1,8 @@
 /** Our route for a Caddy with a host table. It holds handlers by config id, and looks up each request's row. */
-import { createHash } from "node:crypto";
+
 import { PROTOCOLS } from "../plan/backend.ts";
 import { type RouteConfig, splitConfig } from "../plan/route.ts";
+import { sha256 } from "../runtime/hash.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import { type HandlerOptions, stagesOf } from "./handlers.ts";
 import {
@@ -139,8 +140,7 @@ export function renderLookupRoute(lookup: Lookup, stamp: Stamp, options: LookupO
   };
 }
 
-const hashOf = (value: unknown): string =>
-  createHash("sha256").update(JSON.stringify(value)).digest("base64url").slice(0, 16);
+const hashOf = (value: unknown): string => sha256(JSON.stringify(value)).slice(0, 16);
 
 const memoized = memoizer<string>();
 

@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import type { Policy } from "../plan/policy/policy.ts";
 import type { HostState, RouteConfig } from "../plan/route.ts";
 import type { ResyncDue } from "../plan/staleness.ts";
+import { sha256 } from "../runtime/hash.ts";
 import { type CaddyRoute, type Handler, NEVER, when } from "./json.ts";
 
 export const METADATA_ID = "caddy-router:memo";
@@ -45,7 +45,7 @@ export interface Metadata extends Partial<Stamp> {
 /** Caddy's config is only a cache, so nothing is reused of one in another format. Raise this when rows or configs change shape. */
 const FORMAT = 6;
 
-const checksumOf = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 16);
+const checksumOf = (text: string): string => sha256(text, "hex").slice(0, 16);
 
 /** Caddy rejects unknown fields, so the metadata travels in a `vars` handler that no request reaches. */
 export function renderMetadata({ revision, ...rest }: Metadata): CaddyRoute {

@@ -2,11 +2,12 @@
  * One row for each host, with all that a Deployment or its Pod can change. Rows are the mappings of Caddy's `map`. Caddy
  * parses every row again at each write, so each byte here slows every tenant's changes.
  */
-import { createHash } from "node:crypto";
+
 import { compare, type Key, nameOf, namespaceOf } from "../model/objects.ts";
 import { WAITING_REASONS } from "../model/waiting-reasons.ts";
 import { configsIn, digestOf, holderOf, mainIdOf, type Route, type RouteConfig, type Routes } from "../plan/route.ts";
 import { groupBy } from "../runtime/collections.ts";
+import { sha256 } from "../runtime/hash.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import { CELLS, COLUMNS, type Handler, VARS, variable } from "./json.ts";
 import { accessCells } from "./ownership.ts";
@@ -140,7 +141,7 @@ function rowFor(route: Route, index: string, origins: readonly string[], accessL
   const longTexts: Array<[string, string]> = [];
   const shortened = (text: string): string => {
     if (text.length <= LONGEST_IN_ROW) return text;
-    const placeholder = `{caddy_router_text_${createHash("sha256").update(text).digest("base64url").slice(0, 22)}}`;
+    const placeholder = `{caddy_router_text_${sha256(text).slice(0, 22)}}`;
     longTexts.push([placeholder, text]);
     return placeholder;
   };

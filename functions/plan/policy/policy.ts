@@ -1,9 +1,9 @@
-import { createHash } from "node:crypto";
 import { joinAddress } from "../../model/addresses.ts";
 import type { PortRef } from "../../model/names.ts";
 import { type Key, keyOf, type Mark, olderFirst, type Rules, type Service, type Stored } from "../../model/objects.ts";
 import { isRefusal } from "../../model/reasons.ts";
 import { groupBy } from "../../runtime/collections.ts";
+import { sha256 } from "../../runtime/hash.ts";
 import { memoizer } from "../../runtime/memoize.ts";
 import { servicePort, usableService } from "../services.ts";
 import type { BasicAuth, ForwardSpec, PolicySpec, Setting } from "./fields.ts";
@@ -82,16 +82,14 @@ const memoizedDigest = memoizer<string>();
 
 /** Changes with all that a Deployment's result can depend on, and not with the status that we write to these policies. */
 export const digestOfPolicies = (policies: readonly JudgedPolicy[]): string =>
-  memoizedDigest(policies, [], () =>
-    policies.reduce((hash, one) => hash.update(digestOfPolicy(one)), createHash("sha256")).digest("base64"),
-  );
+  memoizedDigest(policies, [], () => sha256(policies.map(digestOfPolicy).join()));
 
 const digestOfPolicy = (policy: JudgedPolicy): string =>
   memoizedDigest(policy, [], () => {
     const { source, problem, sleepObstacle, authService } = policy;
     const service = authService && `${authService.service.uid} ${authService.service.resourceVersion}`;
     const text = JSON.stringify([keyOf(source), source.targets, source.spec, problem, sleepObstacle, service]);
-    return createHash("sha256").update(text).digest("base64");
+    return sha256(text);
   });
 
 const memoized = memoizer<JudgedPolicy>();
