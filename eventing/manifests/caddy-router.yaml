@@ -53,7 +53,7 @@ spec:
               type: object
               properties:
                 targetRefs:
-                  description: "The Deployments, as in `[{name: vscode}]`, or with `sectionName` one port. Without it, all"
+                  description: "The workloads, as in `[{name: vscode}]`, or with `sectionName` one port. Without it, all"
                   type: array
                   items:
                     type: object
@@ -76,7 +76,7 @@ spec:
                         pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                         maxLength: 63
                       name:
-                        description: The Deployment's name
+                        description: The workload's name
                         type: string
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         maxLength: 253
@@ -153,7 +153,7 @@ spec:
                           description: Lets a CORS preflight pass without auth
                           type: boolean
                         ownership:
-                          description: Admits only a Deployment's owner, and those it is shared with
+                          description: Admits only a workload's owner, and those it is shared with
                           type: object
                           properties:
                             userHeader:
@@ -243,7 +243,7 @@ spec:
                       description: Admits everyone
                       type: object
                     ignoreOwner:
-                      description: Serves a Deployment that has an owner or a share without checking them
+                      description: Serves a workload that has an owner or a share without checking them
                       type: boolean
                   x-kubernetes-validations:
                     - rule: "[has(self.forward), has(self.basic), has(self.none)].exists_one(set, set)"
@@ -325,11 +325,11 @@ spec:
                   description: While no Pod is Ready, answer 503 with a page that reloads itself
                   type: boolean
                 sleep:
-                  description: Scales an idle Deployment to zero, and wakes it on a request
+                  description: Scales an idle workload to zero, and wakes it on a request
                   type: object
                   properties:
                     after:
-                      description: Idle this long, the Deployment is scaled to zero. From `5s`
+                      description: Idle this long, the workload is scaled to zero. From `5s`
                       type: string
                       maxLength: 32
                       x-kubernetes-validations:
@@ -359,7 +359,7 @@ spec:
                         - rule: self.matches('^ *([0-9]{1,5}([.][0-9]{1,3})? *[smhSMH] *){1,3}$') && duration(self.replace(' ', '').lowerAscii()) >= duration('5s')
                           message: must be a duration such as 30m or 1h30m, of 5s or more
                     together:
-                      description: Its Deployments in one namespace sleep and wake as one
+                      description: Its workloads in one namespace sleep and wake as one
                       type: boolean
                     awake:
                       description: Hours in which nothing sleeps, each such as `Mon-Fri 08:30-19:00`
@@ -376,7 +376,7 @@ spec:
                     - after
               x-kubernetes-validations:
                 - rule: "!has(self.sleep) || !has(self.targetRefs) || self.targetRefs.all(ref, !has(ref.sectionName))"
-                  message: sleep is for whole Deployments, so no ref may have a sectionName
+                  message: sleep is for whole workloads, so no ref may have a sectionName
             status:
               type: object
               properties:

@@ -2,13 +2,13 @@ import type { V1Deployment } from "@kubernetes/client-node";
 import type { Caddy } from "../caddy/caddy.ts";
 import { hasStatus } from "../kube/client.ts";
 import { hasSleepConditions } from "../kube/conditions.ts";
-import { toDeployment, toPolicy, toStored } from "../kube/objects.ts";
+import { toPolicy, toStored, toWorkload } from "../kube/objects.ts";
 import { pathOf, RESOURCES } from "../kube/resources.ts";
 import { annotationsAreCurrent, statusIsCurrent, writePolicyStatus, writeStatus } from "../kube/status.ts";
-import { ALL, type Deployment, isListed, keyOf } from "../model/objects.ts";
+import { ALL, isListed, keyOf, type Workload } from "../model/objects.ts";
 import { formatSelector } from "../model/selector.ts";
 import { isSelected } from "../plan/claims.ts";
-import { markOf, mayWrite, roleForDeployment } from "../plan/installations.ts";
+import { markOf, mayWrite, roleForWorkload } from "../plan/installations.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { forgetSleep, wake } from "../sleep/store.ts";
 import { type Context, differenceIn, SELECTION } from "./context.ts";
@@ -18,7 +18,7 @@ import { lookAtCaddy } from "./snapshot.ts";
 const ATTEMPTS = 8;
 
 interface Released {
-  deployments: string[];
+  workloads: string[];
   woken: string[];
 }
 
@@ -34,7 +34,7 @@ export async function cleanup(context: Context, keepRoute: boolean): Promise<Pri
     ? { views: [], errors: [] }
     : await lookAtCaddy(context);
   const replicas: string[] = [];
-  const { deployments, woken }: Released = { deployments: [], woken: [] };
+  const { workloads, woken }: Released = { workloads: [], woken: [] };
   const noting = (work: Promise<unknown>): Promise<unknown> => work.catch((error) => errors.push(messageOf(error)));
 
   for (const { name, caddy } of views.filter(({ caddyState }) => caddyState)) {
@@ -42,7 +42,7 @@ export async function cleanup(context: Context, keepRoute: boolean): Promise<Pri
   }
   const isInside = await namespaceTest(context);
   for (const namespace of namespaces)
-    await noting(releaseDeployments(context, namespace, isInside, { deployments, woken }));
+    await noting(releaseWorkloads(context, namespace, isInside, { workloads, woken }));
   for (const namespace of [...namespaces, ...(policyNamespace && !difference ? [policyNamespace] : [])]) {
     await noting(releasePolicies(context, namespace, isInside));
   }
@@ -50,10 +50,10 @@ export async function cleanup(context: Context, keepRoute: boolean): Promise<Pri
   const lines = [
     ...replicas.map((name) => `route removed from ${name}`),
     ...woken.map((key) => `woke ${key}`),
-    ...deployments.map((key) => `annotations removed from ${key}`),
+    ...workloads.map((key) => `annotations removed from ${key}`),
   ];
   return {
-    json: { replicas, deployments, woken, errors },
+    json: { replicas, deployments: workloads, woken, errors },
     text: lines.join("\n") || (errors.length > 0 ? "" : "Nothing to remove."),
     errors,
   };
@@ -80,7 +80,7 @@ async function namespaceTest({ kube, settings }: Context): Promise<NamespaceTest
   return (namespace) => isListed(settings, namespace) && (matching?.has(namespace) ?? true);
 }
 
-async function releaseDeployments(
+async function releaseWorkloads(
   context: Context,
   namespace: string,
   isInside: NamespaceTest,
@@ -88,28 +88,28 @@ async function releaseDeployments(
 ): Promise<void> {
   const { kube, settings } = context;
   const { items } = await kube.list(pathOf(RESOURCES.deployments, namespace), (raw: V1Deployment) => ({
-    ...toDeployment(raw, settings),
+    ...toWorkload(raw, settings),
     hasSleepConditions: hasSleepConditions(raw),
   }));
-  for (const deployment of items) {
-    const selected = isInside(deployment.namespace) && isSelected(deployment, settings);
-    if (selected || !differenceIn(context, SELECTION)) await release(context, deployment, selected, done);
+  for (const workload of items) {
+    const selected = isInside(workload.namespace) && isSelected(workload, settings);
+    if (selected || !differenceIn(context, SELECTION)) await release(context, workload, selected, done);
   }
 }
 
 /** Wakes what we put to sleep, and removes our annotations and conditions. */
 async function release(
   { kube, home, settings }: Context,
-  deployment: Deployment & { hasSleepConditions: boolean },
+  workload: Workload & { hasSleepConditions: boolean },
   selected: boolean,
   done: Released,
 ): Promise<void> {
-  const isOurs = mayWrite(roleForDeployment(deployment, settings, selected));
-  if (isOurs && deployment.sleep && (await wake(kube, deployment))) done.woken.push(keyOf(deployment));
-  if (isOurs && (deployment.sleep ?? deployment.hasSleepConditions)) await forgetSleep(kube, deployment);
+  const isOurs = mayWrite(roleForWorkload(workload, settings, selected));
+  if (isOurs && workload.sleep && (await wake(kube, workload))) done.woken.push(keyOf(workload));
+  if (isOurs && (workload.sleep ?? workload.hasSleepConditions)) await forgetSleep(kube, workload);
   const status = { installation: home, route: isOurs ? {} : undefined };
-  if (!statusIsCurrent(deployment, status)) await writeStatus(kube, deployment, status);
-  if (!annotationsAreCurrent(deployment, status)) done.deployments.push(keyOf(deployment));
+  if (!statusIsCurrent(workload, status)) await writeStatus(kube, workload, status);
+  if (!annotationsAreCurrent(workload, status)) done.workloads.push(keyOf(workload));
 }
 
 /** Another installation that reads these policies then takes their status over. */

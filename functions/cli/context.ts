@@ -29,7 +29,7 @@ export async function connectOnly(flags: Layer, context: string | undefined): Pr
   };
 }
 
-/** The settings that choose which Deployments are ours. */
+/** The settings that choose which workloads are ours. */
 export const SELECTION = ["namespaces", "namespaceSelector", "labelSelector"] as const;
 
 /** How the command differs from the installation in any of these settings, if it does or may. */

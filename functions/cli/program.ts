@@ -79,7 +79,7 @@ function createProgram(serve: Serve): Command {
   );
   const statusCommand = program
     .command("status [name-or-host]")
-    .description("List the routes, or explain one Deployment's, or that of HOST/PATH");
+    .description("List the routes, or explain one workload's, or that of HOST/PATH");
   inCluster(statusCommand, (context) => status(context, statusCommand.args[0]));
   const cleanupCommand = program
     .command("cleanup")

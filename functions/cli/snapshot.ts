@@ -28,11 +28,11 @@ export async function takeSnapshot(context: Context): Promise<Snapshot> {
   const cache = new ClusterCache(context.settings, context);
   await cache.listAll();
   const planned = plan(cache.state(), context.settings);
-  // Under a selection of its own, a command cannot tell an orphaned route from that of a Deployment that it leaves out.
+  // Under a selection of its own, a command cannot tell an orphaned route from that of a workload that it leaves out.
   const selected =
     differenceIn(context, SELECTION) &&
-    new Set(planned.results.filter(({ hosts }) => hosts.length > 0).map(({ deployment }) => keyOf(deployment)));
-  const isInside = ({ route }: Change): boolean => !selected || selected.has(route.deployment);
+    new Set(planned.results.filter(({ hosts }) => hosts.length > 0).map(({ workload }) => keyOf(workload)));
+  const isInside = ({ route }: Change): boolean => !selected || selected.has(route.workload);
   const circumstances = { policyNamespace: context.settings.policyNamespace, now: Date.now() };
   const fitted = views.map(({ caddyState }) => caddyState && fitWithinBudget(planned, caddyState, circumstances));
   return {

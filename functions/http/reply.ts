@@ -47,7 +47,7 @@ export function reportOf({ changes, results, failures }: Outcome): Report {
     summary: failures.length > 0 ? `Not done: ${failures[0]}` : changesIn(changes),
     changes: changes.map(({ action, route: { id, host, upstream } }) => ({ action, id, host, upstream })),
     reasons: results.flatMap((result) =>
-      refusalsOf(result).map((refusal) => ({ deployment: keyOf(result.deployment), ...refusal })),
+      refusalsOf(result).map((refusal) => ({ deployment: keyOf(result.workload), ...refusal })),
     ),
     errors: failures,
   };

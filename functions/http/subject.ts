@@ -94,11 +94,11 @@ function aboutObject(
   }
   const everywhere = namespace === policyNamespace && (kind === "Service" || kind === "RoutePolicy");
   if (!isListed(settings, namespace) && !everywhere) return ignored(`Namespace ${namespace} is not one of NAMESPACES.`);
-  const deployment = kind === "Deployment" ? keyOf(object) : presumedDeployment(object, labels);
-  return { type: "object", kind, object, deployment, everywhere };
+  const workload = kind === "Deployment" ? keyOf(object) : presumedDeployment(object, labels);
+  return { type: "object", kind, object, workload, everywhere };
 }
 
-/** Guesses a Pod's Deployment from its name. Only replies and log lines use the guess, never routes. */
+/** Guesses a Pod's workload from its name. Only replies and log lines use the guess, never routes. */
 function presumedDeployment({ namespace, name }: ObjectVersion, labels: Labels): Key | undefined {
   const end = name.lastIndexOf(`-${labels["pod-template-hash"]}-`);
   return end > 0 ? keyOf({ namespace, name: name.slice(0, end) }) : undefined;

@@ -1,4 +1,4 @@
-import { ALL, type Deployment, type Key, keyOf, type Pod, type Rules, type Stored } from "../model/objects.ts";
+import { ALL, type Key, keyOf, type Pod, type Rules, type Stored, type Workload } from "../model/objects.ts";
 import { pingsOf } from "../model/ping.ts";
 import type { ClusterState, ReadFailure } from "../plan/state.ts";
 import { sharedCall } from "../runtime/concurrency.ts";
@@ -8,7 +8,7 @@ import type { KubeClient } from "./client.ts";
 import { perhapsDeleted, terminatingAmong } from "./deletions.ts";
 import { differOnlyInStatus } from "./objects.ts";
 import type { ObjectVersion } from "./reflector.ts";
-import { createReflectors, mayScale, podsByAddress, podsByDeployment, type Reflectors } from "./reflectors.ts";
+import { createReflectors, mayScale, podsByAddress, podsByWorkload, type Reflectors } from "./reflectors.ts";
 
 export type Kind = "Deployment" | "Pod" | "Service" | "RoutePolicy";
 
@@ -26,7 +26,7 @@ interface CacheDependencies {
 const RELIST_INTERVAL_MS = 2_000;
 
 /**
- * A first start or a new policy has us write the status of thousands of Deployments, and each write comes back as a change.
+ * A first start or a new policy has us write the status of thousands of workloads, and each write comes back as a change.
  * A plan for each would leave no time for routes. So past this many in this long, the rest share one plan at its end.
  */
 const STATUS_FLOOD = { changes: 20, ms: 2_000 };
@@ -49,8 +49,8 @@ export class ClusterCache {
   readonly #overdue = new Set<string>();
   /** The namespaces that answer 403 because they are being deleted, our Role with them. They count as empty. */
   readonly #gone = new Set<string>();
-  /** The Deployments whose namespace we saw terminating. They get no route, though no watch has reported their end yet. */
-  readonly #doomed = new WeakSet<Deployment>();
+  /** The workloads whose namespace we saw terminating. They get no route, though no watch has reported their end yet. */
+  readonly #doomed = new WeakSet<Workload>();
   #mayScale = true;
   #statusChanges = 0;
   #overdueListedAt = Number.NEGATIVE_INFINITY;
@@ -133,9 +133,9 @@ export class ClusterCache {
     const pods = Pod.all();
     const podAt = podsByAddress(pods);
     this.#last = {
-      deployments: Deployment.all().filter((one) => !this.#gone.has(one.namespace) && !this.#doomed.has(one)),
+      workloads: Deployment.all().filter((one) => !this.#gone.has(one.namespace) && !this.#doomed.has(one)),
       replicaSets: ReplicaSet.all(),
-      pods: podsByDeployment(pods, podAt, ReplicaSet, Deployment),
+      pods: podsByWorkload(pods, podAt, ReplicaSet, Deployment),
       podAt,
       services: new Map(Service.all().map((service) => [keyOf(service), service])),
       policies: RoutePolicy.all(),
@@ -147,15 +147,15 @@ export class ClusterCache {
   }
 
   /**
-   * Returns the state with these Deployments' policies read afresh, since the watch of policies may lag behind that of Pods.
-   * A policy may be gone only because its namespace or its Deployment is being deleted, and that must not open a route. So
-   * we read those after the policies, and leave out the Deployments that are going.
+   * Returns the state with these workloads' policies read afresh, since the watch of policies may lag behind that of Pods.
+   * A policy may be gone only because its namespace or its workload is being deleted, and that must not open a route. So
+   * we read those after the policies, and leave out the workloads that are going.
    */
-  async withFreshPolicies(state: ClusterState, deployments: readonly Deployment[]): Promise<ClusterState> {
+  async withFreshPolicies(state: ClusterState, workloads: readonly Workload[]): Promise<ClusterState> {
     const { Deployment, RoutePolicy } = this.#reflectors;
     const { policyNamespace } = this.#rules;
     const { kube } = this.#dependencies;
-    const namespaces = namespacesOf(deployments);
+    const namespaces = namespacesOf(workloads);
     await RoutePolicy.list(policyNamespace ? [...new Set([...namespaces, policyNamespace])] : namespaces);
     const [policies, failures] = [RoutePolicy.all(), [...state.failures, ...this.#failures()]];
 
@@ -163,27 +163,27 @@ export class ClusterCache {
     try {
       const [found, doubtful] = await Promise.all([
         terminatingAmong(kube, namespaces),
-        perhapsDeleted(kube, deployments),
+        perhapsDeleted(kube, workloads),
       ]);
       terminating = found;
       await Deployment.list(namespacesOf(doubtful).filter((namespace) => !found.has(namespace)));
     } catch (error) {
       failures.push(...this.#unconfirmed(namespaces, messageOf(error)));
     }
-    const isGoing = (deployment: Deployment): boolean => {
-      if (terminating.has(deployment.namespace)) return Boolean(this.#doomed.add(deployment));
-      const current = Deployment.get(deployment);
-      return current?.uid !== deployment.uid || current.deleting !== deployment.deleting;
+    const isGoing = (workload: Workload): boolean => {
+      if (terminating.has(workload.namespace)) return Boolean(this.#doomed.add(workload));
+      const current = Deployment.get(workload);
+      return current?.uid !== workload.uid || current.deleting !== workload.deleting;
     };
-    const going = new Set(deployments.filter(isGoing));
+    const going = new Set(workloads.filter(isGoing));
     const fresh = {
       ...state,
-      deployments: going.size > 0 ? state.deployments.filter((one) => !going.has(one)) : state.deployments,
+      workloads: going.size > 0 ? state.workloads.filter((one) => !going.has(one)) : state.workloads,
       policies,
       failures: [...new Map([...failures, ...this.#failures()].map((one) => [JSON.stringify(one), one])).values()],
     };
     const isSame =
-      fresh.deployments === state.deployments &&
+      fresh.workloads === state.workloads &&
       fresh.failures.length === state.failures.length &&
       fresh.policies.length === state.policies.length &&
       fresh.policies.every((policy, index) => policy === state.policies[index]);

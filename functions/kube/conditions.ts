@@ -1,9 +1,9 @@
-/** Reads and builds the status conditions that hold an installation's mark and a Deployment's sleep. */
+/** Reads and builds the status conditions that hold an installation's mark and a workload's sleep. */
 
 import type { V1Deployment, V1DeploymentCondition } from "@kubernetes/client-node";
 import * as v from "valibot";
 import { WRITTEN } from "../model/annotations.ts";
-import type { Deployment, Mark } from "../model/objects.ts";
+import type { Mark, Workload } from "../model/objects.ts";
 import { NAME } from "./resources.ts";
 
 /**
@@ -35,7 +35,7 @@ export const conditionFor = ({ installation, manages }: Mark): { type: string } 
 });
 
 /**
- * What we remember of a Deployment's sleep, as conditions in its status with JSON for a message. Annotations would not
+ * What we remember of a workload's sleep, as conditions in its status with JSON for a message. Annotations would not
  * do, since `kubectl rollout undo` brings old ones back.
  */
 
@@ -63,7 +63,7 @@ const STORED_ACTIVITY = json({
   via: v.optional(v.string()),
 });
 
-/** The state of the Deployment just before we scaled it to zero. */
+/** The state of the workload just before we scaled it to zero. */
 type SleepRecord = v.InferOutput<typeof SLEEP_RECORD>;
 
 const conditionOf = ({ status }: V1Deployment, type: string): V1DeploymentCondition | undefined =>
@@ -89,7 +89,7 @@ export const hasSleepConditions = (raw: V1Deployment): boolean =>
 export const sleepRecordIn = (raw: V1Deployment): SleepRecord | undefined => recordIn(raw, SLEEPING, SLEEP_RECORD);
 
 /**
- * Builds the record of a sleep. If someone uses server-side apply on the Deployment, it sets `availableSince`, so that
+ * Builds the record of a sleep. If someone uses server-side apply on the workload, it sets `availableSince`, so that
  * we do not become the field manager of `replicas`. Their next apply of that field would get a 409.
  */
 export function sleepRecordFor(raw: V1Deployment): SleepRecord {
@@ -123,7 +123,7 @@ function isAsleep(raw: V1Deployment, record: SleepRecord): boolean {
   return record.availableSince !== undefined && !wasUp;
 }
 
-function sleepOf(raw: V1Deployment): Pick<Deployment, "sleep" | "slept"> {
+function sleepOf(raw: V1Deployment): Pick<Workload, "sleep" | "slept"> {
   const record = sleepRecordIn(raw);
   if (record) {
     const slept = { at: timeOf(raw, SLEEPING), replicas: record.replicas, group: record.group };
@@ -136,7 +136,7 @@ function sleepOf(raw: V1Deployment): Pick<Deployment, "sleep" | "slept"> {
   return { sleep: isRestored ? "restored" : "superseded", slept: { at: 0, replicas: Number(noted) } };
 }
 
-export const sleepStateOf = (raw: V1Deployment): Pick<Deployment, "sleep" | "slept" | "backOffUntil" | "activity"> => ({
+export const sleepStateOf = (raw: V1Deployment): Pick<Workload, "sleep" | "slept" | "backOffUntil" | "activity"> => ({
   ...sleepOf(raw),
   backOffUntil:
     conditionOf(raw, SLEEPING)?.status === "False" ? timeOf(raw, SLEEPING) + BACK_OFF_HOURS * 3_600_000 : undefined,

@@ -1,4 +1,4 @@
-import { ALL, type Deployment } from "../model/objects.ts";
+import { ALL, type Workload } from "../model/objects.ts";
 import { mapParallel } from "../runtime/concurrency.ts";
 import { CALLS_PER_KIND } from "../runtime/limits.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
@@ -38,16 +38,16 @@ export async function terminatingAmong(kube: KubeClient, namespaces: readonly st
   return new Set(names.filter((name) => !active.has(name)));
 }
 
-/** For more Deployments than this, a list is cheaper than a GET of each. */
+/** For more workloads than this, a list is cheaper than a GET of each. */
 const MOST_GETS = 100;
 
-/** Those of these Deployments that are not known to be still there. */
-export async function perhapsDeleted(kube: KubeClient, deployments: readonly Deployment[]): Promise<Deployment[]> {
-  const stays = ({ namespace, name, uid }: Deployment): Promise<boolean> =>
+/** Those of these workloads that are not known to be still there. */
+export async function perhapsDeleted(kube: KubeClient, workloads: readonly Workload[]): Promise<Workload[]> {
+  const stays = ({ namespace, name, uid }: Workload): Promise<boolean> =>
     kube.get<HasMetadata>(pathOf(RESOURCES.deployments, namespace, name), { metadataOnly: true }).then(
       (raw) => raw?.metadata?.uid === uid && !raw.metadata.deletionTimestamp,
       () => false,
     );
-  const staying = deployments.length > MOST_GETS ? [] : await Promise.all(deployments.map(stays));
-  return deployments.filter((_, index) => !staying[index]);
+  const staying = workloads.length > MOST_GETS ? [] : await Promise.all(workloads.map(stays));
+  return workloads.filter((_, index) => !staying[index]);
 }

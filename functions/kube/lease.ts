@@ -59,10 +59,10 @@ export async function recordCoverage(kube: KubeClient, namespace: string, covera
 export interface Coverage {
   checkedAt: number;
   replicas: string[];
-  /** All activity after this time is on record, in Caddy or in its Deployment's status. */
+  /** All activity after this time is on record, in Caddy or in its workload's status. */
   since: number;
   /** When a check last found that a Caddy replica was gone, along with the activity that it had recorded. */
   lostAt: number;
-  /** The uids of the Deployments whose activity could not be copied to their status. They count as active at `checkedAt`. */
+  /** The uids of the workloads whose activity could not be copied to their status. They count as active at `checkedAt`. */
   unrecorded?: string[];
 }

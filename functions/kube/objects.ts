@@ -5,7 +5,6 @@ import type { V1Deployment, V1ObjectMeta, V1Pod, V1PodSpec, V1Service } from "@k
 import * as v from "valibot";
 import { isOwnerOrShare, keptAnnotations, READ, seemsOurs, unknownAmong } from "../model/annotations.ts";
 import {
-  type Deployment,
   type Labels,
   MAX_LABELS,
   type OwnerReference,
@@ -16,6 +15,7 @@ import {
   type Service,
   type Stored,
   type UnknownAnnotation,
+  type Workload,
 } from "../model/objects.ts";
 import { formatLabels } from "../model/selector.ts";
 import { type PolicySpec, SPEC, TARGET_REFS } from "../plan/policy/fields.ts";
@@ -33,7 +33,7 @@ export const PART_OF = { "app.kubernetes.io/part-of": "caddy-router" } as const;
 
 export const PART_OF_SELECTOR = formatLabels(PART_OF);
 
-/** The condition on a Deployment that is closed because no policy checks its owner annotation. An alert reads it. */
+/** The condition on a workload that is closed because no policy checks its owner annotation. An alert reads it. */
 export const OWNER_NOT_CHECKED = "gitspace.caddy/OwnerNotChecked";
 
 export const versionOf = ({ metadata }: HasMetadata): bigint => BigInt(metadata?.resourceVersion ?? 0);
@@ -74,7 +74,7 @@ const portsOf = (spec: V1PodSpec | undefined): Ports =>
 const only = (labels: Labels, keys: readonly string[]): Labels =>
   Object.fromEntries(keys.map((key) => [key, String(labels[key])]));
 
-export function toDeployment(raw: V1Deployment, { hostLabel, labelSelector }: Rules): Deployment {
+export function toWorkload(raw: V1Deployment, { hostLabel, labelSelector }: Rules): Workload {
   const { metadata = {}, spec } = raw;
   const isRead = (label: string): boolean => label === hostLabel || labelSelector.some(({ key }) => key === label);
   const { annotations, labels = {} } = spec?.template.metadata ?? {};
@@ -109,17 +109,17 @@ export function toDeployment(raw: V1Deployment, { hostLabel, labelSelector }: Ru
   });
 }
 
-const isDeployment = (object: Stored | undefined): object is Deployment => object !== undefined && "template" in object;
+const isWorkload = (object: Stored | undefined): object is Workload => object !== undefined && "template" in object;
 
-const withoutStatus = (deployment: Deployment): object => ({
-  ...deployment,
-  annotations: keptAnnotations(deployment.annotations, Object.values(READ)),
+const withoutStatus = (workload: Workload): object => ({
+  ...workload,
+  annotations: keptAnnotations(workload.annotations, Object.values(READ)),
   ...{ resourceVersion: 0n, marks: [], reportedUnchecked: false, activity: undefined },
 });
 
-/** Whether two states of a Deployment differ only in what we report on it. Routes depend on that only while a read fails. */
+/** Whether two states of a workload differ only in what we report on it. Routes depend on that only while a read fails. */
 export const differOnlyInStatus = (before: Stored | undefined, after: Stored | undefined): boolean =>
-  isDeployment(before) && isDeployment(after) && isDeepStrictEqual(withoutStatus(before), withoutStatus(after));
+  isWorkload(before) && isWorkload(after) && isDeepStrictEqual(withoutStatus(before), withoutStatus(after));
 
 export const toReplicaSet = (raw: HasMetadata): ReplicaSet =>
   Object.assign(toStored(raw), {
@@ -176,7 +176,7 @@ function parseSpec(raw: unknown): PolicySpec | string {
   return JSON.stringify(spec).length > MAX_BYTES ? `The settings are over ${MAX_BYTES} bytes of JSON.` : spec;
 }
 
-/** A policy whose `targetRefs` cannot be parsed is taken to target every Deployment, so that it fails closed. */
+/** A policy whose `targetRefs` cannot be parsed is taken to target every workload, so that it fails closed. */
 export function toPolicy(raw: RawPolicy): RoutePolicy {
   const refs = v.safeParse(TARGET_REFS.schema, raw.spec?.targetRefs);
   return {

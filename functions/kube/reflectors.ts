@@ -1,7 +1,6 @@
 import type { V1Deployment, V1Pod, V1Service } from "@kubernetes/client-node";
 import {
   ALL,
-  type Deployment,
   isListed,
   type Named,
   type OwnerReference,
@@ -10,6 +9,7 @@ import {
   type Rules,
   type Service,
   type Stored,
+  type Workload,
 } from "../model/objects.ts";
 import { selects } from "../model/selector.ts";
 import type { RoutePolicy } from "../plan/policy/policy.ts";
@@ -17,12 +17,12 @@ import type { KubeClient } from "./client.ts";
 import {
   type HasMetadata,
   type RawPolicy,
-  toDeployment,
   toPod,
   toPolicy,
   toReplicaSet,
   toService,
   toStored,
+  toWorkload,
 } from "./objects.ts";
 import { Reflector, type ReflectorDependencies, type ReflectorOptions } from "./reflector.ts";
 import { MANY_NAMESPACES, RESOURCES } from "./resources.ts";
@@ -45,9 +45,9 @@ export function createReflectors(rules: Rules, dependencies: ReflectorDependenci
   const [only, ...others] = rules.namespaces;
   const { deployments, replicaSets, pods, services, policies } = RESOURCES;
   return {
-    Deployment: inListedNamespaces<V1Deployment, Deployment>({
+    Deployment: inListedNamespaces<V1Deployment, Workload>({
       resource: deployments,
-      shrink: (raw) => toDeployment(raw, rules),
+      shrink: (raw) => toWorkload(raw, rules),
     }),
     ReplicaSet: inListedNamespaces<HasMetadata, ReplicaSet>({
       resource: replicaSets,
@@ -88,14 +88,14 @@ export function podsByAddress(pods: readonly Pod[]): Map<string, Pod> {
 }
 
 /**
- * Groups Pods by their Deployment's uid. An owner reference counts only if its uid matches, so a Deployment that was
+ * Groups Pods by their workload's uid. An owner reference counts only if its uid matches, so a workload that was
  * deleted and created again does not inherit the old one's Pods.
  */
-export function podsByDeployment(
+export function podsByWorkload(
   pods: readonly Pod[],
   podAt: ReadonlyMap<string, Pod>,
   replicaSets: Lookup<ReplicaSet>,
-  deployments: Lookup<Deployment>,
+  workloads: Lookup<Workload>,
 ): Map<string, Pod[]> {
   const owned = new Map<string, Pod[]>();
   const ownerOf = <T extends { uid: string }>(
@@ -107,9 +107,9 @@ export function podsByDeployment(
     return owner?.uid === reference?.uid ? owner : undefined;
   };
   for (const pod of pods) {
-    const deployment = ownerOf(pod, deployments, ownerOf(pod, replicaSets, pod.replicaSet)?.deployment);
+    const workload = ownerOf(pod, workloads, ownerOf(pod, replicaSets, pod.replicaSet)?.deployment);
     const lostAddress = pod.ready && !pod.hostNetwork && podAt.get(pod.address) !== pod;
-    if (deployment && !lostAddress && !owned.get(deployment.uid)?.push(pod)) owned.set(deployment.uid, [pod]);
+    if (workload && !lostAddress && !owned.get(workload.uid)?.push(pod)) owned.set(workload.uid, [pod]);
   }
   return owned;
 }

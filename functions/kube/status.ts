@@ -2,7 +2,7 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { WRITTEN } from "../model/annotations.ts";
-import type { Deployment, Mark, Stored } from "../model/objects.ts";
+import type { Mark, Stored, Workload } from "../model/objects.ts";
 import { REASONS, type Refusal } from "../model/reasons.ts";
 import { markOf } from "../plan/installations.ts";
 import type { PolicyCondition, RoutePolicy } from "../plan/policy/policy.ts";
@@ -14,7 +14,7 @@ import { conditionFor, markType } from "./conditions.ts";
 import { OWNER_NOT_CHECKED } from "./objects.ts";
 import { NAME, pathOf, RESOURCES } from "./resources.ts";
 
-/** What a Deployment's annotations should say. */
+/** What a workload's annotations should say. */
 interface RouteStatus {
   url?: string;
   id?: string;
@@ -23,10 +23,10 @@ interface RouteStatus {
   isUnchecked?: boolean;
 }
 
-/** All that one installation wants on a Deployment. */
+/** All that one installation wants on a workload. */
 export interface Status {
   installation: string;
-  /** Whether our mark should say that we manage the Deployment. Absent if it should have no mark of ours. */
+  /** Whether our mark should say that we manage the workload. Absent if it should have no mark of ours. */
   manages?: boolean;
   /** Absent when the annotations are not ours to write. */
   route?: RouteStatus;
@@ -41,17 +41,17 @@ const mayMark = ({ installation, addsMarks }: Writer, marks: readonly Mark[]): b
   addsMarks || markOf(installation, marks) !== undefined;
 
 export function statusOf(result: Result, writer: Writer): Status {
-  const { role, deployment } = result;
-  // A former manager keeps its mark until its sleep records are removed, or nobody would wake the Deployment.
+  const { role, workload } = result;
+  // A former manager keeps its mark until its sleep records are removed, or nobody would wake the workload.
   const manages = {
     manager: true,
     second: false,
-    former: (deployment.sleep ?? deployment.activity) && true,
+    former: (workload.sleep ?? workload.activity) && true,
     none: undefined,
   };
   return {
     installation: writer.installation,
-    manages: mayMark(writer, deployment.marks) ? manages[role] : undefined,
+    manages: mayMark(writer, workload.marks) ? manages[role] : undefined,
     route: role === "manager" ? routeStatusOf(result) : role === "former" ? {} : undefined,
   };
 }
@@ -60,13 +60,13 @@ function routeStatusOf(result: Result): RouteStatus {
   const [refusal] = refusalsOf(result);
   // Keep a published URL in the annotations while Caddy holds its requests, since it still works for visitors.
   const main = result.hosts[0]?.route;
-  const { sleep, annotations } = result.deployment;
+  const { sleep, annotations } = result.workload;
   const isHeld = main?.config.answer === "hold" && (sleep === "asleep" || main.host === annotations[WRITTEN.url]);
   const live = isHeld ? main : liveRoute(result);
   return { url: live?.host, id: live?.id, refusal, isUnchecked: uncheckedHostsOf(result).length > 0 };
 }
 
-function annotationsFor({ annotations }: Deployment, { url, id, refusal }: RouteStatus): Record<string, string | null> {
+function annotationsFor({ annotations }: Workload, { url, id, refusal }: RouteStatus): Record<string, string | null> {
   const moved = annotations[WRITTEN.url] !== url || annotations[WRITTEN.id] !== id;
   const kept = annotations[WRITTEN.syncedAt];
   const syncedAt = moved || (url && !kept) ? new Date().toISOString() : kept;
@@ -78,9 +78,9 @@ function annotationsFor({ annotations }: Deployment, { url, id, refusal }: Route
   };
 }
 
-export const annotationsAreCurrent = (deployment: Deployment, { route }: Status): boolean =>
-  Object.entries(route ? annotationsFor(deployment, route) : {}).every(
-    ([key, value]) => (deployment.annotations[key] ?? null) === value,
+export const annotationsAreCurrent = (workload: Workload, { route }: Status): boolean =>
+  Object.entries(route ? annotationsFor(workload, route) : {}).every(
+    ([key, value]) => (workload.annotations[key] ?? null) === value,
   );
 
 const UNCHECKED = {
@@ -91,29 +91,29 @@ const UNCHECKED = {
 };
 
 /** The entries of a strategic merge patch that bring our conditions up to date. */
-function conditionChanges(deployment: Deployment, { installation, manages, route }: Status): object[] {
+function conditionChanges(workload: Workload, { installation, manages, route }: Status): object[] {
   const change = (type: string, condition: object | false | undefined): object =>
     condition ? { ...condition, lastTransitionTime: new Date().toISOString() } : { type, $patch: "delete" };
   const changes: object[] = [];
-  if (markOf(installation, deployment.marks)?.manages !== manages)
+  if (markOf(installation, workload.marks)?.manages !== manages)
     changes.push(change(markType(installation), manages !== undefined && conditionFor({ installation, manages })));
-  if (route && Boolean(route.isUnchecked) !== deployment.reportedUnchecked)
+  if (route && Boolean(route.isUnchecked) !== workload.reportedUnchecked)
     changes.push(change(OWNER_NOT_CHECKED, route.isUnchecked && UNCHECKED));
   return changes;
 }
 
-export const statusIsCurrent = (deployment: Deployment, status: Status): boolean =>
-  annotationsAreCurrent(deployment, status) && conditionChanges(deployment, status).length === 0;
+export const statusIsCurrent = (workload: Workload, status: Status): boolean =>
+  annotationsAreCurrent(workload, status) && conditionChanges(workload, status).length === 0;
 
 /**
  * Patches through `deployments/status`, which bumps no generation and needs no right to change the workload.
- * The uid keeps the patch off a later Deployment of the same name.
+ * The uid keeps the patch off a later workload of the same name.
  */
-export async function writeStatus(kube: KubeClient, deployment: Deployment, status: Status): Promise<void> {
-  const { namespace, name, uid } = deployment;
-  const conditions = conditionChanges(deployment, status);
+export async function writeStatus(kube: KubeClient, workload: Workload, status: Status): Promise<void> {
+  const { namespace, name, uid } = workload;
+  const conditions = conditionChanges(workload, status);
   const patch = {
-    metadata: { uid, annotations: status.route && annotationsFor(deployment, status.route) },
+    metadata: { uid, annotations: status.route && annotationsFor(workload, status.route) },
     status: conditions.length > 0 ? { conditions } : undefined,
   };
   await kube.patch(`${pathOf(RESOURCES.deployments, namespace, name)}/status`, patch, "strategic-merge-patch+json");

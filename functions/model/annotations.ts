@@ -1,5 +1,5 @@
 import { closest, distance } from "fastest-levenshtein";
-import type { Deployment, Labels, UnknownAnnotation } from "./objects.ts";
+import type { Labels, UnknownAnnotation, Workload } from "./objects.ts";
 import { quote, type Reason, type Refusal, refuse } from "./reasons.ts";
 
 const ANNOTATION_PREFIX = "gitspace.caddy.";
@@ -30,7 +30,7 @@ export const WRITTEN = {
 } as const;
 
 type Name = keyof typeof READ;
-type Annotated = Pick<Deployment, "annotations">;
+type Annotated = Pick<Workload, "annotations">;
 
 /** Each annotation's maximum length, and the reason that a longer value gets. Kubernetes itself allows 256 KiB. */
 const LIMITS: Record<Name, [number, Reason]> = {
@@ -48,17 +48,17 @@ const LIMITS: Record<Name, [number, Reason]> = {
   pathsFrom: [2_048, "InvalidAnnotation"],
 };
 
-const textOf = (deployment: Annotated, name: Name): string => deployment.annotations[READ[name]]?.trim() ?? "";
+const textOf = (workload: Annotated, name: Name): string => workload.annotations[READ[name]]?.trim() ?? "";
 
 /** The refusal for the first of these annotations that is over its limit. */
-export function tooLong(deployment: Annotated, ...names: Name[]): Refusal | undefined {
-  const name = names.find((one) => textOf(deployment, one).length > LIMITS[one][0]);
+export function tooLong(workload: Annotated, ...names: Name[]): Refusal | undefined {
+  const name = names.find((one) => textOf(workload, one).length > LIMITS[one][0]);
   return name && refuse(LIMITS[name][1], `${READ[name]} is longer than ${LIMITS[name][0]} characters.`);
 }
 
 /** Reads an annotation. A value that is too long counts as absent, as does a blank one, which templates often leave. */
-export const annotation = (deployment: Annotated, name: Name): string | undefined =>
-  (!tooLong(deployment, name) && textOf(deployment, name)) || undefined;
+export const annotation = (workload: Annotated, name: Name): string | undefined =>
+  (!tooLong(workload, name) && textOf(workload, name)) || undefined;
 
 /** Longer than anything that we write. */
 const WRITTEN_LIMIT = 1_024;
@@ -114,5 +114,5 @@ const meantBy = (key: string): string =>
 export const unknownAnnotationRefusal = ({ key, place }: UnknownAnnotation): Refusal =>
   refuse(
     "UnknownAnnotation",
-    `${quote(key)} in ${place} has no effect. Did you mean ${meantBy(key)} in the Deployment's own metadata.annotations?`,
+    `${quote(key)} in ${place} has no effect. Did you mean ${meantBy(key)} in the workload's own metadata.annotations?`,
   );

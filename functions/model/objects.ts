@@ -42,7 +42,7 @@ export interface Mark {
   manages: boolean;
 }
 
-export interface Deployment extends Stored {
+export interface Workload extends Stored {
   marks: readonly Mark[];
   /** Only the labels that HOST_LABEL or LABEL_SELECTOR names. */
   labels: Labels;
@@ -72,7 +72,7 @@ export interface Deployment extends Stored {
   activity?: StoredActivity;
 }
 
-/** The activity that we keep in a Deployment's status, because Caddy would forget it. */
+/** The activity that we keep in a workload's status, because Caddy would forget it. */
 export interface StoredActivity {
   requestAt: number;
   /** When a WebSocket or a stream last ended. */
@@ -150,6 +150,6 @@ export interface Rules {
 
 export const DEFAULT_NAMESPACE = "caddy-system";
 
-/** Whether NAMESPACES lets Deployments in this namespace have routes. */
+/** Whether NAMESPACES lets workloads in this namespace have routes. */
 export const isListed = ({ namespaces, caddyNamespace }: Rules, namespace: string): boolean =>
   namespace !== caddyNamespace && (namespaces.includes(ALL) || namespaces.includes(namespace));

@@ -1,16 +1,16 @@
 /**
  * Every reason for a missing route. A `mistake` is the user's to correct and gets a Kubernetes Event;
- * the others are states that a Deployment passes through.
+ * the others are states that a workload passes through.
  */
 export const REASONS = {
   NoReadyPod: { mistake: false, fix: "Wait for the Pod, or see why it is not Ready with kubectl describe pod." },
-  ScaledToZero: { mistake: false, fix: "Scale the Deployment to 1." },
+  ScaledToZero: { mistake: false, fix: "Scale the workload to 1." },
   Sleeping: { mistake: false, fix: "Visit its URL, or set gitspace.caddy.keep-awake to true." },
   Disabled: { mistake: false, fix: "Remove the gitspace.caddy.enabled annotation." },
-  Deleting: { mistake: false, fix: "Create the Deployment again once it is gone." },
+  Deleting: { mistake: false, fix: "Create the workload again once it is gone." },
   NotSelected: {
     mistake: false,
-    fix: "Label the Deployment to match LABEL_SELECTOR, and its namespace to match NAMESPACE_SELECTOR.",
+    fix: "Label the workload to match LABEL_SELECTOR, and its namespace to match NAMESPACE_SELECTOR.",
   },
   Infrastructure: { mistake: false, fix: "Route it in the Caddyfile if it needs a host." },
   MultipleReplicas: { mistake: true, fix: "Scale to 1, or give it a Service and set gitspace.caddy.mode to service." },
@@ -23,12 +23,12 @@ export const REASONS = {
   InvalidHost: { mistake: true, fix: "Use a shorter name, made of letters, digits and hyphens." },
   TooManyHosts: { mistake: true, fix: "List fewer ports and hosts." },
   HostNotAllowed: { mistake: true, fix: "Choose a host under one of the namespace's ALLOWED_DOMAINS." },
-  HostConflict: { mistake: true, fix: "Choose another name, or delete the Deployment that holds the host." },
+  HostConflict: { mistake: true, fix: "Choose another name, or delete the workload that holds the host." },
   HostReserved: { mistake: true, fix: "Choose another name, or remove the host from Caddy's own config." },
   HostNotCovered: { mistake: true, fix: "Add the host to the Caddy site that invokes caddy-router." },
   InvalidPath: { mistake: true, fix: "List at most 20 distinct paths, each as /PREFIX=NAME or /PREFIX=NAME:PORT." },
-  PathTargetNotFound: { mistake: true, fix: "Create that Deployment in the same namespace, or correct its name." },
-  PathNotAllowed: { mistake: true, fix: "Name this Deployment in the target's gitspace.caddy.paths-from." },
+  PathTargetNotFound: { mistake: true, fix: "Create that workload in the same namespace, or correct its name." },
+  PathNotAllowed: { mistake: true, fix: "Name this workload in the target's gitspace.caddy.paths-from." },
   HostNetwork: { mistake: true, fix: "Remove hostNetwork from the Pod template." },
   UnsafeAddress: { mistake: true, fix: "Give it an address on the cluster's network." },
   ServiceNotFound: { mistake: true, fix: "Create the Service, or name it in gitspace.caddy.service." },

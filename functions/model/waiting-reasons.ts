@@ -1,4 +1,4 @@
-import type { Deployment, Pod } from "./objects.ts";
+import type { Pod, Workload } from "./objects.ts";
 
 /** Kubernetes' reasons why a Pod cannot start, each in plain words. Visitors' pages show no other reason. */
 export const WAITING_REASONS = {
@@ -17,11 +17,11 @@ export const newestFirst = (pods: readonly Pod[]): Pod[] =>
   pods.filter(({ terminating }) => !terminating).sort((a, b) => b.createdAt - a.createdAt);
 
 /** Uses the newest Pod's reason, since an older Pod may be about to be replaced. */
-export function waitingReasonOf(deployment: Deployment, pods: readonly Pod[]): WaitingReason | undefined {
+export function waitingReasonOf(workload: Workload, pods: readonly Pod[]): WaitingReason | undefined {
   const [newest] = newestFirst(pods);
-  return newest ? newest.waitingReason : deployment.waitingReason;
+  return newest ? newest.waitingReason : workload.waitingReason;
 }
 
 /** Returns the waiting reason, unless an autoscaler may still add a node for the Pod. */
-export const whyStuck = (deployment: Deployment, pods: readonly Pod[]): WaitingReason | undefined =>
-  newestFirst(pods)[0]?.awaitsNode ? undefined : waitingReasonOf(deployment, pods);
+export const whyStuck = (workload: Workload, pods: readonly Pod[]): WaitingReason | undefined =>
+  newestFirst(pods)[0]?.awaitsNode ? undefined : waitingReasonOf(workload, pods);

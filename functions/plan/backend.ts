@@ -3,7 +3,6 @@ import { annotation, READ, tooLong } from "../model/annotations.ts";
 import { isDnsLabel, type PortRef, parseBoolean, parsePort, splitList } from "../model/names.ts";
 import {
   compare,
-  type Deployment,
   type Key,
   keyOf,
   MAX_LABELS,
@@ -11,20 +10,21 @@ import {
   type Ports,
   type Rules,
   type Service,
+  type Workload,
 } from "../model/objects.ts";
 import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
 import { selectsPodsOf, servicePort, usableService } from "./services.ts";
 
-/** A Deployment, the Pods that it owns, and in service mode its Service, if that exists. */
-export interface Workload {
-  deployment: Deployment;
+/** A workload, the Pods that it owns, and in service mode its Service, if that exists. */
+export interface BackendInputs {
+  workload: Workload;
   pods: readonly Pod[];
   service: Service | undefined;
-  /** Another, private Deployment whose Pods the Service also selects. This one's visitors could reach those Pods. */
-  exposed: Deployment | undefined;
+  /** Another, private workload whose Pods the Service also selects. This one's visitors could reach those Pods. */
+  exposed: Workload | undefined;
 }
 
-/** Where a Deployment's traffic goes. */
+/** Where a workload's traffic goes. */
 export interface Backend {
   /** Absent while no Pod is Ready. */
   address: string | undefined;
@@ -33,58 +33,58 @@ export interface Backend {
   resolve(ref: PortRef): { dial: number; reaches: PortRef } | undefined;
 }
 
-const modeOf = (deployment: Deployment): string => annotation(deployment, "mode")?.toLowerCase() ?? "pod";
+const modeOf = (workload: Workload): string => annotation(workload, "mode")?.toLowerCase() ?? "pod";
 
-/** The Service that a Deployment in service mode names, if the name can be one. */
-export function serviceKeyOf(deployment: Deployment): Key | undefined {
-  if (modeOf(deployment) !== "service") return undefined;
-  const name = annotation(deployment, "service")?.toLowerCase() ?? deployment.name;
-  return isDnsLabel(name) ? keyOf({ namespace: deployment.namespace, name }) : undefined;
+/** The Service that a workload in service mode names, if the name can be one. */
+export function serviceKeyOf(workload: Workload): Key | undefined {
+  if (modeOf(workload) !== "service") return undefined;
+  const name = annotation(workload, "service")?.toLowerCase() ?? workload.name;
+  return isDnsLabel(name) ? keyOf({ namespace: workload.namespace, name }) : undefined;
 }
 
-export function backendOf(workload: Workload, rules: Rules): Backend | Refusal {
-  const { deployment } = workload;
+export function backendOf(inputs: BackendInputs, rules: Rules): Backend | Refusal {
+  const { workload } = inputs;
   const refusal =
-    tooLong(deployment, "enabled", "mode", "service", "port", "protocol") ??
-    invalidSwitch(deployment) ??
-    wrongReplicas(deployment) ??
-    hostNetwork(workload);
+    tooLong(workload, "enabled", "mode", "service", "port", "protocol") ??
+    invalidSwitch(workload) ??
+    wrongReplicas(workload) ??
+    hostNetwork(inputs);
   if (refusal) return refusal;
 
-  const mainPort = mainPortOf(deployment, rules);
+  const mainPort = mainPortOf(workload, rules);
   if (isRefusal(mainPort)) return mainPort;
 
-  const target = modeOf(deployment) === "service" ? viaService(workload, rules) : viaPod(workload, rules);
+  const target = modeOf(workload) === "service" ? viaService(inputs, rules) : viaPod(inputs, rules);
   return isRefusal(target) ? target : { ...target, mainPort };
 }
 
-export function mainPortOf(deployment: Deployment, { defaultPort }: Rules): PortRef | Refusal {
-  const text = annotation(deployment, "port");
+export function mainPortOf(workload: Workload, { defaultPort }: Rules): PortRef | Refusal {
+  const text = annotation(workload, "port");
   if (text === undefined) return defaultPort;
   return parsePort(text) ?? refuse("InvalidPort", `${quote(text)} in ${READ.port} is not a port.`);
 }
 
-function invalidSwitch(deployment: Deployment): Refusal | undefined {
-  const enabled = annotation(deployment, "enabled") ?? "true";
+function invalidSwitch(workload: Workload): Refusal | undefined {
+  const enabled = annotation(workload, "enabled") ?? "true";
   if (parseBoolean(enabled) === undefined) {
     return refuse("InvalidAnnotation", `${READ.enabled} is ${quote(enabled)}, not true or false.`);
   }
-  if (!["pod", "service"].includes(modeOf(deployment))) {
-    return refuse("InvalidAnnotation", `${READ.mode} is ${quote(modeOf(deployment))}, not pod or service.`);
+  if (!["pod", "service"].includes(modeOf(workload))) {
+    return refuse("InvalidAnnotation", `${READ.mode} is ${quote(modeOf(workload))}, not pod or service.`);
   }
   return undefined;
 }
 
-function wrongReplicas(deployment: Deployment): Refusal | undefined {
-  const { replicas } = (deployment.sleep === "asleep" && deployment.slept) || deployment;
-  if (replicas === 0) return refuse("ScaledToZero", "The Deployment is scaled to zero.");
-  return replicas > 1 && modeOf(deployment) === "pod"
-    ? refuse("MultipleReplicas", `The Deployment has ${replicas} replicas, and pod mode routes to one.`)
+function wrongReplicas(workload: Workload): Refusal | undefined {
+  const { replicas } = (workload.sleep === "asleep" && workload.slept) || workload;
+  if (replicas === 0) return refuse("ScaledToZero", "The workload is scaled to zero.");
+  return replicas > 1 && modeOf(workload) === "pod"
+    ? refuse("MultipleReplicas", `The workload has ${replicas} replicas, and pod mode routes to one.`)
     : undefined;
 }
 
-function hostNetwork({ deployment, pods }: Workload): Refusal | undefined {
-  return deployment.template.hostNetwork || pods.some((pod) => pod.ready && pod.hostNetwork)
+function hostNetwork({ workload, pods }: BackendInputs): Refusal | undefined {
+  return workload.template.hostNetwork || pods.some((pod) => pod.ready && pod.hostNetwork)
     ? refuse("HostNetwork", "The Pod uses hostNetwork, so it shares its address with everything on its node.")
     : undefined;
 }
@@ -94,9 +94,9 @@ type Destination = Omit<Backend, "mainPort">;
 export const containerPort = (ports: Ports, ref: PortRef): number | undefined =>
   typeof ref === "number" ? ref : ports.find(({ name }) => name === ref)?.port;
 
-function viaPod({ deployment, pods }: Workload, rules: Rules): Destination | Refusal {
+function viaPod({ workload, pods }: BackendInputs, rules: Rules): Destination | Refusal {
   const [newest] = pods.filter((pod) => pod.ready).sort((a, b) => b.createdAt - a.createdAt || compare(b.name, a.name));
-  const { ports } = newest ?? deployment.template;
+  const { ports } = newest ?? workload.template;
   const refusal = newest && unsafeAddress(newest.address, rules);
   const resolve: Backend["resolve"] = (ref) => {
     const port = containerPort(ports, ref);
@@ -105,25 +105,25 @@ function viaPod({ deployment, pods }: Workload, rules: Rules): Destination | Ref
   return refusal ?? { address: newest?.address, resolve };
 }
 
-function viaService({ deployment, pods, service: named, exposed }: Workload, rules: Rules): Destination | Refusal {
-  const key = serviceKeyOf(deployment);
+function viaService({ workload, pods, service: named, exposed }: BackendInputs, rules: Rules): Destination | Refusal {
+  const key = serviceKeyOf(workload);
   if (!key) {
-    const name = annotation(deployment, "service") ?? deployment.name;
+    const name = annotation(workload, "service") ?? workload.name;
     return refuse("InvalidAnnotation", `${quote(name)} cannot name a Service; set ${READ.service}.`);
   }
   const service = usableService(key, named, rules);
   if (isRefusal(service)) return service;
-  if (!selectsPodsOf(service, deployment)) {
-    const among = deployment.template.hasMoreLabels
+  if (!selectsPodsOf(service, workload)) {
+    const among = workload.template.hasMoreLabels
       ? ` by their first ${MAX_LABELS} labels, which are all that count`
       : "";
-    return refuse("ServiceRefused", `Service ${key} does not select this Deployment's Pods${among}.`);
+    return refuse("ServiceRefused", `Service ${key} does not select this workload's Pods${among}.`);
   }
   if (exposed) {
     const selects = selectsPodsOf(service, exposed) ? "also selects" : "may also select";
     return refuse("ServiceRefused", `Service ${key} ${selects} the Pods of ${exposed.name}, which is private.`);
   }
-  const inContainer = (ref: PortRef): PortRef => containerPort(deployment.template.ports, ref) ?? ref;
+  const inContainer = (ref: PortRef): PortRef => containerPort(workload.template.ports, ref) ?? ref;
   const resolve: Backend["resolve"] = (ref) => {
     const found =
       servicePort(service, ref) ?? service.ports.find(({ target }) => inContainer(target) === inContainer(ref));
@@ -137,9 +137,9 @@ export const PROTOCOLS = ["https", "h2c"] as const;
 export type Protocol = (typeof PROTOCOLS)[number];
 
 /** Parses the protocol annotation, such as `https, 3000=h2c`, into a map by container port. */
-export function protocolsOf(deployment: Deployment, backend: Backend): Map<PortRef, Protocol | undefined> | Refusal {
+export function protocolsOf(workload: Workload, backend: Backend): Map<PortRef, Protocol | undefined> | Refusal {
   const protocols = new Map<PortRef, Protocol | undefined>();
-  for (const entry of splitList((annotation(deployment, "protocol") ?? "").replace(/\s*=\s*/g, "="))) {
+  for (const entry of splitList((annotation(workload, "protocol") ?? "").replace(/\s*=\s*/g, "="))) {
     const [, portText, name] = /^(?:(.+)=)?(https?|h2c)$/.exec(entry.toLowerCase()) ?? [];
     const ref = portText === undefined ? backend.mainPort : parsePort(portText);
     if (!name || ref === undefined) {

@@ -1,9 +1,9 @@
 /**
  * All tenants share Caddy's config, and its size is everyone's latency. These budgets bound what one namespace adds to it, beyond
- * one plain row for each Deployment.
+ * one plain row for each workload.
  */
 import { annotation } from "../model/annotations.ts";
-import { type Deployment, keyOf, olderFirst, type Rules } from "../model/objects.ts";
+import { keyOf, olderFirst, type Rules, type Workload } from "../model/objects.ts";
 import { refuse } from "../model/reasons.ts";
 import { groupBy } from "../runtime/collections.ts";
 import { memoizer } from "../runtime/memoize.ts";
@@ -22,22 +22,22 @@ const EXTRAS_BUDGET = 128 * KIB;
 export const TOO_MANY_EXTRAS = refuse(
   "OverBudget",
   `The namespace's further hosts, paths and shares are past its budget of ${EXTRAS_BUDGET / KIB} KiB. ` +
-    "This Deployment has among the most, so only its main host works, and without its shares.",
+    "This workload has among the most, so only its main host works, and without its shares.",
 );
 
 const memoizedSize = memoizer<number>();
 
 /**
- * About the bytes that a Deployment's extras take in Caddy's config. It follows from the annotations alone, so that no Pod's
- * coming or going moves a Deployment across the budget.
+ * About the bytes that a workload's extras take in Caddy's config. It follows from the annotations alone, so that no Pod's
+ * coming or going moves a workload across the budget.
  */
-const extrasSizeOf = (deployment: Deployment, rules: Rules): number =>
-  memoizedSize(deployment, [rules], () => {
-    const row = 100 + 2 * keyOf(deployment).length + Buffer.byteLength(annotation(deployment, "owner") ?? "");
-    const [, ...further] = claimsOf(deployment, rules).claims;
-    const { prefixes } = prefixesOf(deployment);
+const extrasSizeOf = (workload: Workload, rules: Rules): number =>
+  memoizedSize(workload, [rules], () => {
+    const row = 100 + 2 * keyOf(workload).length + Buffer.byteLength(annotation(workload, "owner") ?? "");
+    const [, ...further] = claimsOf(workload, rules).claims;
+    const { prefixes } = prefixesOf(workload);
     // A pattern spells out each mark and each letter that is not ASCII.
-    const shares = (annotation(deployment, "share") ?? "").replace(/[^\w@-]/g, "......");
+    const shares = (annotation(workload, "share") ?? "").replace(/[^\w@-]/g, "......");
     return [
       ...further.map(({ host }) => row + 4 * host.length),
       ...prefixes.map(({ path }) => row + 3 * path.length),
@@ -45,16 +45,16 @@ const extrasSizeOf = (deployment: Deployment, rules: Rules): number =>
     ].reduce((sum, size) => sum + size);
   });
 
-/** The Deployments that must go without their extras. In each namespace, the smallest are the last to lose them. */
-export function pastExtrasBudget(deployments: readonly Deployment[], rules: Rules): Set<Deployment> {
-  const excessOf = (deployment: Deployment): number => extrasSizeOf(deployment, rules) - FREE_EXTRAS;
-  const large = deployments.filter((one) => excessOf(one) > 0);
+/** The workloads that must go without their extras. In each namespace, the smallest are the last to lose them. */
+export function pastExtrasBudget(workloads: readonly Workload[], rules: Rules): Set<Workload> {
+  const excessOf = (workload: Workload): number => extrasSizeOf(workload, rules) - FREE_EXTRAS;
+  const large = workloads.filter((one) => excessOf(one) > 0);
   const used = new Map<string, number>();
-  const past = new Set<Deployment>();
-  for (const deployment of large.sort((a, b) => excessOf(a) - excessOf(b) || olderFirst(a, b))) {
-    const total = (used.get(deployment.namespace) ?? 0) + excessOf(deployment);
-    used.set(deployment.namespace, total);
-    if (total > EXTRAS_BUDGET) past.add(deployment);
+  const past = new Set<Workload>();
+  for (const workload of large.sort((a, b) => excessOf(a) - excessOf(b) || olderFirst(a, b))) {
+    const total = (used.get(workload.namespace) ?? 0) + excessOf(workload);
+    used.set(workload.namespace, total);
+    if (total > EXTRAS_BUDGET) past.add(workload);
   }
   return past;
 }
@@ -84,11 +84,11 @@ function sizeOf({ origins, policy }: EffectivePolicy): number {
     : Math.max(Buffer.byteLength(JSON.stringify([own, policy.stripCookies])), SMALLEST_COMBINATION);
 }
 
-/** The hosts of one namespace whose combination no longer fits. Main hosts come first, and then those of older Deployments. */
+/** The hosts of one namespace whose combination no longer fits. Main hosts come first, and then those of older workloads. */
 function pastPolicyBudget(results: readonly Result[]): HostResult[] {
   const hosts = results
     .flatMap((result) => result.hosts)
-    .sort(({ claim: a }, { claim: b }) => Number(b.main) - Number(a.main) || olderFirst(a.deployment, b.deployment));
+    .sort(({ claim: a }, { claim: b }) => Number(b.main) - Number(a.main) || olderFirst(a.workload, b.workload));
   const isPast = new Map<string, boolean>();
   let used = 0;
   return hosts.filter(({ effective }) => {
@@ -107,9 +107,7 @@ const memoizedPast = memoizer<HostResult[]>();
 /** Closes the hosts that are past that budget. `namespaces` are those that have policies of their own. */
 export function withinPolicyBudgets(results: readonly Result[], namespaces: ReadonlySet<string>): readonly Result[] {
   if (namespaces.size === 0) return results;
-  const byNamespace = groupBy(results, ({ deployment: { namespace } }) =>
-    namespaces.has(namespace) ? [namespace] : [],
-  );
+  const byNamespace = groupBy(results, ({ workload: { namespace } }) => (namespaces.has(namespace) ? [namespace] : []));
   const past = new Set(
     [...byNamespace.values()].flatMap((some) => memoizedPast(some[0], some, () => pastPolicyBudget(some))),
   );

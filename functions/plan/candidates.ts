@@ -1,27 +1,27 @@
 /**
- * Plans each Deployment by itself, before conflicts over hosts are settled. Results grow by `Object.assign`: an object that is
+ * Plans each workload by itself, before conflicts over hosts are settled. Results grow by `Object.assign`: an object that is
  * spread into one with more fields gets a hidden class of its own in V8, which makes every later pass over thousands of them slow.
  */
 
 import { joinAddress } from "../model/addresses.ts";
 import { unknownAnnotationRefusal } from "../model/annotations.ts";
 import type { PortRef } from "../model/names.ts";
-import type { Deployment, Rules } from "../model/objects.ts";
+import type { Rules, Workload } from "../model/objects.ts";
 import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
 import { WAITING_REASONS, type WaitingReason, waitingReasonOf, whyStuck } from "../model/waiting-reasons.ts";
 import {
   type Backend,
+  type BackendInputs,
   backendOf,
   containerPort,
   mainPortOf,
   type Protocol,
   protocolsOf,
   serviceKeyOf,
-  type Workload,
 } from "./backend.ts";
 import { TOO_MANY_EXTRAS } from "./budgets.ts";
 import { type Claim, claimsOf, isSelected, optOut } from "./claims.ts";
-import { rivalsIn, roleForDeployment } from "./installations.ts";
+import { rivalsIn, roleForWorkload } from "./installations.ts";
 import { prefixesOf } from "./paths.ts";
 import { type Access, accessTo, type Sharing, sharingOf } from "./policy/access.ts";
 import type { Sleep } from "./policy/fields.ts";
@@ -31,12 +31,12 @@ import { closed, type HostResult, type Result, routeFor } from "./result.ts";
 import { type HostState, joinConfig } from "./route.ts";
 import { keepAwakeOf, sleepRuleOf, wakeTokenOf } from "./sleep.ts";
 
-const NO_READY_POD = refuse("NoReadyPod", "The Deployment has no Ready Pod.");
-const SLEEPING = refuse("Sleeping", "The Deployment was idle, and sleeps until its next request.");
-const GROUP_WAKING = refuse("NoReadyPod", "The Deployment waits for the others of its group to be Ready.");
+const NO_READY_POD = refuse("NoReadyPod", "The workload has no Ready Pod.");
+const SLEEPING = refuse("Sleeping", "The workload was idle, and sleeps until its next request.");
+const GROUP_WAKING = refuse("NoReadyPod", "The workload waits for the others of its group to be Ready.");
 const POLICY_UNREADABLE = refuse("PolicyUnreadable", "RoutePolicies cannot be read, so nothing new is published.");
 
-interface CandidateInputs extends Workload {
+interface CandidateInputs extends BackendInputs {
   /** Absent when the RoutePolicies cannot be read. */
   policies: PoliciesInReach | undefined;
   loginHosts: readonly string[];
@@ -46,37 +46,37 @@ interface CandidateInputs extends Workload {
   isOverBudget: boolean;
 }
 
-/** What a Deployment would get if nobody else claimed its hosts. */
+/** What a workload would get if nobody else claimed its hosts. */
 export function candidateFor(inputs: CandidateInputs, rules: Rules): Result {
   const result = withoutPaths(inputs, rules);
   if (inputs.isOverBudget) return { ...result, refusals: [...result.refusals, TOO_MANY_EXTRAS] };
-  const { prefixes, mistakes } = prefixesOf(inputs.deployment);
-  if (result.hosts.length === 0 || prefixes.length + mistakes.length === 0 || optOut(inputs.deployment)) return result;
+  const { prefixes, mistakes } = prefixesOf(inputs.workload);
+  if (result.hosts.length === 0 || prefixes.length + mistakes.length === 0 || optOut(inputs.workload)) return result;
   const takesPaths = ({ claim }: HostResult): boolean => prefixes.length > 0 && claim.port === undefined;
   const hosts = result.hosts.map((host) => (takesPaths(host) ? Object.assign(host, { prefixes }) : host));
   return { ...result, hosts, refusals: [...result.refusals, ...mistakes] };
 }
 
-export const withoutHosts = (deployment: Deployment, rules: Rules, selected: boolean): Result => ({
-  deployment,
-  role: roleForDeployment(deployment, rules, selected),
-  rivals: selected ? rivalsIn(deployment.marks, rules) : [],
+export const withoutHosts = (workload: Workload, rules: Rules, selected: boolean): Result => ({
+  workload,
+  role: roleForWorkload(workload, rules, selected),
+  rivals: selected ? rivalsIn(workload.marks, rules) : [],
   pods: [],
   hosts: [],
   refusals: [],
 });
 
 function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
-  const { deployment, pods, policies, loginHosts } = inputs;
-  const { claims, refusals: unclaimed } = claimsOf(deployment, rules, loginHosts);
-  const keepAwake = keepAwakeOf(deployment);
-  const mistakes = deployment.unknownAnnotations
+  const { workload, pods, policies, loginHosts } = inputs;
+  const { claims, refusals: unclaimed } = claimsOf(workload, rules, loginHosts);
+  const keepAwake = keepAwakeOf(workload);
+  const mistakes = workload.unknownAnnotations
     .map(unknownAnnotationRefusal)
     .concat(isRefusal(keepAwake) ? keepAwake : []);
-  const refusals = [...unclaimed, ...(deployment.infrastructure ? [] : mistakes)];
-  const sleep = sleepRuleOf(deployment, policies, rules, inputs.mayBeCalled);
-  const mainPort = mainPortOf(deployment, rules);
-  const result = Object.assign(withoutHosts(deployment, rules, isSelected(deployment, rules)), {
+  const refusals = [...unclaimed, ...(workload.infrastructure ? [] : mistakes)];
+  const sleep = sleepRuleOf(workload, policies, rules, inputs.mayBeCalled);
+  const mainPort = mainPortOf(workload, rules);
+  const result = Object.assign(withoutHosts(workload, rules, isSelected(workload, rules)), {
     pods,
     sleep,
     refusals,
@@ -84,19 +84,19 @@ function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
   });
   if (claims.length === 0) return result;
   const refuseAll = (refusal: Refusal): Result => ({ ...result, hosts: claims.map((claim) => ({ claim, refusal })) });
-  const backend = optOut(deployment) ?? backendOf(inputs, rules);
+  const backend = optOut(workload) ?? backendOf(inputs, rules);
   if (isRefusal(backend)) return refuseAll(backend);
-  const protocols = protocolsOf(deployment, backend);
+  const protocols = protocolsOf(workload, backend);
   if (isRefusal(protocols)) return refuseAll(protocols);
-  const held = whyHeld(deployment, sleep);
-  const sharing = sharingOf(deployment, claims, backend);
+  const held = whyHeld(workload, sleep);
+  const sharing = sharingOf(workload, claims, backend);
   const shared = {
     backend,
     protocols,
     policies,
     address: held ? undefined : backend.address,
-    noPod: held === SLEEPING || (held && backend.address) ? held : whyNoPod(waitingReasonOf(deployment, pods)),
-    waitingReason: backend.address ? undefined : whyStuck(deployment, pods),
+    noPod: held === SLEEPING || (held && backend.address) ? held : whyNoPod(waitingReasonOf(workload, pods)),
+    waitingReason: backend.address ? undefined : whyStuck(workload, pods),
     sharing: inputs.isOverBudget && !isRefusal(sharing) ? { ...sharing, shares: [] } : sharing,
   };
   // Past the budget it keeps its claims, so that nobody takes those hosts meanwhile.
@@ -111,14 +111,14 @@ function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
 }
 
 /** Why Caddy holds requests even if a Pod is Ready. A group's member waits until its sleep record is removed. */
-function whyHeld({ sleep }: Deployment, rule: Result["sleep"]): Refusal | undefined {
+function whyHeld({ sleep }: Workload, rule: Result["sleep"]): Refusal | undefined {
   if (sleep === "asleep") return SLEEPING;
   return sleep === "superseded" && rule !== "unknown" && rule?.settings.together ? GROUP_WAKING : undefined;
 }
 
 function withWakeToken(host: HostResult, rules: Rules): HostResult {
   const { claim, route } = host;
-  if (route?.config.sleep) route.wakeToken = wakeTokenOf(route, claim.deployment, rules);
+  if (route?.config.sleep) route.wakeToken = wakeTokenOf(route, claim.workload, rules);
   return host;
 }
 
@@ -127,7 +127,7 @@ const whyNoPod = (waitingReason: WaitingReason | undefined): Refusal =>
     ? refuse("NoReadyPod", `The Pod cannot start: ${WAITING_REASONS[waitingReason]} (${waitingReason}).`)
     : NO_READY_POD;
 
-/** What all the hosts of a Deployment have in common. */
+/** What all the hosts of a workload have in common. */
 interface Shared {
   backend: Backend;
   protocols: ReadonlyMap<PortRef, Protocol | undefined>;
@@ -165,7 +165,7 @@ function hostCandidate(claim: Claim, shared: Shared): HostResult {
   const ownership = effective.policy.auth?.forward?.ownership;
   const problems = outsideLoginDomain(claim, effective.policy);
   if (!ownership) {
-    return claim.deployment.isPrivate && !effective.liftsOwnerCheck
+    return claim.workload.isPrivate && !effective.liftsOwnerCheck
       ? Object.assign(closedAsUnchecked(claim), { effective })
       : Object.assign(routed(claim, destination, effective), { problems });
   }
@@ -195,9 +195,9 @@ function routed(
     answer: upstream ? "proxy" : withoutPod,
     protocol,
     waitingReason,
-    viaService: serviceKeyOf(claim.deployment) ? true : undefined,
+    viaService: serviceKeyOf(claim.workload) ? true : undefined,
     isLogin: claim.login || undefined,
-    ignoresOwner: (claim.deployment.isPrivate && !access) || undefined,
+    ignoresOwner: (claim.workload.isPrivate && !access) || undefined,
   };
   const route = Object.assign(routeFor(claim, upstream, joinConfig(state, policy)), { access });
   if (upstream) return { claim, effective, route };
@@ -209,19 +209,19 @@ function routed(
   };
 }
 
-const targetOf = ({ deployment, host }: Claim, backend: Backend, reaches: PortRef): Target => ({
-  deployment,
+const targetOf = ({ workload, host }: Claim, backend: Backend, reaches: PortRef): Target => ({
+  workload,
   host,
   isThisPort(ref) {
     const found = backend.resolve(ref);
     return found && found.reaches === reaches;
   },
-  isContainerPort: (ref) => containerPort(deployment.template.ports, ref) === reaches,
+  isContainerPort: (ref) => containerPort(workload.template.ports, ref) === reaches,
 });
 
 const OWNER_NOT_CHECKED = refuse(
   "OwnerNotChecked",
-  "The Deployment has an owner or a share that no RoutePolicy checks, so its hosts are closed.",
+  "The workload has an owner or a share that no RoutePolicy checks, so its hosts are closed.",
 );
 
 export const closedAsUnchecked = (claim: Claim): HostResult => closed(claim, "unchecked", OWNER_NOT_CHECKED);

@@ -78,7 +78,7 @@ export function fitHosts(
   served: Served,
   rejectionOf?: RejectionOf,
 ): readonly Result[] {
-  // A Caddy mostly takes the plan as it is, and a visit to each of 10,000 Deployments would delay every change.
+  // A Caddy mostly takes the plan as it is, and a visit to each of 10,000 workloads would delay every change.
   if (state.failures.length === 0 && !rejectionOf && leavesAllHosts(served.operatorHosts, holders)) return results;
   const isHidden = hiddenIn(state);
   const kept = hiddenRoutes(state, served).filter((route) => isHidden(holderOf(route)));
@@ -110,7 +110,7 @@ export function completeFit(
   return { routes, results };
 }
 
-function hiddenIn(state: ClusterState): (deployment: Key) => boolean {
+function hiddenIn(state: ClusterState): (workload: Key) => boolean {
   const lacksWorkloads = unreadable(state, "workloads");
   return (key) => lacksWorkloads(namespaceOf(key));
 }
@@ -119,18 +119,18 @@ const isUnchecked = (config: RouteConfig): boolean =>
   isOpen(config) && !config.auth?.forward?.ownership && !config.ignoresOwner;
 
 /**
- * A Deployment in a namespace that cannot be read keeps its routes, except one whose address now belongs to another namespace's Pod. If it is known
+ * A workload in a namespace that cannot be read keeps its routes, except one whose address now belongs to another namespace's Pod. If it is known
  * to have gained an owner that those routes do not check, they close.
  */
 function hiddenRoutes(state: ClusterState, served: Served): Route[] {
   if (state.failures.length === 0) return [];
   const isHidden = hiddenIn(state);
-  const privateOnes = new Set(state.deployments.filter(({ isPrivate }) => isPrivate).map(keyOf));
+  const privateOnes = new Set(state.workloads.filter(({ isPrivate }) => isPrivate).map(keyOf));
   return [...served.routes.values()].flatMap((route) => {
-    const namespace = namespaceOf(route.deployment);
-    if (![route.deployment, holderOf(route)].some(isHidden) || operatorRefusal(route.host, served.operatorHosts))
+    const namespace = namespaceOf(route.workload);
+    if (![route.workload, holderOf(route)].some(isHidden) || operatorRefusal(route.host, served.operatorHosts))
       return [];
-    if (privateOnes.has(route.deployment) && isUnchecked(route.config))
+    if (privateOnes.has(route.workload) && isUnchecked(route.config))
       return { ...leadingNowhere(route), config: { answer: "unchecked" } };
     const tenant = state.podAt.get(addressOf(route.upstream))?.namespace ?? namespace;
     if (tenant === namespace) return route;
@@ -139,12 +139,12 @@ function hiddenRoutes(state: ClusterState, served: Served): Route[] {
 }
 
 const takenBy = (route: Route | undefined): Refusal | undefined =>
-  route && refuse("HostConflict", `${route.host} belongs to Deployment ${route.deployment}.`);
+  route && refuse("HostConflict", `${route.host} belongs to ${route.workload}.`);
 
-/** A Deployment whose status says that it lost its host does not get it now: the winner may be in the unreadable namespace. */
-const lostBefore = ({ host, deployment: { annotations } }: Claim): Refusal | undefined =>
+/** A workload whose status says that it lost its host does not get it now: the winner may be in the unreadable namespace. */
+const lostBefore = ({ host, workload: { annotations } }: Claim): Refusal | undefined =>
   annotations[WRITTEN.reason] === "HostConflict" && !annotations[WRITTEN.url]
-    ? refuse("HostConflict", `${host} may belong to a Deployment in a namespace that cannot be read.`)
+    ? refuse("HostConflict", `${host} may belong to a workload in a namespace that cannot be read.`)
     : undefined;
 
 /**
@@ -158,7 +158,7 @@ function withServedAuth(result: Result, served: Routes): Result {
     const old = served.get(claim.id);
     if (!withheld || old?.host !== claim.host || (old.access && !withheld.access)) return host;
     const ownership = old.config.auth?.forward?.ownership;
-    if (claim.deployment.isPrivate && isUnchecked(old.config)) return { ...closedAsUnchecked(claim), prefixes };
+    if (claim.workload.isPrivate && isUnchecked(old.config)) return { ...closedAsUnchecked(claim), prefixes };
     const route = ownership ? { ...old, access: withheld.access?.(ownership.allowPublic) } : old;
     if (route.upstream === "") return { ...host, route };
     return route.upstream === withheld.upstream ? { claim, route, prefixes } : host;

@@ -1,6 +1,6 @@
 /** Which of a cluster's installations may write to an object. Each marks what it selects, and the first manages it. */
 import { WRITTEN } from "../model/annotations.ts";
-import { compare, type Deployment, type Mark, type Rules } from "../model/objects.ts";
+import { compare, type Mark, type Rules, type Workload } from "../model/objects.ts";
 import { templatedHost } from "./claims.ts";
 
 /**
@@ -23,10 +23,10 @@ export function roleFor(marks: readonly Mark[], rules: Rules, selected: boolean,
   return isOurs ? "former" : "none";
 }
 
-/** A Deployment without a manager is ours if we select it, or if our settings produce the URL in its annotation. */
-export function roleForDeployment(deployment: Deployment, rules: Rules, selected: boolean): Role {
-  const adopts = selected || deployment.annotations[WRITTEN.url] === templatedHost(deployment, "", rules);
-  return roleFor(deployment.marks, rules, selected, adopts);
+/** A workload without a manager is ours if we select it, or if our settings produce the URL in its annotation. */
+export function roleForWorkload(workload: Workload, rules: Rules, selected: boolean): Role {
+  const adopts = selected || workload.annotations[WRITTEN.url] === templatedHost(workload, "", rules);
+  return roleFor(workload.marks, rules, selected, adopts);
 }
 
 export const markOf = (installation: string, marks: readonly Mark[]): Mark | undefined =>

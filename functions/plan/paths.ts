@@ -1,11 +1,11 @@
 /**
- * Routes path prefixes of a Deployment's hosts to other Deployments. A path's route is a copy of its target's route, so
+ * Routes path prefixes of a workload's hosts to other workloads. A path's route is a copy of its target's route, so
  * it has the target's guard, Pod and wake token.
  */
 
 import { annotation, READ, tooLong } from "../model/annotations.ts";
 import { isObjectName, type PortRef, parsePort, splitList } from "../model/names.ts";
-import { type Deployment, type Key, keyOf } from "../model/objects.ts";
+import { type Key, keyOf, type Workload } from "../model/objects.ts";
 import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import { containerPort } from "./backend.ts";
@@ -27,13 +27,13 @@ export const isPrefix = (path: string): boolean =>
   path.length <= MAX_PREFIX_LENGTH && /^(\/(?!\.+(\/|$))[\w.-]+)+$/.test(path);
 
 /** Parses the paths annotation, such as `/api=api, /hooks=api:8081`. A bad entry does not affect the others. */
-export function prefixesOf(deployment: Deployment): { prefixes: Prefix[]; mistakes: Refusal[] } {
-  const entries = (annotation(deployment, "paths") ?? "")
+export function prefixesOf(workload: Workload): { prefixes: Prefix[]; mistakes: Refusal[] } {
+  const entries = (annotation(workload, "paths") ?? "")
     .replace(/\s*([=:])(?:\s+(?![\s/]))?/g, "$1")
     .split(/[\s,;]+/)
     .filter(Boolean);
   const prefixes: Prefix[] = [];
-  const mistakes = [tooLong(deployment, "paths", "pathsFrom") ?? []].flat();
+  const mistakes = [tooLong(workload, "paths", "pathsFrom") ?? []].flat();
   const note = (entry: string, fault: string): unknown =>
     mistakes.push(refuse("InvalidPath", `${quote(entry)} in ${READ.paths} ${fault}.`));
   for (const entry of entries.slice(0, MAX_PATHS)) {
@@ -61,32 +61,32 @@ function parseEntry(entry: string): Prefix {
   };
 }
 
-/** Limited, because the hosts of each Deployment in `paths-from` are added to the origins in the target's rows. */
+/** Limited, because the hosts of each workload in `paths-from` are added to the origins in the target's rows. */
 const MAX_PATHS_FROM = 10;
 
-/** The names of the Deployments whose paths may lead to this one. */
-export const pathsFromOf = (deployment: Pick<Deployment, "annotations">): string[] =>
-  splitList(annotation(deployment, "pathsFrom")?.toLowerCase() ?? "").slice(0, MAX_PATHS_FROM);
+/** The names of the workloads whose paths may lead to this one. */
+export const pathsFromOf = (workload: Pick<Workload, "annotations">): string[] =>
+  splitList(annotation(workload, "pathsFrom")?.toLowerCase() ?? "").slice(0, MAX_PATHS_FROM);
 
 const NOTHING_HERE: RouteConfig = { answer: "absent" };
 
 /** A route that answers 404. With no route at all, a prefix's requests would fall through to the host's own Pod. */
-export const leadingNowhere = ({ id, host, path, deployment }: Omit<Route, "upstream" | "config">): Route => ({
+export const leadingNowhere = ({ id, host, path, workload }: Omit<Route, "upstream" | "config">): Route => ({
   id,
   host,
   path,
-  deployment,
+  workload,
   upstream: "",
   config: NOTHING_HERE,
 });
 
 /** The routes of the paths, and a 404 route for a host that has only paths, since a certificate needs a host's row. */
-export const pathRoutesOf = ({ deployment, hosts, paths }: Result): Route[] =>
+export const pathRoutesOf = ({ workload, hosts, paths }: Result): Route[] =>
   paths
     ? [
         ...paths.map(({ route }) => route),
         ...hosts.flatMap(({ claim, route, prefixes }) =>
-          prefixes && !route ? leadingNowhere({ ...claim, deployment: keyOf(deployment) }) : [],
+          prefixes && !route ? leadingNowhere({ ...claim, workload: keyOf(workload) }) : [],
         ),
       ]
     : [];
@@ -98,10 +98,10 @@ const memoized = memoizer<Result>();
 /** Adds the routes of paths. Call it last, once it is settled who has each host and which hosts have a route. */
 export function withPaths(results: readonly Result[]): readonly Result[] {
   if (!results.some(hasPrefixes)) return results;
-  const byKey = new Map<Key, Result>(results.map((result) => [keyOf(result.deployment), result]));
+  const byKey = new Map<Key, Result>(results.map((result) => [keyOf(result.workload), result]));
   return results.map((result) => {
     if (!hasPrefixes(result)) return result;
-    const { namespace } = result.deployment;
+    const { namespace } = result.workload;
     const prefixes = result.hosts.find((host) => host.prefixes)?.prefixes ?? [];
     const targets = prefixes.map(({ target }) => target && byKey.get(keyOf({ namespace, name: target.name })));
     return memoized(result, targets, () => addPaths(result, prefixes, targets));
@@ -118,7 +118,7 @@ function addPaths(result: Result, prefixes: readonly Prefix[], targets: Readonly
     (applies ? ends : []).map(({ prefix: { path }, target, end }): PathResult => {
       const place = { id: pathIdOf(claim.id, path), host: claim.host };
       const own = isRefusal(end) ? { claim, refusal: end } : end;
-      const route = own.route ?? leadingNowhere({ ...place, deployment: keyOf(result.deployment) });
+      const route = own.route ?? leadingNowhere({ ...place, workload: keyOf(result.workload) });
       return Object.assign({}, own, {
         claim: { ...own.claim, ...place },
         route: Object.assign({}, route, place, { path }),
@@ -133,14 +133,14 @@ function addPaths(result: Result, prefixes: readonly Prefix[], targets: Readonly
 /** Finds the target's own host for the port that the prefix names, or says why the prefix may not lead there. */
 function endOf(
   { path, target: named }: Prefix,
-  { deployment: from }: Result,
+  { workload: from }: Result,
   target: Result | undefined,
 ): HostResult | Refusal {
   if (!named) return refuse("InvalidPath", `The target of ${path} cannot be read.`);
-  const leads = `${path} leads to Deployment ${named.name}`;
+  const leads = `${path} leads to ${named.name}`;
   if (!target) return refuse("PathTargetNotFound", `${leads}, which does not exist in namespace ${from.namespace}.`);
-  const { deployment, hosts, mainPort } = target;
-  if (deployment !== from && !pathsFromOf(deployment).includes(from.name))
+  const { workload, hosts, mainPort } = target;
+  if (workload !== from && !pathsFromOf(workload).includes(from.name))
     return refuse(
       "PathNotAllowed",
       `${leads}, whose ${READ.pathsFrom} does not name ${from.name} among its first ${MAX_PATHS_FROM}.`,
@@ -150,7 +150,7 @@ function endOf(
     return refuse("PathNotAllowed", `${leads}, which can have no route: ${first?.message}`);
   }
   const numberOf = (port: PortRef | undefined): PortRef | undefined =>
-    (port && containerPort(deployment.template.ports, port)) ?? port;
+    (port && containerPort(workload.template.ports, port)) ?? port;
   const host = hosts.find(
     ({ claim }) => named.port === undefined || numberOf(claim.main ? mainPort : claim.port) === numberOf(named.port),
   );

@@ -1,5 +1,5 @@
 import { WRITTEN } from "../model/annotations.ts";
-import { type Deployment, isListed, keyOf, type Rules } from "../model/objects.ts";
+import { isListed, keyOf, type Rules, type Workload } from "../model/objects.ts";
 import { type Refusal, refuse } from "../model/reasons.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import { serviceKeyOf } from "./backend.ts";
@@ -16,10 +16,10 @@ import { selectionsAmong } from "./services.ts";
 import { mayCallEachOther, sleepObstacle } from "./sleep.ts";
 import { type ClusterState, unreadable } from "./state.ts";
 
-/** What every Deployment should get. It is the same for all Caddy replicas. */
+/** What every workload should get. It is the same for all Caddy replicas. */
 export interface Plan {
   state: ClusterState;
-  /** None for a Deployment whose namespace cannot be read. */
+  /** None for a workload whose namespace cannot be read. */
   results: readonly Result[];
   /** The claim that has won each host. */
   holders: ReadonlyMap<string, Claim>;
@@ -28,7 +28,7 @@ export interface Plan {
   incomplete: boolean;
 }
 
-const OUTSIDE_SELECTOR = refuse("NotSelected", "The Deployment's namespace does not match NAMESPACE_SELECTOR.");
+const OUTSIDE_SELECTOR = refuse("NotSelected", "The workload's namespace does not match NAMESPACE_SELECTOR.");
 const NO_POLICIES: readonly JudgedPolicy[] = [];
 const memoized = memoizer<Result>();
 
@@ -43,47 +43,47 @@ export function plan(state: ClusterState, rules: Rules): Plan {
   const isInside = (namespace: string): boolean =>
     isListed(rules, namespace) && (state.selectedNamespaces?.has(namespace) ?? true);
 
-  const selections = selectionsAmong(state.deployments);
+  const selections = selectionsAmong(state.workloads);
   const callers = mayCallEachOther(state, [...policies.values()].flat(), selections, rules);
-  const overBudget = pastExtrasBudget(state.deployments, rules);
+  const overBudget = pastExtrasBudget(state.workloads, rules);
 
-  const candidateOf = (deployment: Deployment): Result => {
-    const { namespace, uid } = deployment;
-    if (!isInside(namespace)) return { ...withoutHosts(deployment, rules, false), refusals: [OUTSIDE_SELECTOR] };
+  const candidateOf = (workload: Workload): Result => {
+    const { namespace, uid } = workload;
+    if (!isInside(namespace)) return { ...withoutHosts(workload, rules, false), refusals: [OUTSIDE_SELECTOR] };
     const pods = state.pods.get(uid) ?? [];
-    const service = state.services.get(serviceKeyOf(deployment) ?? "");
+    const service = state.services.get(serviceKeyOf(workload) ?? "");
     const own = namespace === rules.policyNamespace ? undefined : policies.get(namespace);
-    const local = own ? relevantTo(deployment.name, own) : NO_POLICIES;
+    const local = own ? relevantTo(workload.name, own) : NO_POLICIES;
     const inReach = lacksPolicies(namespace) ? undefined : { cluster: clusterPolicies, local };
-    const [mayBeCalled, isOverBudget] = [callers.has(deployment), overBudget.has(deployment)];
-    const exposed = service && selections.exposedBy(service, deployment);
+    const [mayBeCalled, isOverBudget] = [callers.has(workload), overBudget.has(workload)];
+    const exposed = service && selections.exposedBy(service, workload);
     const ofLocal = inReach && digestOfPolicies(local);
     const inputs = [rules, service, exposed, mayBeCalled, isOverBudget, ofCluster, ofLocal, ...pods];
-    return memoized(deployment, inputs, () => {
-      const loginHosts = loginHostsAt(deployment);
+    return memoized(workload, inputs, () => {
+      const loginHosts = loginHostsAt(workload);
       return candidateFor(
-        { deployment, pods, service, exposed, policies: inReach, mayBeCalled, isOverBudget, loginHosts },
+        { workload, pods, service, exposed, policies: inReach, mayBeCalled, isOverBudget, loginHosts },
         rules,
       );
     });
   };
 
-  /** While policies cannot be read, any host that the Deployment has may be the login host. */
-  const loginHostsAt = (deployment: Deployment): string[] => {
-    const { namespace, annotations } = deployment;
+  /** While policies cannot be read, any host that the workload has may be the login host. */
+  const loginHostsAt = (workload: Workload): string[] => {
+    const { namespace, annotations } = workload;
     if (namespace !== rules.policyNamespace) return [];
     const current = lacksPolicies(namespace) ? annotations[WRITTEN.url] : undefined;
-    return [...loginHostsOf(deployment, clusterPolicies), current ?? []].flat();
+    return [...loginHostsOf(workload, clusterPolicies), current ?? []].flat();
   };
 
-  const candidates = state.deployments.map(candidateOf);
+  const candidates = state.workloads.map(candidateOf);
   const withOwnPolicies = new Set([...policies.keys()].filter((namespace) => namespace !== rules.policyNamespace));
   const { results, holders } = settleHostConflicts(withinPolicyBudgets(candidates, withOwnPolicies));
   const readable = [...policies].flatMap(([namespace, judged]) => (lacksPolicies(namespace) ? [] : judged));
   return {
     state,
     results:
-      state.failures.length > 0 ? results.filter(({ deployment }) => !lacksWorkloads(deployment.namespace)) : results,
+      state.failures.length > 0 ? results.filter(({ workload }) => !lacksWorkloads(workload.namespace)) : results,
     holders,
     policies: policyStatuses(readable, results, ({ namespace, marks }) =>
       roleFor(marks, rules, namespace === rules.policyNamespace || isInside(namespace)),
@@ -94,25 +94,25 @@ export function plan(state: ClusterState, rules: Rules): Plan {
   };
 }
 
-/** Gives each host to its strongest claim, whether or not that Deployment is running. */
+/** Gives each host to its strongest claim, whether or not that workload is running. */
 function settleHostConflicts(candidates: readonly Result[]): Pick<Plan, "results" | "holders"> {
   const holders = new Map<string, Claim>();
-  const losers = new Set<Deployment>();
+  const losers = new Set<Workload>();
   for (const { hosts } of candidates) {
     for (const { claim } of hosts) {
       const holder = holders.get(claim.host);
       const [winner, loser] = holder && strongerFirst(claim, holder) >= 0 ? [holder, claim] : [claim, holder];
       holders.set(claim.host, winner);
-      if (loser) losers.add(loser.deployment);
+      if (loser) losers.add(loser.workload);
     }
   }
   const conflictOf = ({ claim }: HostResult): Refusal | undefined => {
     const holder = holders.get(claim.host) ?? claim;
     if (holder === claim) return undefined;
-    return refuse("HostConflict", `${claim.host} belongs to Deployment ${keyOf(holder.deployment)}.`);
+    return refuse("HostConflict", `${claim.host} belongs to ${keyOf(holder.workload)}.`);
   };
   return {
     holders,
-    results: candidates.map((one) => (losers.has(one.deployment) ? refuseHosts(one, conflictOf) : one)),
+    results: candidates.map((one) => (losers.has(one.workload) ? refuseHosts(one, conflictOf) : one)),
   };
 }

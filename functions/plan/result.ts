@@ -1,5 +1,5 @@
 import type { PortRef } from "../model/names.ts";
-import { type Deployment, keyOf, type Pod } from "../model/objects.ts";
+import { keyOf, type Pod, type Workload } from "../model/objects.ts";
 import type { Refusal } from "../model/reasons.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import type { Claim } from "./claims.ts";
@@ -21,20 +21,20 @@ export interface HostResult {
   problems?: readonly Refusal[];
   /** Set in place of a route while policies cannot be read: what the route would have. */
   withheld?: { upstream: string; access?(allowPublic: boolean): Access };
-  /** The path prefixes on this host. They apply while the Deployment holds the host, even if it has no route itself. */
+  /** The path prefixes on this host. They apply while the workload holds the host, even if it has no route itself. */
   prefixes?: readonly Prefix[];
 }
 
 /** What becomes of one prefix on one host. It has a route even if it leads nowhere. */
 export interface PathResult extends HostResult {
   route: Route;
-  /** Absent unless the target Deployment exists and allows this path. */
+  /** Absent unless the target workload exists and allows this path. */
   target: Result | undefined;
 }
 
-/** What one Deployment gets, and why. */
+/** What one workload gets, and why. */
 export interface Result {
-  deployment: Deployment;
+  workload: Workload;
   role: Role;
   /** The other installations that select it too. */
   rivals: readonly string[];
@@ -56,7 +56,7 @@ export interface Result {
 export const liveRoute = ({ hosts: [main] }: Result): Route | undefined =>
   main?.route?.upstream ? main.route : undefined;
 
-/** All of a Deployment's problems: the main host's, then other hosts', then the rest. Unknown annotations come last. */
+/** All of a workload's problems: the main host's, then other hosts', then the rest. Unknown annotations come last. */
 export function refusalsOf({ hosts, refusals }: Result): Refusal[] {
   const all = new Set([
     ...hosts.flatMap(({ refusal }) => refusal ?? []),
@@ -67,7 +67,7 @@ export function refusalsOf({ hosts, refusals }: Result): Refusal[] {
   return [...all].sort((a, b) => isTypo(a) - isTypo(b));
 }
 
-/** The hosts that are closed because the Deployment has an owner or a share that no policy checks. */
+/** The hosts that are closed because the workload has an owner or a share that no policy checks. */
 export const uncheckedHostsOf = ({ hosts }: Result): string[] =>
   hosts.filter(({ refusal }) => refusal?.reason === "OwnerNotChecked").map(({ claim }) => claim.host);
 
@@ -84,10 +84,10 @@ export const routesOf = (results: readonly Result[]): Routes =>
 const wantsRoute = ({ route, withheld, prefixes }: HostResult): boolean =>
   (route ?? withheld ?? prefixes) !== undefined;
 
-export const routeFor = ({ id, host, deployment }: Claim, upstream: string, config: RouteConfig): Route => ({
+export const routeFor = ({ id, host, workload }: Claim, upstream: string, config: RouteConfig): Route => ({
   id,
   host,
-  deployment: keyOf(deployment),
+  workload: keyOf(workload),
   upstream,
   config,
 });
@@ -113,7 +113,7 @@ export function closeHosts(result: Result, mustClose: (host: HostResult) => bool
 }
 
 /**
- * Removes the routes that meet an obstacle, and returns the same object if none does. A Deployment that loses its main
+ * Removes the routes that meet an obstacle, and returns the same object if none does. A workload that loses its main
  * host loses its other hosts too, since visitors would take them for those of the main host's holder.
  */
 export function refuseHosts(result: Result, obstacleTo: (host: HostResult) => Refusal | undefined): Result {

@@ -4,18 +4,18 @@
  */
 import { annotation, READ } from "../model/annotations.ts";
 import { parseBoolean } from "../model/names.ts";
-import type { Deployment, ReplicaSet } from "../model/objects.ts";
+import type { ReplicaSet, Workload } from "../model/objects.ts";
 import { isRefusal } from "../model/reasons.ts";
 import { pathsFromOf } from "./paths.ts";
 import { type Share, sharesOf } from "./policy/share.ts";
 
-type Annotated = Pick<Deployment, "annotations">;
+type Annotated = Pick<Workload, "annotations">;
 
 /** The annotations that decide who gets in. Ports roll back with the Pod template, which declares them. */
 export const ACCESS_ANNOTATIONS: readonly string[] = [READ.owner, READ.enabled, READ.share, READ.pathsFrom];
 
 /** The merge patch for a ReplicaSet's annotations. It is empty if a rollback would give nobody more access. */
-export function revocationsFor(replicaSet: ReplicaSet, deployment: Deployment): Record<string, string | null> {
+export function revocationsFor(replicaSet: ReplicaSet, deployment: Workload): Record<string, string | null> {
   const optsOut = parseBoolean(annotation(deployment, "enabled") ?? "true") !== true;
   const wanted = {
     // If only a share or a misspelt key makes it private, a blank owner annotation keeps it closed after a rollback.

@@ -7,14 +7,14 @@ import type { Protocol } from "./backend.ts";
 import type { Access } from "./policy/access.ts";
 import type { Policy } from "./policy/policy.ts";
 
-/** The part of a route's config that follows from its Deployment and Pod, and not from its policies. */
+/** The part of a route's config that follows from its workload and Pod, and not from its policies. */
 export interface HostState {
   /**
    * `hold`: there is no Pod to go to, so Caddy asks the function for one. `absent`: a path's target has no route.
    * `blocked`, `ownerless` and `unchecked` close the host: for a broken policy, no owner, or no owner check.
    */
   answer: "proxy" | "hold" | "starting" | "absent" | "blocked" | "ownerless" | "unchecked";
-  /** The Deployment has an owner annotation or a share, and its policy explicitly lifts the check of them. */
+  /** The workload has an owner annotation or a share, and its policy explicitly lifts the check of them. */
   ignoresOwner?: true;
   /** It leads to a Service's cluster IP, and not to a Pod's address. */
   viaService?: true;
@@ -44,9 +44,9 @@ export const isOpen = ({ answer }: RouteConfig): boolean => ["proxy", "hold", "s
 export interface Route {
   id: string;
   host: string;
-  /** Set on the route of a path prefix. `deployment` is then the Deployment that the prefix leads to. */
+  /** Set on the route of a path prefix. `workload` is then the workload that the prefix leads to. */
   path?: string;
-  deployment: Key;
+  workload: Key;
   /** `ip:port`, or empty when Caddy answers by itself. */
   upstream: string;
   config: RouteConfig;
@@ -64,7 +64,7 @@ export interface Change {
   route: Route;
 }
 
-/** Hyphens in the namespace become `_`, which no namespace holds, so two Deployments never get the same id. */
+/** Hyphens in the namespace become `_`, which no namespace holds, so two workloads never get the same id. */
 export const routeId = ({ namespace, name }: Named): string => `k8s-${namespace.replaceAll("-", "_")}-${name}`;
 
 export const mainIdOf = (key: Key): string => routeId({ namespace: namespaceOf(key), name: nameOf(key) });
@@ -73,13 +73,13 @@ export const mainIdOf = (key: Key): string => routeId({ namespace: namespaceOf(k
 export const pathIdOf = (hostId: string, path: string): string =>
   `${hostId}${hostId.includes(":") ? "" : ":"}${path.replaceAll("/", "~")}`;
 
-export function deploymentOf(id: string): Key | undefined {
+export function workloadOf(id: string): Key | undefined {
   const [, namespace, name] = /^k8s-([a-z0-9_]+)-([a-z0-9.-]+)(?::[\w.~-]+)?$/.exec(id) ?? [];
   return namespace && name ? keyOf({ namespace: namespace.replaceAll("_", "-"), name }) : undefined;
 }
 
-/** The Deployment that holds the route's host. For a path, that can differ from the one that it leads to. */
-export const holderOf = ({ id, deployment }: Route): Key => deploymentOf(id) ?? deployment;
+/** The workload that holds the route's host. For a path, that can differ from the one that it leads to. */
+export const holderOf = ({ id, workload }: Route): Key => workloadOf(id) ?? workload;
 
 export const placeOf = ({ host, path = "" }: Route): string => host + path;
 
@@ -111,7 +111,7 @@ export const guardOf = ({ config: { auth, allowCIDRs }, access }: Route): string
 const sameRoute = (a: Route, b: Route): boolean =>
   a === b ||
   (a.host === b.host &&
-    a.deployment === b.deployment &&
+    a.workload === b.workload &&
     a.upstream === b.upstream &&
     a.wakeToken === b.wakeToken &&
     digestOf(a.config) === digestOf(b.config) &&

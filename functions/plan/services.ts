@@ -1,6 +1,6 @@
 import { unsafeAddress } from "../model/addresses.ts";
 import type { PortRef } from "../model/names.ts";
-import type { Deployment, Key, Labels, Rules, Service } from "../model/objects.ts";
+import type { Key, Labels, Rules, Service, Workload } from "../model/objects.ts";
 import { type Refusal, refuse } from "../model/reasons.ts";
 import { labelValue } from "../model/selector.ts";
 import { groupBy } from "../runtime/collections.ts";
@@ -20,35 +20,35 @@ export const servicePort = (service: Service, ref: PortRef): Service["ports"][nu
   service.ports.find(({ name, port }) => port === ref || name === ref) ??
   service.ports.find(({ target }) => target === ref);
 
-export const selectsPodsOf = (service: Service, { namespace, template }: Deployment): boolean =>
+export const selectsPodsOf = (service: Service, { namespace, template }: Workload): boolean =>
   service.namespace === namespace &&
   Object.entries(service.selector).every(([label, value]) => template.labels[label] === value);
 
-/** If even a selector's rarest label is on more Deployments than this, we do not test each against the rest of it. */
+/** If even a selector's rarest label is on more workloads than this, we do not test each against the rest of it. */
 const MAX_TESTED = 100;
 
-const narrowed = (some: readonly Deployment[], test: (one: Deployment) => boolean): readonly Deployment[] =>
+const narrowed = (some: readonly Workload[], test: (one: Workload) => boolean): readonly Workload[] =>
   some.length > MAX_TESTED ? some : some.filter(test);
 
-/** Finds the Deployments whose Pods a Service may select. In doubt it includes one, which is the safe mistake for both its uses. */
+/** Finds the workloads whose Pods a Service may select. In doubt it includes one, which is the safe mistake for both its uses. */
 export interface Selections {
   /** Many Services may get the very same list. */
-  of(service: Service): readonly Deployment[];
-  /** A private Deployment besides this one, whose Pods a visitor could reach through the Service. */
-  exposedBy(service: Service, besides: Deployment): Deployment | undefined;
+  of(service: Service): readonly Workload[];
+  /** A private workload besides this one, whose Pods a visitor could reach through the Service. */
+  exposedBy(service: Service, besides: Workload): Workload | undefined;
 }
 
 const labelsOf = (labels: Labels): string[] => Object.entries(labels).map((label) => label.join("="));
 
-const memoizedIndex = memoizer<{ byLabel: Map<string, Deployment[]>; withUnknownLabels: Deployment[] }>();
-const memoizedPrivate = memoizer<Deployment[]>();
+const memoizedIndex = memoizer<{ byLabel: Map<string, Workload[]>; withUnknownLabels: Workload[] }>();
+const memoizedPrivate = memoizer<Workload[]>();
 
 /** An index by label avoids testing every pair. Each namespace's is built when it is first needed, and kept until that changes. */
-export function selectionsAmong(deployments: readonly Deployment[]): Selections {
-  let byNamespace: Map<string, [Deployment, ...Deployment[]]> | undefined;
+export function selectionsAmong(workloads: readonly Workload[]): Selections {
+  let byNamespace: Map<string, [Workload, ...Workload[]]> | undefined;
   const indexes = new Map<string, ReturnType<typeof memoizedIndex>>();
   const indexOf = (namespace: string): ReturnType<typeof memoizedIndex> | undefined => {
-    byNamespace ??= groupBy(deployments, (one) => [one.namespace]);
+    byNamespace ??= groupBy(workloads, (one) => [one.namespace]);
     const all = byNamespace.get(namespace);
     if (all && !indexes.has(namespace)) {
       const index = memoizedIndex(all[0], all, () => ({
@@ -59,17 +59,17 @@ export function selectionsAmong(deployments: readonly Deployment[]): Selections 
     }
     return indexes.get(namespace);
   };
-  const of = (service: Service): readonly Deployment[] => {
+  const of = (service: Service): readonly Workload[] => {
     const [fewest = []] = labelsOf(service.selector)
       .map((label) => indexOf(service.namespace)?.byLabel.get(label) ?? [])
       .sort((a, b) => a.length - b.length);
-    return narrowed(fewest, (deployment) => selectsPodsOf(service, deployment));
+    return narrowed(fewest, (workload) => selectsPodsOf(service, workload));
   };
-  const byUnknownLabels = ({ namespace, selector }: Service): readonly Deployment[] =>
+  const byUnknownLabels = ({ namespace, selector }: Service): readonly Workload[] =>
     narrowed(indexOf(namespace)?.withUnknownLabels ?? [], ({ template }) =>
       Object.entries(selector).every(([label, value]) => (labelValue(template.labels, label) ?? value) === value),
     );
-  const privateAmong = (some: readonly Deployment[]): Deployment[] =>
+  const privateAmong = (some: readonly Workload[]): Workload[] =>
     memoizedPrivate(some, [], () => some.filter(({ isPrivate }) => isPrivate).slice(0, 2));
   return {
     of,

@@ -1,8 +1,8 @@
-/** Works out which sleep settings apply to each Deployment. The code in `sleep/` acts on them. */
+/** Works out which sleep settings apply to each workload. The code in `sleep/` acts on them. */
 import { createHmac } from "node:crypto";
 import { annotation, READ, tooLong } from "../model/annotations.ts";
 import { parseBoolean } from "../model/names.ts";
-import { type Deployment, type Key, keyOf, type Rules } from "../model/objects.ts";
+import { type Key, keyOf, type Rules, type Workload } from "../model/objects.ts";
 import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
 import { isSelected } from "./claims.ts";
 import { ownerNameOf } from "./policy/access.ts";
@@ -22,19 +22,19 @@ export interface SleepRule {
   needsTogether: boolean;
 }
 
-/** Depends on policies and not on routes, so a sleeping Deployment that loses its route stays asleep. */
+/** Depends on policies and not on routes, so a sleeping workload that loses its route stays asleep. */
 export function sleepRuleOf(
-  deployment: Deployment,
+  workload: Workload,
   policies: PoliciesInReach | undefined,
   rules: Rules,
   mayBeCalled: boolean,
 ): SleepRule | "unknown" | undefined {
-  if (deployment.deleting || !isSelected(deployment, rules)) return undefined;
-  const policy = policies && sleepPolicyOf(deployment, policies);
+  if (workload.deleting || !isSelected(workload, rules)) return undefined;
+  const policy = policies && sleepPolicyOf(workload, policies);
   if (!policies || policy?.problem) return "unknown";
   const settings = policy?.settings.sleep;
   // Never group kube-system: that would scale CoreDNS to zero.
-  if (settings?.together && deployment.namespace === "kube-system") return undefined;
+  if (settings?.together && workload.namespace === "kube-system") return undefined;
   const needsTogether = mayBeCalled && settings?.together === undefined;
   return settings && { policy: keyOf(policy.source), settings, hours: policy.hours, needsTogether };
 }
@@ -48,21 +48,21 @@ export function sleepObstacle(rules: Rules, mayScale: boolean): string | undefin
 }
 
 /**
- * The token that Caddy sends to wake this route's Deployment. It changes with who may enter and with the Deployment's
+ * The token that Caddy sends to wake this route's workload. It changes with who may enter and with the workload's
  * uid, so a request that was held across such a change cannot reach a Pod that it has no right to.
  */
-export function wakeTokenOf(route: Route, { uid }: Deployment, { caddyAdminToken = "" }: Rules): string {
+export function wakeTokenOf(route: Route, { uid }: Workload, { caddyAdminToken = "" }: Rules): string {
   const hmac = createHmac("sha256", caddyAdminToken).update(JSON.stringify(["wake", route.id, uid, guardOf(route)]));
   return `${route.id} ${hmac.digest("base64url").slice(0, 22)}`;
 }
 
 const TIME = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d:?\d\d)$/i;
 
-/** The time until which the annotation keeps a Deployment awake. */
-export function keepAwakeOf(deployment: Deployment): number | Refusal {
-  const overLimit = tooLong(deployment, "keepAwake");
+/** The time until which the annotation keeps a workload awake. */
+export function keepAwakeOf(workload: Workload): number | Refusal {
+  const overLimit = tooLong(workload, "keepAwake");
   if (overLimit) return overLimit;
-  const text = annotation(deployment, "keepAwake") ?? "false";
+  const text = annotation(workload, "keepAwake") ?? "false";
   const always = parseBoolean(text);
   if (always !== undefined) return always ? Number.POSITIVE_INFINITY : 0;
   const time = TIME.test(text)
@@ -78,34 +78,34 @@ export function keepAwakeOf(deployment: Deployment): number | Refusal {
   return refuse("InvalidAnnotation", `${READ.keepAwake} is ${quote(text)}, not ${expected}. It stays awake.`);
 }
 
-export function keptAwakeUntil(deployment: Deployment): number {
-  const until = keepAwakeOf(deployment);
+export function keptAwakeUntil(workload: Workload): number {
+  const until = keepAwakeOf(workload);
   return isRefusal(until) ? Number.POSITIVE_INFINITY : until;
 }
 
-/** Deployments in one namespace with the same owner annotation, or with none, are assumed to work together. */
-const setOf = (deployment: Deployment): string => `${deployment.namespace} ${ownerNameOf(deployment)}`;
+/** Workloads in one namespace with the same owner annotation, or with none, are assumed to work together. */
+const setOf = (workload: Workload): string => `${workload.namespace} ${ownerNameOf(workload)}`;
 
 /**
- * Finds Deployments that share a namespace and an owner annotation, where a Service selects one of them. Caddy cannot
+ * Finds workloads that share a namespace and an owner annotation, where a Service selects one of them. Caddy cannot
  * see calls to a Service, so one that looks idle may be in use. They sleep only if a policy sets `together`.
  */
 export function mayCallEachOther(
-  { deployments, services }: ClusterState,
+  { workloads, services }: ClusterState,
   policies: readonly JudgedPolicy[],
   selections: Selections,
   rules: Rules,
-): Set<Deployment> {
+): Set<Workload> {
   if (!policies.some(({ settings: { sleep } }) => sleep && sleep.together === undefined)) return new Set();
   // Only Caddy calls an auth service, which never sleeps.
   const authServices = policies.flatMap(({ authService }) => authService?.service ?? []);
   const authBackends = new Set(
     authServices.flatMap((service) => selections.of(service).filter((one) => selectsPodsOf(service, one))),
   );
-  const isMember = (one: Deployment): boolean => isSelected(one, rules) && !one.deleting && !authBackends.has(one);
+  const isMember = (one: Workload): boolean => isSelected(one, rules) && !one.deleting && !authBackends.has(one);
 
   const called = [...new Set(Array.from(services.values(), selections.of))].flat();
-  const sets = new Map([...new Set(called)].filter(isMember).map((one) => [setOf(one), [] as Deployment[]]));
-  for (const one of sets.size > 0 ? deployments.filter(isMember) : []) sets.get(setOf(one))?.push(one);
+  const sets = new Map([...new Set(called)].filter(isMember).map((one) => [setOf(one), [] as Workload[]]));
+  for (const one of sets.size > 0 ? workloads.filter(isMember) : []) sets.get(setOf(one))?.push(one);
   return new Set([...sets.values()].filter((members) => members.length > 1).flat());
 }

@@ -24,7 +24,7 @@ export function resyncDueFor(plan: Plan, at: number, routes: Routes, held: Resyn
   const isUnread = unreadable(plan.state, "workloads");
   if (isUnread(ALL)) return { at, unread: { ...held.unread, [ALL]: dueIn(ALL, held) } };
   const kept = plan.state.failures.length > 0 ? [...routes.values()].filter(({ config }) => canGoStale(config)) : [];
-  const namespaces = kept.map(({ deployment }) => namespaceOf(deployment)).filter(isUnread);
+  const namespaces = kept.map(({ workload }) => namespaceOf(workload)).filter(isUnread);
   return { at, unread: Object.fromEntries(namespaces.map((namespace) => [namespace, dueIn(namespace, held)])) };
 }
 
@@ -42,4 +42,4 @@ export const isStale = (
   staleAfter !== undefined &&
   canGoStale(route.config) &&
   route.access?.audience !== "public" &&
-  now / 1000 >= dueIn(namespaceOf(route.deployment), due) + staleAfter;
+  now / 1000 >= dueIn(namespaceOf(route.workload), due) + staleAfter;

@@ -1,4 +1,4 @@
-import { ALL, type Deployment, type Key, type Pod, type ReplicaSet, type Service } from "../model/objects.ts";
+import { ALL, type Key, type Pod, type ReplicaSet, type Service, type Workload } from "../model/objects.ts";
 import type { RoutePolicy } from "./policy/policy.ts";
 
 export interface ReadFailure {
@@ -12,10 +12,10 @@ export interface ReadFailure {
 
 /** All that the planner knows of Kubernetes. */
 export interface ClusterState {
-  /** For a namespace that cannot be read, these are the Deployments from the last successful read. */
-  deployments: readonly Deployment[];
+  /** For a namespace that cannot be read, these are the workloads from the last successful read. */
+  workloads: readonly Workload[];
   replicaSets: readonly ReplicaSet[];
-  /** By the uid of the Deployment that owns them. */
+  /** By the uid of the workload that owns them. */
   pods: ReadonlyMap<string, readonly Pod[]>;
   /** The Pod that has each address now, whoever owns it. */
   podAt: ReadonlyMap<string, Pod>;
@@ -23,7 +23,7 @@ export interface ClusterState {
   policies: readonly RoutePolicy[];
   /** The namespaces that match NAMESPACE_SELECTOR, if that is set. */
   selectedNamespaces: ReadonlySet<string> | undefined;
-  /** False when the API server says that we may not scale Deployments. */
+  /** False when the API server says that we may not scale workloads. */
   mayScale: boolean;
   failures: readonly ReadFailure[];
 }

@@ -29,7 +29,7 @@ import { page, waitingPage } from "./pages.ts";
 /** The call by which Caddy has the function wake a workspace. These headers are all that it sends. */
 export const WAKE = {
   path: "/wake",
-  /** It begins with the Deployment as `namespace/name` in place of its id, which spares each row that id. */
+  /** It begins with the workload as `namespace/name` in place of its id, which spares each row that id. */
   token: "X-Wake-Token",
   /** In the call, the upstream that refused a connection, if any. In the answer, the one to use. */
   upstream: "X-Wake-Upstream",

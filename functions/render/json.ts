@@ -108,7 +108,7 @@ export const CELLS = {
   owner: "{caddy_router_owner}",
   namespace: "{caddy_router_namespace}",
   name: "{caddy_router_name}",
-  /** The wake token, without the id of the Deployment with which it begins. */
+  /** The wake token, without the id of the workload with which it begins. */
   tokenEnd: "{caddy_router_token_end}",
   /** Empty if only those who are named may enter. */
   audience: "{caddy_router_audience}",

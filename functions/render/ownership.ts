@@ -189,7 +189,7 @@ const ADD_POLICY: Handler = {
 
 /**
  * All hosts share the login cookie, so a page in one workspace could frame another and trick its visitor into clicking.
- * Only hosts of its own Deployment may therefore frame a private host, unless its app or its policy says otherwise.
+ * Only hosts of its own workload may therefore frame a private host, unless its app or its policy says otherwise.
  */
 export const REFUSE_FRAMING: Handler = subroute(
   when(noneOf(varIs(VARS.exempt, "true"), ...SOCKETS), FIND_OWN_ORIGINS, CHOOSE_NAME, ADD_POLICY),

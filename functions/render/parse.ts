@@ -6,7 +6,6 @@ import { type Key, keyOf, namespaceOf } from "../model/objects.ts";
 import { isPrefix } from "../plan/paths.ts";
 import type { Policy } from "../plan/policy/policy.ts";
 import {
-  deploymentOf,
   holderOf,
   joinConfig,
   mainIdOf,
@@ -15,6 +14,7 @@ import {
   type Route,
   type RouteConfig,
   type Routes,
+  workloadOf,
 } from "../plan/route.ts";
 import type { ResyncDue } from "../plan/staleness.ts";
 import { groupBy } from "../runtime/collections.ts";
@@ -79,14 +79,14 @@ function parseRow(
 ): Route | undefined {
   const [, host = "", path] = /^([^/]*)(\/.*)?$/s.exec(unpadded(input)) ?? [];
   const cells = cellsIn(String(joined), texts);
-  const holder = deploymentOf(id);
-  const deployment = holder && path ? targetIn(holder, path, cells.name) : holder;
+  const holder = workloadOf(id);
+  const workload = holder && path ? targetIn(holder, path, cells.name) : holder;
   const config = configs[Number(index)];
-  if (!deployment || !config || !isHost(host) || typeof upstream !== "string") return undefined;
+  if (!workload || !config || !isHost(host) || typeof upstream !== "string") return undefined;
   if (config.answer === "proxy" ? !isUpstream(upstream) : upstream !== "") return undefined;
   const wakeToken =
-    config.sleep && /^[\w.: -]+$/.test(cells.tokenEnd) ? mainIdOf(deployment) + cells.tokenEnd : undefined;
-  const route = { id, host, path, deployment, upstream, config, wakeToken };
+    config.sleep && /^[\w.: -]+$/.test(cells.tokenEnd) ? mainIdOf(workload) + cells.tokenEnd : undefined;
+  const route = { id, host, path, workload, upstream, config, wakeToken };
   if (!config.auth?.forward?.ownership) return route;
   const access = accessIn(cells);
   return access && { ...route, access };
@@ -100,7 +100,7 @@ function cellsIn(joined: string, texts: ReadonlyMap<string, string>): Required<C
 const targetIn = (holder: Key, path: string, name: string): Key | undefined =>
   isPrefix(path) && isObjectName(name) ? keyOf({ namespace: namespaceOf(holder), name }) : undefined;
 
-/** The routes of the paths that a Deployment's custom hosts share with another of its hosts. */
+/** The routes of the paths that a workload's custom hosts share with another of its hosts. */
 function sharedPaths(sites: ReadonlyArray<Partial<Mapping>>, rows: readonly Route[]): Route[] {
   const pathsAt = groupBy(rows, ({ host, path }) => (path ? [host] : []));
   return sites.flatMap(({ input, outputs }) => {

@@ -1,6 +1,6 @@
 /** Finds the row of a path. Both the host table and the inline map do that before they look for the host's own. */
 import { MAX_PREFIX_LENGTH } from "../plan/paths.ts";
-import { deploymentOf } from "../plan/route.ts";
+import { workloadOf } from "../plan/route.ts";
 import { groupBy } from "../runtime/collections.ts";
 import {
   type CaddyRoute,
@@ -41,7 +41,7 @@ interface Sources {
   path: string;
 }
 
-/** The hosts of one Deployment that have the same paths. Only the first has rows, so that hosts and paths do not multiply. */
+/** The hosts of one workload that have the same paths. Only the first has rows, so that hosts and paths do not multiply. */
 interface Site {
   hosts: [string, ...string[]];
   rows: Row[];
@@ -52,7 +52,7 @@ function sitesOf(paths: readonly Row[]): Site[] {
   const sites = new Map<string, Site>();
   // The main host has the shortest ids, and so comes first.
   for (const [host, rows] of [...byHost].sort(([, [a]], [, [b]]) => a.id.length - b.id.length)) {
-    const key = [deploymentOf(rows[0].id), ...rows.flatMap(({ path, outputs }) => [path, ...outputs])].join("\n");
+    const key = [workloadOf(rows[0].id), ...rows.flatMap(({ path, outputs }) => [path, ...outputs])].join("\n");
     if (!sites.get(key)?.hosts.push(host)) sites.set(key, { hosts: [host], rows });
   }
   return [...sites.values()];

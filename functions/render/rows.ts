@@ -1,5 +1,5 @@
 /**
- * One row for each host, with all that a Deployment or its Pod can change. Rows are the mappings of Caddy's `map`. Caddy
+ * One row for each host, with all that a workload or its Pod can change. Rows are the mappings of Caddy's `map`. Caddy
  * parses every row again at each write, so each byte here slows every tenant's changes.
  */
 
@@ -54,7 +54,7 @@ export function rowsOf(routes: Routes, accessLog: boolean): Rows {
   const originsOf = originsAmong(routes);
   const rows = Array.from(routes.values(), (route) => {
     const index = indexes.get(digestOf(route.config)) ?? "";
-    const origins = originsOf.get(route.deployment) ?? [];
+    const origins = originsOf.get(route.workload) ?? [];
     return memoized(route, [index, accessLog, ...origins], () => rowFor(route, index, origins, accessLog));
   }).sort((a, b) => compare(a.host, b.host) || compare(a.path, b.path));
   const longTexts = new Map(rows.filter((row) => row.longTexts.length > 0).flatMap((row) => row.longTexts));
@@ -137,7 +137,7 @@ const LONGEST_IN_ROW = 100;
 export const LONG_TEXT = /\{caddy_router_text_[\w-]+\}/g;
 
 function rowFor(route: Route, index: string, origins: readonly string[], accessLog: boolean): Row {
-  const { id, host, path = "", deployment, upstream, config, access, wakeToken } = route;
+  const { id, host, path = "", workload, upstream, config, access, wakeToken } = route;
   const longTexts: Array<[string, string]> = [];
   const shortened = (text: string): string => {
     if (text.length <= LONGEST_IN_ROW) return text;
@@ -147,11 +147,11 @@ function rowFor(route: Route, index: string, origins: readonly string[], accessL
   };
   const isNamed = accessLog || Boolean(config.auth?.forward || config.auth?.basic || path || wakeToken);
   const cells: Cells = {
-    ...(isNamed && { namespace: namespaceOf(deployment), name: nameOf(deployment) }),
+    ...(isNamed && { namespace: namespaceOf(workload), name: nameOf(workload) }),
     ...(access && accessCells(access, shortened)),
     // A path takes requests only from its own host.
     origins: access && !path ? origins.map(shortened).join(" ") : "",
-    tokenEnd: wakeToken?.slice(mainIdOf(deployment).length),
+    tokenEnd: wakeToken?.slice(mainIdOf(workload).length),
   };
   const ordered = Object.keys(CELLS).map((name) => cells[name as keyof Cells] ?? "");
   const joined = ordered.slice(0, ordered.findLastIndex(Boolean) + 1).join("\t");
@@ -159,25 +159,25 @@ function rowFor(route: Route, index: string, origins: readonly string[], accessL
 }
 
 /**
- * The hosts of each Deployment that has several, as a Content-Security-Policy lists them:
- * `a.example.com:* b.example.com:*`. Only hosts with a route count, since a host that the Deployment claimed and lost may be
+ * The hosts of each workload that has several, as a Content-Security-Policy lists them:
+ * `a.example.com:* b.example.com:*`. Only hosts with a route count, since a host that the workload claimed and lost may be
  * another tenant's. The hosts of a site count for the targets of its paths too, so there is one list for each holder of hosts.
  */
 function originsAmong(routes: Routes): Map<Key, string[]> {
   const further: Route[] = [];
   // Only the id of a main host has no colon.
   for (const [id, route] of routes) if (id.includes(":")) further.push(route);
-  const listsOf = ([deployment, some]: [Key, Route[]]): [Key, string[]] => {
-    const main = routes.get(mainIdOf(deployment));
+  const listsOf = ([workload, some]: [Key, Route[]]): [Key, string[]] => {
+    const main = routes.get(mainIdOf(workload));
     const byHolder = groupBy(main ? [main, ...some] : some, (route) => [holderOf(route)]);
     const lists = Array.from(byHolder.values(), (held) =>
       [...new Set(held.map(({ host }) => `${host}:*`))].sort().join(" "),
     );
-    return [deployment, lists.sort()];
+    return [workload, lists.sort()];
   };
   return new Map(
     Array.from(
-      groupBy(further, ({ deployment }) => [deployment]),
+      groupBy(further, ({ workload }) => [workload]),
       listsOf,
     ),
   );

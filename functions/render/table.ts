@@ -65,7 +65,7 @@ const ANSWER: Handler = {
 const hostBefore = (bound: string): Matcher => varMatches(HOST_VARIABLE, `^${sortsBefore(bound)}`);
 
 const memoized = memoizer<Map<string, Policy>>();
-/** The proxy always has the handlers for a host without a policy, so that a first Deployment causes no reload. */
+/** The proxy always has the handlers for a host without a policy, so that a first workload causes no reload. */
 const NO_POLICY: RouteConfig = { answer: "proxy" };
 
 /** What the proxy needs in order to serve these routes, by config id. */

@@ -10,26 +10,26 @@ import { dependsOn, type Request } from "./request.ts";
 export interface Outcome {
   /** The routes that changed while the request waited. */
   changes: Change[];
-  /** Those of the Deployments that the request is about. */
+  /** Those of the workloads that the request is about. */
   results: readonly Result[];
   /** If there is any, the event should be sent again. */
   failures: string[];
 }
 
-/** Replicas mostly agree. Where they differ, a Deployment's result is that of the replica with most of its routes. */
+/** Replicas mostly agree. Where they differ, a workload's result is that of the replica with most of its routes. */
 export function resultsOf(syncs: ReadonlyArray<Sync | undefined>): readonly Result[] {
   const [first = [], ...others] = syncs.flatMap((sync) => (sync?.state === "synced" ? [sync.results] : []));
   const routed = ({ hosts }: Result): number => hosts.filter(({ route }) => route).length;
   const better = (best: Result, other: Result | undefined): Result =>
-    other && other !== best && other.deployment === best.deployment && routed(other) > routed(best) ? other : best;
+    other && other !== best && other.workload === best.workload && routed(other) > routed(best) ? other : best;
   if (others.length === 0) return first;
   return first.map((result, index) => others.reduce((best, results) => better(best, results[index]), result));
 }
 
 export function resultsAbout(request: Request, results: readonly Result[]): readonly Result[] {
   if (request.type !== "object" || request.everywhere) return results;
-  return results.filter(({ deployment }) =>
-    request.deployment ? keyOf(deployment) === request.deployment : deployment.namespace === request.object.namespace,
+  return results.filter(({ workload }) =>
+    request.workload ? keyOf(workload) === request.workload : workload.namespace === request.object.namespace,
   );
 }
 
@@ -71,10 +71,10 @@ export class ChangeLog {
 
   record(replica: string, changes: readonly Change[]): void {
     const requests = [...this.#waiting.keys()];
-    const causes = new Map(requests.map((one) => [one.type === "object" ? one.deployment : undefined, one.cause]));
+    const causes = new Map(requests.map((one) => [one.type === "object" ? one.workload : undefined, one.cause]));
     for (const { action, route } of changes) {
-      const { id, host, upstream, deployment } = route;
-      const cause = causes.get(deployment) ?? causes.get(undefined);
+      const { id, host, upstream, workload } = route;
+      const cause = causes.get(workload) ?? causes.get(undefined);
       this.#log.info({ ...cause, replica, id, host, upstream }, `route ${action}d`);
     }
     for (const [request, seen] of this.#waiting) {

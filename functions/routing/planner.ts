@@ -1,5 +1,5 @@
 import type { ClusterCache } from "../kube/cache.ts";
-import type { Deployment, Rules } from "../model/objects.ts";
+import type { Rules, Workload } from "../model/objects.ts";
 import { type Plan, plan } from "../plan/plan.ts";
 import { routesOf } from "../plan/result.ts";
 import { diff, guardOf, type Route, type Routes } from "../plan/route.ts";
@@ -56,8 +56,7 @@ export class Planner {
       const planned = plan(state, settings);
       const routes = routesOf(planned.results);
       const exposed = exposedBy(planned, before, routes);
-      if (exposed.some((deployment) => !confirmed.has(deployment)))
-        state = await cache.withFreshPolicies(state, exposed);
+      if (exposed.some((workload) => !confirmed.has(workload))) state = await cache.withFreshPolicies(state, exposed);
       confirmed = new Set([...confirmed, ...exposed]);
       if (state !== planned.state) continue;
       this.#routes = routes;
@@ -66,12 +65,12 @@ export class Planner {
   }
 }
 
-/** The Deployments whose Pods these routes newly expose. */
-function exposedBy({ holders }: Plan, before: Routes, routes: Routes): Deployment[] {
+/** The workloads whose Pods these routes newly expose. */
+function exposedBy({ holders }: Plan, before: Routes, routes: Routes): Workload[] {
   const exposing = diff(before, routes).filter(
     ({ action, route }) => action !== "delete" && exposesPod(route, before.get(route.id)),
   );
-  return [...new Set(exposing.flatMap(({ route }) => holders.get(route.host)?.deployment ?? []))];
+  return [...new Set(exposing.flatMap(({ route }) => holders.get(route.host)?.workload ?? []))];
 }
 
 /** Whether the route may let a visitor reach a Pod that they could not reach before. */

@@ -44,7 +44,7 @@ export function fitWithinBudget(plan: Plan, observed: CaddyState, circumstances:
   const lacking = lackingIn(observed.proxy, routes);
   const needsReload = (route: Route | undefined): boolean => route !== undefined && lacking.has(digestOf(route.config));
   const asking = lacking.size > 0 ? [...routes.values()].filter(needsReload) : [];
-  const askers = [...new Set(asking.map(({ deployment }) => namespaceOf(deployment)))];
+  const askers = [...new Set(asking.map(({ workload }) => namespaceOf(workload)))];
   const verdict = judge(askers, plan, observed.proxy.lookup?.reloads, circumstances);
   const close = (result: Result): Result => closeHosts(result, ({ route }) => needsReload(route), TOO_MANY_RELOADS);
   const allowed = verdict.waitsUntil === undefined ? results : results.map(close);

@@ -216,7 +216,7 @@ export class Replica {
     };
   }
 
-  /** Fitting visits every Deployment, so the result is kept while Caddy holds what it did, or what we fitted. */
+  /** Fitting visits every workload, so the result is kept while Caddy holds what it did, or what we fitted. */
   #fit(plan: DatedPlan, observed: CaddyState): BudgetedPlan {
     const last = this.#fitted;
     const now = Date.now();

@@ -6,7 +6,7 @@ import type { Key } from "../model/objects.ts";
 /** What an event is about. It says when to look, and none of it ends up in a route. */
 export type Subject =
   /** `everywhere`: the object is a policy or an auth Service in POLICY_NAMESPACE. */
-  | { type: "object"; kind: Kind; object: ObjectVersion; deployment?: Key; everywhere?: boolean }
+  | { type: "object"; kind: Kind; object: ObjectVersion; workload?: Key; everywhere?: boolean }
   | { type: "caddy-pod"; object: ObjectVersion }
   /** A Caddy asks to be filled, since it lacks our route or a resync is overdue. */
   | { type: "fill" }

@@ -17,7 +17,7 @@ import {
 } from "../kube/status.ts";
 import { WriteQueue } from "../kube/write-queue.ts";
 import { WRITTEN } from "../model/annotations.ts";
-import { type Deployment, keyOf, type ReplicaSet, type Stored } from "../model/objects.ts";
+import { keyOf, type ReplicaSet, type Stored, type Workload } from "../model/objects.ts";
 import { REASONS } from "../model/reasons.ts";
 import { mayWrite } from "../plan/installations.ts";
 import type { Plan } from "../plan/plan.ts";
@@ -28,7 +28,7 @@ import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Dependencies, RoutingLoop } from "./loop.ts";
 
-/** A new Deployment's Pod is often Ready so soon that NoReadyPod need not be written. */
+/** A new workload's Pod is often Ready so soon that NoReadyPod need not be written. */
 const NO_READY_POD_DELAY_MS = 2_000;
 
 /** Writes what the loop publishes to Kubernetes, in the background, so that it neither delays a route nor fails an event. */
@@ -41,7 +41,7 @@ export class StatusWriter {
   readonly #revocations: RevocationWriter;
   #results: readonly Result[] = [];
   /** What we last queued for each state of an object, so that no write is made twice while the cache lags. */
-  #reported = new WeakMap<Deployment, Result>();
+  #reported = new WeakMap<Workload, Result>();
   #reportedPolicies = new WeakMap<Stored, PolicyStatus["conditions"]>();
   /** The warnings of unknown annotations that the last plan had, each of which has had its Event. */
   #warned = new Set<string>();
@@ -73,7 +73,7 @@ export class StatusWriter {
     await recordResync(this.#kube, settings.routerNamespace, sentAt).catch((error) => this.#log.warn(messageOf(error)));
   }
 
-  /** Sets the gauge of Deployments by reason, which is worked out only for a scrape. */
+  /** Sets the gauge of workloads by reason, which is worked out only for a scrape. */
   measure(): void {
     const { deployments } = this.#dependencies.metrics;
     deployments.reset();
@@ -85,7 +85,7 @@ export class StatusWriter {
   #report(plan: Plan, results: readonly Result[]): void {
     this.#results = results;
     this.#revocations.write(plan);
-    for (const result of results) this.#reportDeployment(result);
+    for (const result of results) this.#reportWorkload(result);
     this.#warnOfUnknownAnnotations(results);
     for (const policy of plan.policies) this.#reportPolicy(policy);
   }
@@ -97,29 +97,29 @@ export class StatusWriter {
     this.#revocations.forget();
   }
 
-  #reportDeployment(result: Result): void {
-    const { deployment } = result;
-    const last = this.#reported.get(deployment);
+  #reportWorkload(result: Result): void {
+    const { workload } = result;
+    const last = this.#reported.get(workload);
     if (last === result) return;
-    this.#reported.set(deployment, result);
+    this.#reported.set(workload, result);
     const status = statusOf(result, this.#writer);
     if (last && isDeepStrictEqual(statusOf(last, this.#writer), status)) return;
-    const isNew = status.route?.refusal?.reason === "NoReadyPod" && !deployment.annotations[WRITTEN.url];
-    const write = (): Promise<void> => this.#writeDeployment(deployment, status);
-    const job = { object: deployment, write, delayMs: isNew ? NO_READY_POD_DELAY_MS : 0 };
-    this.#queue.set(deployment.uid, statusIsCurrent(deployment, status) ? undefined : job);
+    const isNew = status.route?.refusal?.reason === "NoReadyPod" && !workload.annotations[WRITTEN.url];
+    const write = (): Promise<void> => this.#writeWorkload(workload, status);
+    const job = { object: workload, write, delayMs: isNew ? NO_READY_POD_DELAY_MS : 0 };
+    this.#queue.set(workload.uid, statusIsCurrent(workload, status) ? undefined : job);
   }
 
   /** The status annotation holds only one reason, which may never be this one. So each of these gets an Event regardless. */
   #warnOfUnknownAnnotations(results: readonly Result[]): void {
     const before = this.#warned;
     this.#warned = new Set();
-    for (const { deployment, role, refusals } of results) {
+    for (const { workload, role, refusals } of results) {
       for (const refusal of role === "manager" ? refusals : []) {
         if (refusal.reason !== "UnknownAnnotation") continue;
-        const key = `${deployment.uid} ${refusal.message}`;
-        const write = (): Promise<void> => recordEvent(this.#kube, deployment, warningFor(refusal));
-        if (!before.has(key)) this.#queue.set(key, { object: deployment, write });
+        const key = `${workload.uid} ${refusal.message}`;
+        const write = (): Promise<void> => recordEvent(this.#kube, workload, warningFor(refusal));
+        if (!before.has(key)) this.#queue.set(key, { object: workload, write });
         this.#warned.add(key);
       }
     }
@@ -135,16 +135,16 @@ export class StatusWriter {
     this.#queue.set(source.uid, policyStatusIsCurrent(source, conditions) ? undefined : job);
   }
 
-  async #writeDeployment(deployment: Deployment, status: Status): Promise<void> {
+  async #writeWorkload(workload: Workload, status: Status): Promise<void> {
     const { url, refusal } = status.route ?? {};
-    await writeStatus(this.#kube, deployment, status);
+    await writeStatus(this.#kube, workload, status);
     if (status.manages === false)
-      this.#log.warn({ deployment: keyOf(deployment) }, "another installation selects it too");
-    if (annotationsAreCurrent(deployment, status)) return;
-    this.#log.info({ deployment: keyOf(deployment), url, reason: refusal?.reason }, "status changed");
+      this.#log.warn({ deployment: keyOf(workload) }, "another installation selects it too");
+    if (annotationsAreCurrent(workload, status)) return;
+    this.#log.info({ deployment: keyOf(workload), url, reason: refusal?.reason }, "status changed");
     const isNewMistake =
-      refusal && REASONS[refusal.reason].mistake && refusal.reason !== deployment.annotations[WRITTEN.reason];
-    if (isNewMistake) await recordEvent(this.#kube, deployment, warningFor(refusal));
+      refusal && REASONS[refusal.reason].mistake && refusal.reason !== workload.annotations[WRITTEN.reason];
+    if (isNewMistake) await recordEvent(this.#kube, workload, warningFor(refusal));
   }
 }
 
@@ -152,8 +152,8 @@ export class StatusWriter {
 class RevocationWriter {
   readonly #kube: KubeClient;
   readonly #queue: WriteQueue;
-  /** The state of its Deployment that each ReplicaSet was last compared with. */
-  #compared = new WeakMap<ReplicaSet, Deployment>();
+  /** The state of its workload that each ReplicaSet was last compared with. */
+  #compared = new WeakMap<ReplicaSet, Workload>();
 
   constructor(kube: KubeClient, log: Log, signal: AbortSignal) {
     this.#kube = kube;
@@ -161,15 +161,15 @@ class RevocationWriter {
   }
 
   write({ state, results }: Plan): void {
-    const managed = new Map<string | undefined, Deployment>();
-    for (const { deployment, role } of results) if (role === "manager") managed.set(deployment.uid, deployment);
+    const managed = new Map<string | undefined, Workload>();
+    for (const { workload, role } of results) if (role === "manager") managed.set(workload.uid, workload);
     for (const replicaSet of state.replicaSets) {
-      const deployment = managed.get(replicaSet.deployment?.uid);
-      if (!deployment || this.#compared.get(replicaSet) === deployment) continue;
-      // An owner reference can name any uid, also that of another namespace's Deployment.
-      if (deployment.namespace !== replicaSet.namespace) continue;
-      this.#compared.set(replicaSet, deployment);
-      this.#enqueue(replicaSet, revocationsFor(replicaSet, deployment));
+      const workload = managed.get(replicaSet.deployment?.uid);
+      if (!workload || this.#compared.get(replicaSet) === workload) continue;
+      // An owner reference can name any uid, also that of another namespace's workload.
+      if (workload.namespace !== replicaSet.namespace) continue;
+      this.#compared.set(replicaSet, workload);
+      this.#enqueue(replicaSet, revocationsFor(replicaSet, workload));
     }
   }
 

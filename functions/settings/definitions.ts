@@ -6,12 +6,12 @@ import * as is from "./values.ts";
 /** The settings of an installation. `caddy-router manifests` puts them in its ConfigMap. */
 export const SHARED = {
   baseDomain: required(is.domain, "The domain that hosts are made under"),
-  namespaces: required(is.namespaces, "The namespaces whose Deployments get routes, comma-separated, or *"),
+  namespaces: required(is.namespaces, "The namespaces whose workloads get routes, comma-separated, or *"),
   namespaceSelector: optional(parseSelector, "Narrows NAMESPACES=* by the namespaces' labels"),
-  defaultPort: withDefault(is.port, "8089", "The port of a Deployment that names none"),
+  defaultPort: withDefault(is.port, "8089", "The port of a workload that names none"),
   hostTemplate: withDefault(is.hostTemplate, "{name}.{domain}", "How a host is made; may use {namespace}"),
   hostLabel: optional(is.labelKey, "A label whose value, when present, stands in for {name}"),
-  labelSelector: withDefault(parseSelector, "", "Narrows the Deployments; their Pods need not match it"),
+  labelSelector: withDefault(parseSelector, "", "Narrows the workloads; their Pods need not match it"),
   allowedDomains: withDefault(is.allowedDomains, "", "namespace=domain pairs under which custom hosts may be claimed"),
   policyNamespace: optional(is.dnsLabel, "RoutePolicies in this namespace apply to every namespace"),
   caddyAdminUrl: withDefault(is.adminUrls, "http://localhost:2019", "Caddy's Admin API; several are comma-separated"),
@@ -36,11 +36,11 @@ export const SHARED = {
   ),
   routerNamespace: optional(is.dnsLabel, "The function's namespace, which names the installation and holds its Lease"),
   functionUrl: optional(is.functionUrl, "Where Caddy reaches the function; manifests fills it in"),
-  sleep: withDefault(is.boolean, "false", "Lets policies scale idle Deployments to zero; manifests grants that right"),
+  sleep: withDefault(is.boolean, "false", "Lets policies scale idle workloads to zero; manifests grants that right"),
   accessLog: withDefault(
     is.boolean,
     "false",
-    "Names the Deployment and the user in Caddy's access log; manifests turns that log on",
+    "Names the workload and the user in Caddy's access log; manifests turns that log on",
   ),
   acmeEmail: optional(
     is.matching(/^[\w.+-]+@[\w.-]+$/, "an email address"),

@@ -39,10 +39,7 @@ export class SleepController {
       const steps = new Map(decide(group, { on: "sync", now: Date.now() }).map((step) => [step.member, step]));
       for (const member of group.members) {
         const step = steps.get(member);
-        this.#queue.set(
-          member.deployment.uid,
-          step && { object: member.deployment, write: () => this.#scaler.take(step) },
-        );
+        this.#queue.set(member.workload.uid, step && { object: member.workload, write: () => this.#scaler.take(step) });
       }
     }
   }

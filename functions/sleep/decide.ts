@@ -43,22 +43,22 @@ const TABLE: ReadonlyArray<[State[], Action, Test]> = [
   // A broken or unreadable policy gives `unknown`, which wakes nothing. Otherwise one fault could wake thousands.
   [SLEEPING, "wake", (_, { sleep }) => !sleep && "since it is no longer meant to sleep"],
   [SLEEPING, "wake", ({ rule, wantsHost }) => rule && !wantsHost && "since it has no host that could wake it"],
-  [SLEEPING, "wake", ({ keptAwake }) => keptAwake && `because of keep-awake on ${keptAwake.deployment.name}`],
-  [SLEEPING, "wake", ({ contested }) => contested && `since two installations select ${contested.deployment.name}`],
+  [SLEEPING, "wake", ({ keptAwake }) => keptAwake && `because of keep-awake on ${keptAwake.workload.name}`],
+  [SLEEPING, "wake", ({ contested }) => contested && `since two installations select ${contested.workload.name}`],
   [
     SLEEPING,
     "wake",
     ({ rule }) => rule?.needsTogether && "since others may call it, and its policy does not set together",
   ],
   [SLEEPING, "wake", ({ inHours }) => inHours && "since its policy's awake hours have begun"],
-  [SLEEPING, "wake", ({ running }) => running && `since ${running.deployment.name} of its group is awake`],
+  [SLEEPING, "wake", ({ running }) => running && `since ${running.workload.name} of its group is awake`],
 
   [["awake"], "announce", ({ idle, allAwake }) => allAwake && idle],
   [["announced"], "scale-down", ({ idle, allAsleep }) => allAsleep && idle],
   [["announced"], "wake", ({ on }) => on === "check" && "since it is in use"],
 
   [["woken"], "settle", ({ waking }) => !waking],
-  [["stopped"], "settle", (_, { deployment }) => deployment.sleep === "superseded"],
+  [["stopped"], "settle", (_, { workload }) => workload.sleep === "superseded"],
 
   [["awake", ...SLEEPING], "start-clock", ({ on }, one) => on === "sync" && isWatched(one) && !hasClock(one)],
   [["awake", "woken"], "start-clock", isVisitUnrecorded],
@@ -79,14 +79,14 @@ export function decide(group: Group, occasion: Occasion): Step[] {
 }
 
 function stateOf(member: Result): State {
-  const { sleep, replicas } = member.deployment;
+  const { sleep, replicas } = member.workload;
   if (sleep === "restored") return "restored";
   if (sleep === "asleep") return replicas > 0 ? "announced" : "asleep";
   if (replicas === 0) return "stopped";
   return sleep === "superseded" ? "woken" : "awake";
 }
 
-/** Reasons that a user chose, so the Deployment is woken. After any other its host may come back, so it sleeps on. */
+/** Reasons that a user chose, so the workload is woken. After any other its host may come back, so it sleeps on. */
 const WANTS_NO_HOST: ReadonlyArray<Reason | undefined> = ["Disabled", "MultipleReplicas"];
 
 function factsOf({ rule, members: everyone }: Group, occasion: Occasion) {
@@ -102,7 +102,7 @@ function factsOf({ rule, members: everyone }: Group, occasion: Occasion) {
     visit: occasion.on === "request" ? occasion : undefined,
     idle: occasion.on === "check" && !inHours && whyIdle(occasion.idleness, now),
     wantsHost: members.some(({ hosts: [main] }) => !WANTS_NO_HOST.includes(main?.refusal?.reason)),
-    keptAwake: members.find(({ deployment }) => keptAwakeUntil(deployment) > now),
+    keptAwake: members.find(({ workload }) => keptAwakeUntil(workload) > now),
     contested: members.find(({ rivals }) => rivals.length > 0),
     /** A member that runs while others are at zero: it is new, was scaled up, or its group's wake was interrupted. */
     running: isDown ? members.find((member) => !isAsleep(member)) : undefined,
@@ -125,15 +125,15 @@ function isWaking({ rule, members }: Group, now: number): boolean {
   const woken = members.filter((member) => stateOf(member) === "woken");
   const pods = woken.flatMap(({ pods }) => pods).filter(({ terminating }) => !terminating);
   const wokenAt = Math.min(now, ...pods.map(({ createdAt }) => createdAt));
-  const isStarting = (member: Result): boolean => !isReady(member) && !whyStuck(member.deployment, member.pods);
+  const isStarting = (member: Result): boolean => !isReady(member) && !whyStuck(member.workload, member.pods);
   return (members.some(isAsleep) || woken.some(isStarting)) && now < wokenAt + (rule.settings.holdFor * 1000) / 2;
 }
 
 /** Caddy records activity by Pod address, so we must record a visit to an unready member, or its group seems idle. */
 function isVisitUnrecorded({ visit, rule, now }: Facts, member: Result): boolean {
   if (visit?.member !== member || !rule?.settings.together || isReady(member)) return false;
-  return (member.deployment.activity?.requestAt ?? 0) < now - (rule.settings.after * 1000) / 3;
+  return (member.workload.activity?.requestAt ?? 0) < now - (rule.settings.after * 1000) / 3;
 }
 
 const hasNeedlessClock = (member: Result): boolean =>
-  member.deployment.activity !== undefined && member.sleep !== "unknown" && !isWatched(member);
+  member.workload.activity !== undefined && member.sleep !== "unknown" && !isWatched(member);

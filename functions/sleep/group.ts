@@ -3,7 +3,7 @@ import type { Result } from "../plan/result.ts";
 import type { SleepRule } from "../plan/sleep.ts";
 import { memoizer } from "../runtime/memoize.ts";
 
-/** Deployments that sleep and wake as one. Without `together`, each is a group by itself. */
+/** Workloads that sleep and wake as one. Without `together`, each is a group by itself. */
 export interface Group {
   /** Absent when no policy asks for sleep, and when that is not known. */
   rule: SleepRule | undefined;
@@ -13,21 +13,21 @@ export interface Group {
 const ruleOf = ({ sleep }: Result): SleepRule | undefined => (sleep === "unknown" ? undefined : sleep);
 
 /** The policy that defines its group. While policies cannot be applied, it stays in the group that it slept with. */
-export function groupPolicyOf({ sleep, deployment }: Result): Key | undefined {
-  if (sleep === "unknown") return deployment.slept?.group;
+export function groupPolicyOf({ sleep, workload }: Result): Key | undefined {
+  if (sleep === "unknown") return workload.slept?.group;
   return sleep?.settings.together ? sleep.policy : undefined;
 }
 
 const memoized = memoizer<Group>();
 
-/** Groups the Deployments that have a sleep policy or record. An unchanged group is the same object as last time. */
+/** Groups the workloads that have a sleep policy or record. An unchanged group is the same object as last time. */
 export function groupsOf(results: readonly Result[]): Group[] {
   const groups = new Map<string, [Result, ...Result[]]>();
   for (const result of results) {
-    const { deployment, role, sleep } = result;
-    if (role === "none" || deployment.deleting || !(sleep ?? deployment.sleep ?? deployment.activity)) continue;
+    const { workload, role, sleep } = result;
+    if (role === "none" || workload.deleting || !(sleep ?? workload.sleep ?? workload.activity)) continue;
     const policy = groupPolicyOf(result);
-    const key = policy ? `${deployment.namespace} ${policy}` : deployment.uid;
+    const key = policy ? `${workload.namespace} ${policy}` : workload.uid;
     if (!groups.get(key)?.push(result)) groups.set(key, [result]);
   }
   return Array.from(groups.values(), (members) =>
@@ -36,10 +36,10 @@ export function groupsOf(results: readonly Result[]): Group[] {
 }
 
 /** We have scaled it to zero, or have announced that we will. */
-export const isAsleep = ({ deployment }: Result): boolean => deployment.sleep === "asleep";
+export const isAsleep = ({ workload }: Result): boolean => workload.sleep === "asleep";
 
 /** Someone else has scaled it to zero, so its group ignores it. */
-export const isStopped = (member: Result): boolean => member.deployment.replicas === 0 && !isAsleep(member);
+export const isStopped = (member: Result): boolean => member.workload.replicas === 0 && !isAsleep(member);
 
 export const isReady = ({ pods }: Result): boolean => pods.some(({ ready }) => ready);
 

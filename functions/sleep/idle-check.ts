@@ -28,7 +28,7 @@ interface Reading {
 }
 
 const WORKERS = 8;
-/** The Lease has room for this many. With more, it is not renewed, and every Deployment stays awake for longer. */
+/** The Lease has room for this many. With more, it is not renewed, and every workload stays awake for longer. */
 const MAX_UNRECORDED = 1_000;
 /** How many go to sleep together. Each batch costs a write to Caddy, and its visitors are held until the batch is done. */
 const BATCH_SIZE = 250;
@@ -41,7 +41,7 @@ export async function checkIdleness(dependencies: IdleCheckDependencies): Promis
   const unrecorded = await forEach(
     groups.flatMap(({ idleness }) => idleness?.records ?? []),
     dependencies,
-    ({ member, record }) => recordActivity(kube, member.deployment, record),
+    ({ member, record }) => recordActivity(kube, member.workload, record),
   );
   const coverage = { ...extendCoverage(last, activity), unrecorded };
   if (unrecorded.length <= MAX_UNRECORDED) await recordCoverage(kube, home, coverage);
@@ -76,7 +76,7 @@ async function look(last: Coverage | undefined, { routing }: IdleCheckDependenci
 async function putToSleep(due: Step[], coverage: Coverage, dependencies: IdleCheckDependencies): Promise<void> {
   const { routing, scaler } = dependencies;
   await forEach(due, dependencies, async (step) => {
-    const { namespace, name } = step.member.deployment;
+    const { namespace, name } = step.member.workload;
     const resourceVersion = await scaler.take(step);
     if (resourceVersion) await routing.cache.catchUp("Deployment", { namespace, name, resourceVersion });
   });
@@ -84,15 +84,14 @@ async function putToSleep(due: Step[], coverage: Coverage, dependencies: IdleChe
     await forEach(due, dependencies, (step) => callOff(step, scaler));
     throw error;
   });
-  const announced = new Set(due.map(({ member }) => member.deployment.uid));
+  const announced = new Set(due.map(({ member }) => member.workload.uid));
   const second = groups
     .flatMap(({ steps }) => steps)
-    .filter((step) => isSecondStep(step) && announced.has(step.member.deployment.uid));
+    .filter((step) => isSecondStep(step) && announced.has(step.member.workload.uid));
   await forEach(second, dependencies, (step) => takeSecondStep(step, scaler));
 }
 
-const isSecondStep = ({ member: { deployment } }: Step): boolean =>
-  deployment.sleep === "asleep" && deployment.replicas > 0;
+const isSecondStep = ({ member: { workload } }: Step): boolean => workload.sleep === "asleep" && workload.replicas > 0;
 
 const callOff = ({ member }: Step, scaler: Scaler): Promise<unknown> =>
   scaler.take({ member, action: "wake", why: "since its sleep was called off" });
@@ -100,7 +99,7 @@ const callOff = ({ member }: Step, scaler: Scaler): Promise<unknown> =>
 const takeSecondStep = (step: Step, scaler: Scaler): Promise<unknown> =>
   scaler.take(step).catch((error) => callOff(step, scaler).then(() => Promise.reject(error)));
 
-/** A Deployment that fails holds up no other. Resolves to the uids of those that failed. */
+/** A workload that fails holds up no other. Resolves to the uids of those that failed. */
 async function forEach<T extends { member: Result }>(
   items: readonly T[],
   { log }: IdleCheckDependencies,
@@ -109,8 +108,8 @@ async function forEach<T extends { member: Result }>(
   const failed: string[] = [];
   await mapParallel(items, WORKERS, (item) =>
     work(item).catch((error) => {
-      log.warn({ deployment: keyOf(item.member.deployment) }, messageOf(error));
-      failed.push(item.member.deployment.uid);
+      log.warn({ deployment: keyOf(item.member.workload) }, messageOf(error));
+      failed.push(item.member.workload.uid);
     }),
   );
   return failed;

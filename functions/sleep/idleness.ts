@@ -8,7 +8,7 @@ import type { Result } from "../plan/result.ts";
 import { keptAwakeUntil } from "../plan/sleep.ts";
 import { type Group, isReady, isStopped, isWatched } from "./group.ts";
 
-/** Caddy forgets activity after an hour, so activity older than this is copied to the Deployment's status. */
+/** Caddy forgets activity after an hour, so activity older than this is copied to the workload's status. */
 const COPY_AFTER_MS = 25 * 60_000;
 
 export function extendCoverage(last: Coverage | undefined, { readAt, replicas, since }: Activity): Coverage {
@@ -39,7 +39,7 @@ export interface Idleness {
 
 /** Whether its status has a usable activity record. One made under another cluster IP is not, so its clock restarts. */
 export const hasClock = (member: Result): boolean =>
-  member.deployment.activity !== undefined && (!isReady(member) || member.via === member.deployment.activity.via);
+  member.workload.activity !== undefined && (!isReady(member) || member.via === member.workload.activity.via);
 
 function trafficAt(addresses: readonly string[], activity: Activity): Traffic {
   const all = addresses.map((address) => activity.traffic.get(address) ?? NO_TRAFFIC);
@@ -58,15 +58,15 @@ interface Use {
 }
 
 function useOf(member: Result, activity: Activity, last: Coverage | undefined): Use {
-  const { deployment, pods } = member;
+  const { workload, pods } = member;
   const now = activity.readAt;
   // A crashing worker turns Ready at each restart, so turning Ready counts as activity only for a member with a host.
   const starts = pods.map(({ createdAt, readyAt }) => (isWatched(member) && readyAt) || createdAt);
-  const startedAt = Math.max(deployment.createdAt, ...starts);
-  const stored = hasClock(member) ? deployment.activity : undefined;
+  const startedAt = Math.max(workload.createdAt, ...starts);
+  const stored = hasClock(member) ? workload.activity : undefined;
   if (!stored) return { member, requestAt: isWatched(member) ? now : startedAt, streamAt: 0 };
   const traffic = trafficAt([...pods.map(({ address }) => address), stored.via ?? ""], activity);
-  const unrecordedAt = last?.unrecorded?.includes(deployment.uid) ? last.checkedAt : 0;
+  const unrecordedAt = last?.unrecorded?.includes(workload.uid) ? last.checkedAt : 0;
 
   // A stream counts until the check that finds it gone.
   const streamHasEnded = !traffic.hasStream && (stored.streaming || traffic.streamBeganAt > stored.streamAt);
@@ -111,8 +111,8 @@ export function idlenessOf(group: Group, activity: Activity, last: Coverage | un
         until: group.rule.needsTogether ? Number.POSITIVE_INFINITY : 0,
       },
       ...members.flatMap((member) => [
-        { member, cause: "keep-awake", until: keptAwakeUntil(member.deployment) } as const,
-        { member, cause: "reverted", until: member.deployment.backOffUntil ?? 0 } as const,
+        { member, cause: "keep-awake", until: keptAwakeUntil(member.workload) } as const,
+        { member, cause: "reverted", until: member.workload.backOffUntil ?? 0 } as const,
         // The other installation's visitors are not in our Caddy's activity.
         { member, cause: "selected-twice", until: member.rivals.length > 0 ? Number.POSITIVE_INFINITY : 0 } as const,
       ]),

@@ -2,7 +2,7 @@ import { ClusterCache } from "../kube/cache.ts";
 import { type Named, namespaceOf } from "../model/objects.ts";
 import type { Plan } from "../plan/plan.ts";
 import type { HostResult, Result } from "../plan/result.ts";
-import { deploymentOf } from "../plan/route.ts";
+import { workloadOf } from "../plan/route.ts";
 import { unreadable } from "../plan/state.ts";
 import type { Dependencies, RoutingLoop } from "../routing/loop.ts";
 import { Planner } from "../routing/planner.ts";
@@ -18,7 +18,7 @@ export interface PlannedHost extends HostResult {
   group: Group;
 }
 
-const namespaceIn = (id: string): string => namespaceOf(deploymentOf(id) ?? "");
+const namespaceIn = (id: string): string => namespaceOf(workloadOf(id) ?? "");
 
 type Source = Pick<RoutingLoop, "cache" | "plan" | "replan">;
 

@@ -1,4 +1,4 @@
-/** The writes that put a Deployment to sleep and wake it. They read it afresh, and start over if it changes. */
+/** The writes that put a workload to sleep and wake it. They read it afresh, and start over if it changes. */
 import type { V1Deployment } from "@kubernetes/client-node";
 import { hasStatus, type KubeClient } from "../kube/client.ts";
 import {
@@ -11,7 +11,7 @@ import {
 } from "../kube/conditions.ts";
 import { NAME, pathOf, RESOURCES } from "../kube/resources.ts";
 import { WRITTEN } from "../model/annotations.ts";
-import type { Deployment, Key, Stored, StoredActivity } from "../model/objects.ts";
+import type { Key, Stored, StoredActivity, Workload } from "../model/objects.ts";
 
 const ATTEMPTS = 10;
 
@@ -26,15 +26,15 @@ interface ConditionState {
 
 const pathTo = ({ namespace, name }: Stored): string => pathOf(RESOURCES.deployments, namespace, name);
 
-/** Resolves to nothing when the Deployment is gone. */
+/** Resolves to nothing when the workload is gone. */
 async function withFresh<T>(
   kube: KubeClient,
-  deployment: Stored,
-  act: (raw: V1Deployment, state: Pick<Deployment, "sleep" | "slept">) => Promise<T | undefined>,
+  workload: Stored,
+  act: (raw: V1Deployment, state: Pick<Workload, "sleep" | "slept">) => Promise<T | undefined>,
 ): Promise<T | undefined> {
   for (let attempt = 1; ; attempt++) {
-    const raw = await kube.get<V1Deployment>(pathTo(deployment));
-    if (raw?.metadata?.uid !== deployment.uid) return undefined;
+    const raw = await kube.get<V1Deployment>(pathTo(workload));
+    if (raw?.metadata?.uid !== workload.uid) return undefined;
     try {
       return await act(raw, sleepStateOf(raw));
     } catch (error) {
@@ -46,18 +46,18 @@ async function withFresh<T>(
 const precondition = ({ metadata }: V1Deployment): object => ({ resourceVersion: metadata?.resourceVersion });
 
 /** Uses a server-side apply, since only that records a field manager for a `replicas` of zero. */
-const scale = (kube: KubeClient, deployment: Stored, raw: V1Deployment, replicas: number): Promise<unknown> =>
-  kube.apply(`${pathTo(deployment)}/scale`, {
+const scale = (kube: KubeClient, workload: Stored, raw: V1Deployment, replicas: number): Promise<unknown> =>
+  kube.apply(`${pathTo(workload)}/scale`, {
     apiVersion: "autoscaling/v1",
     kind: "Scale",
-    metadata: { name: deployment.name, ...precondition(raw) },
+    metadata: { name: workload.name, ...precondition(raw) },
     spec: { replicas },
   });
 
 /** Sets a condition, or removes it if there is no `state`. Resolves to the new resourceVersion. */
 function setCondition(
   kube: KubeClient,
-  deployment: Stored,
+  workload: Stored,
   metadata: object,
   type: string,
   state?: ConditionState,
@@ -66,21 +66,21 @@ function setCondition(
     ? { type, ...state, lastTransitionTime: new Date().toISOString() }
     : { type, $patch: "delete" };
   const patch = { metadata, status: { conditions: [condition] } };
-  return kube.patch(`${pathTo(deployment)}/status`, patch, "strategic-merge-patch+json");
+  return kube.patch(`${pathTo(workload)}/status`, patch, "strategic-merge-patch+json");
 }
 
 /** Also keeps the replicas in an annotation while it sleeps, since a backup keeps annotations but not conditions. */
-function setSleeping(kube: KubeClient, deployment: Stored, raw: V1Deployment, state?: ConditionState): Promise<bigint> {
+function setSleeping(kube: KubeClient, workload: Stored, raw: V1Deployment, state?: ConditionState): Promise<bigint> {
   const annotations = { [WRITTEN.sleepingReplicas]: state?.status === "True" ? String(raw.spec?.replicas) : null };
-  return setCondition(kube, deployment, { ...precondition(raw), annotations }, SLEEPING, state);
+  return setCondition(kube, workload, { ...precondition(raw), annotations }, SLEEPING, state);
 }
 
 /** Writes the activity record, or removes it if there is no `record`. */
-export const recordActivity = (kube: KubeClient, deployment: Stored, record?: StoredActivity): Promise<bigint> =>
+export const recordActivity = (kube: KubeClient, workload: Stored, record?: StoredActivity): Promise<bigint> =>
   setCondition(
     kube,
-    deployment,
-    { uid: deployment.uid },
+    workload,
+    { uid: workload.uid },
     ACTIVITY,
     record && { status: "True", reason: "Watched", message: JSON.stringify(record) },
   );
@@ -88,49 +88,49 @@ export const recordActivity = (kube: KubeClient, deployment: Stored, record?: St
 /** The first step of a sleep, which has Caddy hold new requests. Resolves to the version that has the record. */
 export const announceSleep = (
   kube: KubeClient,
-  deployment: Stored,
+  workload: Stored,
   group: Key | undefined,
 ): Promise<bigint | undefined> =>
-  withFresh(kube, deployment, async (raw, { sleep }) => {
+  withFresh(kube, workload, async (raw, { sleep }) => {
     if (sleep || raw.spec?.replicas === 0) return undefined;
     const message = JSON.stringify({ ...sleepRecordFor(raw), group });
-    return setSleeping(kube, deployment, raw, { status: "True", reason: "Idle", message });
+    return setSleeping(kube, workload, raw, { status: "True", reason: "Idle", message });
   });
 
 /** The second step of a sleep, skipped if a visitor has cancelled the announced one. Resolves to whether it scaled. */
-export const scaleDown = (kube: KubeClient, deployment: Deployment): Promise<boolean | undefined> =>
-  withFresh(kube, deployment, async (raw, { sleep, slept }) => {
-    if (sleep !== "asleep" || slept?.at !== deployment.slept?.at || raw.spec?.replicas === 0) return false;
-    if (sleepRecordIn(raw)?.availableSince === undefined) await scale(kube, deployment, raw, 0);
-    else await kube.patch(`${pathTo(deployment)}/scale`, { metadata: precondition(raw), spec: { replicas: 0 } });
+export const scaleDown = (kube: KubeClient, workload: Workload): Promise<boolean | undefined> =>
+  withFresh(kube, workload, async (raw, { sleep, slept }) => {
+    if (sleep !== "asleep" || slept?.at !== workload.slept?.at || raw.spec?.replicas === 0) return false;
+    if (sleepRecordIn(raw)?.availableSince === undefined) await scale(kube, workload, raw, 0);
+    else await kube.patch(`${pathTo(workload)}/scale`, { metadata: precondition(raw), spec: { replicas: 0 } });
     return true;
   });
 
 /** Ends a sleep of ours at whichever step it is. Resolves to the replicas that it restored, if it had to. */
-export const wake = (kube: KubeClient, deployment: Stored): Promise<number | undefined> =>
-  withFresh(kube, deployment, async (raw, { sleep, slept }) => {
+export const wake = (kube: KubeClient, workload: Stored): Promise<number | undefined> =>
+  withFresh(kube, workload, async (raw, { sleep, slept }) => {
     if (!slept || sleep === "superseded") return undefined;
-    if (raw.spec?.replicas !== 0) return void (await setSleeping(kube, deployment, raw));
-    await scale(kube, deployment, raw, slept.replicas);
+    if (raw.spec?.replicas !== 0) return void (await setSleeping(kube, workload, raw));
+    await scale(kube, workload, raw, slept.replicas);
     return slept.replicas;
   });
 
 /** Removes the record of a finished sleep. If we now back off, resolves to the field manager that keeps undoing it. */
-export const settle = (kube: KubeClient, deployment: Stored): Promise<string | undefined> =>
-  withFresh(kube, deployment, async (raw, { sleep, slept }) => {
+export const settle = (kube: KubeClient, workload: Stored): Promise<string | undefined> =>
+  withFresh(kube, workload, async (raw, { sleep, slept }) => {
     if (sleep !== "superseded") return undefined;
     const undoer = Date.now() < Number(slept?.at) + UNDONE_WITHIN_MS ? undoerOf(raw) : undefined;
-    if (!undoer) return void (await setSleeping(kube, deployment, raw));
+    if (!undoer) return void (await setSleeping(kube, workload, raw));
     const undone = (sleepRecordIn(raw)?.undone ?? 0) + 1;
     const state: ConditionState =
       undone < TIMES_UNDONE
         ? { status: "Unknown", reason: "Undone", message: JSON.stringify({ undone }) }
         : { status: "False", reason: "Reverted", message: `${undoer} put the replicas back.` };
-    await setSleeping(kube, deployment, raw, state);
+    await setSleeping(kube, workload, raw, state);
     return state.status === "False" ? undoer : undefined;
   });
 
-/** The field manager, other than us, that has scaled the Deployment up again since we scaled it to zero. */
+/** The field manager, other than us, that has scaled the workload up again since we scaled it to zero. */
 function undoerOf(raw: V1Deployment): string | undefined {
   const { replicas, generation } = sleepRecordFor(raw);
   const managers = managersOfReplicas(raw);
@@ -138,8 +138,8 @@ function undoerOf(raw: V1Deployment): string | undefined {
   return wasDown && replicas > 0 && !managers.includes(NAME) ? managers[0] : undefined;
 }
 
-export const forgetSleep = (kube: KubeClient, deployment: Stored): Promise<unknown> =>
-  withFresh(kube, deployment, async (raw) => {
-    await setSleeping(kube, deployment, raw);
-    return recordActivity(kube, deployment);
+export const forgetSleep = (kube: KubeClient, workload: Stored): Promise<unknown> =>
+  withFresh(kube, workload, async (raw) => {
+    await setSleeping(kube, workload, raw);
+    return recordActivity(kube, workload);
   });

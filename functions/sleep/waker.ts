@@ -1,6 +1,6 @@
 import { addressOf } from "../model/addresses.ts";
 import { isListed, type Key, namespaceOf } from "../model/objects.ts";
-import { deploymentOf, type Route } from "../plan/route.ts";
+import { type Route, workloadOf } from "../plan/route.ts";
 import type { Dependencies, RoutingLoop } from "../routing/loop.ts";
 import { mapParallel, sharedCalls } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -61,8 +61,8 @@ export class Waker {
 
   async hold(request: HeldRequest): Promise<WakeAnswer> {
     const [id = ""] = request.token.split(" ");
-    const deployment = deploymentOf(id);
-    if (!deployment || !isListed(this.#dependencies.settings, namespaceOf(deployment))) return { refusal: "unknown" };
+    const workload = workloadOf(id);
+    if (!workload || !isListed(this.#dependencies.settings, namespaceOf(workload))) return { refusal: "unknown" };
     await this.#plans.prepare(id);
     const route = this.#plans.isInDoubt(id) ? await this.#served(id) : this.#plans.host(id)?.route;
     const isValid = isSigned(route, request.token);
@@ -71,7 +71,7 @@ export class Waker {
     // Caddy must learn of the wake, or that its route is out of date, even if no event follows.
     if (!this.#routing.plan) void woken.then(this.#routing.fill);
     if (!isValid) return { refusal: !route && this.#plans.isInDoubt(id) ? "unsure" : "unknown" };
-    const hold = request.waits ? this.holds.add(deployment) : new AbortController();
+    const hold = request.waits ? this.holds.add(workload) : new AbortController();
     if (!hold) return { refusal: "full" };
     const ended = AbortSignal.any([hold.signal, request.signal]);
     const waiting = woken.then(() => this.#waitForPod(route, { ...request, signal: ended }));
@@ -101,7 +101,7 @@ export class Waker {
     // If a group's sleep was called off halfway, this member still runs, but the request must wait for those that had stopped.
     const waitsForGroup = (): boolean =>
       left() > holdForMs / 2 &&
-      Boolean(find()?.group.members.some((one) => one !== find()?.member && one.deployment.sleep));
+      Boolean(find()?.group.members.some((one) => one !== find()?.member && one.workload.sleep));
     const offered = (): string => (!waitsForGroup() && find()?.route?.upstream) || "";
 
     const pauseMs = waits && isStarting() ? redialAfter(now() - arrivedAt) : REFUSAL_GRACE_MS;
@@ -121,7 +121,7 @@ export class Waker {
 
   /**
    * Caddy has no Pod for this request, so it may know more than our plan does. Another instance may have put the
-   * Deployment to sleep, and its old Pod's address may be another tenant's by now. So we read the Pod afresh.
+   * workload to sleep, and its old Pod's address may be another tenant's by now. So we read the Pod afresh.
    */
   async #confirmed(id: string, offered: () => string): Promise<string> {
     const upstream = offered();
@@ -162,9 +162,9 @@ export class Holds {
   readonly #counts = new Map<Key, number>();
 
   /** Returns nothing if there is no room. When all is taken, the namespace that has most gives up its newest. */
-  add(deployment: Key): AbortController | undefined {
-    if ((this.#counts.get(deployment) ?? 0) >= MAX_HELD_PER_WORKSPACE) return undefined;
-    const namespace = namespaceOf(deployment);
+  add(workload: Key): AbortController | undefined {
+    if ((this.#counts.get(workload) ?? 0) >= MAX_HELD_PER_WORKSPACE) return undefined;
+    const namespace = namespaceOf(workload);
     const own = this.#byNamespace.get(namespace) ?? new Map<AbortController, Key>();
     if (this.size >= MAX_HELD) {
       const most = [...this.#byNamespace.values()].reduce((a, b) => (b.size > a.size ? b : a));
@@ -172,20 +172,20 @@ export class Holds {
       [...most.keys()].at(-1)?.abort();
     }
     const hold = new AbortController();
-    this.#byNamespace.set(namespace, own.set(hold, deployment));
-    this.#count(deployment, 1);
+    this.#byNamespace.set(namespace, own.set(hold, workload));
+    this.#count(workload, 1);
     hold.signal.addEventListener("abort", () => {
       own.delete(hold);
       if (own.size === 0) this.#byNamespace.delete(namespace);
-      this.#count(deployment, -1);
+      this.#count(workload, -1);
     });
     return hold;
   }
 
-  #count(deployment: Key, change: number): void {
-    const count = (this.#counts.get(deployment) ?? 0) + change;
-    if (count > 0) this.#counts.set(deployment, count);
-    else this.#counts.delete(deployment);
+  #count(workload: Key, change: number): void {
+    const count = (this.#counts.get(workload) ?? 0) + change;
+    if (count > 0) this.#counts.set(workload, count);
+    else this.#counts.delete(workload);
     this.size += change;
   }
 }

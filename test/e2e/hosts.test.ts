@@ -26,7 +26,7 @@ test("the older Deployment holds a contested host, even stopped, and the next ta
   await serves("shared", "team-a/shared");
   assert.match(
     (await until(async () => (await warnings("shared"))[0] ?? false)).message,
-    /belongs to Deployment team-a\/shared\./,
+    /belongs to team-a\/shared\./,
   );
 
   await sandbox.scale("team-a/shared", 0);

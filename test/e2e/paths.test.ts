@@ -46,7 +46,7 @@ test("a path reaches its target, and status follows it", async () => {
   );
   const broken = await sandbox.cli("status", "https://web.example.com/gone");
   assert.equal(broken.code, 1);
-  assert.match(broken.stdout, /selected +fail +PathTargetNotFound: \/gone leads to Deployment missing/);
+  assert.match(broken.stdout, /selected +fail +PathTargetNotFound: \/gone leads to missing/);
   assert.match((await sandbox.cli("status")).stdout, /web.example.com\/hooks -> api +127\S+:8081 +Routed +InSync/);
 });
 

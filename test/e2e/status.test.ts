@@ -109,7 +109,7 @@ describe("status NAME", { concurrency: 3 }, () => {
     });
     const meant = events.map(
       ({ reason, message }) =>
-        /^"(\S+)" in (\S+) .* mean (\S+) in the Deployment's own/.exec(message)?.slice(1).join(" ") ?? reason,
+        /^"(\S+)" in (\S+) .* mean (\S+) in the workload's own/.exec(message)?.slice(1).join(" ") ?? reason,
     );
     assert.deepEqual(meant.sort(), [
       "OwnerNotChecked",

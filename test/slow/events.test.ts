@@ -162,7 +162,7 @@ test("through a Broker the answer is an empty 204; a direct call gets the change
   const { status, text, headers } = await send(viaBroker(about("stopped")));
   assert.deepEqual([status, text, headers["ce-id"]], [204, "", undefined]);
   assert.deepEqual((await resultOf(direct(about("stopped")))).reasons, [
-    { deployment: "default/stopped", reason: "ScaledToZero", message: "The Deployment is scaled to zero." },
+    { deployment: "default/stopped", reason: "ScaledToZero", message: "The workload is scaled to zero." },
   ]);
 });
 

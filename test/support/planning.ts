@@ -1,5 +1,5 @@
 // From Kubernetes objects to the routes that a Caddy should hold, with no cluster.
-import { toDeployment, toPolicy, toService } from "../../functions/kube/objects.ts";
+import { toPolicy, toService, toWorkload } from "../../functions/kube/objects.ts";
 import { keyOf } from "../../functions/model/objects.ts";
 import { fit, NO_OPERATOR_HOSTS } from "../../functions/plan/fit.ts";
 import { plan } from "../../functions/plan/plan.ts";
@@ -43,8 +43,8 @@ export function planOf(
   const rules = parseSettings([settings, SETTINGS]);
   const ofKind = (kind: string) => objects.filter((object) => object.kind === kind);
   const raws = ofKind("Deployment");
-  const deployments = raws.map((raw) => ({ ...toDeployment(raw, rules), uid: keyOf(raw.metadata) }));
-  const pods = deployments.map(({ uid, template: { ports } }, index) => [
+  const workloads = raws.map((raw) => ({ ...toWorkload(raw, rules), uid: keyOf(raw.metadata) }));
+  const pods = workloads.map(({ uid, template: { ports } }, index) => [
     uid,
     podsOf?.(raws[index]) ?? [{ name: uid, address: `192.0.2.${index + 1}`, ready: true, createdAt: 0, ports }],
   ]);
@@ -52,7 +52,7 @@ export function planOf(
     toService({ ...raw, spec: { clusterIP: clusterIpOf(raw), ...raw.spec } }),
   );
   const state = {
-    deployments,
+    workloads,
     pods: new Map(pods as never),
     podAt: new Map(),
     services: new Map(services.map((one) => [keyOf(one), one])),
@@ -62,7 +62,7 @@ export function planOf(
   };
   const planned = plan(state as never, rules);
   const { routes, results } = fit(planned, { routes: held, operatorHosts: NO_OPERATOR_HOSTS });
-  const resultOf = (key: string) => results.find(({ deployment }) => keyOf(deployment) === split(key).join("/"));
+  const resultOf = (key: string) => results.find(({ workload }) => keyOf(workload) === split(key).join("/"));
   return {
     routes,
     resultOf,

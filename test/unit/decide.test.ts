@@ -7,21 +7,21 @@ const NOW = Date.parse("2027-01-04T12:00:00Z");
 
 /** What each word makes of a member. Without any, it is awake and Ready, has a host, and its clock runs. */
 const WORDS = {
-  announced: (one) => Object.assign(one.deployment, { sleep: "asleep" }),
-  asleep: (one) => Object.assign(one.deployment, { sleep: "asleep", replicas: 0 }) && one.pods.pop(),
-  woken: (one) => Object.assign(one.deployment, { sleep: "superseded" }),
-  restored: (one) => Object.assign(one.deployment, { sleep: "restored", replicas: 0 }) && one.pods.pop(),
-  stopped: (one) => Object.assign(one.deployment, { replicas: 0 }) && one.pods.pop(),
+  announced: (one) => Object.assign(one.workload, { sleep: "asleep" }),
+  asleep: (one) => Object.assign(one.workload, { sleep: "asleep", replicas: 0 }) && one.pods.pop(),
+  woken: (one) => Object.assign(one.workload, { sleep: "superseded" }),
+  restored: (one) => Object.assign(one.workload, { sleep: "restored", replicas: 0 }) && one.pods.pop(),
+  stopped: (one) => Object.assign(one.workload, { replicas: 0 }) && one.pods.pop(),
   starting: (one) => Object.assign(one.pods[0], { ready: false }),
   slow: (one) => Object.assign(one.pods[0], { ready: false, createdAt: NOW - 30_000 }),
   crashing: (one) => Object.assign(one.pods[0], { ready: false, waitingReason: "CrashLoopBackOff" }),
   "opted-out": (one) => Object.assign(one, { hosts: [{ refusal: { reason: "Disabled" } }] }) && WORDS.new(one),
   "route-lost": (one) => Object.assign(one, { hosts: [{ refusal: { reason: "InvalidPort" } }] }) && WORDS.new(one),
   "invalid-host": (one) => Object.assign(one, { hosts: [] }) && WORDS.new(one),
-  "keep-awake": (one) => Object.assign(one.deployment, { annotations: { "gitspace.caddy.keep-awake": "true" } }),
+  "keep-awake": (one) => Object.assign(one.workload, { annotations: { "gitspace.caddy.keep-awake": "true" } }),
   contested: (one) => Object.assign(one, { rivals: ["staging"] }),
   second: (one) => Object.assign(WORDS.contested(one), { role: "second" }),
-  new: (one) => Object.assign(one.deployment, { activity: undefined }),
+  new: (one) => Object.assign(one.workload, { activity: undefined }),
 };
 
 const rule = (settings = {}) => ({
@@ -49,7 +49,7 @@ const OCCASIONS = {
 
 function memberOf(words: string, index: number, sleep: unknown) {
   const member = {
-    deployment: { name: `member-${index}`, replicas: 1, annotations: {}, activity: { requestAt: NOW } },
+    workload: { name: `member-${index}`, replicas: 1, annotations: {}, activity: { requestAt: NOW } },
     hosts: [{ route: { config: { sleep: typeof sleep === "object" } } }],
     pods: [{ ready: true, createdAt: NOW - 1_000 }],
     sleep,

@@ -15,7 +15,7 @@ const annotated = (key: string, annotations: object) => named(key, { annotations
 
 function claimsOf(objects: object[], settings = {}) {
   const { routes, refusalsOf } = planOf(oldestFirst(objects), { settings: { ...SETTINGS, ...settings } });
-  const holders = [...routes.values()].map(({ host, deployment }) => [host.replace(/\.example\.com$/, ""), deployment]);
+  const holders = [...routes.values()].map(({ host, workload }) => [host.replace(/\.example\.com$/, ""), workload]);
   const why = (key: string) => refusalsOf(key).map(({ reason, message }) => `${reason}: ${message}`)[0] ?? "";
   return { holders: Object.fromEntries(holders), why };
 }
@@ -66,7 +66,7 @@ for (const [name, objects, expected, loser] of CONFLICTS) {
   test(name, () => {
     const { holders, why } = claimsOf(objects);
     assert.deepEqual(holders, expected);
-    if (loser) assert.match(why(loser), /^HostConflict: \S+ belongs to Deployment \w+\/\S+\.$/);
+    if (loser) assert.match(why(loser), /^HostConflict: \S+ belongs to \w+\/\S+\.$/);
   });
 }
 

@@ -20,7 +20,7 @@ test("over days of requests, sockets and missed pings, nothing sleeps early, nor
       const from = random.below(600) * MINUTE;
       return { from, to: from + random.below(200) * MINUTE };
     });
-    const deployment = {
+    const workload = {
       createdAt: 0,
       replicas: 1,
       annotations: {},
@@ -29,7 +29,7 @@ test("over days of requests, sockets and missed pings, nothing sleeps early, nor
     const settings = { after: after / 1000 };
     const hosts = [{ route: { config: { sleep: settings } } }];
     const pods = [{ address: "pod", ready: true, readyAt: 0, createdAt: 0 }];
-    const group = { rule: { settings }, members: [{ deployment, role: "manager", rivals: [], hosts, pods }] };
+    const group = { rule: { settings }, members: [{ workload, role: "manager", rivals: [], hosts, pods }] };
 
     let [coverage, sleptAt] = [undefined, undefined];
     const lastActivity = (now: number) =>
@@ -49,7 +49,7 @@ test("over days of requests, sockets and missed pings, nothing sleeps early, nor
       };
       const activity = { readAt: now, replicas: ["a"], since, traffic: new Map([["pod", traffic]]) };
       const { sleepsAt, records } = idlenessOf(group as never, activity, coverage);
-      deployment.activity = records[0]?.record ?? deployment.activity;
+      workload.activity = records[0]?.record ?? workload.activity;
       coverage = extendCoverage(coverage, activity);
       if (sleepsAt <= now) sleptAt = now;
     }

@@ -18,9 +18,9 @@ function pathsUnder(paths: string, { api = {}, web = {}, others = [] } = {}) {
   );
   const ends = [...routes.values()]
     .filter(({ path }) => path)
-    .map(({ host, path, deployment, upstream }) => [
+    .map(({ host, path, workload, upstream }) => [
       host.replace("web.example.com", "") + path,
-      upstream ? `${split(deployment)[1]}:${upstream.split(":")[1]}` : "nowhere",
+      upstream ? `${split(workload)[1]}:${upstream.split(":")[1]}` : "nowhere",
     ]);
   const [first] = refusalsOf("web");
   return { ends: Object.fromEntries(ends), why: first ? `${first.reason}: ${first.message}` : "", routes };

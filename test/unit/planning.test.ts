@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { toDeployment } from "../../functions/kube/objects.ts";
+import { toWorkload } from "../../functions/kube/objects.ts";
 import { fit, NO_OPERATOR_HOSTS } from "../../functions/plan/fit.ts";
 import { plan } from "../../functions/plan/plan.ts";
 import { refusalsOf } from "../../functions/plan/result.ts";
-import { deploymentOf, diff } from "../../functions/plan/route.ts";
+import { diff, workloadOf } from "../../functions/plan/route.ts";
 import { renderInlineRoute } from "../../functions/render/inline.ts";
 import { parseRoutes } from "../../functions/render/parse.ts";
 import { parseSettings } from "../../functions/settings/load.ts";
@@ -30,14 +30,14 @@ const pod = (address: string, createdAt = 0) => ({
 function workload(key: string, options = {}, pods = [pod("192.0.2.1")]) {
   const [namespace, name] = split(key);
   return {
-    deployment: { ...toDeployment(deployment(name, { namespace, ...options }) as never, rules), uid: key },
+    workload: { ...toWorkload(deployment(name, { namespace, ...options }) as never, rules), uid: key },
     pods,
   };
 }
 
 const stateOf = (workloads, failures = []) => ({
-  deployments: workloads.map(({ deployment }) => deployment),
-  pods: new Map(workloads.map(({ deployment, pods }) => [deployment.uid, pods])),
+  workloads: workloads.map(({ workload }) => workload),
+  pods: new Map(workloads.map(({ workload, pods }) => [workload.uid, pods])),
   podAt: new Map(),
   services: new Map(),
   policies: [],
@@ -89,7 +89,7 @@ test("of several Ready Pods the newest wins", () => {
 test("no two Deployments share an id, and each id tells its owner", () => {
   const { routes } = planFor([workload("a-b/c"), workload("a/b-c", { annotations: { ports: "80" } })]);
   assert.deepEqual(
-    routes.map(({ id }) => [id, deploymentOf(id)]),
+    routes.map(({ id }) => [id, workloadOf(id)]),
     [
       ["k8s-a_b-c", "a-b/c"],
       ["k8s-a-b-c", "a/b-c"],

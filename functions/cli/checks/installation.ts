@@ -44,16 +44,16 @@ async function isAllowed({ kube, home }: Context, grant: Grant, verb: string): P
   return (await Promise.all(reviews)).every(({ status }) => status.allowed);
 }
 
-/** Reports Deployments that another installation selects too, and policies whose status it leaves out of date. */
+/** Reports workloads that another installation selects too, and policies whose status it leaves out of date. */
 export function checkInstallations({ settings }: Context, { plan, results }: Snapshot): Verdict[] {
   const cleanupAdvice = (installation: string | undefined, objects: readonly Named[]): string => {
     const namespaces = [...new Set(objects.map(({ namespace }) => namespace))].join();
     return `If it is gone or no longer lists them, run caddy-router cleanup -n ${installation} --base-domain ${settings.baseDomain} --namespaces ${namespaces} --keep-route`;
   };
   const twice = [...new Set(results.flatMap(({ rivals }) => rivals))].map((rival) => {
-    const deployments = results.filter(({ rivals }) => rivals.includes(rival)).map(({ deployment }) => deployment);
+    const workloads = results.filter(({ rivals }) => rivals.includes(rival)).map(({ workload }) => workload);
     return fail(
-      `The installation in namespace ${rival} also selects ${some(deployments.map(keyOf))}, which therefore cannot sleep. Narrow the settings of one. ${cleanupAdvice(rival, deployments)}`,
+      `The installation in namespace ${rival} also selects ${some(workloads.map(keyOf))}, which therefore cannot sleep. Narrow the settings of one. ${cleanupAdvice(rival, workloads)}`,
     );
   });
   const stale = plan.policies
@@ -65,7 +65,7 @@ export function checkInstallations({ settings }: Context, { plan, results }: Sna
       );
     });
   const found = [...twice, ...stale];
-  return found.length > 0 ? found : [ok("No other selects our Deployments")];
+  return found.length > 0 ? found : [ok("No other selects our workloads")];
 }
 
 interface Schema {

@@ -6,7 +6,7 @@ import { toPod } from "../../kube/objects.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
 import { addressOf, joinAddress } from "../../model/addresses.ts";
 import { READ } from "../../model/annotations.ts";
-import { type Deployment, keyOf, type Pod, type Service } from "../../model/objects.ts";
+import { keyOf, type Pod, type Service, type Workload } from "../../model/objects.ts";
 import { formatLabels } from "../../model/selector.ts";
 import { containerPort, serviceKeyOf } from "../../plan/backend.ts";
 import type { Claim } from "../../plan/claims.ts";
@@ -22,7 +22,7 @@ export type Connection = "accepted" | "refused" | "unknown";
 
 export const portOf = (upstream: string): number => Number(upstream.slice(upstream.lastIndexOf(":") + 1));
 
-export const annotateCommand = ({ namespace, name }: Deployment, key: string, value: string | number): string =>
+export const annotateCommand = ({ namespace, name }: Workload, key: string, value: string | number): string =>
   `kubectl -n ${namespace} annotate deployment/${name} ${key}=${value} --overwrite`;
 
 /** Opens a connection, and sends nothing. */
@@ -41,10 +41,10 @@ export async function tryConnecting(upstream: string): Promise<Connection> {
 }
 
 /** Finds the Pod and the port that a route reaches. In service mode, that is any one Ready Pod behind the Service. */
-export function endOf({ deployment }: Claim, { upstream }: Route, state: ClusterState) {
-  const pod = state.podAt.get(addressOf(upstream)) ?? state.pods.get(deployment.uid)?.find(({ ready }) => ready);
-  const { ports } = pod ?? deployment.template;
-  const service = state.services.get(serviceKeyOf(deployment) ?? "");
+export function endOf({ workload }: Claim, { upstream }: Route, state: ClusterState) {
+  const pod = state.podAt.get(addressOf(upstream)) ?? state.pods.get(workload.uid)?.find(({ ready }) => ready);
+  const { ports } = pod ?? workload.template;
+  const service = state.services.get(serviceKeyOf(workload) ?? "");
   const target = service?.ports.find(({ port }) => port === portOf(upstream))?.target ?? portOf(upstream);
   const wanted = containerPort(ports, target) ?? target;
   return {
@@ -57,7 +57,7 @@ export function endOf({ deployment }: Claim, { upstream }: Route, state: Cluster
 
 /** A Pod may listen on a port that it does not declare, so only a refused connection makes that a failure. */
 export function checkPort(claim: Claim, route: Route, state: ClusterState, connection: Connection): Verdict {
-  const { deployment } = claim;
+  const { workload } = claim;
   const { ports, service, wanted } = endOf(claim, route, state);
   const [first] = ports;
   if (!first)
@@ -71,16 +71,16 @@ export function checkPort(claim: Claim, route: Route, state: ClusterState, conne
   const detail = `The route goes to port ${wanted}, but the Pod declares ${declared}`;
   const forPod = claim.port
     ? `Have the app listen on 0.0.0.0:${wanted}, or correct ${READ.ports}`
-    : annotateCommand(deployment, READ.port, first.port);
+    : annotateCommand(workload, READ.port, first.port);
   const fix = service ? `Set targetPort of Service ${service.name} to ${first.port}` : forPod;
   return connection === "refused" ? fail(`${detail}, and refuses the connection`, fix) : warn(detail, fix);
 }
 
 export function checkConnection(claim: Claim, route: Route, state: ClusterState, connection: Connection): Verdict {
-  const [{ deployment, port }, { upstream }] = [claim, endOf(claim, route, state)];
+  const [{ workload, port }, { upstream }] = [claim, endOf(claim, route, state)];
   if (connection === "accepted") return ok(`${upstream} accepts a connection`);
   if (connection === "unknown") return notChecked(`${upstream} cannot be reached from here`);
-  const otherwise = port ? `correct ${READ.ports}` : `run ${annotateCommand(deployment, READ.port, "PORT")}`;
+  const otherwise = port ? `correct ${READ.ports}` : `run ${annotateCommand(workload, READ.port, "PORT")}`;
   return fail(
     `${upstream} refuses a connection. The app listens on 127.0.0.1 only, on another port, or not at all`,
     `Have the app listen on 0.0.0.0:${portOf(upstream)}, or ${otherwise}`,

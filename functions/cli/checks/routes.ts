@@ -115,7 +115,7 @@ export async function checkCertificates(context: Context, found: Snapshot): Prom
 
 export function checkOwners({ settings }: Context, { results }: Snapshot): Verdict[] {
   const closed = results.flatMap((result) =>
-    uncheckedHostsOf(result).map((host) => `${host} (${keyOf(result.deployment)})`),
+    uncheckedHostsOf(result).map((host) => `${host} (${keyOf(result.workload)})`),
   );
   if (closed.length === 0) return [ok("No host is closed for want of a policy that checks its owner")];
   const fix = settings.policyNamespace
@@ -139,8 +139,8 @@ export function checkShares(_: Context, { results }: Snapshot): Verdict[] {
   const voided = results.flatMap((result) =>
     refusalsOf(result)
       .filter(voidsShares)
-      .map(({ message }) => `${keyOf(result.deployment)}: ${message}`),
+      .map(({ message }) => `${keyOf(result.workload)}: ${message}`),
   );
-  const heading = "Only the owner gets into these Deployments, since their shares are void:";
+  const heading = "Only the owner gets into these workloads, since their shares are void:";
   return [voided.length > 0 ? warn([heading, ...voided].join("\n")) : ok("None is ambiguous")];
 }

@@ -11,12 +11,12 @@ import { activityOf } from "../status/sleep.ts";
 /** If idle checks are further apart, Caddy forgets activity between them, and long idle times are never reached. */
 const LONGEST_GAP_MINUTES = 35;
 
-/** Warns of Deployments that stay awake because their policy does not set `together`. */
+/** Warns of workloads that stay awake because their policy does not set `together`. */
 export function checkTogether(_: Context, { results }: Snapshot): Verdict[] {
   const awake = results.flatMap((result) => {
-    const { deployment, sleep } = result;
+    const { workload, sleep } = result;
     const staysAwake = sleep !== "unknown" && sleep?.needsTogether && isWatched(result);
-    return staysAwake ? `${keyOf(deployment)} (RoutePolicy ${sleep.policy})` : [];
+    return staysAwake ? `${keyOf(workload)} (RoutePolicy ${sleep.policy})` : [];
   });
   const heading = `These do not sleep, since they may call each other through a Service. ${ADD_TOGETHER}:`;
   return awake.length > 0 ? [warn([heading, ...awake].join("\n"))] : [];

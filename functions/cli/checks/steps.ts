@@ -8,7 +8,7 @@ import { pathOf, RESOURCES } from "../../kube/resources.ts";
 import { detailsOf } from "../../kube/waiting-reasons.ts";
 import { addressOf } from "../../model/addresses.ts";
 import { annotation, READ } from "../../model/annotations.ts";
-import { type Deployment, keyOf } from "../../model/objects.ts";
+import { keyOf, type Workload } from "../../model/objects.ts";
 import { quote, REASONS, type Reason, type Refusal } from "../../model/reasons.ts";
 import { newestFirst, WAITING_REASONS, type WaitingReason, waitingReasonOf } from "../../model/waiting-reasons.ts";
 import { serviceKeyOf } from "../../plan/backend.ts";
@@ -50,15 +50,15 @@ const STEP_OF: Partial<Record<Reason, Step | "none">> = {
   PolicyUnreadable: "policy",
 };
 
-function fixFor({ reason, message }: Refusal, deployment: Deployment): string {
-  const { namespace, name } = deployment;
-  const [declared] = deployment.template.ports;
-  const isMainPort = message.includes(quote(annotation(deployment, "port")?.toLowerCase() ?? ""));
-  if (reason === "InvalidPort" && isMainPort && declared && !serviceKeyOf(deployment))
-    return annotateCommand(deployment, READ.port, declared.port);
+function fixFor({ reason, message }: Refusal, workload: Workload): string {
+  const { namespace, name } = workload;
+  const [declared] = workload.template.ports;
+  const isMainPort = message.includes(quote(annotation(workload, "port")?.toLowerCase() ?? ""));
+  if (reason === "InvalidPort" && isMainPort && declared && !serviceKeyOf(workload))
+    return annotateCommand(workload, READ.port, declared.port);
   if (reason === "ScaledToZero") return `kubectl -n ${namespace} scale deployment/${name} --replicas=1`;
   if (reason === "Disabled") return `kubectl -n ${namespace} annotate deployment/${name} ${READ.enabled}-`;
-  return reason === "NoOwner" ? annotateCommand(deployment, READ.owner, "OWNERS_EMAIL") : REASONS[reason].fix;
+  return reason === "NoOwner" ? annotateCommand(workload, READ.owner, "OWNERS_EMAIL") : REASONS[reason].fix;
 }
 
 function checkReplica(
@@ -98,14 +98,14 @@ export class Checker {
 
   /** Checks the steps to one host, and stops after the first that fails. */
   async checksFor(result: Result, host: HostResult | undefined): Promise<Check[]> {
-    const { deployment } = result;
+    const { workload } = result;
     const refusal = host ? host.refusal : refusalsOf(result)[0];
     const refusedAt = refusal && (STEP_OF[refusal.reason] ?? "selected");
     const steps: Check[] = [];
     for (const [step, check] of await this.#checks(result, host)) {
       const isRefused = refusal && step === refusedAt;
       const outcome = isRefused
-        ? fail(`${refusal.reason}: ${refusal.message}`, fixFor(refusal, deployment))
+        ? fail(`${refusal.reason}: ${refusal.message}`, fixFor(refusal, workload))
         : await check();
       steps.push(named(step, outcome));
       if (outcome.result === "fail") break;
@@ -113,23 +113,23 @@ export class Checker {
     return steps;
   }
 
-  /** Returns a Deployment's problems, using only checks that are cheap enough to run on thousands of Deployments. */
+  /** Returns a workload's problems, using only checks that are cheap enough to run on thousands of workloads. */
   async summary(result: Result): Promise<Check[]> {
-    const { deployment, hosts } = result;
+    const { workload, hosts } = result;
     const { state } = this.#snapshot.plan;
     const [main] = hosts;
     const [rivalry, cannotWake] = [selectedTwice(result), await this.#cannotWake(result)];
     const steps = [rivalry && named("selected", rivalry), cannotWake && named("pod", cannotWake)].filter(
       (step) => step !== undefined,
     );
-    if (main?.refusal?.reason === "NoReadyPod" && waitingReasonOf(deployment, state.pods.get(deployment.uid) ?? [])) {
-      steps.push(named("pod", fail(main.refusal.message, `caddy-router status ${keyOf(deployment)}`)));
+    if (main?.refusal?.reason === "NoReadyPod" && waitingReasonOf(workload, state.pods.get(workload.uid) ?? [])) {
+      steps.push(named("pod", fail(main.refusal.message, `caddy-router status ${keyOf(workload)}`)));
     }
     if (main?.route?.upstream) steps.push(named("port", checkPort(main.claim, main.route, state, "unknown")));
     return [...steps, ...(await this.#sharedSteps(result))].filter(({ result }) => result !== "ok");
   }
 
-  /** Checks the auth service and the certificate of each of a Deployment's hosts. */
+  /** Checks the auth service and the certificate of each of a workload's hosts. */
   async #sharedSteps({ hosts }: Result): Promise<Check[]> {
     const steps: Check[] = [];
     const certificates = await this.#mounted();
@@ -153,8 +153,7 @@ export class Checker {
     return [
       [
         "selected",
-        () =>
-          selectedTwice(result) ?? ok(`${keyOf(result.deployment)} has the host ${claim?.host}${route?.path ?? ""}`),
+        () => selectedTwice(result) ?? ok(`${keyOf(result.workload)} has the host ${claim?.host}${route?.path ?? ""}`),
       ],
       ["pod", async () => (await this.#cannotWake(result)) ?? checkPod(this.#context.kube, result)],
       ["port", withPod(checkPort)],
@@ -166,8 +165,8 @@ export class Checker {
     ];
   }
 
-  async #cannotWake({ deployment, role }: Result): Promise<Verdict | undefined> {
-    if (deployment.sleep !== "asleep" || role !== "manager") return undefined;
+  async #cannotWake({ workload, role }: Result): Promise<Verdict | undefined> {
+    if (workload.sleep !== "asleep" || role !== "manager") return undefined;
     this.#functionUrl ??= checkFunctionUrl(this.#context, this.#snapshot.replicas);
     const outcome = await this.#functionUrl;
     return outcome.fix ? outcome : undefined;
@@ -219,22 +218,22 @@ export class Checker {
   }
 }
 
-async function checkPod(kube: KubeClient, { deployment, pods, sleep }: Result): Promise<Verdict> {
-  if (deployment.sleep === "asleep") {
+async function checkPod(kube: KubeClient, { workload, pods, sleep }: Result): Promise<Verdict> {
+  if (workload.sleep === "asleep") {
     return sleep
       ? ok("It sleeps, and its next request wakes it")
       : fail(
           "It sleeps, and no policy has Caddy wake it",
-          `kubectl -n ${deployment.namespace} scale deployment/${deployment.name} --replicas=1`,
+          `kubectl -n ${workload.namespace} scale deployment/${workload.name} --replicas=1`,
         );
   }
   const ready = newestFirst(pods).find((pod) => pod.ready);
   if (ready) return ok(`${ready.name} is Ready`);
 
   const [pod] = newestFirst(pods);
-  const { namespace, name } = pod ?? deployment;
+  const { namespace, name } = pod ?? workload;
   const describe = `kubectl -n ${namespace} describe ${pod ? "pod" : "deployment"}/${name}`;
-  const waitingReason = waitingReasonOf(deployment, pods);
+  const waitingReason = waitingReasonOf(workload, pods);
   if (!waitingReason)
     return fail(
       pod ? `${name} is not Ready. It is starting, or fails its readiness probe` : "There is no Pod yet",

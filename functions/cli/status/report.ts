@@ -25,25 +25,25 @@ export interface HostReport {
   policy: Array<Origin & { setting: string; value: unknown }>;
 }
 
-export interface DeploymentReport {
+export interface WorkloadReport {
   namespace: string;
   name: string;
   hosts: HostReport[];
-  /** The prefixes on its hosts. `target` is absent where one leads to no Deployment that agrees. */
+  /** The prefixes on its hosts. `target` is absent where one leads to no workload that agrees. */
   paths?: Array<HostReport & { path: string; target?: string }>;
   problems: Array<Refusal & { fix: string }>;
   sleep?: SleepReport;
-  /** For one Deployment, every step to the host that was asked about. In a list, only the steps that are not ok. */
+  /** For one workload, every step to the host that was asked about. In a list, only the steps that are not ok. */
   steps?: Check[];
 }
 
 type PresenceOf = (id: string) => HostReport["replicas"];
 
-/** Reports on every Deployment, and on every route that has outlived its Deployment. */
+/** Reports on every workload, and on every route that has outlived its workload. */
 export function reportsOf(
   { replicas, results }: Snapshot,
   sleepReports: ReadonlyMap<Result, SleepReport>,
-): DeploymentReport[] {
+): WorkloadReport[] {
   const states = replicas.map(({ name, caddyState, changes }) => {
     const presence = new Map<string, Presence>([...(caddyState?.routes.keys() ?? [])].map((id) => [id, "InSync"]));
     for (const { action, route } of changes) presence.set(route.id, action === "create" ? "Missing" : "Stale");
@@ -62,18 +62,18 @@ export function reportsOf(
   ];
 }
 
-/** Counts Deployments by the state of their main host, the most common state first. */
-export function countByState(deployments: readonly DeploymentReport[]): Record<string, number> {
+/** Counts workloads by the state of their main host, the most common state first. */
+export function countByState(workloads: readonly WorkloadReport[]): Record<string, number> {
   const counts = new Map<string, number>();
-  for (const { hosts, problems } of deployments) {
+  for (const { hosts, problems } of workloads) {
     const state = hosts[0]?.state ?? problems[0]?.reason ?? "";
     counts.set(state, (counts.get(state) ?? 0) + 1);
   }
   return Object.fromEntries([...counts].sort(([, a], [, b]) => b - a));
 }
 
-function resultReport(result: Result, presenceOf: PresenceOf): DeploymentReport {
-  const { deployment, hosts, paths } = result;
+function resultReport(result: Result, presenceOf: PresenceOf): WorkloadReport {
+  const { workload, hosts, paths } = result;
   const hostReport = ({ claim, route, refusal, effective }: HostResult): HostReport => ({
     host: claim.host,
     upstream: route?.upstream ?? "",
@@ -84,21 +84,21 @@ function resultReport(result: Result, presenceOf: PresenceOf): DeploymentReport 
     policy: effective ? settingsIn(effective) : [],
   });
   return {
-    namespace: deployment.namespace,
-    name: deployment.name,
+    namespace: workload.namespace,
+    name: workload.name,
     hosts: hosts.map(hostReport),
     paths: paths?.map((one) => ({
       ...hostReport(one),
       path: String(one.route.path),
-      target: one.target?.deployment.name,
+      target: one.target?.workload.name,
     })),
     problems: refusalsOf(result).map((refusal) => ({ ...refusal, fix: REASONS[refusal.reason].fix })),
   };
 }
 
-const orphanReport = ({ id, deployment, host, upstream }: Route, presenceOf: PresenceOf): DeploymentReport => ({
-  namespace: namespaceOf(deployment),
-  name: nameOf(deployment),
+const orphanReport = ({ id, workload, host, upstream }: Route, presenceOf: PresenceOf): WorkloadReport => ({
+  namespace: namespaceOf(workload),
+  name: nameOf(workload),
   hosts: [{ host, upstream, state: "Orphaned", replicas: presenceOf(id), policy: [] }],
   problems: [],
 });

@@ -30,7 +30,7 @@ const timeOf = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+
 export const activityOf = (replicas: readonly ReplicaView[]): ReturnType<typeof readActivity> =>
   replicas.length > 0 ? readActivity(replicas) : Promise.reject(new Error("There is no Caddy"));
 
-/** Reports on each Deployment that has a sleep policy, judging it as the next idle check would. */
+/** Reports on each workload that has a sleep policy, judging it as the next idle check would. */
 export async function sleepReports(
   { kube, home, settings }: Context,
   { replicas, results }: Snapshot,
@@ -42,7 +42,7 @@ export async function sleepReports(
     if (!rule || !(rule.settings.together || members.some((one) => isWatched(one) || isAsleep(one)))) return [];
     const awake = typeof known === "string" ? notChecked(known) : awakeReport(group, rule, ...known);
     const about = {
-      group: rule.settings.together ? members.map(({ deployment }) => deployment.name).sort() : undefined,
+      group: rule.settings.together ? members.map(({ workload }) => workload.name).sort() : undefined,
       awake: rule.hours?.entries,
       timeZone: rule.hours?.clock.resolvedOptions().timeZone,
       warning: rule.needsTogether
@@ -85,7 +85,7 @@ function awakeReport(group: Group, { hours }: SleepRule, activity: Activity, las
   const outside = firstOutside(hours, due);
   const { member, cause } = idleness.keptAwakeBy;
   const keptAwakeBy: SleepReport["keptAwakeBy"] =
-    outside > due ? { cause: "hours" } : { cause, deployment: member.deployment.name };
+    outside > due ? { cause: "hours" } : { cause, deployment: member.workload.name };
   const at = outside > due ? outside : idleness.sleepsAt;
   const [state, because] = BECAUSE[keptAwakeBy.cause];
   const [lastActivity, sleepsAt] = [timeOf(idleness.activeAt), Number.isFinite(at) ? timeOf(at) : undefined];

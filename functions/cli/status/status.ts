@@ -7,7 +7,7 @@ import { Checker } from "../checks/steps.ts";
 import type { Context } from "../context.ts";
 import type { Check, Printout } from "../output.ts";
 import { takeSnapshot } from "../snapshot.ts";
-import { countByState, type DeploymentReport, reportsOf } from "./report.ts";
+import { countByState, reportsOf, type WorkloadReport } from "./report.ts";
 import { sleepReports } from "./sleep.ts";
 import { countsLine, detail, overview } from "./text.ts";
 
@@ -17,11 +17,11 @@ export async function status(context: Context, wanted: string | undefined): Prom
   const found = { ...snapshot, results: snapshot.results.map((result) => withRefusedHost(result, name)) };
   const all = reportsOf(found, await sleepReports(context, found)).sort((a, b) => compare(keyOf(a), keyOf(b)));
   const checker = new Checker(context, found);
-  const results = new Map(found.results.map((result) => [keyOf(result.deployment), result]));
+  const results = new Map(found.results.map((result) => [keyOf(result.workload), result]));
   const withSteps = (
-    reports: DeploymentReport[],
+    reports: WorkloadReport[],
     stepsOf: (result: Result) => Promise<Check[]>,
-  ): Promise<DeploymentReport[]> =>
+  ): Promise<WorkloadReport[]> =>
     Promise.all(
       reports.map(async (report) => {
         const result = results.get(keyOf(report));
@@ -33,27 +33,27 @@ export async function status(context: Context, wanted: string | undefined): Prom
     const selected = all.filter(
       ({ problems }) => !["NotSelected", "Infrastructure"].includes(problems[0]?.reason ?? ""),
     );
-    const deployments = await withSteps(selected, (result) => checker.summary(result));
+    const workloads = await withSteps(selected, (result) => checker.summary(result));
     const replicas = found.replicas.map(({ name }) => name);
-    // Routes that have outlived their Deployments are listed too.
+    // Routes that have outlived their workloads are listed too.
     const isNone = selected.every(({ hosts }) => hosts[0]?.state === "Orphaned");
     const counts = countByState(selected);
     const parts = [
-      deployments.length > 0 && overview(deployments, replicas),
+      workloads.length > 0 && overview(workloads, replicas),
       isNone ? whyNone(all, context, found.errors) : countsLine(counts),
     ];
     const text = parts.filter(Boolean).join("\n\n");
-    return { json: { deployments: deployments.map(toJson), counts, errors: found.errors }, text, errors: found.errors };
+    return { json: { deployments: workloads.map(toJson), counts, errors: found.errors }, text, errors: found.errors };
   }
 
   const named = all.filter((one) => [one.name, keyOf(one), ...one.hosts.map(({ host }) => host)].includes(name));
-  const deployments = await withSteps(named, (result) => {
+  const workloads = await withSteps(named, (result) => {
     const prefix = prefixFor(result, name, path);
     const host = prefix ?? result.hosts.find(({ claim }) => claim.host === name) ?? result.hosts[0];
     return checker.checksFor(prefix?.target ?? result, host);
   });
-  const errors = [...found.errors, ...errorsFor(name, path, deployments, context)];
-  return { json: { deployments: deployments.map(toJson), errors }, text: deployments.map(detail).join("\n\n"), errors };
+  const errors = [...found.errors, ...errorsFor(name, path, workloads, context)];
+  return { json: { deployments: workloads.map(toJson), errors }, text: workloads.map(detail).join("\n\n"), errors };
 }
 
 /** Parses `NAME`, `NAMESPACE/NAME` or a URL. A dot before the first slash means a host, since a namespace has none. */
@@ -62,12 +62,12 @@ function addressIn(wanted: string): { name: string; path: string } {
   return { name: tidyHost(host ?? wanted), path };
 }
 
-/** A refused custom host has no claim. This adds one, so that `status HOST` finds the Deployment and the reason. */
+/** A refused custom host has no claim. This adds one, so that `status HOST` finds the workload and the reason. */
 function withRefusedHost(result: Result, host: string): Result {
-  const { deployment, hosts, refusals } = result;
-  if (!customHosts(deployment).includes(host) || hosts.some(({ claim }) => claim.host === host)) return result;
+  const { workload, hosts, refusals } = result;
+  if (!customHosts(workload).includes(host) || hosts.some(({ claim }) => claim.host === host)) return result;
   const refusal = refusals.find(({ message }) => message.split(/[ "]/).includes(host)) ?? refusalsOf(result)[0];
-  return { ...result, hosts: [...hosts, { claim: { id: "", host, deployment, main: false }, refusal }] };
+  return { ...result, hosts: [...hosts, { claim: { id: "", host, workload, main: false }, refusal }] };
 }
 
 /** Returns the item with the longest prefix that the path starts with. */
@@ -84,12 +84,12 @@ const prefixFor = ({ paths = [] }: Result, host: string, path: string): PathResu
   );
 
 /** Renames the key `check` to `step` for the JSON output. */
-const toJson = (report: DeploymentReport): object => ({
+const toJson = (report: WorkloadReport): object => ({
   ...report,
   steps: report.steps?.map(({ check, ...outcome }) => ({ step: check, ...outcome })),
 });
 
-function whyNone(all: readonly DeploymentReport[], { settings }: Context, errors: readonly string[]): string {
+function whyNone(all: readonly WorkloadReport[], { settings }: Context, errors: readonly string[]): string {
   const { labelSelector, namespaceSelector, namespaces } = settings;
   const outside = all.filter(({ problems }) => problems[0]?.reason === "NotSelected").length;
   const selectors = Object.entries({ LABEL_SELECTOR: labelSelector, NAMESPACE_SELECTOR: namespaceSelector ?? [] })
@@ -101,18 +101,13 @@ function whyNone(all: readonly DeploymentReport[], { settings }: Context, errors
     : `No Deployments found in NAMESPACES (${namespaces.join(", ")}).`;
 }
 
-function errorsFor(
-  name: string,
-  path: string,
-  deployments: readonly DeploymentReport[],
-  { settings }: Context,
-): string[] {
-  if (deployments.length === 0) {
+function errorsFor(name: string, path: string, workloads: readonly WorkloadReport[], { settings }: Context): string[] {
+  if (workloads.length === 0) {
     return name.includes("/") && !isListed(settings, namespaceOf(name))
       ? [`Namespace ${namespaceOf(name)} is not one of NAMESPACES. Add it, and apply the manifests again`]
       : [`No Deployment in ${settings.namespaces.join(", ")} has the name or host ${name}`];
   }
-  const stateOf = ({ hosts, paths = [] }: DeploymentReport): string | undefined => {
+  const stateOf = ({ hosts, paths = [] }: WorkloadReport): string | undefined => {
     const prefix = longestOf(
       paths.filter(({ host }) => host === name),
       (one) => one.path,
@@ -120,7 +115,7 @@ function errorsFor(
     );
     return (prefix ?? hosts.find(({ host }) => host === name) ?? hosts[0])?.state;
   };
-  const routed = deployments.filter((one) => ["Routed", "Sleeping"].includes(stateOf(one) ?? ""));
+  const routed = workloads.filter((one) => ["Routed", "Sleeping"].includes(stateOf(one) ?? ""));
   if (routed.length === 0) return [`${name}${path.replace(/\/$/, "")} has no route`];
   const broken = routed.flatMap(({ steps = [] }) => steps).find(({ result }) => result === "fail");
   if (broken?.check === "caddy")

@@ -1,6 +1,6 @@
 import { keyOf } from "../../model/objects.ts";
 import { checksTable, paint, table } from "../output.ts";
-import type { DeploymentReport, HostReport, Presence } from "./report.ts";
+import type { HostReport, Presence, WorkloadReport } from "./report.ts";
 import type { SleepReport } from "./sleep.ts";
 
 const paintState = (state: string): string => paint(state === "Routed" ? "good" : "doubtful", state);
@@ -8,16 +8,16 @@ const paintState = (state: string): string => paint(state === "Routed" ? "good" 
 const paintPresence = (presence: Presence | undefined): string =>
   presence === undefined || presence === "Absent" ? "-" : paint(presence === "InSync" ? "good" : "bad", presence);
 
-/** Lists a Deployment's hosts, and then the paths on them. */
-const placesOf = ({ hosts, paths = [] }: DeploymentReport): HostReport[] => [
+/** Lists a workload's hosts, and then the paths on them. */
+const placesOf = ({ hosts, paths = [] }: WorkloadReport): HostReport[] => [
   ...hosts,
   ...paths.map((one) => ({ ...one, host: `${one.host}${one.path}${one.target ? ` -> ${one.target}` : ""}` })),
 ];
 
-export function overview(deployments: readonly DeploymentReport[], replicas: readonly string[]): string {
-  const rows = deployments.flatMap((deployment) => {
-    const { namespace, name, problems } = deployment;
-    const hosts = placesOf(deployment);
+export function overview(workloads: readonly WorkloadReport[], replicas: readonly string[]): string {
+  const rows = workloads.flatMap((workload) => {
+    const { namespace, name, problems } = workload;
+    const hosts = placesOf(workload);
     const shown =
       hosts.length > 0
         ? hosts
@@ -32,7 +32,7 @@ export function overview(deployments: readonly DeploymentReport[], replicas: rea
     ]);
   });
   const hosts = table([["NAMESPACE", "NAME", "HOST", "UPSTREAM", "STATE", ...replicas], ...rows]);
-  return [hosts, warnings(deployments).join("\n")].filter(Boolean).join("\n\n");
+  return [hosts, warnings(workloads).join("\n")].filter(Boolean).join("\n\n");
 }
 
 export function countsLine(counts: Record<string, number>): string {
@@ -41,18 +41,18 @@ export function countsLine(counts: Record<string, number>): string {
   return `${total} ${total === 1 ? "Deployment" : "Deployments"}: ${each.join(", ")}`;
 }
 
-/** Lists the problems that the table has no column for. Deployments with the same warning share a line. */
-function warnings(deployments: readonly DeploymentReport[]): string[] {
+/** Lists the problems that the table has no column for. Workloads with the same warning share a line. */
+function warnings(workloads: readonly WorkloadReport[]): string[] {
   const affected = new Map<string, Set<string>>();
-  for (const deployment of deployments) {
-    const { hosts, problems, sleep, steps = [] } = deployment;
+  for (const workload of workloads) {
+    const { hosts, problems, sleep, steps = [] } = workload;
     const unseen = problems.filter(({ reason }) => !hosts.some(({ state }) => state === reason) && hosts.length > 0);
     for (const text of [
       ...steps.flatMap(({ detail, fix }) => (fix ? detail : [])),
       ...unseen.map(({ message }) => message),
       ...(sleep?.warning ? [sleep.warning] : []),
     ]) {
-      affected.set(text, (affected.get(text) ?? new Set<string>()).add(keyOf(deployment)));
+      affected.set(text, (affected.get(text) ?? new Set<string>()).add(keyOf(workload)));
     }
   }
   return [...affected].map(
@@ -61,7 +61,7 @@ function warnings(deployments: readonly DeploymentReport[]): string[] {
   );
 }
 
-export function detail(deployment: DeploymentReport): string {
+export function detail(workload: WorkloadReport): string {
   const hostRows = ({ host, upstream, state, replicas, who, policy }: HostReport): string[][] => [
     ["Host:", host],
     ["  State:", paintState(state)],
@@ -73,13 +73,13 @@ export function detail(deployment: DeploymentReport): string {
       `${JSON.stringify(value)} from ${from} (${level} level${enforced ? ", enforced" : ""})`,
     ]),
   ];
-  const { sleep, steps = [] } = deployment;
+  const { sleep, steps = [] } = workload;
   const facts = [
-    ["Deployment:", keyOf(deployment)],
-    ...placesOf(deployment).flatMap(hostRows),
+    ["Deployment:", keyOf(workload)],
+    ...placesOf(workload).flatMap(hostRows),
     ...(sleep ? sleepRows(sleep) : []),
   ];
-  return [table(facts), checksTable("STEP", steps), table(fixesFor(deployment))].filter(Boolean).join("\n\n");
+  return [table(facts), checksTable("STEP", steps), table(fixesFor(workload))].filter(Boolean).join("\n\n");
 }
 
 function sleepRows({ detail, group, awake, timeZone, keptAwakeBy, warning }: SleepReport): string[][] {
@@ -94,7 +94,7 @@ function sleepRows({ detail, group, awake, timeZone, keptAwakeBy, warning }: Sle
 }
 
 /** Lists each problem with its fix. The step that stops visitors comes last. */
-function fixesFor({ problems, steps = [] }: DeploymentReport): string[][] {
+function fixesFor({ problems, steps = [] }: WorkloadReport): string[][] {
   const others = problems
     .filter(({ reason }) => reason !== "NoReadyPod" && reason !== "Sleeping")
     .map(({ reason, message, fix }) => ({ detail: `${reason}: ${message}`, fix }))

@@ -1,6 +1,6 @@
 import { annotation, READ, tooLong } from "../../model/annotations.ts";
 import type { PortRef } from "../../model/names.ts";
-import type { Deployment } from "../../model/objects.ts";
+import type { Workload } from "../../model/objects.ts";
 import { isRefusal, quote, type Refusal, refuse } from "../../model/reasons.ts";
 import { memoizer } from "../../runtime/memoize.ts";
 import type { Backend } from "../backend.ts";
@@ -18,7 +18,7 @@ export interface Access {
   audience: "named" | "signed-in" | "public";
 }
 
-/** What a Deployment's annotations say about access. Each share has the container port that it opens. */
+/** What a workload's annotations say about access. Each share has the container port that it opens. */
 export interface Sharing {
   owner: string;
   shares: Share[];
@@ -26,16 +26,16 @@ export interface Sharing {
   problems: Refusal[];
 }
 
-const NO_OWNER = refuse("NoOwner", `A RoutePolicy checks ownership, and the Deployment has no ${READ.owner}.`);
+const NO_OWNER = refuse("NoOwner", `A RoutePolicy checks ownership, and the workload has no ${READ.owner}.`);
 const PUBLIC_MAIN_PORT = refuse("ShareNotAllowed", "The main port cannot be public.");
 const PUBLIC_NOT_ALLOWED = refuse("ShareNotAllowed", "No port can be public, since the RoutePolicy lacks allowPublic.");
 
 const GROUP = "group:";
 
 /** Reads the owner annotation. An ambiguous value is taken as one name, the reading that admits the fewest people. */
-function ownerOf(deployment: Deployment): Omit<Sharing, "shares"> | Refusal {
-  const text = annotation(deployment, "owner");
-  if (text === undefined) return tooLong(deployment, "owner") ?? NO_OWNER;
+function ownerOf(workload: Workload): Omit<Sharing, "shares"> | Refusal {
+  const text = annotation(workload, "owner");
+  if (text === undefined) return tooLong(workload, "owner") ?? NO_OWNER;
   const identity = parseIdentity(text);
   const { kind, name, isAmbiguous } = identity;
   const mistake = (why: string): Refusal =>
@@ -51,9 +51,9 @@ function ownerOf(deployment: Deployment): Omit<Sharing, "shares"> | Refusal {
 const memoized = memoizer<string>();
 
 /** The owner annotation in a normal form, so that two spellings compare equal. Empty if it is missing or invalid. */
-export const ownerNameOf = (deployment: Deployment): string =>
-  memoized(deployment, [], () => {
-    const owned = ownerOf(deployment);
+export const ownerNameOf = (workload: Workload): string =>
+  memoized(workload, [], () => {
+    const owned = ownerOf(workload);
     return isRefusal(owned) ? "" : owned.owner;
   });
 
@@ -63,15 +63,15 @@ export const admittedBy = ({ owner, users, groups }: Access): Pick<Access, "user
     ? { users, groups: [owner.slice(GROUP.length), ...groups] }
     : { users: [owner, ...users], groups };
 
-export function sharingOf(deployment: Deployment, claims: readonly Claim[], backend: Backend): Sharing | Refusal {
-  const owned = ownerOf(deployment);
+export function sharingOf(workload: Workload, claims: readonly Claim[], backend: Backend): Sharing | Refusal {
+  const owned = ownerOf(workload);
   if (isRefusal(owned)) return owned;
   const sharing = (shares: Share[], ...problems: Refusal[]): Sharing => ({
     owner: owned.owner,
     shares,
     problems: [...owned.problems, ...problems],
   });
-  const entries = sharesOf(deployment);
+  const entries = sharesOf(workload);
   if (isRefusal(entries)) return sharing([], entries);
 
   const reachedBy = (ref = backend.mainPort): PortRef | undefined => backend.resolve(ref)?.reaches;

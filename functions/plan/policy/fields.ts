@@ -71,7 +71,7 @@ const FORWARD = object({
   ),
   signInURL: optional("Where a 401 sends a browser, with the way back in `rd`", URL),
   allowPreflight: optional("Lets a CORS preflight pass without auth", BOOLEAN),
-  ownership: optional("Admits only a Deployment's owner, and those it is shared with", emptyIfNull(OWNERSHIP)),
+  ownership: optional("Admits only a workload's owner, and those it is shared with", emptyIfNull(OWNERSHIP)),
   signOutURL: optional("Where a refused visitor can sign out, with the way back in `rd`", URL),
   recheck: optional(
     "Closes a WebSocket after this long, so that it must pass auth again. From `5s`, and `15m` under `ownership`",
@@ -98,7 +98,7 @@ const ONE_KIND_OF_AUTH = checked(
     forward: optional("Asks a Service about each request", FORWARD),
     basic: optional("Asks for a name and a password", BASIC),
     none: optional("Admits everyone", EMPTY),
-    ignoreOwner: optional("Serves a Deployment that has an owner or a share without checking them", BOOLEAN),
+    ignoreOwner: optional("Serves a workload that has an owner or a share without checking them", BOOLEAN),
   }),
   ({ forward, basic, none }) => [forward, basic, none].filter(Boolean).length === 1,
   "must have exactly one of forward, basic and none",
@@ -121,7 +121,7 @@ const HEADER_EDITS = object({
 const PLAIN_PATH = text("^/[A-Za-z0-9._~:@=/-]*[*]?$", "a plain path, which may end in *");
 
 const SLEEP = object({
-  after: required("Idle this long, the Deployment is scaled to zero. From `5s`", seconds(5)),
+  after: required("Idle this long, the workload is scaled to zero. From `5s`", seconds(5)),
   ignorePaths: orElse(
     [],
     optional("Paths that neither wake it nor keep it awake. One may end in `*`", list(PLAIN_PATH, 32)),
@@ -129,7 +129,7 @@ const SLEEP = object({
   // Knative's activator gives up on a request after five minutes.
   holdFor: defaulted("60s", "How long a request may wait for the Pod, up to `4m`", seconds(1, 240)),
   maxAwake: optional("Open sockets alone keep it awake no longer than this after its last request", seconds(5)),
-  together: optional("Its Deployments in one namespace sleep and wake as one", BOOLEAN),
+  together: optional("Its workloads in one namespace sleep and wake as one", BOOLEAN),
   // These two are free text, so that a typo closes no route. hours.ts parses them, and the status reports mistakes.
   awake: optional("Hours in which nothing sleeps, each such as `Mon-Fri 08:30-19:00`", list(freeText(128), 16)),
   timeZone: optional("The IANA name of the zone of those hours. UTC without it", freeText(64)),
@@ -143,7 +143,7 @@ export const POLICY_SETTINGS = {
   responseHeaders: optional("The same for the response", HEADER_EDITS),
   maxRequestBody: optional("A size such as `100Mi`. A larger body gets 413", BYTES),
   startingPage: optional("While no Pod is Ready, answer 503 with a page that reloads itself", BOOLEAN),
-  sleep: optional("Scales an idle Deployment to zero, and wakes it on a request", SLEEP),
+  sleep: optional("Scales an idle workload to zero, and wakes it on a request", SLEEP),
 };
 
 const TARGET_REF = object({
@@ -153,12 +153,12 @@ const TARGET_REF = object({
     "Only in POLICY_NAMESPACE: makes an exception to its other policies",
     text(DNS_LABEL, "a namespace", 63),
   ),
-  name: required("The Deployment's name", text("^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", "a Deployment's name", 253)),
+  name: required("The workload's name", text("^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", "a workload's name", 253)),
   sectionName: optional("One port only, by number or name", PORT),
 });
 
 export const TARGET_REFS = optional(
-  "The Deployments, as in `[{name: vscode}]`, or with `sectionName` one port. Without it, all",
+  "The workloads, as in `[{name: vscode}]`, or with `sectionName` one port. Without it, all",
   list(TARGET_REF, 32, { minItems: 1 }),
 );
 
@@ -169,7 +169,7 @@ export const SPEC = checked(
     ...POLICY_SETTINGS,
   }),
   ({ sleep, targetRefs }) => !sleep || !targetRefs?.some(({ sectionName }) => sectionName),
-  "sleep is for whole Deployments, so no ref may have a sectionName",
+  "sleep is for whole workloads, so no ref may have a sectionName",
   "!has(self.sleep) || !has(self.targetRefs) || self.targetRefs.all(ref, !has(ref.sectionName))",
 );
 

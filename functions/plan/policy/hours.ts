@@ -1,4 +1,4 @@
-/** The hours in which a policy keeps its Deployments awake, as in `Mon-Fri 08:30-19:00`. */
+/** The hours in which a policy keeps its workloads awake, as in `Mon-Fri 08:30-19:00`. */
 import { quote } from "../../model/reasons.ts";
 import type { Sleep } from "./fields.ts";
 

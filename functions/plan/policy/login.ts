@@ -1,17 +1,17 @@
-/** Recognises the Deployment and the host at which a policy's visitors sign in. */
+/** Recognises the workload and the host at which a policy's visitors sign in. */
 
 import { isUnder, type PortRef, tidyHost } from "../../model/names.ts";
-import type { Deployment } from "../../model/objects.ts";
+import type { Workload } from "../../model/objects.ts";
 import { type Refusal, refuse } from "../../model/reasons.ts";
 import type { Claim } from "../claims.ts";
 import { selectsPodsOf } from "../services.ts";
 import type { JudgedPolicy, Policy } from "./policy.ts";
 
-/** One host of a Deployment, as policies see it. */
+/** One host of a workload, as policies see it. */
 export interface Target {
-  deployment: Deployment;
+  workload: Workload;
   host: string;
-  /** Whether `ref` is the port behind this host. Undefined if the Deployment has no such port. */
+  /** Whether `ref` is the port behind this host. Undefined if the workload has no such port. */
   isThisPort(ref: PortRef): boolean | undefined;
   /** The same for a container port, which is what a Service targets. */
   isContainerPort(ref: PortRef): boolean;
@@ -24,20 +24,20 @@ export function hostIn(url = ""): string | undefined {
 
 const signInHostOf = ({ settings }: JudgedPolicy): string | undefined => hostIn(settings.auth?.forward?.signInURL);
 
-export const isBehindAuthService = (deployment: Deployment, { authService }: JudgedPolicy): boolean =>
-  authService !== undefined && selectsPodsOf(authService.service, deployment);
+export const isBehindAuthService = (workload: Workload, { authService }: JudgedPolicy): boolean =>
+  authService !== undefined && selectsPodsOf(authService.service, workload);
 
 /** Whether the host leads to the policy's auth service. The port counts, since that service may be a sidecar. */
-export const isAuthBackend = ({ deployment, isContainerPort }: Target, policy: JudgedPolicy): boolean =>
-  isBehindAuthService(deployment, policy) && isContainerPort(policy.authService?.targetPort ?? "");
+export const isAuthBackend = ({ workload, isContainerPort }: Target, policy: JudgedPolicy): boolean =>
+  isBehindAuthService(workload, policy) && isContainerPort(policy.authService?.targetPort ?? "");
 
 /** Whether visitors sign in at this host. The policy's auth must skip it, or nobody could sign in. */
 export const isLoginHost = (target: Target, policy: JudgedPolicy): boolean =>
   isAuthBackend(target, policy) && signInHostOf(policy) === target.host;
 
-/** The hosts to which these policies send visitors, to sign in at this Deployment. */
-export const loginHostsOf = (deployment: Deployment, policies: readonly JudgedPolicy[]): string[] =>
-  policies.filter((policy) => isBehindAuthService(deployment, policy)).flatMap((policy) => signInHostOf(policy) ?? []);
+/** The hosts to which these policies send visitors, to sign in at this workload. */
+export const loginHostsOf = (workload: Workload, policies: readonly JudgedPolicy[]): string[] =>
+  policies.filter((policy) => isBehindAuthService(workload, policy)).flatMap((policy) => signInHostOf(policy) ?? []);
 
 /** The paths at which these policies have visitors sign out on this host. */
 export function signOutPathsOn({ host }: Target, policies: readonly JudgedPolicy[]): string[] | undefined {

@@ -1,4 +1,4 @@
-import { type Deployment, type Key, keyOf } from "../../model/objects.ts";
+import { type Key, keyOf, type Workload } from "../../model/objects.ts";
 import { type Refusal, refuse } from "../../model/reasons.ts";
 import { groupBy } from "../../runtime/collections.ts";
 import { memoizer } from "../../runtime/memoize.ts";
@@ -11,7 +11,7 @@ const MAX_COOKIES = 32;
 const LEVELS = ["cluster", "namespace", "deployment", "port"] as const;
 type Level = (typeof LEVELS)[number];
 
-/** The policies that can reach a Deployment, each list oldest first. */
+/** The policies that can reach a workload, each list oldest first. */
 export interface PoliciesInReach {
   /** Those of POLICY_NAMESPACE. */
   cluster: readonly JudgedPolicy[];
@@ -21,7 +21,7 @@ export interface PoliciesInReach {
 const memoizedIndex = memoizer<{ forAll: JudgedPolicy[]; byName: Map<string, JudgedPolicy[]> }>();
 
 /**
- * Those of a namespace's policies that can matter to a Deployment of this name, oldest first, so that an edit of any other leaves
+ * Those of a namespace's policies that can matter to a workload of this name, oldest first, so that an edit of any other leaves
  * its result alone. One with forward auth matters to all, because of its cookies.
  */
 export function relevantTo(name: string, policies: readonly JudgedPolicy[]): readonly JudgedPolicy[] {
@@ -46,13 +46,13 @@ export interface EffectivePolicy {
   origins: Partial<Record<Setting, Origin>>;
   /** Each field that a policy sets and another decides. */
   losses: Array<{ loser: Key; field: Setting; winner: Key }>;
-  /** The host may be served without a check of its Deployment's owner. */
+  /** The host may be served without a check of its workload's owner. */
   liftsOwnerCheck: boolean;
 }
 
 type Attached = JudgedPolicy & { level: Level };
 
-/** Merges the policies on one host of a Deployment. One that cannot be applied refuses the whole route. */
+/** Merges the policies on one host of a workload. One that cannot be applied refuses the whole route. */
 export function mergePolicies(target: Target, reach: PoliciesInReach): EffectivePolicy | Refusal {
   const attached = attachedTo(target, reach);
   const broken = attached.find(({ problem }) => problem);
@@ -63,7 +63,7 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
     );
   }
 
-  // Close the route if a policy names a port that the Deployment lacks. Otherwise renaming a port would silently remove
+  // Close the route if a policy names a port that the workload lacks. Otherwise renaming a port would silently remove
   // its auth.
   const withUnknownPort = [...reach.cluster, ...reach.local].find((policy) =>
     refsTo(target, policy).some(({ port }) => port !== undefined && target.isThisPort(port) === undefined),
@@ -71,7 +71,7 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
   if (withUnknownPort) {
     return refuse(
       "PolicyNotApplied",
-      `RoutePolicy ${keyOf(withUnknownPort.source)} has a sectionName that is no port of this Deployment.`,
+      `RoutePolicy ${keyOf(withUnknownPort.source)} has a sectionName that is no port of this workload.`,
     );
   }
 
@@ -85,7 +85,7 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
     const losers = attached.filter(({ source, settings }) => source !== winner.source && settings[field] !== undefined);
     losses.push(...losers.map(({ source }) => ({ loser: keyOf(source), field, winner: keyOf(winner.source) })));
   }
-  if (isAuthService(target.deployment, reach)) for (const fields of [policy, origins]) delete fields.sleep;
+  if (isAuthService(target.workload, reach)) for (const fields of [policy, origins]) delete fields.sleep;
   const identity = policy.auth?.forward?.copyHeaders;
   if (identity && policy.requestHeaders) policy.requestHeaders = without(policy.requestHeaders, identity);
   policy.signOutPaths = signOutPathsOn(target, [...reach.cluster, ...reach.local]);
@@ -102,7 +102,7 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
 }
 
 /**
- * Whether a private Deployment may be served with no owner check. That takes a login host, `ignoreOwner`, or `none` or
+ * Whether a private workload may be served with no owner check. That takes a login host, `ignoreOwner`, or `none` or
  * `basic` in a policy that names it. A wider policy may just be what is left after the guarding one was deleted.
  */
 function isOwnerCheckLifted(target: Target, { cluster, local }: PoliciesInReach, auth: Attached | undefined): boolean {
@@ -114,23 +114,23 @@ function isOwnerCheckLifted(target: Target, { cluster, local }: PoliciesInReach,
   return auth.ignoreOwner || (namesIt && !auth.settings.auth?.forward);
 }
 
-/** Whether the Deployment is an auth service. It must not sleep, since Caddy's auth calls would not wake it. */
-const isAuthService = (deployment: Deployment, { cluster, local }: PoliciesInReach): boolean =>
-  [...cluster, ...local].some((policy) => isBehindAuthService(deployment, policy));
+/** Whether the workload is an auth service. It must not sleep, since Caddy's auth calls would not wake it. */
+const isAuthService = (workload: Workload, { cluster, local }: PoliciesInReach): boolean =>
+  [...cluster, ...local].some((policy) => isBehindAuthService(workload, policy));
 
-/** The policy that decides a Deployment's `sleep`. A broken policy is returned first, since it might set `sleep`. */
-export function sleepPolicyOf(deployment: Deployment, reach: PoliciesInReach): JudgedPolicy | undefined {
-  if (isAuthService(deployment, reach)) return undefined;
-  const attached = attachedTo({ deployment, host: "", isThisPort: () => false, isContainerPort: () => false }, reach);
+/** The policy that decides a workload's `sleep`. A broken policy is returned first, since it might set `sleep`. */
+export function sleepPolicyOf(workload: Workload, reach: PoliciesInReach): JudgedPolicy | undefined {
+  if (isAuthService(workload, reach)) return undefined;
+  const attached = attachedTo({ workload, host: "", isThisPort: () => false, isContainerPort: () => false }, reach);
   return attached.find(({ problem }) => problem) ?? winnerOf("sleep", attached);
 }
 
-/** A ref to another namespace from outside POLICY_NAMESPACE closes the Deployment of that name in the policy's own. */
-const refsTo = ({ deployment }: Target, { source, reachesOut }: JudgedPolicy): TargetRef[] =>
+/** A ref to another namespace from outside POLICY_NAMESPACE closes the workload of that name in the policy's own. */
+const refsTo = ({ workload }: Target, { source, reachesOut }: JudgedPolicy): TargetRef[] =>
   (source.targets ?? []).filter(
-    ({ name, namespace = deployment.namespace }) =>
-      name === deployment.name &&
-      (namespace === deployment.namespace || (reachesOut && source.namespace === deployment.namespace)),
+    ({ name, namespace = workload.namespace }) =>
+      name === workload.name &&
+      (namespace === workload.namespace || (reachesOut && source.namespace === workload.namespace)),
   );
 
 /** Lists the policies that apply to a host. Within each level, the one that takes precedence comes first. */
@@ -178,7 +178,7 @@ function without(edits: HeaderEdits, names: readonly string[]): HeaderEdits {
 
 /**
  * The cookies to strip. Browsers send a login cookie to every host of its domain, so Caddy strips it wherever its
- * policy could apply, except on the way to its issuer: a Deployment behind the auth Service, or with its name. An auth
+ * policy could apply, except on the way to its issuer: a workload behind the auth Service, or with its name. An auth
  * service also keeps the cookies of policies ranked below its own, which may name the same cookie.
  */
 function loginCookies(target: Target, { cluster, local }: PoliciesInReach): string[] {
@@ -186,7 +186,7 @@ function loginCookies(target: Target, { cluster, local }: PoliciesInReach): stri
   const own = ranked.findIndex((policy) => isAuthBackend(target, policy));
   const cookies = (own === -1 ? ranked : ranked.slice(0, own))
     .filter(({ problem }) => problem?.reason !== "TooManyPolicies")
-    .filter((policy) => authServiceKeyOf(policy.source) !== keyOf(target.deployment))
+    .filter((policy) => authServiceKeyOf(policy.source) !== keyOf(target.workload))
     .flatMap(({ source }) => forwardAuthOf(source)?.stripCookies ?? []);
   return [...new Set(cookies)].sort();
 }

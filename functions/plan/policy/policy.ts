@@ -28,7 +28,7 @@ export interface Policy extends Pick<PolicySpec, Exclude<Setting, "auth">> {
 
 export interface RoutePolicy extends Stored {
   generation: number;
-  /** Absent if the policy targets every Deployment. */
+  /** Absent if the policy targets every workload. */
   targets: TargetRef[] | undefined;
   /** The spec, or what is wrong with it. */
   spec: PolicySpec | string;
@@ -80,7 +80,7 @@ export function authServiceKeyOf(policy: RoutePolicy): Key | undefined {
 
 const memoizedDigest = memoizer<string>();
 
-/** Changes with all that a Deployment's result can depend on, and not with the status that we write to these policies. */
+/** Changes with all that a workload's result can depend on, and not with the status that we write to these policies. */
 export const digestOfPolicies = (policies: readonly JudgedPolicy[]): string =>
   memoizedDigest(policies, [], () => sha256(policies.map(digestOfPolicy).join()));
 

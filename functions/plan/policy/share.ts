@@ -1,6 +1,6 @@
 import { annotation, READ, tooLong } from "../../model/annotations.ts";
 import { type PortRef, parsePort } from "../../model/names.ts";
-import type { Deployment } from "../../model/objects.ts";
+import type { Workload } from "../../model/objects.ts";
 import { isRefusal, quote, type Reason, type Refusal, refuse } from "../../model/reasons.ts";
 import { memoizer } from "../../runtime/memoize.ts";
 import { isIdentity, MAX_NAME_LENGTH, parseIdentity, QUOTED, spelledOut } from "./identity.ts";
@@ -29,13 +29,13 @@ const ENTRY = new RegExp(`(?:[^,\\n"]*[=:])?[ \\t]*${QUOTED}[^,\\n]*|[^,\\n]+`, 
 const memoized = memoizer<Share[] | Refusal>();
 
 /** Parses the share annotation, such as `qa@example.com, 3000=group:team-a`. One bad entry voids them all. */
-export const sharesOf = (deployment: Pick<Deployment, "annotations">): readonly Share[] | Refusal =>
-  annotation(deployment, "share")
-    ? memoized(deployment, [], () => parseShares(deployment))
-    : (tooLong(deployment, "share") ?? []);
+export const sharesOf = (workload: Pick<Workload, "annotations">): readonly Share[] | Refusal =>
+  annotation(workload, "share")
+    ? memoized(workload, [], () => parseShares(workload))
+    : (tooLong(workload, "share") ?? []);
 
-function parseShares(deployment: Pick<Deployment, "annotations">): Share[] | Refusal {
-  const entries = (annotation(deployment, "share")?.match(ENTRY) ?? []).map((entry) => entry.trim()).filter(Boolean);
+function parseShares(workload: Pick<Workload, "annotations">): Share[] | Refusal {
+  const entries = (annotation(workload, "share")?.match(ENTRY) ?? []).map((entry) => entry.trim()).filter(Boolean);
   const shares: Share[] = [];
   for (const share of entries.map(parseShare)) {
     if (isRefusal(share)) return share;

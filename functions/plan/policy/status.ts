@@ -14,7 +14,7 @@ export interface PolicyStatus {
 
 const MAX_LOSSES_SHOWN = 5;
 
-/** The messages name no Deployment and give no count, so that they do not change with each workspace. */
+/** The messages name no workload and give no count, so that they do not change with each workspace. */
 export function policyStatuses(
   policies: readonly JudgedPolicy[],
   results: readonly Result[],
@@ -65,7 +65,7 @@ function conditionsOf(policy: JudgedPolicy, losses: string[], needsTogether: boo
     Overridden: losses.length > 0 && `On some of its targets, ${shown.join("; ")}.`,
     SleepUnavailable: sleepObstacle && `Nothing sleeps. ${sleepObstacle}`,
     TogetherNotSet:
-      needsTogether && `Deployments that may call each other through a Service stay awake. ${ADD_TOGETHER}.`,
+      needsTogether && `Workloads that may call each other through a Service stay awake. ${ADD_TOGETHER}.`,
     InvalidHours: mistakes?.join(" "),
     AmbiguousDeny: ambiguityIn(settings),
   }).flatMap(([type, message]) => (message ? [{ type, status: "True", reason: type, message }] : []));
