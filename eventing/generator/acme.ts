@@ -22,8 +22,12 @@ export function acmeCaddyfile(installation: Installation, certificates: string[]
     ...(acmeCaRoot ? [`trusted_roots ${MOUNTS.caddyfile}/${ACME_ROOT_FILE}`] : []),
   ]);
   // Any other routed host is a custom one. Not listing ALLOWED_DOMAINS keeps a change to it from restarting Caddy.
-  const templated = settings.hostTemplate.replace(/^.*\{name(space)?\}/, "").replace("{domain}", settings.baseDomain);
-  const endings = [...new Set([`.${settings.baseDomain}`, templated])].map((ending) => ending.replaceAll(".", "[.]"));
+  const templated = settings.hostTemplate.map(({ template }) =>
+    template.replace(/^.*\{name(space)?\}/, "").replace("{domain}", settings.baseDomain),
+  );
+  const endings = [...new Set([`.${settings.baseDomain}`, ...templated])].map((ending) =>
+    ending.replaceAll(".", "[.]"),
+  );
   const notCustom = [
     `@templated vars_regexp {query.domain} (?i)(${endings.join("|")})$`,
     ...block("handle @templated", ["respond 404"]),

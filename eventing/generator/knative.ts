@@ -2,18 +2,18 @@
 
 import { MANY_NAMESPACES, NAME } from "../../functions/kube/resources.ts";
 import { ALL } from "../../functions/model/objects.ts";
-import { sha256 } from "../../functions/runtime/hash.ts";
+import { shortenedLabel } from "../../functions/plan/claims.ts";
 import { TRIGGER_TIMEOUT_S } from "../../functions/runtime/limits.ts";
 import { forNamespace, type Manifest, manifest, SOURCE_ACCOUNT, sourceName } from "./names.ts";
 import type { Installation } from "./options.ts";
-import { apiVersionOf, type Watch, watchedNamespaces, watchesFor } from "./watches.ts";
+import { apiVersionOf, needsTriggerForNamespaces, type Watch, watchedNamespaces, watchesFor } from "./watches.ts";
 
 const EVENTING = "eventing.knative.dev/v1";
 const SOURCES = "sources.knative.dev/v1";
 const FUNCTION = { ref: { apiVersion: "serving.knative.dev/v1", kind: "Service", name: NAME } };
 
 export const NAMESPACE_LABEL = "kubernetes.io/metadata.name";
-const OBJECT_TYPE_PREFIX = "dev.knative.apiserver.";
+const OF_OBJECTS = { prefix: { type: "dev.knative.apiserver." } };
 
 export function eventing(installation: Installation): Manifest[] {
   const { namespace, broker, settings } = installation;
@@ -31,6 +31,9 @@ export function eventing(installation: Installation): Manifest[] {
       { spec: { schedule: settings.pingSchedule, sink: FUNCTION } },
     ),
     ...namespaceTriggers(installation),
+    ...(needsTriggerForNamespaces(settings, namespace)
+      ? [trigger({ name: `${NAME}-namespace-labels` }, [{ exact: { kind: "Namespace" } }, OF_OBJECTS], installation)]
+      : []),
   ];
 }
 
@@ -60,22 +63,18 @@ function source(
 function namespaceTriggers(installation: Installation): Manifest[] {
   const { settings, namespace: home } = installation;
   const watched = watchedNamespaces(settings, home);
-  const ofObjects = { prefix: { type: OBJECT_TYPE_PREFIX } };
-  if (watched.includes(ALL)) return [trigger({ name: `${NAME}-all` }, [ofObjects], installation)];
+
+  if (watched.includes(ALL)) return [trigger({ name: `${NAME}-all` }, [OF_OBJECTS], installation)];
   // Many namespaces share one Trigger, since each Trigger costs the Broker work on every event.
   if (settings.namespaces.length > MANY_NAMESPACES) {
     const any = watched.map((namespace) => ({ exact: { namespace } }));
-    return [trigger({ name: `${NAME}-namespaces` }, [{ any }, ofObjects], installation)];
+    return [trigger({ name: `${NAME}-namespaces` }, [{ any }, OF_OBJECTS], installation)];
   }
   return watched.map((namespace) => {
     const metadata = { name: `${NAME}-ns-${namespace}`, labels: forNamespace(namespace) };
-    return trigger(metadata, [{ exact: { namespace } }, ofObjects], installation);
+    return trigger(metadata, [{ exact: { namespace } }, OF_OBJECTS], installation);
   });
 }
-
-/** Knative uses a Trigger's name as a label value, which has at most 63 characters. */
-const asLabelValue = (name: string): string =>
-  name.length <= 63 ? name : `${name.slice(0, 54)}-${sha256(name, "hex").slice(0, 8)}`;
 
 function trigger(
   metadata: { name: string },
@@ -97,7 +96,8 @@ function trigger(
     },
   };
   // A Trigger's `broker` is immutable, so the name includes it and a new Broker gets new Triggers.
-  const name = asLabelValue(broker ? `${metadata.name}-via-${broker}` : metadata.name);
+  // Knative uses that name as a label value, which has at most 63 characters.
+  const name = shortenedLabel(broker ? `${metadata.name}-via-${broker}` : metadata.name);
   return manifest(EVENTING, "Trigger", { ...metadata, name, namespace }, { spec });
 }
 

@@ -1,5 +1,6 @@
 import { MANY_NAMESPACES, NAME, RESOURCES, type Resource } from "../../functions/kube/resources.ts";
-import { ALL } from "../../functions/model/objects.ts";
+import { RESOURCE_OF } from "../../functions/kube/workloads.ts";
+import { ALL, kindsIn } from "../../functions/model/objects.ts";
 import type { Settings } from "../../functions/settings/definitions.ts";
 import { forNamespace, type Manifest, manifest, SOURCE_ACCOUNT } from "./names.ts";
 import { watchesFor } from "./watches.ts";
@@ -19,21 +20,8 @@ type Need = Omit<Grant, "account" | "namespace">;
 const READ = ["get", "list", "watch"];
 const reads = (...resources: Resource[]): Need[] => resources.map((resource) => ({ resource, verbs: READ }));
 
-const READS = reads(
-  RESOURCES.deployments,
-  RESOURCES.replicaSets,
-  RESOURCES.pods,
-  RESOURCES.services,
-  RESOURCES.policies,
-);
-const POLICY_STATUS: Need = { resource: RESOURCES.policies, subresource: "status", verbs: ["patch"] };
-const WRITES: Need[] = [
-  { resource: RESOURCES.deployments, subresource: "status", verbs: ["patch"] },
-  { resource: RESOURCES.replicaSets, subresource: "status", verbs: ["patch"] },
-  { resource: RESOURCES.events, verbs: ["create"] },
-  POLICY_STATUS,
-];
-const SCALE: Need = { resource: RESOURCES.deployments, subresource: "scale", verbs: ["patch"] };
+const patches = (subresource: string, ...resources: Resource[]): Need[] =>
+  resources.map((resource) => ({ resource, subresource, verbs: ["patch"] }));
 
 export function grantsFor(settings: Settings, home: string): Grant[] {
   const { namespaces, policyNamespace, caddyPodSelector, caddyNamespace } = settings;
@@ -41,22 +29,35 @@ export function grantsFor(settings: Settings, home: string): Grant[] {
     namespace ? needs.map((need) => ({ ...need, account, namespace })) : [];
   // With many namespaces, a watch for each would take thousands of connections. Only reads become cluster-wide.
   const readsClusterWide = namespaces.includes(ALL) || namespaces.length > MANY_NAMESPACES;
+  const { replicaSets, pods, services, policies, events } = RESOURCES;
+  const workloads = kindsIn(settings).map((kind) => RESOURCE_OF[kind]);
+  const allReads = reads(...workloads, replicaSets, pods, services, policies);
+  const writes = [
+    ...patches("status", ...workloads, replicaSets),
+    { resource: events, verbs: ["create"] },
+    ...patches("status", policies),
+    ...(settings.sleep ? patches("scale", ...workloads) : []),
+  ];
   const grants = [
-    ...namespaces.flatMap((namespace) => within(namespace, [...READS, ...WRITES, ...(settings.sleep ? [SCALE] : [])])),
-    ...within(policyNamespace, [...reads(RESOURCES.services, RESOURCES.policies), POLICY_STATUS]),
+    ...namespaces.flatMap((namespace) => within(namespace, [...allReads, ...writes])),
+    ...within(policyNamespace, [...reads(services, policies), ...patches("status", policies)]),
     ...within(caddyPodSelector && caddyNamespace, reads(RESOURCES.pods)),
     ...within(home, [{ resource: RESOURCES.leases, verbs: ["get", "create", "patch"], names: [NAME] }]),
-    // The function reads a Namespace to see whether it is being deleted, and whether it matches NAMESPACE_SELECTOR.
+    // The function reads a Namespace to see whether it is being deleted, and whether a selector matches its labels.
+    ...within(ALL, readsClusterWide ? allReads : []),
     ...within(
       ALL,
-      readsClusterWide
-        ? [...READS, ...reads(RESOURCES.namespaces)]
+      readsClusterWide || policyNamespace
+        ? reads(RESOURCES.namespaces)
         : [{ resource: RESOURCES.namespaces, verbs: ["get"], names: namespaces }],
     ),
-    ...watchesFor(settings, home).flatMap((watch) => {
-      const needs = reads(...watch.resources.map(({ resource }) => resource));
-      return watch.namespaces.flatMap((namespace) => within(namespace, needs, SOURCE_ACCOUNT));
-    }),
+    ...watchesFor(settings, home).flatMap((watch) =>
+      watch.namespaces.flatMap((namespace) =>
+        watch.resources.flatMap(({ kind, resource }) =>
+          within(kind === "Namespace" ? ALL : namespace, reads(resource), SOURCE_ACCOUNT),
+        ),
+      ),
+    ),
   ];
   return [...new Map(grants.map((grant) => [JSON.stringify(grant), grant])).values()];
 }

@@ -1,5 +1,6 @@
 import { RESOURCES, type Resource, SOURCE_LABEL } from "../../functions/kube/resources.ts";
-import { ALL } from "../../functions/model/objects.ts";
+import { RESOURCE_OF } from "../../functions/kube/workloads.ts";
+import { ALL, kindsIn } from "../../functions/model/objects.ts";
 import type { Selector } from "../../functions/model/selector.ts";
 import type { Settings } from "../../functions/settings/definitions.ts";
 import { SERVING_LABEL, sourceName } from "./names.ts";
@@ -36,22 +37,30 @@ export function watchesFor(settings: Settings, home: string): Watch[] {
   ];
 }
 
-function tenantWatches({ namespaces, namespaceSelector, policyNamespace, labelSelector }: Settings): Watch[] {
+function tenantWatches(settings: Settings): Watch[] {
+  const { namespaces, namespaceSelector, policyNamespace, labelSelector } = settings;
   const services = { kind: "Service", resource: RESOURCES.services, selector: NOT_KNATIVE };
   const policies = { kind: "RoutePolicy", resource: RESOURCES.policies, selector: [] };
-  const deployments = {
-    kind: "Deployment",
-    resource: RESOURCES.deployments,
+  const workloads = kindsIn(settings).map((kind) => ({
+    kind,
+    resource: RESOURCE_OF[kind],
     selector: [...NOT_KNATIVE, ...labelSelector],
-  };
+  }));
+  // A policy in POLICY_NAMESPACE may select namespaces by their labels. The adapter watches this kind once, across the cluster.
+  const labels = policyNamespace ? [{ kind: "Namespace", resource: RESOURCES.namespaces, selector: [] }] : [];
   const isCovered = !namespaceSelector && (namespaces.includes(ALL) || namespaces.includes(policyNamespace ?? ""));
   const uncovered = policyNamespace && !isCovered ? [policyNamespace] : [];
   // A source has one namespace selector, so with NAMESPACE_SELECTOR, POLICY_NAMESPACE needs a source of its own.
   const [alongside, apart] = namespaceSelector ? [[], uncovered] : [uncovered, []];
   return [
-    { name: "workloads", namespaces, namespaceSelector, resources: [deployments, pods(NOT_KNATIVE), services] },
+    { name: "workloads", namespaces, namespaceSelector, resources: [...workloads, pods(NOT_KNATIVE), services] },
     // Policies get their own source, so that a missing RoutePolicy CRD does not stop the events of workloads.
-    { name: "policies", namespaces: [...namespaces, ...alongside], namespaceSelector, resources: [policies] },
+    {
+      name: "policies",
+      namespaces: [...namespaces, ...alongside],
+      namespaceSelector,
+      resources: [policies, ...labels],
+    },
     { name: "auth-services", namespaces: uncovered, resources: [services] },
     { name: "cluster-policies", namespaces: apart, resources: [policies] },
   ];
@@ -61,5 +70,9 @@ export function watchedNamespaces(settings: Settings, home: string): string[] {
   const namespaces = new Set(watchesFor(settings, home).flatMap((watch) => watch.namespaces));
   return namespaces.has(ALL) ? [ALL] : [...namespaces];
 }
+
+/** An event about a Namespace is in no namespace itself, so a Trigger for listed namespaces does not pass it. */
+export const needsTriggerForNamespaces = (settings: Settings, home: string): boolean =>
+  settings.policyNamespace !== undefined && !watchedNamespaces(settings, home).includes(ALL);
 
 export const apiVersionOf = ({ group, version }: Resource): string => (group ? `${group}/${version}` : version);

@@ -53,7 +53,7 @@ spec:
               type: object
               properties:
                 targetRefs:
-                  description: "The workloads, as in `[{name: vscode}]`, or with `sectionName` one port. Without it, all"
+                  description: "The workloads, as in `[{name: vscode}]`, with `kind: StatefulSet` if need be, or with `sectionName` one port. Without it, all"
                   type: array
                   items:
                     type: object
@@ -69,6 +69,7 @@ spec:
                         type: string
                         enum:
                           - Deployment
+                          - StatefulSet
                         default: Deployment
                       namespace:
                         description: "Only in POLICY_NAMESPACE: makes an exception to its other policies"
@@ -90,6 +91,98 @@ spec:
                       - name
                   maxItems: 32
                   minItems: 1
+                selector:
+                  description: Chooses workloads by their labels, with `matchLabels` and `matchExpressions`
+                  type: object
+                  properties:
+                    matchLabels:
+                      description: Labels that all must match
+                      type: object
+                      maxProperties: 16
+                      additionalProperties:
+                        type: string
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                        maxLength: 63
+                    matchExpressions:
+                      description: Requirements that all must hold
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                            maxLength: 317
+                          operator:
+                            type: string
+                            enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                          values:
+                            description: For In and NotIn
+                            type: array
+                            items:
+                              type: string
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                              maxLength: 63
+                            maxItems: 32
+                        required:
+                          - key
+                          - operator
+                        x-kubernetes-validations:
+                          - rule: self.operator.endsWith('In') == (has(self.values) && size(self.values) > 0)
+                            message: must have values for In and NotIn, and for no other operator
+                      maxItems: 16
+                  x-kubernetes-validations:
+                    - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                      message: must have matchLabels or matchExpressions
+                namespaceSelector:
+                  description: "Only in POLICY_NAMESPACE: chooses namespaces in the same way"
+                  type: object
+                  properties:
+                    matchLabels:
+                      description: Labels that all must match
+                      type: object
+                      maxProperties: 16
+                      additionalProperties:
+                        type: string
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                        maxLength: 63
+                    matchExpressions:
+                      description: Requirements that all must hold
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                            maxLength: 317
+                          operator:
+                            type: string
+                            enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                          values:
+                            description: For In and NotIn
+                            type: array
+                            items:
+                              type: string
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                              maxLength: 63
+                            maxItems: 32
+                        required:
+                          - key
+                          - operator
+                        x-kubernetes-validations:
+                          - rule: self.operator.endsWith('In') == (has(self.values) && size(self.values) > 0)
+                            message: must have values for In and NotIn, and for no other operator
+                      maxItems: 16
+                  x-kubernetes-validations:
+                    - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                      message: must have matchLabels or matchExpressions
                 enforce:
                   description: Narrower policies cannot change the fields that this one sets
                   type: boolean
@@ -377,6 +470,8 @@ spec:
               x-kubernetes-validations:
                 - rule: "!has(self.sleep) || !has(self.targetRefs) || self.targetRefs.all(ref, !has(ref.sectionName))"
                   message: sleep is for whole workloads, so no ref may have a sectionName
+                - rule: "!has(self.selector) || !(has(self.targetRefs) || (has(self.enforce) && self.enforce))"
+                  message: selector goes with neither targetRefs nor enforce, since tenants write their own labels
             status:
               type: object
               properties:

@@ -1,4 +1,4 @@
-# Everything in the namespace sleeps and wakes as one. It needs the manifests' --sleep.
+# Everything in the namespace sleeps and wakes as one. It needs the settings SLEEP and STATEFULSETS.
 apiVersion: gitspace.caddy/v1alpha1
 kind: RoutePolicy
 metadata:

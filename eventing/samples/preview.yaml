@@ -61,15 +61,12 @@ spec:
             periodSeconds: 1
 ---
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata:
   name: db
   namespace: preview
-  annotations:
-    gitspace.caddy.enabled: "false"
 spec:
-  # Two Pods must not have the volume at once.
-  strategy: { type: Recreate }
+  serviceName: db
   selector:
     matchLabels: { app: db }
   template:
@@ -85,20 +82,13 @@ spec:
             periodSeconds: 1
           volumeMounts:
             - { name: data, mountPath: /data }
-      volumes:
-        - name: data
-          persistentVolumeClaim: { claimName: db }
----
-# Keeps the data while the preview sleeps. It comes from the cluster's default StorageClass.
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  name: db
-  namespace: preview
-spec:
-  accessModes: [ReadWriteOnce]
-  resources:
-    requests: { storage: 1Gi }
+  # Keeps the data while the preview sleeps. It comes from the cluster's default StorageClass.
+  volumeClaimTemplates:
+    - metadata: { name: data }
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: { storage: 1Gi }
 ---
 apiVersion: v1
 kind: Service

@@ -1,11 +1,11 @@
-import type { V1Deployment } from "@kubernetes/client-node";
 import type { Caddy } from "../caddy/caddy.ts";
 import { hasStatus } from "../kube/client.ts";
 import { hasSleepConditions } from "../kube/conditions.ts";
 import { toPolicy, toStored, toWorkload } from "../kube/objects.ts";
 import { pathOf, RESOURCES } from "../kube/resources.ts";
 import { annotationsAreCurrent, statusIsCurrent, writePolicyStatus, writeStatus } from "../kube/status.ts";
-import { ALL, isListed, keyOf, type Workload } from "../model/objects.ts";
+import { type RawWorkload, RESOURCE_OF, withConditions } from "../kube/workloads.ts";
+import { ALL, isListed, keyOf, kindsIn, type Workload, type WorkloadKind } from "../model/objects.ts";
 import { formatSelector } from "../model/selector.ts";
 import { isSelected } from "../plan/claims.ts";
 import { markOf, mayWrite, roleForWorkload } from "../plan/installations.ts";
@@ -87,11 +87,18 @@ async function releaseWorkloads(
   done: Released,
 ): Promise<void> {
   const { kube, settings } = context;
-  const { items } = await kube.list(pathOf(RESOURCES.deployments, namespace), (raw: V1Deployment) => ({
-    ...toWorkload(raw, settings),
-    hasSleepConditions: hasSleepConditions(raw),
-  }));
-  for (const workload of items) {
+  const list = (kind: WorkloadKind) =>
+    kube
+      .list(pathOf(RESOURCE_OF[kind], namespace), (raw: RawWorkload) => ({
+        ...toWorkload(raw, settings, kind),
+        hasSleepConditions: hasSleepConditions(withConditions(kind, raw)),
+      }))
+      // StatefulSets may have been asleep when STATEFULSETS was turned off, so they count whenever the user may read them.
+      .catch((error) =>
+        hasStatus(error, 403) && !kindsIn(settings).includes(kind) ? { items: [] } : Promise.reject(error),
+      );
+  const lists = await Promise.all([list("Deployment"), list("StatefulSet")]);
+  for (const workload of lists.flatMap(({ items }) => items)) {
     const selected = isInside(workload.namespace) && isSelected(workload, settings);
     if (selected || !differenceIn(context, SELECTION)) await release(context, workload, selected, done);
   }

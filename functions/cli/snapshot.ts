@@ -27,7 +27,7 @@ export async function takeSnapshot(context: Context): Promise<Snapshot> {
   const { views, errors } = await lookAtCaddy(context);
   const cache = new ClusterCache(context.settings, context);
   await cache.listAll();
-  const planned = plan(cache.state(), context.settings);
+  const planned = plan(cache.state(), context.settings, views[0]?.caddyState?.routes);
   // Under a selection of its own, a command cannot tell an orphaned route from that of a workload that it leaves out.
   const selected =
     differenceIn(context, SELECTION) &&

@@ -20,6 +20,7 @@ const SHAPE_ROUTES = [
     "defaultPort",
     "policyNamespace",
     "sleep",
+    "statefulsets",
   ] as const),
 ];
 

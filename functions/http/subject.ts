@@ -18,6 +18,8 @@ const OBJECT_TYPE = /^dev\.knative\.apiserver\.(resource|ref)\.(add|update|delet
 
 const GROUPS = new Map<string, string>([
   ["Deployment", RESOURCES.deployments.group],
+  ["StatefulSet", RESOURCES.statefulSets.group],
+  ["Namespace", RESOURCES.namespaces.group],
   ["Pod", RESOURCES.pods.group],
   ["Service", RESOURCES.services.group],
   ["RoutePolicy", RESOURCES.policies.group],
@@ -47,6 +49,10 @@ export function subjectOf(sent: Event, settings: Settings): Subject | Ignored {
     return { type: "ping", sentAt: Date.parse(text(event.time)) };
   if (!OBJECT_TYPE.test(event.type)) return ignored(`Events of type ${quote(event.type)} have no bearing on routes.`);
 
+  return objectIn(event, settings);
+}
+
+function objectIn(event: Event, settings: Settings): Subject | Ignored {
   const body = record(event.data);
   const kind = text(body.kind, event.kind);
   const apiVersion = text(body.apiVersion, event.apiversion);
@@ -58,9 +64,11 @@ export function subjectOf(sent: Event, settings: Settings): Subject | Ignored {
     return ignored(`Objects of kind ${quote(group ? `${kind}.${group}` : kind)} have no bearing on routes.`);
   }
 
+  if (kind === "StatefulSet" && !settings.statefulsets) return ignored("STATEFULSETS is off.");
+
   const metadata = record(body.metadata);
-  const namespace = text(metadata.namespace, body.namespace, event.namespace);
   const name = text(metadata.name, body.name, event.name);
+  const namespace = kind === "Namespace" ? name : text(metadata.namespace, body.namespace, event.namespace);
   if (!isDnsLabel(namespace) || !isObjectName(name)) {
     throw new Refused(400, `The event's ${kind} has no valid namespace and name: ${quote(namespace)}, ${quote(name)}`);
   }
@@ -94,11 +102,12 @@ function aboutObject(
   }
   const everywhere = namespace === policyNamespace && (kind === "Service" || kind === "RoutePolicy");
   if (!isListed(settings, namespace) && !everywhere) return ignored(`Namespace ${namespace} is not one of NAMESPACES.`);
-  const workload = kind === "Deployment" ? keyOf(object) : presumedDeployment(object, labels);
+  const workload =
+    kind === "Deployment" || kind === "StatefulSet" ? keyOf({ ...object, kind }) : presumedDeployment(object, labels);
   return { type: "object", kind, object, workload, everywhere };
 }
 
-/** Guesses a Pod's workload from its name. Only replies and log lines use the guess, never routes. */
+/** Guesses a Pod's Deployment from its name. Only replies and log lines use the guess, never routes. */
 function presumedDeployment({ namespace, name }: ObjectVersion, labels: Labels): Key | undefined {
   const end = name.lastIndexOf(`-${labels["pod-template-hash"]}-`);
   return end > 0 ? keyOf({ namespace, name: name.slice(0, end) }) : undefined;

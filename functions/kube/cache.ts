@@ -1,16 +1,28 @@
-import { ALL, type Key, keyOf, type Pod, type Rules, type Stored, type Workload } from "../model/objects.ts";
+import { isDeepStrictEqual } from "node:util";
+import {
+  ALL,
+  isListed,
+  type Key,
+  keyOf,
+  type Pod,
+  type Rules,
+  type Stored,
+  type Workload,
+  type WorkloadKind,
+} from "../model/objects.ts";
 import { pingsOf } from "../model/ping.ts";
 import type { ClusterState, ReadFailure } from "../plan/state.ts";
 import { sharedCall } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { delay, now } from "../runtime/time.ts";
 import type { KubeClient } from "./client.ts";
-import { perhapsDeleted, terminatingAmong } from "./deletions.ts";
+import { perhapsOutdated, terminatingAmong } from "./deletions.ts";
 import { differOnlyInStatus } from "./objects.ts";
 import type { ObjectVersion } from "./reflector.ts";
 import { createReflectors, mayScale, podsByAddress, podsByWorkload, type Reflectors } from "./reflectors.ts";
+import { MANY_NAMESPACES } from "./resources.ts";
 
-export type Kind = "Deployment" | "Pod" | "Service" | "RoutePolicy";
+export type Kind = WorkloadKind | "Pod" | "Service" | "RoutePolicy" | "Namespace";
 
 interface CacheDependencies {
   kube: KubeClient;
@@ -101,17 +113,24 @@ export class ClusterCache {
    */
   async catchUp(kind: Kind, object: ObjectVersion): Promise<boolean> {
     const { namespace } = object;
-    const { ReplicaSet, Pod, Namespace } = this.#reflectors;
-    let caughtUp = await this.#reflectors[kind].catchUp(object);
-    const keys = [keyOf(object)];
+    // An event gives a Namespace its own name for a namespace, and the API gives it none.
+    const wanted = { ...object, kind, namespace: kind === "Namespace" ? "" : namespace };
+    if (kind === "Namespace" && !this.#needsNamespaces()) return true;
+    let caughtUp = await this.#reflectors[kind].catchUp(wanted);
+    const keys = [keyOf(wanted)];
 
-    // No source sends events for ReplicaSets and Namespaces, yet a route needs them too.
-    const owner = kind === "Pod" && Pod.get(object)?.ready ? Pod.get(object)?.replicaSet : undefined;
+    // A route also needs the Pod's controller and its Namespace, whose events come by themselves or not at all.
+    const pod = kind === "Pod" ? this.#reflectors.Pod.get(object) : undefined;
     const needs = [
-      ...(owner ? [[ReplicaSet, { namespace, name: owner.name }] as const] : []),
-      ...(this.#rules.namespaceSelector ? [[Namespace, { namespace: "", name: namespace }] as const] : []),
+      ...(pod?.ready && pod.controller && this.#isWorkloadPod(pod)
+        ? [{ namespace, kind: pod.controller.kind, name: pod.controller.name }]
+        : []),
+      ...(kind !== "Namespace" && this.#needsNamespaces() && isListed(this.#rules, namespace)
+        ? [{ namespace: "", kind: "Namespace", name: namespace }]
+        : []),
     ];
-    for (const [reflector, needed] of needs) {
+    for (const needed of needs) {
+      const reflector = this.#reflectors[needed.kind as keyof Reflectors];
       caughtUp &&= reflector.get(needed) !== undefined || (await reflector.catchUp(needed));
       keys.push(keyOf(needed));
     }
@@ -127,19 +146,21 @@ export class ClusterCache {
   }
 
   state(): ClusterState {
-    const { Deployment, ReplicaSet, Pod, Service, RoutePolicy, Namespace } = this.#reflectors;
+    const { Deployment, StatefulSet, ReplicaSet, Pod, Service, RoutePolicy } = this.#reflectors;
     this.changed = false;
     this.#changedKeys.clear();
     const pods = Pod.all();
     const podAt = podsByAddress(pods);
     this.#last = {
-      workloads: Deployment.all().filter((one) => !this.#gone.has(one.namespace) && !this.#doomed.has(one)),
+      workloads: Deployment.all()
+        .concat(StatefulSet.all())
+        .filter((one) => !this.#gone.has(one.namespace) && !this.#doomed.has(one)),
       replicaSets: ReplicaSet.all(),
-      pods: podsByWorkload(pods, podAt, ReplicaSet, Deployment),
+      pods: podsByWorkload(pods, podAt, this.#reflectors),
       podAt,
       services: new Map(Service.all().map((service) => [keyOf(service), service])),
       policies: RoutePolicy.all(),
-      selectedNamespaces: this.#rules.namespaceSelector && new Set(Namespace.all().map(({ name }) => name)),
+      namespaces: this.#labelsByNamespace(),
       mayScale: this.#mayScale,
       failures: this.#failures(),
     };
@@ -149,10 +170,10 @@ export class ClusterCache {
   /**
    * Returns the state with these workloads' policies read afresh, since the watch of policies may lag behind that of Pods.
    * A policy may be gone only because its namespace or its workload is being deleted, and that must not open a route. So
-   * we read those after the policies, and leave out the workloads that are going.
+   * we read those after the policies, and leave out the workloads that are going. Policies select by labels, so those are read afresh too.
    */
   async withFreshPolicies(state: ClusterState, workloads: readonly Workload[]): Promise<ClusterState> {
-    const { Deployment, RoutePolicy } = this.#reflectors;
+    const { Deployment, StatefulSet, RoutePolicy } = this.#reflectors;
     const { policyNamespace } = this.#rules;
     const { kube } = this.#dependencies;
     const namespaces = namespacesOf(workloads);
@@ -163,31 +184,71 @@ export class ClusterCache {
     try {
       const [found, doubtful] = await Promise.all([
         terminatingAmong(kube, namespaces),
-        perhapsDeleted(kube, workloads),
+        perhapsOutdated(kube, workloads, this.#rules),
+        this.#catchUpLabelsOf(namespaces),
       ]);
       terminating = found;
-      await Deployment.list(namespacesOf(doubtful).filter((namespace) => !found.has(namespace)));
+      const outdated = namespacesOf(doubtful).filter((namespace) => !found.has(namespace));
+      await Promise.all([Deployment.list(outdated), StatefulSet.list(outdated)]);
     } catch (error) {
       failures.push(...this.#unconfirmed(namespaces, messageOf(error)));
     }
-    const isGoing = (workload: Workload): boolean => {
-      if (terminating.has(workload.namespace)) return Boolean(this.#doomed.add(workload));
-      const current = Deployment.get(workload);
-      return current?.uid !== workload.uid || current.deleting !== workload.deleting;
-    };
-    const going = new Set(workloads.filter(isGoing));
+    const replaced = new Map(
+      workloads.map((one) => [one, this.#confirmed(one, terminating)] as const).filter(([one, now]) => one !== now),
+    );
     const fresh = {
       ...state,
-      workloads: going.size > 0 ? state.workloads.filter((one) => !going.has(one)) : state.workloads,
+      workloads:
+        replaced.size > 0
+          ? state.workloads.flatMap((one) => (replaced.has(one) ? (replaced.get(one) ?? []) : one))
+          : state.workloads,
+      namespaces: this.#labelsByNamespace(),
       policies,
       failures: [...new Map([...failures, ...this.#failures()].map((one) => [JSON.stringify(one), one])).values()],
     };
     const isSame =
       fresh.workloads === state.workloads &&
+      namespaces.every((name) => fresh.namespaces.get(name) === state.namespaces.get(name)) &&
       fresh.failures.length === state.failures.length &&
       fresh.policies.length === state.policies.length &&
       fresh.policies.every((policy, index) => policy === state.policies[index]);
     return isSame ? state : fresh;
+  }
+
+  /** The same workload if a plan may rely on it, its later state if it has other labels now, and nothing if it is going. */
+  #confirmed(workload: Workload, terminating: ReadonlySet<string>): Workload | undefined {
+    if (terminating.has(workload.namespace)) return void this.#doomed.add(workload);
+    const current = this.#reflectors[workload.kind].get(workload);
+    if (current?.uid !== workload.uid || current.deleting !== workload.deleting) return undefined;
+    return isDeepStrictEqual(current.labels, workload.labels) ? workload : current;
+  }
+
+  /** Whether anything selects namespaces by their labels. Otherwise it does no harm that those cannot be read. */
+  #needsNamespaces(): boolean {
+    const { namespaceSelector, policyNamespace = "" } = this.#rules;
+    return (
+      Boolean(namespaceSelector) ||
+      this.#reflectors.RoutePolicy.in(policyNamespace).some((one) => one.namespaceSelector)
+    );
+  }
+
+  #labelsByNamespace(): ClusterState["namespaces"] {
+    return new Map(
+      this.#needsNamespaces() ? this.#reflectors.Namespace.all().map(({ name, labels }) => [name, labels]) : [],
+    );
+  }
+
+  async #catchUpLabelsOf(names: readonly string[]): Promise<void> {
+    if (!this.#needsNamespaces()) return;
+    const { Namespace } = this.#reflectors;
+    const catchUp = (name: string): Promise<boolean> => Namespace.catchUp({ namespace: "", name });
+    if (names.length > MANY_NAMESPACES || (await Promise.all(names.map(catchUp))).includes(false))
+      await Namespace.list();
+  }
+
+  /** The reflectors whose failures affect the plan. */
+  #needed(): Array<[kind: string, reflector: Reflectors[keyof Reflectors]]> {
+    return Object.entries(this.#reflectors).filter(([kind]) => kind !== "Namespace" || this.#needsNamespaces());
   }
 
   /** Only the function asks. A command, which has no `signal`, runs with a person's rights, and those say nothing of ours. */
@@ -209,22 +270,22 @@ export class ClusterCache {
   }
 
   #hasFailed(namespace: string): boolean {
-    return Object.values(this.#reflectors).some((reflector) => reflector.hasFailed(namespace));
+    return this.#needed().some(([, reflector]) => reflector.hasFailed(namespace));
   }
 
   #forbidden(): string[] {
-    const failures = Object.values(this.#reflectors).flatMap(({ failures }) => [...failures]);
+    const failures = this.#needed().flatMap(([, { failures }]) => [...failures]);
     return [...new Set(failures.flatMap(([namespace, { forbidden }]) => (forbidden ? [namespace] : [])))];
   }
 
   #failures(): ReadFailure[] {
-    const { policyNamespace } = this.#rules;
-    return Object.entries(this.#reflectors).flatMap(([kind, { failures }]) =>
+    const { policyNamespace, namespaceSelector } = this.#rules;
+    return this.#needed().flatMap(([kind, { failures }]) =>
       [...failures].flatMap(([namespace, { forbidden, message }]): ReadFailure[] => {
         const forPolicies = kind === "RoutePolicy" || kind === "Service";
         const failure = {
           namespace,
-          part: kind === "RoutePolicy" ? "policies" : "workloads",
+          part: kind === "RoutePolicy" || (kind === "Namespace" && !namespaceSelector) ? "policies" : "workloads",
           forbidden,
           message,
         } as const;
@@ -263,10 +324,14 @@ export class ClusterCache {
     return this.#statusChanges > STATUS_FLOOD.changes;
   }
 
-  /** A Pod that no ReplicaSet owns, such as a Job's, affects the plan only if a route may still point at its address. */
+  #isWorkloadPod({ controller }: Partial<Pod> = {}): boolean {
+    return controller?.kind === "ReplicaSet" || (controller !== undefined && this.#rules.statefulsets);
+  }
+
+  /** A Pod of no workload, such as a Job's, affects the plan only if a route may still point at its address. */
   #matters(object: Stored | Pod | undefined): boolean {
-    if (!object || !("replicaSet" in object) || object.replicaSet) return object !== undefined;
-    return !this.#last || this.#last.failures.length > 0 || Boolean(this.#last.podAt.get(object.address)?.replicaSet);
+    if (!object || !("controller" in object) || this.#isWorkloadPod(object)) return object !== undefined;
+    return !this.#last || this.#last.failures.length > 0 || this.#isWorkloadPod(this.#last.podAt.get(object.address));
   }
 
   #relistOverdue(namespace: string): Promise<void> {

@@ -83,6 +83,10 @@ export class KubeClient {
     });
   }
 
+  getText(path: string): Promise<string> {
+    return this.#call({ method: "GET", path }, ({ body }) => body.text());
+  }
+
   /** Resolves to the whole list or rejects, never to a part. `shrink` runs on each page as it arrives. */
   async list<Raw, T>(
     path: string,

@@ -1,10 +1,11 @@
 /** Reads and builds the status conditions that hold an installation's mark and a workload's sleep. */
 
-import type { V1Deployment, V1DeploymentCondition } from "@kubernetes/client-node";
+import type { V1DeploymentCondition } from "@kubernetes/client-node";
 import * as v from "valibot";
 import { WRITTEN } from "../model/annotations.ts";
 import type { Mark, Workload } from "../model/objects.ts";
 import { NAME } from "./resources.ts";
+import type { ConditionState, RawWorkload } from "./workloads.ts";
 
 /**
  * An installation marks an object with a condition whose type holds its name. Unlike an annotation, a condition cannot
@@ -29,10 +30,7 @@ const STATES = {
   },
 };
 
-export const conditionFor = ({ installation, manages }: Mark): { type: string } & typeof STATES.manager => ({
-  type: markType(installation),
-  ...STATES[manages ? "manager" : "second"],
-});
+export const markState = (manages: boolean): ConditionState => STATES[manages ? "manager" : "second"];
 
 /**
  * What we remember of a workload's sleep, as conditions in its status with JSON for a message. Annotations would not
@@ -56,9 +54,11 @@ const SLEEP_RECORD = json({
   group: v.optional(v.string()),
 });
 const UNDONE = json({ undone: v.number() });
+/** A tenant can write a StatefulSet's record, and a Date cannot hold every number. */
+const TIME = v.pipe(v.number(), v.minValue(0), v.maxValue(1e14));
 const STORED_ACTIVITY = json({
-  requestAt: v.number(),
-  streamAt: v.number(),
+  requestAt: TIME,
+  streamAt: TIME,
   streaming: v.boolean(),
   via: v.optional(v.string()),
 });
@@ -66,14 +66,14 @@ const STORED_ACTIVITY = json({
 /** The state of the workload just before we scaled it to zero. */
 type SleepRecord = v.InferOutput<typeof SLEEP_RECORD>;
 
-const conditionOf = ({ status }: V1Deployment, type: string): V1DeploymentCondition | undefined =>
+const conditionOf = ({ status }: RawWorkload, type: string): V1DeploymentCondition | undefined =>
   status?.conditions?.find((condition) => condition.type === type);
 
-const timeOf = (raw: V1Deployment, type: string): number =>
+const timeOf = (raw: RawWorkload, type: string): number =>
   new Date(conditionOf(raw, type)?.lastTransitionTime ?? 0).getTime();
 
 function recordIn<T>(
-  raw: V1Deployment,
+  raw: RawWorkload,
   type: string,
   schema: v.GenericSchema<string, T>,
   status = "True",
@@ -83,16 +83,16 @@ function recordIn<T>(
   return parsed?.success ? parsed.output : undefined;
 }
 
-export const hasSleepConditions = (raw: V1Deployment): boolean =>
+export const hasSleepConditions = (raw: RawWorkload): boolean =>
   [SLEEPING, ACTIVITY].some((type) => conditionOf(raw, type));
 
-export const sleepRecordIn = (raw: V1Deployment): SleepRecord | undefined => recordIn(raw, SLEEPING, SLEEP_RECORD);
+export const sleepRecordIn = (raw: RawWorkload): SleepRecord | undefined => recordIn(raw, SLEEPING, SLEEP_RECORD);
 
 /**
  * Builds the record of a sleep. If someone uses server-side apply on the workload, it sets `availableSince`, so that
  * we do not become the field manager of `replicas`. Their next apply of that field would get a 409.
  */
-export function sleepRecordFor(raw: V1Deployment): SleepRecord {
+export function sleepRecordFor(raw: RawWorkload): SleepRecord {
   const isApplied = raw.metadata?.managedFields?.some((entry) => entry.operation === "Apply" && !entry.subresource);
   // If `Available` is false, scaling to zero turns it true, and `isAsleep` would take that change for a scale-up.
   const isAvailable = conditionOf(raw, "Available")?.status === "True";
@@ -105,13 +105,13 @@ export function sleepRecordFor(raw: V1Deployment): SleepRecord {
 }
 
 /** The field managers of `spec.replicas`. */
-export const managersOfReplicas = ({ metadata }: V1Deployment): string[] =>
+export const managersOfReplicas = ({ metadata }: RawWorkload): string[] =>
   (metadata?.managedFields ?? [])
     .filter(({ fieldsV1 }) => Object(fieldsV1)["f:spec"]?.["f:replicas"])
     .map(({ manager = "" }) => manager);
 
 /** Whether we set `replicas` to zero. Before the scale-down: whether the spec is unchanged since the record. */
-function isAsleep(raw: V1Deployment, record: SleepRecord): boolean {
+function isAsleep(raw: RawWorkload, record: SleepRecord): boolean {
   const generation = raw.metadata?.generation ?? 0;
   if (raw.spec?.replicas !== 0) return generation === record.generation;
   // Ignore Argo CD: when told to ignore the field, it applies the value that it finds, and so becomes a manager.
@@ -123,7 +123,7 @@ function isAsleep(raw: V1Deployment, record: SleepRecord): boolean {
   return record.availableSince !== undefined && !wasUp;
 }
 
-function sleepOf(raw: V1Deployment): Pick<Workload, "sleep" | "slept"> {
+function sleepOf(raw: RawWorkload): Pick<Workload, "sleep" | "slept"> {
   const record = sleepRecordIn(raw);
   if (record) {
     const slept = { at: timeOf(raw, SLEEPING), replicas: record.replicas, group: record.group };
@@ -136,7 +136,7 @@ function sleepOf(raw: V1Deployment): Pick<Workload, "sleep" | "slept"> {
   return { sleep: isRestored ? "restored" : "superseded", slept: { at: 0, replicas: Number(noted) } };
 }
 
-export const sleepStateOf = (raw: V1Deployment): Pick<Workload, "sleep" | "slept" | "backOffUntil" | "activity"> => ({
+export const sleepStateOf = (raw: RawWorkload): Pick<Workload, "sleep" | "slept" | "backOffUntil" | "activity"> => ({
   ...sleepOf(raw),
   backOffUntil:
     conditionOf(raw, SLEEPING)?.status === "False" ? timeOf(raw, SLEEPING) + BACK_OFF_HOURS * 3_600_000 : undefined,

@@ -1,9 +1,12 @@
-import { ALL, type Workload } from "../model/objects.ts";
+import { isDeepStrictEqual } from "node:util";
+import { ALL, type Rules, type Workload } from "../model/objects.ts";
 import { mapParallel } from "../runtime/concurrency.ts";
 import { CALLS_PER_KIND } from "../runtime/limits.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
 import type { HasMetadata } from "./objects.ts";
+import { keptLabels } from "./objects.ts";
 import { MANY_NAMESPACES, pathOf, RESOURCES } from "./resources.ts";
+import { pathToWorkload } from "./workloads.ts";
 
 const nameIfActive = (raw: HasMetadata | undefined): string | undefined =>
   raw?.metadata?.deletionTimestamp ? undefined : raw?.metadata?.name;
@@ -41,11 +44,18 @@ export async function terminatingAmong(kube: KubeClient, namespaces: readonly st
 /** For more workloads than this, a list is cheaper than a GET of each. */
 const MOST_GETS = 100;
 
-/** Those of these workloads that are not known to be still there. */
-export async function perhapsDeleted(kube: KubeClient, workloads: readonly Workload[]): Promise<Workload[]> {
-  const stays = ({ namespace, name, uid }: Workload): Promise<boolean> =>
-    kube.get<HasMetadata>(pathOf(RESOURCES.deployments, namespace, name), { metadataOnly: true }).then(
-      (raw) => raw?.metadata?.uid === uid && !raw.metadata.deletionTimestamp,
+/** Those of these workloads that are not known to be still there, with the labels by which policies selected them. */
+export async function perhapsOutdated(
+  kube: KubeClient,
+  workloads: readonly Workload[],
+  rules: Rules,
+): Promise<Workload[]> {
+  const stays = (workload: Workload): Promise<boolean> =>
+    kube.get<HasMetadata>(pathToWorkload(workload), { metadataOnly: true }).then(
+      (raw) =>
+        raw?.metadata?.uid === workload.uid &&
+        !raw.metadata.deletionTimestamp &&
+        isDeepStrictEqual(keptLabels(raw, rules), workload.labels),
       () => false,
     );
   const staying = workloads.length > MOST_GETS ? [] : await Promise.all(workloads.map(stays));

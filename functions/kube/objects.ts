@@ -1,28 +1,33 @@
 /** Shrinks Kubernetes objects to the fields that we read. A tenant can make an object 1.5 MB, so each field that one writes has a limit. */
 
 import { isDeepStrictEqual } from "node:util";
-import type { V1Deployment, V1ObjectMeta, V1Pod, V1PodSpec, V1Service } from "@kubernetes/client-node";
+import type { V1ObjectMeta, V1Pod, V1PodSpec, V1Service, V1StatefulSet } from "@kubernetes/client-node";
 import * as v from "valibot";
 import { isOwnerOrShare, keptAnnotations, READ, seemsOurs, unknownAmong } from "../model/annotations.ts";
 import {
   type Labels,
   MAX_LABELS,
+  type Namespace,
   type OwnerReference,
   type Pod,
   type Ports,
   type ReplicaSet,
   type Rules,
+  referenceOf,
   type Service,
   type Stored,
   type UnknownAnnotation,
   type Workload,
+  type WorkloadKind,
 } from "../model/objects.ts";
-import { formatLabels } from "../model/selector.ts";
-import { type PolicySpec, SPEC, TARGET_REFS } from "../plan/policy/fields.ts";
+import { quote } from "../model/reasons.ts";
+import { formatLabels, type Selector } from "../model/selector.ts";
+import { LABEL_SELECTOR, type PolicySpec, SPEC, TARGET_REFS } from "../plan/policy/fields.ts";
 import type { PolicyCondition, RoutePolicy } from "../plan/policy/policy.ts";
 import { ACCESS_ANNOTATIONS } from "../plan/rollback.ts";
 import { marksIn, sleepStateOf } from "./conditions.ts";
 import { awaitsNode, waitingReasonOfDeployment, waitingReasonOfPod } from "./waiting-reasons.ts";
+import { type RawWorkload, withConditions } from "./workloads.ts";
 
 export interface HasMetadata {
   metadata?: V1ObjectMeta;
@@ -43,10 +48,15 @@ export function toStored(raw: HasMetadata): Stored {
   return { namespace, name, uid, resourceVersion: versionOf(raw), createdAt: new Date(creationTimestamp).getTime() };
 }
 
-function controllerOf({ metadata }: HasMetadata, kind: string): OwnerReference | undefined {
-  const owner = metadata?.ownerReferences?.find((reference) => reference.controller && reference.kind === kind);
-  // Kubernetes does not check that a reference could name anything.
-  return owner && owner.name.length + owner.uid.length <= 512 ? { name: owner.name, uid: owner.uid } : undefined;
+/** With `kinds`, only a controller of one of those counts. */
+function controllerOf({ metadata }: HasMetadata, kinds?: readonly string[]): OwnerReference | undefined {
+  const owner = metadata?.ownerReferences?.find(({ controller }) => controller);
+  if (!owner || (kinds && !(kinds.includes(owner.kind) && owner.apiVersion.startsWith("apps/")))) return undefined;
+  // Kubernetes does not check that a reference could name anything. A copy frees the rest of a long text.
+  const [kind = "", name = "", uid = ""] = [owner.kind, owner.name, owner.uid].map((text) =>
+    text.length > 253 ? structuredClone(text.slice(0, 254)) : text,
+  );
+  return { kind, name, uid };
 }
 
 const KNATIVE = /^(serving|eventing|sources|messaging)\.knative\.dev\//;
@@ -74,9 +84,30 @@ const portsOf = (spec: V1PodSpec | undefined): Ports =>
 const only = (labels: Labels, keys: readonly string[]): Labels =>
   Object.fromEntries(keys.map((key) => [key, String(labels[key])]));
 
-export function toWorkload(raw: V1Deployment, { hostLabel, labelSelector }: Rules): Workload {
+const isSettingsLabel = (label: string, { hostLabel, labelSelector }: Rules): boolean =>
+  label === hostLabel || labelSelector.some(({ key }) => key === label);
+
+export function keptLabels({ metadata: { labels = {} } = {} }: HasMetadata, rules: Rules): Labels {
+  const keys = Object.keys(labels);
+  const isKept = (key: string, index: number): boolean => index < MAX_LABELS || isSettingsLabel(key, rules);
+  return keys.length > MAX_LABELS ? only(labels, keys.filter(isKept)) : labels;
+}
+
+function traitsOf(raw: V1StatefulSet): Workload["statefulSet"] {
+  const { volumeClaimTemplates = [], persistentVolumeClaimRetentionPolicy, template } = raw.spec ?? {};
+  const operator = controllerOf(raw);
+  return {
+    operator: operator && `${operator.kind} ${quote(operator.name)}`,
+    deletesVolumes: volumeClaimTemplates.length > 0 && persistentVolumeClaimRetentionPolicy?.whenScaled === "Delete",
+    hasVolume:
+      volumeClaimTemplates.length > 0 || Boolean(template?.spec?.volumes?.some((one) => one.persistentVolumeClaim)),
+  };
+}
+
+export function toWorkload(stored: RawWorkload, rules: Rules, kind: WorkloadKind = "Deployment"): Workload {
+  const raw = withConditions(kind, stored);
   const { metadata = {}, spec } = raw;
-  const isRead = (label: string): boolean => label === hostLabel || labelSelector.some(({ key }) => key === label);
+  const isRead = (label: string): boolean => isSettingsLabel(label, rules);
   const { annotations, labels = {} } = spec?.template.metadata ?? {};
   const oursIn = (place: UnknownAnnotation["place"], map: Labels = {}): UnknownAnnotation[] =>
     Object.keys(map)
@@ -90,10 +121,12 @@ export function toWorkload(raw: V1Deployment, { hostLabel, labelSelector }: Rule
   ];
   const podLabels = Object.keys(labels);
   return Object.assign(toStored(raw), sleepStateOf(raw), {
+    kind,
+    statefulSet: kind === "StatefulSet" ? traitsOf(raw as V1StatefulSet) : undefined,
     isPrivate: ours.some(({ key }) => isOwnerOrShare(key)),
     reportedUnchecked: Boolean(raw.status?.conditions?.some(({ type }) => type === OWNER_NOT_CHECKED)),
     marks: marksIn(raw.status?.conditions),
-    labels: only(metadata.labels ?? {}, Object.keys(metadata.labels ?? {}).filter(isRead)),
+    labels: keptLabels(raw, rules),
     annotations: keptAnnotations(metadata.annotations),
     unknownAnnotations: unknownAmong(ours.filter(({ key, place }) => !(place.endsWith("labels") && isRead(key)))),
     waitingReason: waitingReasonOfDeployment(raw),
@@ -123,7 +156,7 @@ export const differOnlyInStatus = (before: Stored | undefined, after: Stored | u
 
 export const toReplicaSet = (raw: HasMetadata): ReplicaSet =>
   Object.assign(toStored(raw), {
-    deployment: controllerOf(raw, "Deployment"),
+    deployment: controllerOf(raw, ["Deployment"]),
     annotations: keptAnnotations(raw.metadata?.annotations, ACCESS_ANNOTATIONS),
   });
 
@@ -143,9 +176,12 @@ export function toPod(raw: V1Pod): Pod {
     readyAt: ready ? new Date(condition.lastTransitionTime ?? 0).getTime() + 1_000 : 0,
     hostNetwork: Boolean(raw.spec?.hostNetwork),
     ports: portsOf(raw.spec),
-    replicaSet: controllerOf(raw, "ReplicaSet"),
+    controller: controllerOf(raw, ["ReplicaSet", "StatefulSet"]),
   });
 }
+
+export const toNamespace = (raw: HasMetadata): Namespace =>
+  Object.assign(toStored(raw), { labels: raw.metadata?.labels ?? {} });
 
 export function toService(raw: V1Service): Service {
   const { type, clusterIP = "None", selector = {}, ports = [] } = raw.spec ?? {};
@@ -163,7 +199,7 @@ export function toService(raw: V1Service): Service {
 }
 
 export interface RawPolicy extends HasMetadata {
-  spec?: { targetRefs?: unknown };
+  spec?: { targetRefs?: unknown; selector?: unknown; namespaceSelector?: unknown };
   status?: { conditions?: PolicyCondition[] };
 }
 
@@ -172,19 +208,26 @@ const MAX_BYTES = 8192;
 function parseSpec(raw: unknown): PolicySpec | string {
   const { success, output, issues } = v.safeParse(SPEC.schema, raw ?? {}, { abortEarly: true });
   if (!success) return `${["spec", v.getDotPath(issues[0])].filter(Boolean).join(".")}: ${issues[0].message}.`;
-  const { targetRefs: _, ...spec } = output;
+  const { targetRefs: _, selector: __, namespaceSelector: ___, ...spec } = output;
   return JSON.stringify(spec).length > MAX_BYTES ? `The settings are over ${MAX_BYTES} bytes of JSON.` : spec;
 }
 
-/** A policy whose `targetRefs` cannot be parsed is taken to target every workload, so that it fails closed. */
+function selectorIn(raw: unknown): Selector | undefined {
+  const parsed = v.safeParse(LABEL_SELECTOR.schema, raw);
+  return parsed.success ? parsed.output : undefined;
+}
+
+/** If a policy's `targetRefs` or selectors cannot be parsed, they do not narrow it, so that it fails closed. */
 export function toPolicy(raw: RawPolicy): RoutePolicy {
   const refs = v.safeParse(TARGET_REFS.schema, raw.spec?.targetRefs);
   return {
     ...toStored(raw),
     generation: raw.metadata?.generation ?? 0,
     targets: refs.success
-      ? refs.output?.map(({ namespace, name, sectionName }) => ({ namespace, name, port: sectionName }))
+      ? refs.output?.map((ref) => ({ namespace: ref.namespace, name: referenceOf(ref), port: ref.sectionName }))
       : undefined,
+    selector: raw.spec?.targetRefs ? undefined : selectorIn(raw.spec?.selector),
+    namespaceSelector: selectorIn(raw.spec?.namespaceSelector),
     spec: parseSpec(raw.spec),
     conditions: raw.status?.conditions ?? [],
     marks: marksIn(raw.status?.conditions),

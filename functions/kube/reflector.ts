@@ -77,6 +77,10 @@ export class Reflector<Raw extends HasMetadata, T extends Stored> {
     return this.#objects.get(namespace)?.get(name);
   }
 
+  in(namespace: string): T[] {
+    return [...(this.#objects.get(namespace)?.values() ?? [])];
+  }
+
   all(): T[] {
     const all: T[] = [];
     for (const objects of this.#objects.values()) for (const object of objects.values()) all.push(object);

@@ -1,8 +1,10 @@
-import type { V1Deployment, V1Pod, V1Service } from "@kubernetes/client-node";
+import type { V1Pod, V1Service } from "@kubernetes/client-node";
 import {
   ALL,
   isListed,
+  kindsIn,
   type Named,
+  type Namespace,
   type OwnerReference,
   type Pod,
   type ReplicaSet,
@@ -10,22 +12,23 @@ import {
   type Service,
   type Stored,
   type Workload,
+  type WorkloadKind,
 } from "../model/objects.ts";
-import { selects } from "../model/selector.ts";
 import type { RoutePolicy } from "../plan/policy/policy.ts";
 import type { KubeClient } from "./client.ts";
 import {
   type HasMetadata,
   type RawPolicy,
+  toNamespace,
   toPod,
   toPolicy,
   toReplicaSet,
   toService,
-  toStored,
   toWorkload,
 } from "./objects.ts";
 import { Reflector, type ReflectorDependencies, type ReflectorOptions } from "./reflector.ts";
 import { MANY_NAMESPACES, RESOURCES } from "./resources.ts";
+import { type RawWorkload, RESOURCE_OF } from "./workloads.ts";
 
 export type Reflectors = ReturnType<typeof createReflectors>;
 
@@ -43,12 +46,17 @@ export function createReflectors(rules: Rules, dependencies: ReflectorDependenci
     return new Reflector<Raw, T>({ ...options, namespaces, shrink }, dependencies);
   };
   const [only, ...others] = rules.namespaces;
-  const { deployments, replicaSets, pods, services, policies } = RESOURCES;
+  const { replicaSets, pods, services, policies } = RESOURCES;
+  /** Without STATEFULSETS, their reflector lists nothing. */
+  const ofWorkloads = (kind: WorkloadKind): Reflector<RawWorkload, Workload> => {
+    const options = { resource: RESOURCE_OF[kind], shrink: (raw: RawWorkload) => toWorkload(raw, rules, kind) };
+    return kindsIn(rules).includes(kind)
+      ? inListedNamespaces(options)
+      : new Reflector<RawWorkload, Workload>({ ...options, namespaces: [] }, dependencies);
+  };
   return {
-    Deployment: inListedNamespaces<V1Deployment, Workload>({
-      resource: deployments,
-      shrink: (raw) => toWorkload(raw, rules),
-    }),
+    Deployment: ofWorkloads("Deployment"),
+    StatefulSet: ofWorkloads("StatefulSet"),
     ReplicaSet: inListedNamespaces<HasMetadata, ReplicaSet>({
       resource: replicaSets,
       shrink: toReplicaSet,
@@ -60,13 +68,13 @@ export function createReflectors(rules: Rules, dependencies: ReflectorDependenci
       { resource: policies, shrink: toPolicy, optional: true },
       policyNamespace,
     ),
-    /** It holds the namespaces that match NAMESPACE_SELECTOR, and lists nothing without that setting. */
-    Namespace: new Reflector<HasMetadata, Stored>(
+    /** It lists nothing unless NAMESPACE_SELECTOR or a policy in POLICY_NAMESPACE could select by a namespace's labels. */
+    Namespace: new Reflector<HasMetadata, Namespace>(
       {
         resource: RESOURCES.namespaces,
-        namespaces: namespaceSelector ? [ALL] : [],
+        namespaces: namespaceSelector || policyNamespace ? [ALL] : [],
         labelSelector: only !== ALL && others.length === 0 ? `kubernetes.io/metadata.name=${only}` : undefined,
-        shrink: (raw) => (selects(namespaceSelector ?? [], raw.metadata?.labels ?? {}) ? toStored(raw) : undefined),
+        shrink: (raw) => (isListed(rules, raw.metadata?.name ?? "") ? toNamespace(raw) : undefined),
       },
       dependencies,
     ),
@@ -94,8 +102,7 @@ export function podsByAddress(pods: readonly Pod[]): Map<string, Pod> {
 export function podsByWorkload(
   pods: readonly Pod[],
   podAt: ReadonlyMap<string, Pod>,
-  replicaSets: Lookup<ReplicaSet>,
-  workloads: Lookup<Workload>,
+  { ReplicaSet, Deployment, StatefulSet }: Reflectors,
 ): Map<string, Pod[]> {
   const owned = new Map<string, Pod[]>();
   const ownerOf = <T extends { uid: string }>(
@@ -107,7 +114,10 @@ export function podsByWorkload(
     return owner?.uid === reference?.uid ? owner : undefined;
   };
   for (const pod of pods) {
-    const workload = ownerOf(pod, workloads, ownerOf(pod, replicaSets, pod.replicaSet)?.deployment);
+    const workload =
+      pod.controller?.kind === "StatefulSet"
+        ? ownerOf(pod, StatefulSet, pod.controller)
+        : ownerOf(pod, Deployment, ownerOf(pod, ReplicaSet, pod.controller)?.deployment);
     const lostAddress = pod.ready && !pod.hostNetwork && podAt.get(pod.address) !== pod;
     if (workload && !lostAddress && !owned.get(workload.uid)?.push(pod)) owned.set(workload.uid, [pod]);
   }

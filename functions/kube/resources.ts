@@ -12,6 +12,7 @@ export const RESOURCES = {
   services: { group: "", version: "v1", plural: "services" },
   events: { group: "", version: "v1", plural: "events" },
   deployments: { group: "apps", version: "v1", plural: "deployments" },
+  statefulSets: { group: "apps", version: "v1", plural: "statefulsets" },
   replicaSets: { group: "apps", version: "v1", plural: "replicasets" },
   leases: { group: "coordination.k8s.io", version: "v1", plural: "leases" },
   policies: { group: "gitspace.caddy", version: "v1alpha1", plural: "routepolicies" },

@@ -2,7 +2,7 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { WRITTEN } from "../model/annotations.ts";
-import type { Mark, Stored, Workload } from "../model/objects.ts";
+import type { Mark, Workload } from "../model/objects.ts";
 import { REASONS, type Refusal } from "../model/reasons.ts";
 import { markOf } from "../plan/installations.ts";
 import type { PolicyCondition, RoutePolicy } from "../plan/policy/policy.ts";
@@ -10,9 +10,10 @@ import type { PolicyStatus } from "../plan/policy/status.ts";
 import { liveRoute, type Result, refusalsOf, uncheckedHostsOf } from "../plan/result.ts";
 import { sha256 } from "../runtime/hash.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
-import { conditionFor, markType } from "./conditions.ts";
+import { markState, markType } from "./conditions.ts";
 import { OWNER_NOT_CHECKED } from "./objects.ts";
 import { NAME, pathOf, RESOURCES } from "./resources.ts";
+import { type ConditionState, patchStatus } from "./workloads.ts";
 
 /** What a workload's annotations should say. */
 interface RouteStatus {
@@ -84,39 +85,30 @@ export const annotationsAreCurrent = (workload: Workload, { route }: Status): bo
   );
 
 const UNCHECKED = {
-  type: OWNER_NOT_CHECKED,
   status: "True",
   reason: "OwnerNotChecked",
   message: "It has an owner or a share that no RoutePolicy checks, so it answers 503.",
 };
 
-/** The entries of a strategic merge patch that bring our conditions up to date. */
-function conditionChanges(workload: Workload, { installation, manages, route }: Status): object[] {
-  const change = (type: string, condition: object | false | undefined): object =>
-    condition ? { ...condition, lastTransitionTime: new Date().toISOString() } : { type, $patch: "delete" };
-  const changes: object[] = [];
+/** Those of our conditions that must change, by type. */
+function conditionChanges(
+  workload: Workload,
+  { installation, manages, route }: Status,
+): Record<string, ConditionState | undefined> {
+  const changes: Record<string, ConditionState | undefined> = {};
   if (markOf(installation, workload.marks)?.manages !== manages)
-    changes.push(change(markType(installation), manages !== undefined && conditionFor({ installation, manages })));
+    changes[markType(installation)] = manages === undefined ? undefined : markState(manages);
   if (route && Boolean(route.isUnchecked) !== workload.reportedUnchecked)
-    changes.push(change(OWNER_NOT_CHECKED, route.isUnchecked && UNCHECKED));
+    changes[OWNER_NOT_CHECKED] = route.isUnchecked ? UNCHECKED : undefined;
   return changes;
 }
 
 export const statusIsCurrent = (workload: Workload, status: Status): boolean =>
-  annotationsAreCurrent(workload, status) && conditionChanges(workload, status).length === 0;
+  annotationsAreCurrent(workload, status) && Object.keys(conditionChanges(workload, status)).length === 0;
 
-/**
- * Patches through `deployments/status`, which bumps no generation and needs no right to change the workload.
- * The uid keeps the patch off a later workload of the same name.
- */
 export async function writeStatus(kube: KubeClient, workload: Workload, status: Status): Promise<void> {
-  const { namespace, name, uid } = workload;
-  const conditions = conditionChanges(workload, status);
-  const patch = {
-    metadata: { uid, annotations: status.route && annotationsFor(workload, status.route) },
-    status: conditions.length > 0 ? { conditions } : undefined,
-  };
-  await kube.patch(`${pathOf(RESOURCES.deployments, namespace, name)}/status`, patch, "strategic-merge-patch+json");
+  const annotations = status.route && annotationsFor(workload, status.route);
+  await patchStatus(kube, workload, { annotations, conditions: conditionChanges(workload, status) });
 }
 
 export interface KubeEvent {
@@ -126,13 +118,17 @@ export interface KubeEvent {
 }
 
 /** The Event's name follows from its text, so that a retry or a second instance does not repeat it. */
-export async function recordEvent(kube: KubeClient, { namespace, name, uid }: Stored, event: KubeEvent): Promise<void> {
+export async function recordEvent(
+  kube: KubeClient,
+  { kind, namespace, name, uid }: Workload,
+  event: KubeEvent,
+): Promise<void> {
   const digest = sha256(`${uid} ${event.reason} ${event.message}`, "hex");
   const timestamp = new Date().toISOString();
   try {
     await kube.create(pathOf(RESOURCES.events, namespace), {
       metadata: { name: `${NAME}-${digest.slice(0, 20)}` },
-      involvedObject: { apiVersion: "apps/v1", kind: "Deployment", namespace, name, uid },
+      involvedObject: { apiVersion: "apps/v1", kind, namespace, name, uid },
       ...event,
       source: { component: NAME },
       firstTimestamp: timestamp,
@@ -153,7 +149,7 @@ export const warningFor = ({ reason, message }: Refusal): KubeEvent => ({
 /** A policy's conditions are replaced as one list, so if two installations mark it at once, the later one wins. */
 export function policyConditionsOf({ source, role, conditions }: PolicyStatus, writer: Writer): PolicyCondition[] {
   if (role !== "manager") return [];
-  const mark = conditionFor({ installation: writer.installation, manages: true });
+  const mark = { type: markType(writer.installation), ...markState(true) };
   return mayMark(writer, source.marks)
     ? [...conditions, { ...mark, observedGeneration: source.generation }]
     : conditions;

@@ -1,6 +1,7 @@
 /** Validates and parses what users type: hosts, names, lists, booleans, durations and ports. */
 
 import { domainToASCII } from "node:url";
+import { referenceOf } from "./objects.ts";
 
 const MAX_HOST_LENGTH = 253;
 const LABEL = "[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?";
@@ -14,6 +15,13 @@ export const isHost = (text: string): boolean =>
   text.length <= MAX_HOST_LENGTH && DNS_NAME.test(text) && (!text.includes("xn--") || domainToASCII(text) === text);
 
 export const isObjectName = (text: string): boolean => /^[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?$/.test(text);
+
+/** Reads `NAME` or `KIND/NAME`, with kubectl's spellings of the kinds, into what `referenceOf` gives. */
+export function parseReference(text: string): string | undefined {
+  const [, isStatefulSet, name = ""] =
+    /^(?:(statefulsets?|sts)\/|(?:deployments?|deploy)\/)?(.*)$/.exec(text.toLowerCase()) ?? [];
+  return isObjectName(name) ? referenceOf({ kind: isStatefulSet && "StatefulSet", name }) : undefined;
+}
 
 export const isUnder = (host: string, domain: string): boolean => host === domain || host.endsWith(`.${domain}`);
 

@@ -4,21 +4,27 @@ import type { WaitingReason } from "./waiting-reasons.ts";
 /** Stands for every namespace. */
 export const ALL = "*";
 
-/** `namespace/name`. */
+/** `namespace/name`, or for a StatefulSet `namespace/statefulset/name`. */
 export type Key = string;
 
 export interface Named {
   namespace: string;
   name: string;
+  kind?: string;
 }
 
-export const keyOf = ({ namespace, name }: Named): Key => `${namespace}/${name}`;
+/** How users refer to a workload within its namespace. A bare name means a Deployment. */
+export const referenceOf = ({ kind, name }: Omit<Named, "namespace">): string =>
+  kind === "StatefulSet" ? `statefulset/${name}` : name;
+
+export const keyOf = (named: Named): Key => `${named.namespace}/${referenceOf(named)}`;
 export const namespaceOf = (key: Key): string => key.slice(0, key.indexOf("/"));
+/** For a workload, this is its reference. */
 export const nameOf = (key: Key): string => key.slice(key.indexOf("/") + 1);
 
 export type Labels = Readonly<Record<string, string>>;
 
-/** How many labels we keep of a Pod template. Kubernetes has no limit but the object's size. */
+/** How many labels we keep of a workload or its Pod template. Kubernetes has no limit but the object's size. */
 export const MAX_LABELS = 100;
 
 /** A Kubernetes object, shrunk to the fields that we read. It is never changed, only replaced. */
@@ -42,9 +48,12 @@ export interface Mark {
   manages: boolean;
 }
 
+export type WorkloadKind = "Deployment" | "StatefulSet";
+
 export interface Workload extends Stored {
+  kind: WorkloadKind;
   marks: readonly Mark[];
-  /** Only the labels that HOST_LABEL or LABEL_SELECTOR names. */
+  /** The first `MAX_LABELS`, and those that HOST_LABEL or LABEL_SELECTOR names. */
   labels: Labels;
   /** Only the annotations that we read or write. One that is too long is cut, and still too long. */
   annotations: Labels;
@@ -59,6 +68,8 @@ export interface Workload extends Stored {
   infrastructure: boolean;
   replicas: number;
   template: { labels: Labels; hasMoreLabels: boolean; hostNetwork: boolean; ports: Ports };
+  /** What decides whether a StatefulSet may sleep. `operator` is the kind and name of the object that controls it. */
+  statefulSet?: { operator?: string; deletesVolumes: boolean; hasVolume: boolean };
   /**
    * `asleep`: we have scaled it to zero, or are about to. `superseded`: it has been scaled or edited since, as by a
    * wake. `restored`: it was asleep when a backup was made, and has come back without its status.
@@ -93,6 +104,7 @@ export type Ports = ReadonlyArray<{ name?: string; port: number }>;
 
 /** The owner reference to an object's controller, which is in the same namespace. */
 export interface OwnerReference {
+  kind: string;
   name: string;
   uid: string;
 }
@@ -116,7 +128,12 @@ export interface Pod extends Stored {
   awaitsNode?: boolean;
   hostNetwork: boolean;
   ports: Ports;
-  replicaSet: OwnerReference | undefined;
+  /** A ReplicaSet or a StatefulSet. */
+  controller: OwnerReference | undefined;
+}
+
+export interface Namespace extends Stored {
+  labels: Labels;
 }
 
 export interface Service extends Stored {
@@ -134,7 +151,8 @@ export interface Rules {
   namespaceSelector: Selector | undefined;
   caddyNamespace: string | undefined;
   baseDomain: string;
-  hostTemplate: string;
+  /** The first that matches a namespace applies. The last matches all. */
+  hostTemplate: ReadonlyArray<{ namespaces: RegExp; template: string }>;
   hostLabel: string | undefined;
   labelSelector: Selector;
   defaultPort: number;
@@ -142,11 +160,15 @@ export interface Rules {
   policyNamespace: string | undefined;
   allowLoopbackUpstreams: boolean;
   sleep: boolean;
+  statefulsets: boolean;
   pingSchedule: string;
   caddyAdminToken: string | undefined;
   /** The function's namespace, which names the installation. A function that is run by hand has none. */
   routerNamespace: string | undefined;
 }
+
+export const kindsIn = ({ statefulsets }: Pick<Rules, "statefulsets">): WorkloadKind[] =>
+  statefulsets ? ["Deployment", "StatefulSet"] : ["Deployment"];
 
 export const DEFAULT_NAMESPACE = "caddy-system";
 

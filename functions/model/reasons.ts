@@ -7,6 +7,11 @@ export const REASONS = {
   ScaledToZero: { mistake: false, fix: "Scale the workload to 1." },
   Sleeping: { mistake: false, fix: "Visit its URL, or set gitspace.caddy.keep-awake to true." },
   Disabled: { mistake: false, fix: "Remove the gitspace.caddy.enabled annotation." },
+  NotEnabled: {
+    mistake: false,
+    fix: 'To publish the StatefulSet, give it an owner or set gitspace.caddy.enabled to "true".',
+  },
+  CannotSleep: { mistake: true, fix: "Change the StatefulSet, or leave it out of the sleep policy." },
   Deleting: { mistake: false, fix: "Create the workload again once it is gone." },
   NotSelected: {
     mistake: false,
@@ -20,7 +25,7 @@ export const REASONS = {
     mistake: true,
     fix: "Give a number, or a declared port's name, in gitspace.caddy.default.port or .ports.",
   },
-  InvalidHost: { mistake: true, fix: "Use a shorter name, made of letters, digits and hyphens." },
+  InvalidHost: { mistake: true, fix: "Use a name of letters, digits and hyphens, in a host of up to 253 characters." },
   TooManyHosts: { mistake: true, fix: "List fewer ports and hosts." },
   HostNotAllowed: { mistake: true, fix: "Choose a host under one of the namespace's ALLOWED_DOMAINS." },
   HostConflict: { mistake: true, fix: "Choose another name, or delete the workload that holds the host." },

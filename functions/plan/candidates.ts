@@ -26,10 +26,12 @@ import { prefixesOf } from "./paths.ts";
 import { type Access, accessTo, type Sharing, sharingOf } from "./policy/access.ts";
 import type { Sleep } from "./policy/fields.ts";
 import { outsideLoginDomain, type Target } from "./policy/login.ts";
-import { type EffectivePolicy, mergePolicies, type PoliciesInReach } from "./policy/merge.ts";
+import { type EffectivePolicy, mergePolicies } from "./policy/merge.ts";
+import type { PoliciesInReach } from "./policy/precedence.ts";
 import { closed, type HostResult, type Result, routeFor } from "./result.ts";
 import { type HostState, joinConfig } from "./route.ts";
 import { keepAwakeOf, sleepRuleOf, wakeTokenOf } from "./sleep.ts";
+import { cannotSleep, notEnabled } from "./statefulsets.ts";
 
 const NO_READY_POD = refuse("NoReadyPod", "The workload has no Ready Pod.");
 const SLEEPING = refuse("Sleeping", "The workload was idle, and sleeps until its next request.");
@@ -66,29 +68,40 @@ export const withoutHosts = (workload: Workload, rules: Rules, selected: boolean
   refusals: [],
 });
 
-function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
-  const { workload, pods, policies, loginHosts } = inputs;
-  const { claims, refusals: unclaimed } = claimsOf(workload, rules, loginHosts);
+/** All of a result that does not depend on its hosts. */
+function beforeHosts(inputs: CandidateInputs, rules: Rules, unclaimed: readonly Refusal[]): Result {
+  const { workload, pods, policies } = inputs;
   const keepAwake = keepAwakeOf(workload);
   const mistakes = workload.unknownAnnotations
     .map(unknownAnnotationRefusal)
     .concat(isRefusal(keepAwake) ? keepAwake : []);
-  const refusals = [...unclaimed, ...(workload.infrastructure ? [] : mistakes)];
-  const sleep = sleepRuleOf(workload, policies, rules, inputs.mayBeCalled);
+  const rule = sleepRuleOf(workload, policies, rules, inputs.mayBeCalled);
+  const staysAwake = cannotSleep(workload);
+  const sleep = staysAwake ? undefined : rule;
+  const ofSleep = staysAwake && typeof rule === "object" ? [staysAwake] : [];
+  const refusals = [...unclaimed, ...ofSleep, ...(workload.infrastructure ? [] : mistakes)];
+  // We write nothing to a StatefulSet that has nothing to do with us. Its operator might undo that, again and again.
+  const isBystander = notEnabled(workload) && mistakes.length === 0 && (!rule || workload.statefulSet?.operator);
   const mainPort = mainPortOf(workload, rules);
-  const result = Object.assign(withoutHosts(workload, rules, isSelected(workload, rules)), {
+  return Object.assign(withoutHosts(workload, rules, isSelected(workload, rules) && !isBystander), {
     pods,
     sleep,
     refusals,
     mainPort: isRefusal(mainPort) ? undefined : mainPort,
   });
+}
+
+function withoutPaths(inputs: CandidateInputs, rules: Rules): Result {
+  const { workload, pods, policies, loginHosts } = inputs;
+  const { claims, refusals } = claimsOf(workload, rules, loginHosts);
+  const result = beforeHosts(inputs, rules, refusals);
   if (claims.length === 0) return result;
   const refuseAll = (refusal: Refusal): Result => ({ ...result, hosts: claims.map((claim) => ({ claim, refusal })) });
   const backend = optOut(workload) ?? backendOf(inputs, rules);
   if (isRefusal(backend)) return refuseAll(backend);
   const protocols = protocolsOf(workload, backend);
   if (isRefusal(protocols)) return refuseAll(protocols);
-  const held = whyHeld(workload, sleep);
+  const held = whyHeld(workload, result.sleep);
   const sharing = sharingOf(workload, claims, backend);
   const shared = {
     backend,

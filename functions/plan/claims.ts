@@ -1,9 +1,11 @@
-import { annotation, READ, tooLong } from "../model/annotations.ts";
+import { annotation, READ, tooLong, WRITTEN } from "../model/annotations.ts";
 import { isHost, isUnder, type PortRef, parseBoolean, parsePort, splitList, tidyHost } from "../model/names.ts";
 import { olderFirst, type Rules, type Workload } from "../model/objects.ts";
 import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
 import { labelValue, selects } from "../model/selector.ts";
-import { routeId } from "./route.ts";
+import { sha256 } from "../runtime/hash.ts";
+import { type Routes, routeId } from "./route.ts";
+import { notEnabled } from "./statefulsets.ts";
 
 const MAX_HOSTS = 20;
 
@@ -26,10 +28,21 @@ interface Claims {
 }
 
 /** The one place where a tie between two claims on a host is broken. */
-export const strongerFirst = (a: Claim, b: Claim): number =>
+export const strongerFirst = (a: Claim, b: Claim, served: Routes): number =>
   Number(b.login ?? false) - Number(a.login ?? false) ||
+  (a.workload.statefulSet || b.workload.statefulSet ? tenureOf(b, served) - tenureOf(a, served) : 0) ||
   Number(b.main) - Number(a.main) ||
   olderFirst(a.workload, b.workload);
+
+/**
+ * A StatefulSet may ask for its host long after it was created, so its age does not show that it came first. The host stays
+ * with whoever Caddy serves there. Failing that, it stays with whoever's status says that it has been published.
+ */
+function tenureOf({ id, host, workload: { annotations } }: Claim, served: Routes): number {
+  if (served.get(id)?.host === host) return 2;
+  const hasNoHost = ["HostConflict", "NotEnabled"].includes(annotations[WRITTEN.reason] ?? "");
+  return Number(WRITTEN.url in annotations || (WRITTEN.syncedAt in annotations && !hasNoHost));
+}
 
 /** `loginHosts` are the hosts of the `signInURL`s in POLICY_NAMESPACE whose auth Service selects this workload. */
 export function claimsOf(workload: Workload, rules: Rules, loginHosts: readonly string[] = []): Claims {
@@ -60,15 +73,16 @@ function exclusion(workload: Workload, rules: Rules): Refusal | undefined {
   }
   return workload.deleting && !workload.infrastructure
     ? refuse("Deleting", "The workload is being deleted.")
-    : undefined;
+    : notEnabled(workload);
 }
 
 /**
- * Why a workload wants no route. It still claims its main host: otherwise it could wait until a younger one
+ * Why a workload wants no route. A Deployment still claims its main host: otherwise it could wait until a younger one
  * had the host, and then take it by changing its mind.
  */
 export function optOut(workload: Workload): Refusal | undefined {
   if (workload.infrastructure) return refuse("Infrastructure", "The workload belongs to Knative or to Caddy.");
+  if (workload.statefulSet) return notEnabled(workload);
   if (parseBoolean(annotation(workload, "enabled") ?? "") === false) {
     return refuse("Disabled", `The workload opts out with ${READ.enabled}.`);
   }
@@ -77,13 +91,19 @@ export function optOut(workload: Workload): Refusal | undefined {
 
 export function templatedHost(workload: Workload, suffix: string, rules: Rules): string | Refusal {
   const name = (rules.hostLabel && labelValue(workload.labels, rules.hostLabel)) || workload.name;
-  const host = rules.hostTemplate
+  const { template = "" } = rules.hostTemplate.find(({ namespaces }) => namespaces.test(workload.namespace)) ?? {};
+  const host = template
     .replaceAll("{name}", name.replace(/[._]/g, "-") + suffix)
     .replaceAll("{namespace}", workload.namespace)
     .replaceAll("{domain}", rules.baseDomain)
-    .toLowerCase();
+    .toLowerCase()
+    .replace(/[a-z0-9-]{64,}/g, shortenedLabel);
   return isHost(host) ? host : invalidHost(host);
 }
+
+/** A DNS label has 63 characters at most. A longer text ends in a hash of itself, which must never change, since it is in URLs. */
+export const shortenedLabel = (text: string): string =>
+  text.length <= 63 ? text : `${text.slice(0, 54)}-${sha256(text, "hex").slice(0, 8)}`;
 
 const invalidHost = (host: string): Refusal =>
   refuse(

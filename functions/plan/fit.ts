@@ -4,7 +4,7 @@ import { type Key, keyOf, namespaceOf } from "../model/objects.ts";
 import { type Refusal, refuse } from "../model/reasons.ts";
 import { closedAsUnchecked } from "./candidates.ts";
 import type { Claim } from "./claims.ts";
-import { leadingNowhere, pathRoutesOf, withPaths } from "./paths.ts";
+import { closingRejectedPaths, leadingNowhere, pathRoutesOf, withPaths } from "./paths.ts";
 import type { Plan } from "./plan.ts";
 import { type HostResult, type Result, refuseHosts, routesOf } from "./result.ts";
 import { holderOf, isOpen, type Route, type RouteConfig, type Routes } from "./route.ts";
@@ -100,9 +100,10 @@ export function completeFit(
   served: Served,
   rejectionOf?: RejectionOf,
 ): FittedPlan {
-  const [ofHosts, results] = [routesOf(fitted), withPaths(fitted)];
+  const [ofHosts, planned] = [routesOf(fitted), withPaths(fitted)];
+  const results = rejectionOf ? planned.map((result) => closingRejectedPaths(result, rejectionOf)) : planned;
   // Paths that lead nowhere must not make an empty Caddy ready.
-  const paths = results === fitted || (incomplete && ofHosts.size === 0) ? [] : results.flatMap(pathRoutesOf);
+  const paths = planned === fitted || (incomplete && ofHosts.size === 0) ? [] : results.flatMap(pathRoutesOf);
   const more = [...paths.filter((route) => !rejectionOf?.(route)), ...hiddenRoutes(state, served)];
   if (more.length === 0) return { routes: ofHosts, results };
   const routes = new Map(ofHosts);

@@ -4,8 +4,8 @@
  */
 
 import { annotation, READ, tooLong } from "../model/annotations.ts";
-import { isObjectName, type PortRef, parsePort, splitList } from "../model/names.ts";
-import { type Key, keyOf, type Workload } from "../model/objects.ts";
+import { type PortRef, parsePort, parseReference, splitList } from "../model/names.ts";
+import { type Key, keyOf, referenceOf, type Workload } from "../model/objects.ts";
 import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import { containerPort } from "./backend.ts";
@@ -54,10 +54,11 @@ export function prefixesOf(workload: Workload): { prefixes: Prefix[]; mistakes: 
 function parseEntry(entry: string): Prefix {
   const [, typed = "", name = "", portText] = /^([^=]*)=?([^:]*)(?::(.*))?$/.exec(entry) ?? [];
   const port = portText === undefined ? undefined : parsePort(portText);
-  const isReadable = isObjectName(name.toLowerCase()) && (portText === undefined || port !== undefined);
+  const reference = parseReference(name);
+  const isReadable = reference !== undefined && (portText === undefined || port !== undefined);
   return {
     path: `/${typed.replace(/^\/|\/\*?$/g, "")}`,
-    target: isReadable ? { name: name.toLowerCase(), port } : undefined,
+    target: isReadable ? { name: reference, port } : undefined,
   };
 }
 
@@ -66,7 +67,9 @@ const MAX_PATHS_FROM = 10;
 
 /** The names of the workloads whose paths may lead to this one. */
 export const pathsFromOf = (workload: Pick<Workload, "annotations">): string[] =>
-  splitList(annotation(workload, "pathsFrom")?.toLowerCase() ?? "").slice(0, MAX_PATHS_FROM);
+  splitList(annotation(workload, "pathsFrom")?.toLowerCase() ?? "")
+    .slice(0, MAX_PATHS_FROM)
+    .map((text) => parseReference(text) ?? text);
 
 const NOTHING_HERE: RouteConfig = { answer: "absent" };
 
@@ -79,6 +82,28 @@ export const leadingNowhere = ({ id, host, path, workload }: Omit<Route, "upstre
   upstream: "",
   config: NOTHING_HERE,
 });
+
+/**
+ * What stands in for a path's route that Caddy rejects, so that its requests do not fall through to the host's own Pod. It has
+ * an id of its own, since a duplicate id is the usual cause.
+ */
+export const closedPath = (route: Route): Route => ({
+  ...leadingNowhere(route),
+  id: `${route.id}~`,
+  config: { answer: "blocked" },
+});
+export const isClosedPath = ({ id }: Route): boolean => id.endsWith("~");
+
+/** Closes the paths whose routes Caddy has rejected, and gives their workload the reason. */
+export function closingRejectedPaths(result: Result, rejectionOf: (route: Route) => Refusal | undefined): Result {
+  const rejections = result.paths?.flatMap(({ route }) => rejectionOf(route) ?? []) ?? [];
+  if (rejections.length === 0) return result;
+  const paths = result.paths?.map((path): PathResult => {
+    const [refusal, route] = [rejectionOf(path.route), closedPath(path.route)];
+    return refusal ? { claim: { ...path.claim, id: route.id }, target: path.target, route, refusal } : path;
+  });
+  return { ...result, paths, refusals: [...result.refusals, ...rejections] };
+}
 
 /** The routes of the paths, and a 404 route for a host that has only paths, since a certificate needs a host's row. */
 export const pathRoutesOf = ({ workload, hosts, paths }: Result): Route[] =>
@@ -140,10 +165,10 @@ function endOf(
   const leads = `${path} leads to ${named.name}`;
   if (!target) return refuse("PathTargetNotFound", `${leads}, which does not exist in namespace ${from.namespace}.`);
   const { workload, hosts, mainPort } = target;
-  if (workload !== from && !pathsFromOf(workload).includes(from.name))
+  if (workload !== from && !pathsFromOf(workload).includes(referenceOf(from)))
     return refuse(
       "PathNotAllowed",
-      `${leads}, whose ${READ.pathsFrom} does not name ${from.name} among its first ${MAX_PATHS_FROM}.`,
+      `${leads}, whose ${READ.pathsFrom} does not name ${referenceOf(from)} among its first ${MAX_PATHS_FROM}.`,
     );
   const [first] = refusalsOf(target);
   if (hosts.length === 0 || first?.reason === "Disabled" || first?.reason === "Infrastructure") {

@@ -1,17 +1,21 @@
 import { WRITTEN } from "../model/annotations.ts";
-import { isListed, keyOf, type Rules, type Workload } from "../model/objects.ts";
+import { isListed, keyOf, type Labels, type Rules, type Workload } from "../model/objects.ts";
 import { type Refusal, refuse } from "../model/reasons.ts";
+import { selects } from "../model/selector.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import { serviceKeyOf } from "./backend.ts";
 import { pastExtrasBudget, withinPolicyBudgets } from "./budgets.ts";
 import { candidateFor, withoutHosts } from "./candidates.ts";
 import { type Claim, strongerFirst } from "./claims.ts";
+import { excusingCrashes } from "./groups.ts";
 import { roleFor } from "./installations.ts";
 import { loginHostsOf } from "./policy/login.ts";
-import { relevantTo } from "./policy/merge.ts";
 import { digestOfPolicies, type JudgedPolicy, judgePolicies } from "./policy/policy.ts";
+import type { PoliciesInReach } from "./policy/precedence.ts";
+import { relevantTo } from "./policy/precedence.ts";
 import { type PolicyStatus, policyStatuses } from "./policy/status.ts";
 import { type HostResult, type Result, refuseHosts } from "./result.ts";
+import type { Routes } from "./route.ts";
 import { selectionsAmong } from "./services.ts";
 import { mayCallEachOther, sleepObstacle } from "./sleep.ts";
 import { type ClusterState, unreadable } from "./state.ts";
@@ -30,18 +34,30 @@ export interface Plan {
 
 const OUTSIDE_SELECTOR = refuse("NotSelected", "The workload's namespace does not match NAMESPACE_SELECTOR.");
 const NO_POLICIES: readonly JudgedPolicy[] = [];
+const NO_LABELS: Labels = {};
 const memoized = memoizer<Result>();
 
-/** Pure: the same state and rules give the same plan. */
-export function plan(state: ClusterState, rules: Rules): Plan {
+/** It is pure. `served` are the routes that Caddy has, which decide only a StatefulSet's conflict over a host. */
+export function plan(state: ClusterState, rules: Rules, served: Routes = new Map()): Plan {
   const policies = judgePolicies(state.policies, state.services, rules, sleepObstacle(rules, state.mayScale));
   const clusterPolicies = policies.get(rules.policyNamespace ?? "") ?? NO_POLICIES;
   const ofCluster = digestOfPolicies(clusterPolicies);
   const lacksPolicies = unreadable(state, "policies");
   const lacksWorkloads = unreadable(state, "workloads");
 
-  const isInside = (namespace: string): boolean =>
-    isListed(rules, namespace) && (state.selectedNamespaces?.has(namespace) ?? true);
+  const isInside = (namespace: string): boolean => {
+    if (!rules.namespaceSelector) return isListed(rules, namespace);
+    const labels = state.namespaces.get(namespace);
+    return labels !== undefined && selects(rules.namespaceSelector, labels);
+  };
+  const needsLabels = clusterPolicies.some(({ source }) => source.namespaceSelector);
+  const policiesFor = (workload: Workload): PoliciesInReach | undefined => {
+    const { namespace } = workload;
+    const namespaceLabels = needsLabels ? state.namespaces.get(namespace) : NO_LABELS;
+    if (!namespaceLabels || lacksPolicies(namespace)) return undefined;
+    const own = namespace === rules.policyNamespace ? undefined : policies.get(namespace);
+    return { cluster: clusterPolicies, local: own ? relevantTo(workload, own) : NO_POLICIES, namespaceLabels };
+  };
 
   const selections = selectionsAmong(state.workloads);
   const callers = mayCallEachOther(state, [...policies.values()].flat(), selections, rules);
@@ -52,13 +68,21 @@ export function plan(state: ClusterState, rules: Rules): Plan {
     if (!isInside(namespace)) return { ...withoutHosts(workload, rules, false), refusals: [OUTSIDE_SELECTOR] };
     const pods = state.pods.get(uid) ?? [];
     const service = state.services.get(serviceKeyOf(workload) ?? "");
-    const own = namespace === rules.policyNamespace ? undefined : policies.get(namespace);
-    const local = own ? relevantTo(workload.name, own) : NO_POLICIES;
-    const inReach = lacksPolicies(namespace) ? undefined : { cluster: clusterPolicies, local };
+    const inReach = policiesFor(workload);
     const [mayBeCalled, isOverBudget] = [callers.has(workload), overBudget.has(workload)];
     const exposed = service && selections.exposedBy(service, workload);
-    const ofLocal = inReach && digestOfPolicies(local);
-    const inputs = [rules, service, exposed, mayBeCalled, isOverBudget, ofCluster, ofLocal, ...pods];
+    const ofLocal = inReach && digestOfPolicies(inReach.local);
+    const inputs = [
+      rules,
+      service,
+      exposed,
+      mayBeCalled,
+      isOverBudget,
+      ofCluster,
+      ofLocal,
+      inReach?.namespaceLabels,
+      ...pods,
+    ];
     return memoized(workload, inputs, () => {
       const loginHosts = loginHostsAt(workload);
       return candidateFor(
@@ -76,9 +100,9 @@ export function plan(state: ClusterState, rules: Rules): Plan {
     return [...loginHostsOf(workload, clusterPolicies), current ?? []].flat();
   };
 
-  const candidates = state.workloads.map(candidateOf);
+  const candidates = excusingCrashes(state.workloads.map(candidateOf));
   const withOwnPolicies = new Set([...policies.keys()].filter((namespace) => namespace !== rules.policyNamespace));
-  const { results, holders } = settleHostConflicts(withinPolicyBudgets(candidates, withOwnPolicies));
+  const { results, holders } = settleHostConflicts(withinPolicyBudgets(candidates, withOwnPolicies), served);
   const readable = [...policies].flatMap(([namespace, judged]) => (lacksPolicies(namespace) ? [] : judged));
   return {
     state,
@@ -95,13 +119,13 @@ export function plan(state: ClusterState, rules: Rules): Plan {
 }
 
 /** Gives each host to its strongest claim, whether or not that workload is running. */
-function settleHostConflicts(candidates: readonly Result[]): Pick<Plan, "results" | "holders"> {
+function settleHostConflicts(candidates: readonly Result[], served: Routes): Pick<Plan, "results" | "holders"> {
   const holders = new Map<string, Claim>();
   const losers = new Set<Workload>();
   for (const { hosts } of candidates) {
     for (const { claim } of hosts) {
       const holder = holders.get(claim.host);
-      const [winner, loser] = holder && strongerFirst(claim, holder) >= 0 ? [holder, claim] : [claim, holder];
+      const [winner, loser] = holder && strongerFirst(claim, holder, served) >= 0 ? [holder, claim] : [claim, holder];
       holders.set(claim.host, winner);
       if (loser) losers.add(loser.workload);
     }

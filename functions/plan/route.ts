@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { type Key, keyOf, type Named, nameOf, namespaceOf } from "../model/objects.ts";
+import { type Key, keyOf, type Named, nameOf, namespaceOf, referenceOf } from "../model/objects.ts";
 import type { WaitingReason } from "../model/waiting-reasons.ts";
 import { sha256 } from "../runtime/hash.ts";
 import { memoizer } from "../runtime/memoize.ts";
@@ -65,7 +65,8 @@ export interface Change {
 }
 
 /** Hyphens in the namespace become `_`, which no namespace holds, so two workloads never get the same id. */
-export const routeId = ({ namespace, name }: Named): string => `k8s-${namespace.replaceAll("-", "_")}-${name}`;
+export const routeId = (workload: Named): string =>
+  `k8s-${workload.namespace.replaceAll("-", "_")}-${referenceOf(workload).replace("/", "_")}`;
 
 export const mainIdOf = (key: Key): string => routeId({ namespace: namespaceOf(key), name: nameOf(key) });
 
@@ -74,8 +75,10 @@ export const pathIdOf = (hostId: string, path: string): string =>
   `${hostId}${hostId.includes(":") ? "" : ":"}${path.replaceAll("/", "~")}`;
 
 export function workloadOf(id: string): Key | undefined {
-  const [, namespace, name] = /^k8s-([a-z0-9_]+)-([a-z0-9.-]+)(?::[\w.~-]+)?$/.exec(id) ?? [];
-  return namespace && name ? keyOf({ namespace: namespace.replaceAll("_", "-"), name }) : undefined;
+  const [, namespace, name] = /^k8s-([a-z0-9_]+)-((?:statefulset_)?[a-z0-9.-]+)(?::[\w.~-]+)?$/.exec(id) ?? [];
+  return namespace && name
+    ? keyOf({ namespace: namespace.replaceAll("_", "-"), name: name.replace("_", "/") })
+    : undefined;
 }
 
 /** The workload that holds the route's host. For a path, that can differ from the one that it leads to. */

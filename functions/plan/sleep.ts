@@ -1,4 +1,5 @@
 /** Works out which sleep settings apply to each workload. The code in `sleep/` acts on them. */
+
 import { createHmac } from "node:crypto";
 import { annotation, READ, tooLong } from "../model/annotations.ts";
 import { parseBoolean } from "../model/names.ts";
@@ -8,11 +9,13 @@ import { isSelected } from "./claims.ts";
 import { ownerNameOf } from "./policy/access.ts";
 import type { Sleep } from "./policy/fields.ts";
 import type { Hours } from "./policy/hours.ts";
-import { type PoliciesInReach, sleepPolicyOf } from "./policy/merge.ts";
+import { sleepPolicyOf } from "./policy/merge.ts";
 import type { JudgedPolicy } from "./policy/policy.ts";
+import type { PoliciesInReach } from "./policy/precedence.ts";
 import { guardOf, type Route } from "./route.ts";
 import { type Selections, selectsPodsOf } from "./services.ts";
 import type { ClusterState } from "./state.ts";
+import { notEnabled } from "./statefulsets.ts";
 
 export interface SleepRule {
   policy: Key;
@@ -35,6 +38,8 @@ export function sleepRuleOf(
   const settings = policy?.settings.sleep;
   // Never group kube-system: that would scale CoreDNS to zero.
   if (settings?.together && workload.namespace === "kube-system") return undefined;
+  // By itself, a StatefulSet without a route has nothing that could wake it.
+  if (!settings?.together && notEnabled(workload)) return undefined;
   const needsTogether = mayBeCalled && settings?.together === undefined;
   return settings && { policy: keyOf(policy.source), settings, hours: policy.hours, needsTogether };
 }

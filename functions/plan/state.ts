@@ -1,4 +1,12 @@
-import { ALL, type Key, type Pod, type ReplicaSet, type Service, type Workload } from "../model/objects.ts";
+import {
+  ALL,
+  type Key,
+  type Labels,
+  type Pod,
+  type ReplicaSet,
+  type Service,
+  type Workload,
+} from "../model/objects.ts";
 import type { RoutePolicy } from "./policy/policy.ts";
 
 export interface ReadFailure {
@@ -21,8 +29,8 @@ export interface ClusterState {
   podAt: ReadonlyMap<string, Pod>;
   services: ReadonlyMap<Key, Service>;
   policies: readonly RoutePolicy[];
-  /** The namespaces that match NAMESPACE_SELECTOR, if that is set. */
-  selectedNamespaces: ReadonlySet<string> | undefined;
+  /** Each namespace's labels. Empty unless NAMESPACE_SELECTOR or a policy selects by them. */
+  namespaces: ReadonlyMap<string, Labels>;
   /** False when the API server says that we may not scale workloads. */
   mayScale: boolean;
   failures: readonly ReadFailure[];

@@ -1,11 +1,12 @@
 import type { Policy } from "../plan/policy/policy.ts";
 import { basicAuth, forwardAuth, keepTokensBack, stripCookies } from "./auth.ts";
 import { askFunction, holding, ignoring, sleepingProxy, watching } from "./hold.ts";
-import { type CaddyRoute, type Handler, noneOf, split, subroute, VARS, varIs, variable, when } from "./json.ts";
+import { always, type CaddyRoute, type Handler, noneOf, split, subroute, VARS, varIs, variable, when } from "./json.ts";
 import type { Lookup } from "./metadata.ts";
-import { beforeOwnership, checkOwnership, REFUSE_FRAMING } from "./ownership.ts";
+import { beforeOwnership, checkOwnership, framing } from "./ownership.ts";
 import { page, waitingPage } from "./pages.ts";
-import { type PodProxyOptions, podProxy, setOnOwnAnswers } from "./pod-proxy.ts";
+import { type PodProxyOptions, podProxy, removeAddedHeaders, setOnOwnAnswers } from "./pod-proxy.ts";
+import { UNDO_ADDITIONS } from "./transparency.ts";
 
 /** The handlers that a request runs once its host's row is found, in the inline map or in the host table. */
 
@@ -24,6 +25,7 @@ const present = (...handlers: Array<Handler | Handler[] | undefined | false | 0>
 export function stagesOf(policy: Policy, options: HandlerOptions) {
   const { allowCIDRs, auth, maxRequestBody } = policy;
   const { functionUrl } = options;
+
   const sleep = functionUrl === undefined ? undefined : policy.sleep;
   const proxyTo = (upstream: object): Handler => podProxy(policy, options, upstream);
   return {
@@ -40,7 +42,8 @@ export function stagesOf(policy: Policy, options: HandlerOptions) {
       policy.stripCookies && stripCookies(policy.stripCookies),
       policy.signOutPaths && keepTokensBack(policy.signOutPaths),
     ),
-    framing: present(auth?.forward?.ownership && REFUSE_FRAMING),
+    framing: framing(policy),
+    removeHeaders: removeAddedHeaders(policy),
     limitBody: present(maxRequestBody && { handler: "request_body", max_size: maxRequestBody }),
     watch: sleep ? watching(sleep.after) : [],
     ignore: present(sleep && ignoring(sleep, auth?.forward)),
@@ -89,6 +92,8 @@ export function serve(policies: Lookup["policies"], options: HandlerOptions): Se
       WITHOUT_POD,
       ...stage("hideLogin"),
       ...stage("framing"),
+      ...stage("removeHeaders"),
+      always(...UNDO_ADDITIONS),
       ...stage("limitBody"),
       ...stage("watch"),
       holding(stage("ignore"), stage("ask"), options.countsFailedWakes),

@@ -3,7 +3,7 @@
 import { type Access, admittedBy } from "../plan/policy/access.ts";
 import type { Ownership } from "../plan/policy/fields.ts";
 import { casesOf, type Identity, readingsOf } from "../plan/policy/identity.ts";
-import type { ForwardAuth } from "../plan/policy/policy.ts";
+import type { ForwardAuth, Policy } from "../plan/policy/policy.ts";
 import { beforeQuery } from "./auth.ts";
 import {
   COLUMNS,
@@ -20,6 +20,7 @@ import {
 } from "./json.ts";
 import { SOCKETS } from "./matchers.ts";
 import { escapeHtml, page } from "./pages.ts";
+import { UNWANTED } from "./transparency.ts";
 
 /** Braces are escaped, so Caddy finds no placeholder in the result. */
 function patternFor(character: string): string {
@@ -166,8 +167,7 @@ function noteSignOut(signOutURL: string, signInURL: string | undefined): Handler
 const CSP = "Content-Security-Policy";
 const HEADER_NAME = "{caddy_router_framing_header}";
 
-/** Caddy cannot add a header only if another lacks a word. So an unwanted one gets this name, and is then deleted. */
-const UNWANTED = "Caddy-Router-Unwanted";
+/** Caddy cannot add a header only if another lacks a word. So an unwanted one gets another name, and is then deleted. */
 
 const CHOOSE_NAME: Handler = {
   handler: "map",
@@ -191,6 +191,8 @@ const ADD_POLICY: Handler = {
  * All hosts share the login cookie, so a page in one workspace could frame another and trick its visitor into clicking.
  * Only hosts of its own workload may therefore frame a private host, unless its app or its policy says otherwise.
  */
-export const REFUSE_FRAMING: Handler = subroute(
-  when(noneOf(varIs(VARS.exempt, "true"), ...SOCKETS), FIND_OWN_ORIGINS, CHOOSE_NAME, ADD_POLICY),
-);
+export function framing({ auth, responseHeaders }: Policy): Handler[] {
+  const isRemoved = responseHeaders?.remove.some((name) => name.toLowerCase() === CSP.toLowerCase());
+  if (!auth?.forward?.ownership || isRemoved) return [];
+  return [subroute(when(noneOf(varIs(VARS.exempt, "true"), ...SOCKETS), FIND_OWN_ORIGINS, CHOOSE_NAME, ADD_POLICY))];
+}

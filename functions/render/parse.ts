@@ -1,7 +1,7 @@
 /** Reads back what we have rendered. */
 
 import { isUpstream } from "../model/addresses.ts";
-import { isHost, isObjectName } from "../model/names.ts";
+import { isHost, parseReference } from "../model/names.ts";
 import { type Key, keyOf, namespaceOf } from "../model/objects.ts";
 import { isPrefix } from "../plan/paths.ts";
 import type { Policy } from "../plan/policy/policy.ts";
@@ -98,7 +98,7 @@ function cellsIn(joined: string, texts: ReadonlyMap<string, string>): Required<C
 }
 
 const targetIn = (holder: Key, path: string, name: string): Key | undefined =>
-  isPrefix(path) && isObjectName(name) ? keyOf({ namespace: namespaceOf(holder), name }) : undefined;
+  isPrefix(path) && parseReference(name) === name ? keyOf({ namespace: namespaceOf(holder), name }) : undefined;
 
 /** The routes of the paths that a workload's custom hosts share with another of its hosts. */
 function sharedPaths(sites: ReadonlyArray<Partial<Mapping>>, rows: readonly Route[]): Route[] {

@@ -16,6 +16,7 @@ import {
   when,
 } from "./json.ts";
 import { ONLY_KNOWN_STATUSES } from "./status-codes.ts";
+import { VISITORS_VIA } from "./transparency.ts";
 
 export interface PodProxyOptions extends CaddyTraits {
   streamCloseDelay: string;
@@ -44,7 +45,8 @@ export function podProxy(policy: Policy, options: PodProxyOptions, fields: objec
   const streamTimeout = socketLifetimeOf(policy, options);
   const speaking = (protocol?: Protocol): Handler => ({
     handler: "reverse_proxy",
-    transport: { ...POOLED, ...LIMITED_HEADERS, ...(protocol && TRANSPORTS[protocol]) },
+    // With compression, Go would ask for gzip on the visitor's behalf and unpack the answer.
+    transport: { ...POOLED, ...LIMITED_HEADERS, compression: false, ...(protocol && TRANSPORTS[protocol]) },
     stream_close_delay: streamCloseDelay,
     ...(streamTimeout && { stream_timeout: streamTimeout }),
     // Each of a WebSocket's two buffers would have 32 KiB. Caddy 2.11.2 rejects this option.
@@ -76,6 +78,10 @@ function requestEdits({ auth, requestHeaders }: Policy, protocol: Protocol | und
   for (const header of ["X-Forwarded-Host", ...(protocol === "https" ? ["Host"] : [])]) {
     if (!isEdited(header)) result.set[header] = ["{http.request.hostport}"];
   }
+  if (!isEdited("Via")) {
+    result.set.Via = [VISITORS_VIA.value];
+    result.delete.push(VISITORS_VIA.nameIfEmpty);
+  }
   if (auth?.basic && !isEdited("Authorization")) result.delete.push("Authorization");
   if (auth?.forward) {
     Object.assign(result.set, Object.fromEntries(copiedHeaders(auth.forward)));
@@ -84,10 +90,19 @@ function requestEdits({ auth, requestHeaders }: Policy, protocol: Protocol | und
   return result;
 }
 
-/** Sets a policy's CORS, `X-`, Vary and HSTS headers on answers that are not the Pod's. A CSP would break our pages. */
+/** The Pod's proxy removes headers only from the Pod's answer. This removes those that Caddy or the auth service has added before. */
+export const removeAddedHeaders = ({ responseHeaders }: Policy): Handler[] =>
+  responseHeaders?.remove.length ? [{ handler: "headers", response: { delete: responseHeaders.remove } }] : [];
+
+/**
+ * Sets a policy's CORS, `X-`, Vary and HSTS headers on answers that are not the Pod's, and removes those of Caddy's own that
+ * it names. Another header, such as a CSP, could break our pages.
+ */
 export function setOnOwnAnswers({ responseHeaders }: Policy, more: object = {}): Handler[] {
   const suits = ([name]: [string, unknown]): boolean =>
     /^(access-control-|x-|vary$|strict-transport-security$)/i.test(name);
   const set = Object.entries(edits(responseHeaders).set).filter(suits);
-  return set.length > 0 ? [{ handler: "headers", response: { set: Object.fromEntries(set), ...more } }] : [];
+  const removed = (responseHeaders?.remove ?? []).filter((name) => /^(server|via|alt-svc)$/i.test(name));
+  const response = { set: Object.fromEntries(set), delete: removed, ...more };
+  return set.length + removed.length > 0 ? [{ handler: "headers", response }] : [];
 }

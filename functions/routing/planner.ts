@@ -10,7 +10,7 @@ interface PlannerDependencies {
   cache: ClusterCache;
   settings: Rules;
   metrics: Metrics;
-  /** The routes that Caddy has before the first plan. */
+  /** The routes that Caddy was last seen to have. */
   served(): Routes;
 }
 
@@ -53,7 +53,7 @@ export class Planner {
     let state = cache.state();
     metrics.plans.inc();
     for (let confirmed = new Set<unknown>(); ; ) {
-      const planned = plan(state, settings);
+      const planned = plan(state, settings, served());
       const routes = routesOf(planned.results);
       const exposed = exposedBy(planned, before, routes);
       if (exposed.some((workload) => !confirmed.has(workload))) state = await cache.withFreshPolicies(state, exposed);

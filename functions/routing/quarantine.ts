@@ -1,5 +1,6 @@
 import { type Refusal, refuse } from "../model/reasons.ts";
-import { diff, type Route, type Routes } from "../plan/route.ts";
+import { closedPath, isClosedPath } from "../plan/paths.ts";
+import { diff, placeOf, type Route, type Routes } from "../plan/route.ts";
 import { now } from "../runtime/time.ts";
 
 const KEPT_MS = 60_000;
@@ -22,7 +23,7 @@ export class Quarantine {
     if (this.#messages.size === 0) return undefined;
     return (route) => {
       const said = this.#messages.get(JSON.stringify(route));
-      return said ? refuse("CaddyRejected", `Caddy rejected the route for ${route.host}: ${said}.`) : undefined;
+      return said ? refuse("CaddyRejected", `Caddy rejected the route for ${placeOf(route)}: ${said}.`) : undefined;
     };
   }
 
@@ -33,9 +34,15 @@ export class Quarantine {
 
   /** Starts or narrows a search. Returns false if no route is new, so that none can be at fault. */
   narrow(served: Routes, rejected: Routes, message: string): boolean {
-    const added = diff(served, rejected).flatMap(({ action, route }) => (action === "delete" ? [] : route));
+    const added = diff(served, rejected).flatMap(({ action, route }) =>
+      action === "delete" || isClosedPath(route) ? [] : route,
+    );
     const withheld = new Set(added.slice(Math.floor(added.length / 2)));
-    const routes = new Map([...rejected].filter(([, route]) => !withheld.has(route)));
+    const tried = [...rejected.values()].flatMap((route) => {
+      if (!withheld.has(route)) return route;
+      return route.path ? closedPath(route) : [];
+    });
+    const routes = new Map(tried.map((route) => [route.id, route]));
     this.#search = { routes, suspect: added.length === 1 ? added[0] : undefined, message };
     return added.length > 0;
   }

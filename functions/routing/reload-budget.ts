@@ -73,9 +73,11 @@ function judge(
     .sort()
     .join();
   const noted = (): Verdict => ({ reloads: { paidUpAt: Object.fromEntries(owed), clusterPolicies } });
-  // A reload is free if POLICY_NAMESPACE may be its cause: a policy there has changed, or the asker has none of its own.
+  // A reload is free if POLICY_NAMESPACE may be its cause: a policy there has changed, or the asker can neither write one
+  // nor choose one with its labels.
   const isTenant = (asker: string): boolean =>
-    asker !== policyNamespace && policies.some(({ namespace }) => namespace === asker);
+    asker !== policyNamespace &&
+    policies.some(({ namespace, selector }) => namespace === asker || (selector && namespace === policyNamespace));
   if (askers.length === 0 || account?.clusterPolicies !== clusterPolicies || !askers.every(isTenant)) return noted();
 
   const affordableAt = (namespace: string): number => (owed.get(namespace) ?? now) - (BURST - 1) * COST_MS;

@@ -43,7 +43,7 @@ export class StatusWriter {
   /** What we last queued for each state of an object, so that no write is made twice while the cache lags. */
   #reported = new WeakMap<Workload, Result>();
   #reportedPolicies = new WeakMap<Stored, PolicyStatus["conditions"]>();
-  /** The warnings of unknown annotations that the last plan had, each of which has had its Event. */
+  /** The warnings that the last plan had, each of which has had its Event. */
   #warned = new Set<string>();
 
   constructor(dependencies: Dependencies, routing: RoutingLoop) {
@@ -86,7 +86,7 @@ export class StatusWriter {
     this.#results = results;
     this.#revocations.write(plan);
     for (const result of results) this.#reportWorkload(result);
-    this.#warnOfUnknownAnnotations(results);
+    this.#warnRegardless(results);
     for (const policy of plan.policies) this.#reportPolicy(policy);
   }
 
@@ -110,13 +110,13 @@ export class StatusWriter {
     this.#queue.set(workload.uid, statusIsCurrent(workload, status) ? undefined : job);
   }
 
-  /** The status annotation holds only one reason, which may never be this one. So each of these gets an Event regardless. */
-  #warnOfUnknownAnnotations(results: readonly Result[]): void {
+  /** The status annotation holds only one reason, which may never be an unknown annotation or CannotSleep. So those get an Event regardless. */
+  #warnRegardless(results: readonly Result[]): void {
     const before = this.#warned;
     this.#warned = new Set();
     for (const { workload, role, refusals } of results) {
       for (const refusal of role === "manager" ? refusals : []) {
-        if (refusal.reason !== "UnknownAnnotation") continue;
+        if (refusal.reason !== "UnknownAnnotation" && refusal.reason !== "CannotSleep") continue;
         const key = `${workload.uid} ${refusal.message}`;
         const write = (): Promise<void> => recordEvent(this.#kube, workload, warningFor(refusal));
         if (!before.has(key)) this.#queue.set(key, { object: workload, write });

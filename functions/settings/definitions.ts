@@ -9,7 +9,11 @@ export const SHARED = {
   namespaces: required(is.namespaces, "The namespaces whose workloads get routes, comma-separated, or *"),
   namespaceSelector: optional(parseSelector, "Narrows NAMESPACES=* by the namespaces' labels"),
   defaultPort: withDefault(is.port, "8089", "The port of a workload that names none"),
-  hostTemplate: withDefault(is.hostTemplate, "{name}.{domain}", "How a host is made; may use {namespace}"),
+  hostTemplate: withDefault(
+    is.hostTemplate,
+    is.DEFAULT_HOST_TEMPLATE,
+    "How a host is made, perhaps with {namespace}; or a list of them, as in pr-*={name}-{namespace}.{domain}",
+  ),
   hostLabel: optional(is.labelKey, "A label whose value, when present, stands in for {name}"),
   labelSelector: withDefault(parseSelector, "", "Narrows the workloads; their Pods need not match it"),
   allowedDomains: withDefault(is.allowedDomains, "", "namespace=domain pairs under which custom hosts may be claimed"),
@@ -37,6 +41,11 @@ export const SHARED = {
   routerNamespace: optional(is.dnsLabel, "The function's namespace, which names the installation and holds its Lease"),
   functionUrl: optional(is.functionUrl, "Where Caddy reaches the function; manifests fills it in"),
   sleep: withDefault(is.boolean, "false", "Lets policies scale idle workloads to zero; manifests grants that right"),
+  statefulsets: withDefault(
+    is.boolean,
+    "false",
+    "Also routes StatefulSets that ask for it, and lets them sleep; manifests grants the rights",
+  ),
   accessLog: withDefault(
     is.boolean,
     "false",

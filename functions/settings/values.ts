@@ -2,7 +2,7 @@
 
 import { isIP } from "node:net";
 import { isDnsLabel, isHost, parseBoolean, parsePort, secondsIn, splitList, tidyHost } from "../model/names.ts";
-import { ALL } from "../model/objects.ts";
+import { ALL, type Rules } from "../model/objects.ts";
 import { isSchedule } from "../model/ping.ts";
 import { quote } from "../model/reasons.ts";
 import { isLabelKey } from "../model/selector.ts";
@@ -49,12 +49,28 @@ export const namespaces: Parser<string[]> = (text) => {
 
 export const labelKey: Parser<string> = (text) => (isLabelKey(text) ? text : wrong(text, "a label's key"));
 
-export const hostTemplate: Parser<string> = (text) => {
-  const template = tidyHost(text.replace(/\s/g, ""));
-  if (!template.includes("{name}") || !isHost(template.replace(/\{(name|namespace|domain)\}/g, "x"))) {
-    wrong(text, "a host with {name}, and perhaps {namespace} and {domain}");
-  }
-  return template;
+export const DEFAULT_HOST_TEMPLATE = "{name}.{domain}";
+
+/** A list of `[NAMESPACES=]TEMPLATE`, where a `*` in NAMESPACES stands for any text. */
+export const hostTemplate: Parser<Rules["hostTemplate"]> = (text) => {
+  const entries = text.split(/[,;\n]/).filter((entry) => entry.trim());
+  const parsed = entries.map((entry) => {
+    const [, pattern = ALL, typed = ""] = /^(?:(.*)=)?(.*)$/.exec(entry.replace(/\s/g, "").toLowerCase()) ?? [];
+    const template = tidyHost(typed);
+    if (!/^[a-z0-9*-]+$/.test(pattern)) wrong(pattern, "a namespace, or a pattern such as pr-*");
+    if (!template.includes("{name}") || !isHost(template.replace(/\{(name|namespace|domain)\}/g, "x")))
+      wrong(entry.trim(), "a host with {name}, and perhaps {namespace} and {domain}");
+    return { pattern, template };
+  });
+  const forAll = parsed.findIndex(({ pattern }) => pattern === ALL);
+  const unreachable = forAll >= 0 && entries[forAll + 1];
+  if (unreachable)
+    throw new Error(`${quote(unreachable.trim())} would never apply. Put the template for all namespaces last`);
+  if (forAll < 0) parsed.push({ pattern: ALL, template: DEFAULT_HOST_TEMPLATE });
+  return parsed.map(({ pattern, template }) => ({
+    namespaces: new RegExp(`^${pattern.replaceAll("*", ".*")}$`),
+    template,
+  }));
 };
 
 export const allowedDomains: Parser<Array<{ namespace: string; domain: string }>> = (text) =>

@@ -1,7 +1,7 @@
 /** Decides what to do with each member of a group, from one table. It reads and writes nothing itself. */
 
-import type { Reason } from "../model/reasons.ts";
-import { whyStuck } from "../model/waiting-reasons.ts";
+import { optOut } from "../plan/claims.ts";
+import { isStarting } from "../plan/groups.ts";
 import { mayWrite } from "../plan/installations.ts";
 import { isWithin } from "../plan/policy/hours.ts";
 import type { Result } from "../plan/result.ts";
@@ -86,8 +86,9 @@ function stateOf(member: Result): State {
   return sleep === "superseded" ? "woken" : "awake";
 }
 
-/** Reasons that a user chose, so the workload is woken. After any other its host may come back, so it sleeps on. */
-const WANTS_NO_HOST: ReadonlyArray<Reason | undefined> = ["Disabled", "MultipleReplicas"];
+/** A user chose these two reasons for no route, so the workload is woken. After any other its host may come back, so it sleeps on. */
+const wantsHost = ({ workload, hosts: [main] }: Result): boolean =>
+  !optOut(workload) && main?.refusal?.reason !== "MultipleReplicas";
 
 function factsOf({ rule, members: everyone }: Group, occasion: Occasion) {
   const { on, now } = occasion;
@@ -101,7 +102,7 @@ function factsOf({ rule, members: everyone }: Group, occasion: Occasion) {
     inHours,
     visit: occasion.on === "request" ? occasion : undefined,
     idle: occasion.on === "check" && !inHours && whyIdle(occasion.idleness, now),
-    wantsHost: members.some(({ hosts: [main] }) => !WANTS_NO_HOST.includes(main?.refusal?.reason)),
+    wantsHost: members.some(wantsHost),
     keptAwake: members.find(({ workload }) => keptAwakeUntil(workload) > now),
     contested: members.find(({ rivals }) => rivals.length > 0),
     /** A member that runs while others are at zero: it is new, was scaled up, or its group's wake was interrupted. */
@@ -125,7 +126,7 @@ function isWaking({ rule, members }: Group, now: number): boolean {
   const woken = members.filter((member) => stateOf(member) === "woken");
   const pods = woken.flatMap(({ pods }) => pods).filter(({ terminating }) => !terminating);
   const wokenAt = Math.min(now, ...pods.map(({ createdAt }) => createdAt));
-  const isStarting = (member: Result): boolean => !isReady(member) && !whyStuck(member.workload, member.pods);
+
   return (members.some(isAsleep) || woken.some(isStarting)) && now < wokenAt + (rule.settings.holdFor * 1000) / 2;
 }
 

@@ -1,6 +1,7 @@
-import type { Key } from "../model/objects.ts";
+import { groupKeyOf } from "../plan/groups.ts";
 import type { Result } from "../plan/result.ts";
 import type { SleepRule } from "../plan/sleep.ts";
+import { groupBy } from "../runtime/collections.ts";
 import { memoizer } from "../runtime/memoize.ts";
 
 /** Workloads that sleep and wake as one. Without `together`, each is a group by itself. */
@@ -12,24 +13,15 @@ export interface Group {
 
 const ruleOf = ({ sleep }: Result): SleepRule | undefined => (sleep === "unknown" ? undefined : sleep);
 
-/** The policy that defines its group. While policies cannot be applied, it stays in the group that it slept with. */
-export function groupPolicyOf({ sleep, workload }: Result): Key | undefined {
-  if (sleep === "unknown") return workload.slept?.group;
-  return sleep?.settings.together ? sleep.policy : undefined;
-}
-
 const memoized = memoizer<Group>();
 
 /** Groups the workloads that have a sleep policy or record. An unchanged group is the same object as last time. */
 export function groupsOf(results: readonly Result[]): Group[] {
-  const groups = new Map<string, [Result, ...Result[]]>();
-  for (const result of results) {
+  const groups = groupBy(results, (result) => {
     const { workload, role, sleep } = result;
-    if (role === "none" || workload.deleting || !(sleep ?? workload.sleep ?? workload.activity)) continue;
-    const policy = groupPolicyOf(result);
-    const key = policy ? `${workload.namespace} ${policy}` : workload.uid;
-    if (!groups.get(key)?.push(result)) groups.set(key, [result]);
-  }
+    if (role === "none" || workload.deleting || !(sleep ?? workload.sleep ?? workload.activity)) return [];
+    return [groupKeyOf(result) ?? workload.uid];
+  });
   return Array.from(groups.values(), (members) =>
     memoized(members[0], members, () => ({ rule: members.map(ruleOf).find(Boolean), members })),
   );

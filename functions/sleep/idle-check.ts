@@ -76,9 +76,9 @@ async function look(last: Coverage | undefined, { routing }: IdleCheckDependenci
 async function putToSleep(due: Step[], coverage: Coverage, dependencies: IdleCheckDependencies): Promise<void> {
   const { routing, scaler } = dependencies;
   await forEach(due, dependencies, async (step) => {
-    const { namespace, name } = step.member.workload;
+    const { kind, namespace, name } = step.member.workload;
     const resourceVersion = await scaler.take(step);
-    if (resourceVersion) await routing.cache.catchUp("Deployment", { namespace, name, resourceVersion });
+    if (resourceVersion) await routing.cache.catchUp(kind, { namespace, name, resourceVersion });
   });
   const { groups } = await look(coverage, dependencies).catch(async (error) => {
     await forEach(due, dependencies, (step) => callOff(step, scaler));

@@ -2,11 +2,11 @@ import type { KubeClient } from "../kube/client.ts";
 import { BACK_OFF_HOURS } from "../kube/conditions.ts";
 import { type KubeEvent, recordEvent } from "../kube/status.ts";
 import { keyOf, type Workload } from "../model/objects.ts";
+import { groupPolicyOf } from "../plan/groups.ts";
 import { messageOf } from "../runtime/errors.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
 import type { Step } from "./decide.ts";
-import { groupPolicyOf } from "./group.ts";
 import { announceSleep, recordActivity, scaleDown, settle, wake } from "./store.ts";
 
 interface ScalerDependencies {

@@ -1,5 +1,5 @@
 /** The writes that put a workload to sleep and wake it. They read it afresh, and start over if it changes. */
-import type { V1Deployment } from "@kubernetes/client-node";
+
 import { hasStatus, type KubeClient } from "../kube/client.ts";
 import {
   ACTIVITY,
@@ -9,32 +9,25 @@ import {
   sleepRecordIn,
   sleepStateOf,
 } from "../kube/conditions.ts";
-import { NAME, pathOf, RESOURCES } from "../kube/resources.ts";
+import { NAME } from "../kube/resources.ts";
+import { type ConditionState, getWorkload, patchStatus, pathToWorkload, type RawWorkload } from "../kube/workloads.ts";
 import { WRITTEN } from "../model/annotations.ts";
-import type { Key, Stored, StoredActivity, Workload } from "../model/objects.ts";
+import type { Key, StoredActivity, Workload } from "../model/objects.ts";
 
 const ATTEMPTS = 10;
 
 /** One scale-up may be a deploy, so we back off only after this many sleeps in a row were each undone this soon. */
 const [TIMES_UNDONE, UNDONE_WITHIN_MS] = [3, 15 * 60_000];
 
-interface ConditionState {
-  status: "True" | "False" | "Unknown";
-  reason: string;
-  message: string;
-}
-
-const pathTo = ({ namespace, name }: Stored): string => pathOf(RESOURCES.deployments, namespace, name);
-
 /** Resolves to nothing when the workload is gone. */
 async function withFresh<T>(
   kube: KubeClient,
-  workload: Stored,
-  act: (raw: V1Deployment, state: Pick<Workload, "sleep" | "slept">) => Promise<T | undefined>,
+  workload: Workload,
+  act: (raw: RawWorkload, state: Pick<Workload, "sleep" | "slept">) => Promise<T | undefined>,
 ): Promise<T | undefined> {
   for (let attempt = 1; ; attempt++) {
-    const raw = await kube.get<V1Deployment>(pathTo(workload));
-    if (raw?.metadata?.uid !== workload.uid) return undefined;
+    const raw = await getWorkload(kube, workload);
+    if (!raw) return undefined;
     try {
       return await act(raw, sleepStateOf(raw));
     } catch (error) {
@@ -43,52 +36,35 @@ async function withFresh<T>(
   }
 }
 
-const precondition = ({ metadata }: V1Deployment): object => ({ resourceVersion: metadata?.resourceVersion });
+const precondition = ({ metadata }: RawWorkload): { resourceVersion?: string } => ({
+  resourceVersion: metadata?.resourceVersion,
+});
 
 /** Uses a server-side apply, since only that records a field manager for a `replicas` of zero. */
-const scale = (kube: KubeClient, workload: Stored, raw: V1Deployment, replicas: number): Promise<unknown> =>
-  kube.apply(`${pathTo(workload)}/scale`, {
+const scale = (kube: KubeClient, workload: Workload, raw: RawWorkload, replicas: number): Promise<unknown> =>
+  kube.apply(`${pathToWorkload(workload)}/scale`, {
     apiVersion: "autoscaling/v1",
     kind: "Scale",
     metadata: { name: workload.name, ...precondition(raw) },
     spec: { replicas },
   });
 
-/** Sets a condition, or removes it if there is no `state`. Resolves to the new resourceVersion. */
-function setCondition(
-  kube: KubeClient,
-  workload: Stored,
-  metadata: object,
-  type: string,
-  state?: ConditionState,
-): Promise<bigint> {
-  const condition = state
-    ? { type, ...state, lastTransitionTime: new Date().toISOString() }
-    : { type, $patch: "delete" };
-  const patch = { metadata, status: { conditions: [condition] } };
-  return kube.patch(`${pathTo(workload)}/status`, patch, "strategic-merge-patch+json");
-}
-
 /** Also keeps the replicas in an annotation while it sleeps, since a backup keeps annotations but not conditions. */
-function setSleeping(kube: KubeClient, workload: Stored, raw: V1Deployment, state?: ConditionState): Promise<bigint> {
+function setSleeping(kube: KubeClient, workload: Workload, raw: RawWorkload, state?: ConditionState): Promise<bigint> {
   const annotations = { [WRITTEN.sleepingReplicas]: state?.status === "True" ? String(raw.spec?.replicas) : null };
-  return setCondition(kube, workload, { ...precondition(raw), annotations }, SLEEPING, state);
+  return patchStatus(kube, workload, { ...precondition(raw), annotations, conditions: { [SLEEPING]: state } });
 }
 
 /** Writes the activity record, or removes it if there is no `record`. */
-export const recordActivity = (kube: KubeClient, workload: Stored, record?: StoredActivity): Promise<bigint> =>
-  setCondition(
-    kube,
-    workload,
-    { uid: workload.uid },
-    ACTIVITY,
-    record && { status: "True", reason: "Watched", message: JSON.stringify(record) },
-  );
+export const recordActivity = (kube: KubeClient, workload: Workload, record?: StoredActivity): Promise<bigint> =>
+  patchStatus(kube, workload, {
+    conditions: { [ACTIVITY]: record && { status: "True", reason: "Watched", message: JSON.stringify(record) } },
+  });
 
 /** The first step of a sleep, which has Caddy hold new requests. Resolves to the version that has the record. */
 export const announceSleep = (
   kube: KubeClient,
-  workload: Stored,
+  workload: Workload,
   group: Key | undefined,
 ): Promise<bigint | undefined> =>
   withFresh(kube, workload, async (raw, { sleep }) => {
@@ -102,12 +78,12 @@ export const scaleDown = (kube: KubeClient, workload: Workload): Promise<boolean
   withFresh(kube, workload, async (raw, { sleep, slept }) => {
     if (sleep !== "asleep" || slept?.at !== workload.slept?.at || raw.spec?.replicas === 0) return false;
     if (sleepRecordIn(raw)?.availableSince === undefined) await scale(kube, workload, raw, 0);
-    else await kube.patch(`${pathTo(workload)}/scale`, { metadata: precondition(raw), spec: { replicas: 0 } });
+    else await kube.patch(`${pathToWorkload(workload)}/scale`, { metadata: precondition(raw), spec: { replicas: 0 } });
     return true;
   });
 
 /** Ends a sleep of ours at whichever step it is. Resolves to the replicas that it restored, if it had to. */
-export const wake = (kube: KubeClient, workload: Stored): Promise<number | undefined> =>
+export const wake = (kube: KubeClient, workload: Workload): Promise<number | undefined> =>
   withFresh(kube, workload, async (raw, { sleep, slept }) => {
     if (!slept || sleep === "superseded") return undefined;
     if (raw.spec?.replicas !== 0) return void (await setSleeping(kube, workload, raw));
@@ -116,7 +92,7 @@ export const wake = (kube: KubeClient, workload: Stored): Promise<number | undef
   });
 
 /** Removes the record of a finished sleep. If we now back off, resolves to the field manager that keeps undoing it. */
-export const settle = (kube: KubeClient, workload: Stored): Promise<string | undefined> =>
+export const settle = (kube: KubeClient, workload: Workload): Promise<string | undefined> =>
   withFresh(kube, workload, async (raw, { sleep, slept }) => {
     if (sleep !== "superseded") return undefined;
     const undoer = Date.now() < Number(slept?.at) + UNDONE_WITHIN_MS ? undoerOf(raw) : undefined;
@@ -131,14 +107,14 @@ export const settle = (kube: KubeClient, workload: Stored): Promise<string | und
   });
 
 /** The field manager, other than us, that has scaled the workload up again since we scaled it to zero. */
-function undoerOf(raw: V1Deployment): string | undefined {
+function undoerOf(raw: RawWorkload): string | undefined {
   const { replicas, generation } = sleepRecordFor(raw);
   const managers = managersOfReplicas(raw);
   const wasDown = generation > Number(sleepRecordIn(raw)?.generation) + 1;
   return wasDown && replicas > 0 && !managers.includes(NAME) ? managers[0] : undefined;
 }
 
-export const forgetSleep = (kube: KubeClient, workload: Stored): Promise<unknown> =>
+export const forgetSleep = (kube: KubeClient, workload: Workload): Promise<unknown> =>
   withFresh(kube, workload, async (raw) => {
     await setSleeping(kube, workload, raw);
     return recordActivity(kube, workload);

@@ -73,7 +73,7 @@ team-a, whose only member is ${teammate.email}:
   kubectl -n platform patch routepolicy owners --type merge -p '{"spec": {"auth": {"forward": {"ownership": {"allowPublic": true}}}}}'
   kubectl apply -f eventing/samples/preview.yaml -f eventing/samples/preview-sleep.yaml
   kubectl -n preview patch routepolicy sleep --type merge -p '{"spec": {"sleep": {"after": "15s"}}}'
-  kubectl -n preview wait deployment/site deployment/api deployment/db --for=jsonpath='{.spec.replicas}'=0 --timeout=2m
+  kubectl -n preview wait deployment/site deployment/api statefulset/db --for=jsonpath='{.spec.replicas}'=0 --timeout=2m
   sign_in ${stranger.email} ${stranger.password} && ${checkSite}   # 403
   sign_in ${teammate.email} ${teammate.password} && visit https://site.example.com/api   # wakes all three
   sign_out && ${checkSite}   # 401

@@ -41,7 +41,9 @@ if (help) {
 await preflight();
 console.log("Starting the sandbox…");
 const sandbox = new Sandbox();
-await (isPrivate ? prepareSignIn(sandbox, { flags: ["--sleep"], namespaces: ["preview"] }) : sandbox.install());
+await (isPrivate
+  ? prepareSignIn(sandbox, { flags: ["--sleep", "--statefulsets"], namespaces: ["preview"] })
+  : sandbox.install());
 const { activator, relay } = sandbox;
 if (manual) {
   await sandbox.quiet();

@@ -77,6 +77,20 @@ test("when Caddy rejects a write because of one Deployment, the rest still land"
   await sandbox.remove("batch-4");
 });
 
+test("a path whose row Caddy rejects answers 503 with a reason, and not from its host's Pod", {
+  skip: isOldCaddy() && "Before 2.11, Caddy takes a duplicate @id",
+}, async () => {
+  await sandbox.caddy.admin("POST", `${SERVER}/routes`, { "@id": "k8s-default-batch-0:~api" });
+  await sandbox.annotate("batch-1", { "paths-from": "batch-0" });
+  await sandbox.annotate("batch-0", { paths: "/api=batch-1, /docs=batch-1" });
+  await hasStatus("batch-0", { url: "batch-0.example.com", reason: "CaddyRejected" });
+  assert.equal((await sandbox.request("batch-0.example.com", { path: "/api" })).status, 503);
+  await serves("batch-0", "batch-1", { path: "/docs" });
+  await until(async () =>
+    assert.match((await warnings("batch-0"))[0].message, /batch-0.example.com\/api: .*duplicate ID/),
+  );
+});
+
 test("a write of unknown outcome is fenced off, so that it cannot land late", async () => {
   const proxy = await faultProxy(sandbox, sandbox.caddy.adminUrl);
   await switchTo(sandbox.caddy, proxy.url);

@@ -157,7 +157,7 @@ describe("sleep.together", needsActivityRecords, () => {
       assert.equal(await replicasOf("part/outside"), 1);
     });
 
-    test("it leaves out infrastructure, the auth service, what is not selected, and StatefulSets", async () => {
+    test("it leaves out infrastructure, the auth service, what is not selected, and without their flag StatefulSets", async () => {
       const others = {
         knative: { labels: { "serving.knative.dev/service": "hello" } },
         unselected: { labels: { unrouted: "true" } },

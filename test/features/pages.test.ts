@@ -1,11 +1,15 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { deployment, policy } from "../sandbox/objects.ts";
 import { as, SIGN_OUT } from "../support/login.ts";
 import { PAGE_OBJECTS, PAGE_SIGN_IN, PAGES } from "../support/pages.ts";
 import { requiringOwners, useRouter } from "../support/router.ts";
-import { unschedulableSince } from "../support/waiting-reasons.ts";
+import { stuckIn, unschedulableSince } from "../support/waiting-reasons.ts";
 
-const { deploy, rollOut, attach, visit, answers } = useRouter([...requiringOwners(...PAGE_SIGN_IN), ...PAGE_OBJECTS]);
+const { apply, deploy, rollOut, attach, visit, answers } = useRouter([
+  ...requiringOwners(...PAGE_SIGN_IN),
+  ...PAGE_OBJECTS,
+]);
 
 const BROWSER = as("dev", undefined, { accept: "text/html,*/*" });
 async function shows(host: string, pattern: RegExp, options: object = BROWSER) {
@@ -102,4 +106,18 @@ test("a Pod that no node can take yet gets a waiting page, with or without a sle
 test("after five minutes without a node it cannot start", async () => {
   await deployUnschedulable("overdue", Date.now() - 5 * 60_000);
   await shows("overdue", /cannot start.*Unschedulable: no node can take it/s);
+});
+
+test("an app that exits until its database is there gets the waiting page while another of its group is starting", async () => {
+  const group = { targetRefs: [{ name: "app" }, { name: "db" }], sleep: { after: "1h", together: true } };
+  const annotations = { owner: "dev" };
+  await apply(
+    policy("group", group),
+    deployment("app", { annotations, podAnnotations: stuckIn("CrashLoopBackOff") }),
+    deployment("db", { annotations: { enabled: "false" }, held: true }),
+  );
+  const load = async () => (await visit("app", as("dev", undefined, { accept: "text/html" }))).text;
+  assert.match(await load(), /is waking up/);
+  await rollOut("db");
+  assert.match(await load(), /cannot start/);
 });

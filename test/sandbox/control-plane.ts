@@ -36,7 +36,7 @@ export async function startControlPlane(folder: string, controllerQps: number) {
         kubeconfig,
         "secure-port": 0,
         "leader-elect": false,
-        controllers: "deployment,replicaset,disruption,garbagecollector,namespace,serviceaccount",
+        controllers: "deployment,replicaset,statefulset,disruption,garbagecollector,namespace,serviceaccount",
         "kube-api-qps": controllerQps,
         "kube-api-burst": controllerQps,
       }),

@@ -36,6 +36,22 @@ export function deployment(name: string, options: DeploymentOptions = {}) {
   };
 }
 
+/** With a volume for each Pod, unless `spec` says otherwise. */
+export function statefulSet(name: string, options: DeploymentOptions = {}, spec = {}) {
+  const made = deployment(name, options);
+  const claim = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } };
+  const volumeClaimTemplates = [{ metadata: { name: "data" }, spec: claim }];
+  return { ...made, kind: "StatefulSet", spec: { ...made.spec, volumeClaimTemplates, ...spec } };
+}
+
+/** The object that a key names, such as `web` or `team-a/statefulset/db`. */
+export function workload(key: string, options: DeploymentOptions = {}) {
+  const [kind, namespace, name] = locate(key);
+  return (kind === "StatefulSet" ? statefulSet : deployment)(name, { namespace, ...options });
+}
+
+export const namespace = (name: string, labels = {}) => ({ kind: "Namespace", metadata: { name, labels }, spec: {} });
+
 export const service = (name: string, spec: object = {}, namespace = "default") => ({
   kind: "Service",
   metadata: { namespace, name },
@@ -49,4 +65,10 @@ export const policy = (name: string, spec: object, namespace = "default") => ({
 });
 
 /** `name` alone is in the default namespace. */
-export const split = (key: string) => (key.includes("/") ? key.split("/") : ["default", key]) as [string, string];
+export function split(key: string) {
+  const parts = key.replace("statefulset/", "").split("/");
+  return (parts.length > 1 ? parts : ["default", ...parts]) as [string, string];
+}
+
+export const locate = (key: string) =>
+  [key.includes("statefulset/") ? "StatefulSet" : "Deployment", ...split(key)] as const;

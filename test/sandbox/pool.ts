@@ -46,7 +46,7 @@ async function startReusable() {
   async function reset() {
     // A write that was under way when the lease ended can land after the first pass.
     await until(async () => (await restore()).wasClean);
-    for (const kind of ["Deployment", "ReplicaSet", "Pod", "ServiceAccount"]) {
+    for (const kind of ["Deployment", "StatefulSet", "ReplicaSet", "Pod", "ServiceAccount"]) {
       await until(async () => !(await isCached(kind)), { timeoutMs: 10_000 });
     }
   }

@@ -7,7 +7,7 @@ import { type ControlPlane, startControlPlane } from "./control-plane.ts";
 import type { Options } from "./http.ts";
 import type { Kube } from "./kube.ts";
 import { type Block, reserveBlock } from "./network.ts";
-import { type DeploymentOptions, deployment, prefixed, split } from "./objects.ts";
+import { type DeploymentOptions, locate, prefixed, split, workload } from "./objects.ts";
 import { mustRun, run, temporaryFolder } from "./processes.ts";
 import { program, ROOT } from "./programs.ts";
 import { ActivatorStandIn } from "./stand-ins/activator.ts";
@@ -178,24 +178,23 @@ export class Sandbox {
   }
 
   deploy(key: string, options: DeploymentOptions = {}) {
-    const [namespace, name] = split(key);
-    return this.kube.create(deployment(name, { namespace, ...options }));
+    return this.kube.create(workload(key, options));
   }
 
   remove(key: string) {
-    return this.kube.delete("Deployment", ...split(key));
+    return this.kube.delete(...locate(key));
   }
 
   scale(key: string, replicas: number) {
-    return this.kube.patch("Deployment", ...split(key), { spec: { replicas } });
+    return this.kube.patch(...locate(key), { spec: { replicas } });
   }
 
   annotate(key: string, annotations: Record<string, string | null>) {
-    return this.kube.patch("Deployment", ...split(key), { metadata: { annotations: prefixed(annotations) } });
+    return this.kube.patch(...locate(key), { metadata: { annotations: prefixed(annotations) } });
   }
 
   rollOut(key: string, annotations = {}) {
-    return this.kube.patch("Deployment", ...split(key), {
+    return this.kube.patch(...locate(key), {
       spec: { template: { metadata: { annotations: { rollout: randomUUID(), ...annotations } } } },
     });
   }

@@ -5,6 +5,7 @@ import { json } from "./response.ts";
 
 export const KINDS = {
   deployments: "Deployment",
+  statefulsets: "StatefulSet",
   replicasets: "ReplicaSet",
   pods: "Pod",
   routepolicies: "RoutePolicy",

@@ -52,7 +52,7 @@ export function createPod(cluster: FakeCluster, owner, podIP: string, ready = "T
     namespace,
     name: `${app}-h-${cluster.version}`,
     labels: { app, "pod-template-hash": "h", deployment: uid },
-    ownerReferences: ownedBy(cluster.get("ReplicaSet", `${keyOf(owner)}-h`)),
+    ownerReferences: ownedBy(owner.kind === "StatefulSet" ? owner : cluster.get("ReplicaSet", `${keyOf(owner)}-h`)),
   };
   const status = { phase: "Running", podIP, conditions: [{ type: "Ready", status: ready }] };
   return cluster.create({ apiVersion: "v1", kind: "Pod", metadata, status });

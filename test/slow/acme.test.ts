@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { describe, test } from "node:test";
 import { parseAllDocuments } from "yaml";
 import { mustRun } from "../sandbox/processes.ts";
@@ -7,6 +9,7 @@ import { CLI, HOME } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
 import { issueSecret } from "../support/certificates.ts";
 import { useSandbox } from "../support/expect.ts";
+import { faultProxy } from "../support/fault-proxy.ts";
 import { startPebble } from "../support/pebble.ts";
 
 const SHOP = "shop.example.org";
@@ -94,10 +97,26 @@ describe("certificates from an authority", needsGo, () => {
     assert.deepEqual([await socket.say("ls"), sandbox.caddy.loads, state.pebble.orders()], ["ls", loads, 1]);
   });
 
-  test("a failed order is in Caddy's log, and leaves the other hosts alone", async () => {
+  test("status shows a failed order's cause to whoever may read Caddy's log, and it leaves the other hosts alone", async () => {
     const leaving = new AbortController();
     const waiting = assert.rejects(visit("lost.example.org", { ...UNVERIFIED, signal: leaving.signal }));
     await until(() => sandbox.caddy.process.lines.some((line) => /"error".*lost\.example\.org/.test(line)));
+    // The sandbox has no kubelet to serve a log, so a proxy in front of the API server answers with Caddy's own lines.
+    const proxy = await faultProxy(sandbox, sandbox.kube.url, sandbox.plane.tls);
+    const statusOf = (host: string) => sandbox.cli("status", host, "--kubeconfig", kubeconfig);
+    const kubeconfig = join(sandbox.folder, "through-proxy");
+    writeFileSync(kubeconfig, readFileSync(sandbox.plane.kubeconfig, "utf8").replace(sandbox.kube.url, proxy.url));
+    proxy.fault = ({ path }) => (path.includes("/log?") ? { status: 403, text: "forbidden" } : undefined);
+    assert.match((await statusOf("lost.example.org")).stdout, /certificate +not checked/);
+    proxy.fault = ({ path }) =>
+      path.includes("/log?container=caddy") ? { status: 200, text: sandbox.caddy.process.lines.join("\n") } : undefined;
+    await until(async () =>
+      assert.match(
+        (await statusOf("lost.example.org")).stdout,
+        /certificate +fail +Caddy could not get .*urn:ietf:params:acme:error/,
+      ),
+    );
+    assert.equal((await statusOf(SHOP)).code, 0);
     assert.equal(await visitShop(), serial);
     await serves("ide", "ide", state.wildcard);
     leaving.abort();

@@ -9,7 +9,11 @@ import { interceptKubernetes } from "../support/fault-proxy.ts";
 let kubernetes;
 const reached: string[] = [];
 const { sandbox, visit, serves, answers, hasStatus, unheard } = useSandbox(async (sandbox) => {
-  await sandbox.install({ namespaces: ["default", "leaving"] });
+  await sandbox.install({
+    namespaces: ["default", "leaving", "team"],
+    others: ["platform"],
+    flags: ["--policy-namespace", "platform"],
+  });
   kubernetes = await interceptKubernetes(sandbox);
   sandbox.kubelet.on("request", ({ deployment }) => reached.push(deployment));
 });
@@ -30,6 +34,38 @@ test("a Pod is not published ahead of a policy whose watch lags", async () => {
   await sandbox.deploy("early");
   await answers("early", 401);
   assert(!reached.includes("default/early"));
+});
+
+const LOCKED = { matchLabels: { locked: "yes" } };
+const lock = (kind: string, namespace: string | undefined, name: string) =>
+  sandbox.kube.patch(kind, namespace, name, { metadata: { labels: LOCKED.matchLabels } });
+
+for (const [name, selects, watch, label] of [
+  ["labelled", { selector: LOCKED }, /deployments/, () => lock("Deployment", "team", "labelled")],
+  ["inside", { namespaceSelector: LOCKED }, /v1\/namespaces\?/, () => lock("Namespace", undefined, "team")],
+] as const) {
+  test(`a Pod is not published ahead of the label that a ${Object.keys(selects)} asks for`, async () => {
+    await sandbox.kube.create(policy(name, { ...selects, ...BASIC }, "platform"));
+    await sandbox.deploy(`team/${name}`, { held: true });
+    const pod = await sandbox.pod(`team/${name}`);
+    await sandbox.quiet();
+    sandbox.relay.drop = () => true;
+    kubernetes.stall(watch);
+    await label();
+    await pod.setReady(true);
+    await answers(name, 401);
+    assert(!reached.includes(`team/${name}`));
+  });
+}
+
+test("while namespaces' labels cannot be read, hosts keep their auth and nothing new is published", async () => {
+  kubernetes.fault = ({ path }) => (path.startsWith("/api/v1/namespaces?") ? { status: 403 } : undefined);
+  await sandbox.activator.scaleToZero();
+  await sandbox.deploy("team/late");
+  await hasStatus("team/late", { reason: "PolicyUnreadable" });
+  assert.deepEqual([(await visit("late")).status, (await visit("inside")).status], [404, 401]);
+  await sandbox.kube.delete("RoutePolicy", "platform", "inside");
+  await serves("late", "team/late");
 });
 
 test("a policy that is deleted after its Deployment does not open the route while the Deployment's watch lags", async () => {

@@ -34,15 +34,23 @@ describe("the lines of docs/sleep.md", needsActivityRecords, () => {
 
   test("a preview sleeps and wakes as one", async () => {
     await sandbox.namespace("preview");
-    await sandbox.apply(["--namespaces", "default,preview", "--sleep"]);
+    await sandbox.apply(["--namespaces", "default,preview", "--sleep", "--statefulsets"]);
     await applyPolicy(sandbox, "preview", "open", { auth: { none: {}, ignoreOwner: true } });
     await sandbox.kubectl(["apply", "-f", join(ROOT, "eventing/samples/preview.yaml")]);
     await run("together: true");
-    await says("site", /Group: +api, db, site\n(.*\n)? +Hours: +Mon-Fri 08:30-19:00 \(Europe\/Berlin\)/);
+    await says("site", /Group: +api, site, statefulset\/db\n(.*\n)? +Hours: +Mon-Fri 08:30-19:00 \(Europe\/Berlin\)/);
     await shorten("preview");
-    await Promise.all(["preview/site", "preview/api", "preview/db"].map(fallsAsleep));
+    await Promise.all(["preview/site", "preview/api", "preview/statefulset/db"].map(fallsAsleep));
     await serves("site", "preview/site");
-    assert.equal(await replicasOf("preview/db"), 1);
+    assert.equal(await replicasOf("preview/statefulset/db"), 1);
+  });
+
+  test("with the lines of docs/previews.md, CI notices a broken image on a sleeper", async () => {
+    await fallsAsleep("preview/site");
+    const deploy = (IMAGE: string) =>
+      runLines(sandbox, blockIn("docs/previews.md", "rollout status").replace("5m", "3s"), undefined, { IMAGE });
+    await assert.rejects(deploy("site:broken"), /timed out waiting/);
+    await runLines(sandbox, blockIn("docs/previews.md", "rollout status"), undefined, { IMAGE: "site:mended" });
   });
 
   test("one step stops a sleeper", async () => {

@@ -76,7 +76,7 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
 
   test("the preview of docs/previews.md is private to its group, takes a webhook, and sleeps and wakes as one with its data", async () => {
     const SITE = "https://site.example.com/";
-    const members = ["site", "api", "db"].map((name) => `preview/${name}`);
+    const members = ["site", "api", "statefulset/db"].map((name) => `preview/${name}`);
     const { putToSleep, replicasOf } = sleepChecks(sandbox);
     const inPreviews = (text: string) => blockIn("docs/previews.md", text);
     await run(inPreviews("kubectl create namespace"));

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { after, before } from "node:test";
 import { WebSocket } from "ws";
 import type { Options } from "../sandbox/http.ts";
-import { split } from "../sandbox/objects.ts";
+import { locate, split } from "../sandbox/objects.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
 
@@ -53,7 +53,7 @@ export function useSandbox(setUp = (sandbox: Sandbox): Promise<unknown> => sandb
     });
 
   async function statusOf(key: string) {
-    const { annotations = {} } = (await sandbox.kube.get("Deployment", ...split(key))).metadata;
+    const { annotations = {} } = (await sandbox.kube.get(...locate(key))).metadata;
     const ours = Object.entries<string>(annotations).filter(([name]) => name.startsWith("gitspace.caddy.route."));
     return Object.fromEntries(ours.map(([name, value]) => [name.replace("gitspace.caddy.route.", ""), value]));
   }

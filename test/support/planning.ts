@@ -1,11 +1,12 @@
 // From Kubernetes objects to the routes that a Caddy should hold, with no cluster.
+
 import { toPolicy, toService, toWorkload } from "../../functions/kube/objects.ts";
 import { keyOf } from "../../functions/model/objects.ts";
 import { fit, NO_OPERATOR_HOSTS } from "../../functions/plan/fit.ts";
 import { plan } from "../../functions/plan/plan.ts";
 import { refusalsOf } from "../../functions/plan/result.ts";
 import { parseSettings } from "../../functions/settings/load.ts";
-import { policy, service, split } from "../sandbox/objects.ts";
+import { locate, policy, service } from "../sandbox/objects.ts";
 
 export const SETTINGS = {
   BASE_DOMAIN: "example.com",
@@ -42,8 +43,8 @@ export function planOf(
 ) {
   const rules = parseSettings([settings, SETTINGS]);
   const ofKind = (kind: string) => objects.filter((object) => object.kind === kind);
-  const raws = ofKind("Deployment");
-  const workloads = raws.map((raw) => ({ ...toWorkload(raw, rules), uid: keyOf(raw.metadata) }));
+  const raws = [...ofKind("Deployment"), ...(rules.statefulsets ? ofKind("StatefulSet") : [])];
+  const workloads = raws.map((raw) => toWorkload(raw, rules, raw.kind)).map((one) => ({ ...one, uid: keyOf(one) }));
   const pods = workloads.map(({ uid, template: { ports } }, index) => [
     uid,
     podsOf?.(raws[index]) ?? [{ name: uid, address: `192.0.2.${index + 1}`, ready: true, createdAt: 0, ports }],
@@ -57,12 +58,14 @@ export function planOf(
     podAt: new Map(),
     services: new Map(services.map((one) => [keyOf(one), one])),
     policies: ofKind("RoutePolicy").map(toPolicy),
+    namespaces: new Map(ofKind("Namespace").map(({ metadata }) => [metadata.name, metadata.labels])),
     mayScale: true,
     failures,
   };
-  const planned = plan(state as never, rules);
+  const planned = plan(state as never, rules, held);
   const { routes, results } = fit(planned, { routes: held, operatorHosts: NO_OPERATOR_HOSTS });
-  const resultOf = (key: string) => results.find(({ workload }) => keyOf(workload) === split(key).join("/"));
+  const resultOf = (key: string) =>
+    results.find(({ workload: { kind, namespace, name } }) => [kind, namespace, name].join() === locate(key).join());
   return {
     routes,
     resultOf,

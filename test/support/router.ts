@@ -119,7 +119,7 @@ function workloadsIn(block: Block, onRequest: (seen) => void) {
 
   /** Whatever runs for an object is replaced when this changes. */
   const identityOf = ({ kind, metadata, spec }) => JSON.stringify([kind, keyOf(metadata), spec.template ?? spec]);
-  const starters = { Deployment: startPod, Service: startService };
+  const starters = { Deployment: startPod, StatefulSet: startPod, Service: startService };
 
   return {
     of: (object) => running.get(identityOf(object)),

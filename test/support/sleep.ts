@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { get } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { CaddyProcess } from "../sandbox/caddy.ts";
-import { split } from "../sandbox/objects.ts";
+import { locate, split } from "../sandbox/objects.ts";
 import { isOldCaddy } from "../sandbox/programs.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
@@ -29,7 +29,7 @@ let canaries = 0;
 
 /** Ways to wait for a sleep. Unless a test says otherwise, a policy for all of `default` asks for one. */
 export function sleepChecks(sandbox: Sandbox) {
-  const replicasOf = async (key: string) => (await sandbox.kube.get("Deployment", ...split(key))).spec.replicas;
+  const replicasOf = async (key: string) => (await sandbox.kube.get(...locate(key))).spec.replicas;
   const hasReplicas = (key: string, count: number) =>
     until(async () => assert.equal(await replicasOf(key), count, `replicas of ${key}`), { everyMs: 200 });
   const fallsAsleep = async (key: string) => {

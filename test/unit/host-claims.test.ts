@@ -76,6 +76,9 @@ const TEMPLATES: Array<[string, object, string[]]> = [
   ["{name}--{namespace}.{domain}", {}, ["ide--default", "ide-3000--default"]],
   ["dev-{name}.{domain}", { host: "My_Space.1" }, ["dev-my-space-1", "dev-my-space-1-3000"]],
   ["{name}.{domain}", { host: "" }, ["ide", "ide-3000"]],
+  ["pr-*={name}-pr.{domain}, def*={name}-def.{domain}, default={name}.{domain}", {}, ["ide-def", "ide-3000-def"]],
+  ["pr-*={name}-pr.{domain}, {name}.dev.{domain}", {}, ["ide.dev", "ide-3000.dev"]],
+  ["efault={name}-no.{domain}", {}, ["ide", "ide-3000"]],
 ];
 
 for (const [HOST_TEMPLATE, labels, expected] of TEMPLATES) {
@@ -120,16 +123,9 @@ for (const [annotations, expected, mistake = /^$/] of FURTHER) {
   });
 }
 
-for (const [length, count, mistake] of [
-  [58, 2, /^$/],
-  [59, 1, /^InvalidHost/],
-  [63, 1, /^InvalidHost/],
-  [64, 0, /^InvalidHost/],
-] as const) {
-  test(`a name of ${length} characters gets ${count} of its two hosts`, () => {
-    const name = "w".repeat(length);
-    const { holders, why } = claimsOf([annotated(name, { ports: "3000" })]);
-    assert.equal(Object.keys(holders).length, count);
-    assert.match(why(name), mistake);
-  });
-}
+test("a label of over 63 characters is shortened with a hash, which is in people's URLs and so never changes", () => {
+  const name = "w".repeat(55);
+  const objects = ["pr-1234", "pr-12345", "pr-12346"].map((namespace) => named(`${namespace}/${name}`));
+  const { holders } = claimsOf(objects, { HOST_TEMPLATE: "{name}-{namespace}.{domain}" });
+  assert.deepEqual(Object.keys(holders), [`${name}-pr-1234`, `${name.slice(1)}-94c38098`, `${name.slice(1)}-0a43e6f4`]);
+});

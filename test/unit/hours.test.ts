@@ -33,6 +33,14 @@ for (const entry of ["", "Mon-Fri", "Mo-Fr 8-17", "weekdays 8-17", "9-5", "9am-5
   });
 }
 
+test("of abbreviations, only UTC and GMT count as a zone", () => {
+  const zones = ["BST", "ist", "CET", "PST", "utc", "GMT", "Cuba", "Japan"];
+  assert.deepEqual(
+    zones.filter((zone) => parse(["0-24"], zone).hours),
+    ["utc", "GMT", "Cuba", "Japan"],
+  );
+});
+
 test("a zone that does not exist is named, and no hours apply", () => {
   const { hours, mistakes } = parse(["0-24"], "Europe/Berlim");
   assert.equal(hours, undefined);

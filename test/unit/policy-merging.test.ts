@@ -1,13 +1,21 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { deployment, policy, service, split } from "../sandbox/objects.ts";
+import { deployment, namespace, policy, service, split } from "../sandbox/objects.ts";
 import { range } from "../sandbox/waiting.ts";
 import { checkingOwners, oldestFirst, planOf } from "../support/planning.ts";
 
-const IDE = deployment("ide", { ports: { main: 8089, web: 3000 }, annotations: { ports: "3000" } });
+const IDE = deployment("ide", {
+  labels: { tier: "ide", prototype: "no" },
+  ports: { main: 8089, web: 3000 },
+  annotations: { ports: "3000" },
+});
 const REF = { name: "ide" };
 
-/** The namespace and the target of a policy, by how far it reaches. */
+const NAMESPACE = namespace("default", { team: "a" });
+const selector = { matchLabels: { tier: "ide" }, matchExpressions: [{ key: "canary", operator: "DoesNotExist" }] };
+const namespaceSelector = { matchExpressions: [{ key: "team", operator: "In", values: ["a", "b"] }] };
+
+/** The namespace, the target and the selectors of a policy, by how far it reaches. */
 const REACH = {
   cluster: ["platform"],
   byName: ["platform", REF],
@@ -20,11 +28,18 @@ const REACH = {
   namedPort: ["default", { ...REF, sectionName: "web" }],
   otherDeployment: ["default", { name: "web" }],
   otherNamespace: ["other"],
+  namespaces: ["platform", undefined, { namespaceSelector }],
+  labelled: ["platform", undefined, { selector }],
+  both: ["platform", undefined, { selector, namespaceSelector }],
+  namedThere: ["platform", REF, { namespaceSelector }],
+  selector: ["default", undefined, { selector }],
+  otherLabels: ["default", undefined, { selector: { matchLabels: { tier: "ide", prototype: "yes" } } }],
+  otherNamespaces: ["platform", REF, { namespaceSelector: { matchLabels: { team: "b" } } }],
 };
 
 function policyAt(reach: string, name: string, spec: object) {
-  const [namespace, ref] = REACH[reach];
-  return policy(name, { targetRefs: ref && [ref], ...spec }, namespace);
+  const [namespace, ref, selectors] = REACH[reach];
+  return policy(name, { targetRefs: ref && [ref], ...selectors, ...spec }, namespace);
 }
 
 /** Policies, oldest first, with `!` for `enforce`. Then the index of the winner at the main port and at port 3000. */
@@ -53,6 +68,20 @@ const WINNERS: Array<[string, number | undefined, number | undefined]> = [
   ["cluster! exception portException", 1, 2],
   ["cluster! exceptionElsewhere", 0, 0],
   ["cluster exception namespace", 2, 2],
+  ["otherLabels otherNamespaces", undefined, undefined],
+  ["cluster namespaces", 1, 1],
+  ["cluster namespaces labelled", 2, 2],
+  ["labelled both", 1, 1],
+  ["both namedThere", 1, 1],
+  ["labelled byName", 1, 1],
+  ["both exception", 1, 1],
+  ["cluster! namespaces labelled", 0, 0],
+  ["byName namespaces!", 1, 1],
+  ["namespaces! labelled namespace exception", 3, 3],
+  ["both namespace", 1, 1],
+  ["namespace selector", 1, 1],
+  ["selector deployment", 1, 1],
+  ["namespace! selector", 0, 0],
 ];
 
 for (const [policies, ...winners] of WINNERS) {
@@ -64,11 +93,30 @@ for (const [policies, ...winners] of WINNERS) {
         requestHeaders: { set: { "X-Index": String(index) } },
       }),
     );
-    const { routeAt } = planOf(oldestFirst([IDE, ...objects]));
+    const { routeAt } = planOf(oldestFirst([NAMESPACE, IDE, ...objects]));
     assert.deepEqual(
       ["ide", "ide-3000"].map((host) => routeAt(host).config.requestHeaders?.set["X-Index"]),
       winners.map((index) => index?.toString()),
     );
+  });
+}
+
+for (const [wider, narrower] of [
+  ["cluster", "labelled"],
+  ["namespaces", "both"],
+  ["cluster", "selector"],
+  ["namespace", "selector"],
+]) {
+  test(`${narrower} replaces neither the auth nor the allowCIDRs of ${wider}, and its status says so`, () => {
+    const { routeAt, conditionOf } = planOf([
+      NAMESPACE,
+      IDE,
+      policyAt(wider, "wide", { allowCIDRs: ["192.0.2.0/24"], auth: { none: {} }, maxRequestBody: 1 }),
+      policyAt(narrower, "narrow", { allowCIDRs: ["0.0.0.0/0"], auth: { none: {} }, maxRequestBody: 2 }),
+    ]);
+    const { allowCIDRs, maxRequestBody } = routeAt("ide").config;
+    assert.deepEqual([allowCIDRs, maxRequestBody], [["192.0.2.0/24"], 2]);
+    assert.match(conditionOf("narrow", "Overridden").message, /allowCIDRs comes from .*wide; auth comes from .*wide/);
   });
 }
 

@@ -12,7 +12,15 @@ test("settings work as people type them", () => {
   const cases = [
     ["BASE_DOMAIN", "baseDomain", [" Example.COM.\n", "https://example.com/", "*.example.com"], "example.com"],
     ["NAMESPACES", "namespaces", ["b, A,", "a\nb\na", "a;b"], ["a", "b"]],
-    ["HOST_TEMPLATE", "hostTemplate", ["{ Name }.{NAMESPACE}.{domain}."], "{name}.{namespace}.{domain}"],
+    [
+      "HOST_TEMPLATE",
+      "hostTemplate",
+      ["PR-* = { Name }.{NAMESPACE}.{domain}.", "pr-*={name}.{namespace}.{domain};\n*={name}.{domain},"],
+      [
+        { namespaces: /^pr-.*$/, template: "{name}.{namespace}.{domain}" },
+        { namespaces: /^.*$/, template: "{name}.{domain}" },
+      ],
+    ],
     ["CADDY_ADMIN_URL", "caddyAdminUrl", ["HTTP://A:2019/, b:2019"], ["http://a:2019", "http://b:2019"]],
     ["STREAM_CLOSE_DELAY", "streamCloseDelay", ["1H 30m"], "1h30m"],
     ["ALLOW_LOOPBACK_UPSTREAMS", "allowLoopbackUpstreams", ["TRUE", "yes", "1"], true],
@@ -90,4 +98,13 @@ test("a top-level domain and a token with a line break are refused, with the cau
     () => settingsOf({ CADDY_ADMIN_TOKEN: "one\ntwo\n" }),
     /CADDY_ADMIN_TOKEN: .* without spaces or line breaks/,
   );
+});
+
+test("a template that could never apply is refused", () => {
+  const settings = {
+    BASE_DOMAIN: "example.com",
+    NAMESPACES: "*",
+    HOST_TEMPLATE: "{name}.{domain}, pr-*={name}-pr.{domain}",
+  };
+  assert.throws(() => parseSettings([settings]), /HOST_TEMPLATE: "pr-\*=.* would never apply/);
 });

@@ -2,12 +2,16 @@ import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { connect } from "node:tls";
 import type { V1Deployment, V1Secret } from "@kubernetes/client-node";
-import { CADDY } from "../../../eventing/generator/names.ts";
+import * as v from "valibot";
+import { CADDY, CADDY_LABELS } from "../../../eventing/generator/names.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
 import { isUnder } from "../../model/names.ts";
+import type { Named } from "../../model/objects.ts";
+import { formatLabels } from "../../model/selector.ts";
 import type { Context } from "../context.ts";
-import { notChecked, ok, type Verdict, warn } from "../output.ts";
+import { fail, notChecked, ok, type Verdict, warn } from "../output.ts";
 import type { ReplicaView } from "../snapshot.ts";
+import { ownPods } from "./function.ts";
 import { CONNECT_TIMEOUT_MS, portOf } from "./port.ts";
 
 const SECRETS = { group: "", version: "v1", plural: "secrets" };
@@ -37,6 +41,33 @@ export function orderedOnDemand(
   if (!settings.acmeEmail || isCovered || !isCustom) return undefined;
   const logs = `kubectl -n ${home} logs deployment/${CADDY} -c caddy | grep ${host}`;
   return notChecked(`Caddy orders its certificate at the first visit. For a failed order, see ${logs}`);
+}
+
+const ORDER_LINE = v.pipe(
+  v.string(),
+  v.parseJson(),
+  v.object({ logger: v.literal("tls.obtain"), identifier: v.string(), msg: v.string(), error: v.optional(v.string()) }),
+);
+
+/** The cause of this host's last order, if that failed and the user may read the end of Caddy's log. */
+export async function failedOrder(host: string, { kube, home }: Context): Promise<Verdict | undefined> {
+  const read = ({ name }: Named): Promise<string> =>
+    kube.getText(`${pathOf(RESOURCES.pods, home, name)}/log?container=caddy&tailLines=20000`).catch(() => "");
+  const pods = await ownPods(kube, home, formatLabels(CADDY_LABELS)).catch(() => []);
+  const ends = (await Promise.all(pods.map(read))).flatMap((log) => {
+    const lines = log.split("\n").flatMap((line) => {
+      const { success, output } = v.safeParse(ORDER_LINE, line);
+      return success && output.identifier === host ? output : [];
+    });
+    return lines.findLast(({ error, msg }) => error || msg.includes("obtained successfully")) ?? [];
+  });
+  const [first] = ends;
+  // The replicas share their certificates, so one success serves all.
+  if (!first || ends.some(({ error }) => !error)) return undefined;
+  return fail(
+    `Caddy could not get a certificate for ${host}, so a visitor's handshake hangs: ${first.error?.replace(/\p{Cc}+/gu, " ").slice(0, 500)}`,
+    `See that ${host} resolves to Caddy on port 80 or 443, and visit it again`,
+  );
 }
 
 export function judgeCertificates(host: string, certificates: readonly X509Certificate[]): Verdict {

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { NAMESPACE_LABEL } from "../../../eventing/generator/knative.ts";
-import { watchedNamespaces, watchesFor } from "../../../eventing/generator/watches.ts";
+import { needsTriggerForNamespaces, watchedNamespaces, watchesFor } from "../../../eventing/generator/watches.ts";
 import { hasStatus } from "../../kube/client.ts";
 import { lastResync } from "../../kube/lease.ts";
 import { PART_OF_SELECTOR } from "../../kube/objects.ts";
@@ -105,13 +105,16 @@ export async function checkTriggers(context: Context): Promise<Verdict[]> {
     const alternatives = spec?.filters?.find(({ any }) => any)?.any ?? [{}];
     return alternatives.map((alternative) => exactOf([...(spec?.filters ?? []), alternative]));
   });
-  const passed = filters.filter(({ type }) => !type).map(({ namespace = ALL }) => namespace);
+  const passed = filters.filter(({ type, kind }) => !type && !kind).map(({ namespace = ALL }) => namespace);
   const gaps = watchedNamespaces(context.settings, context.home).filter(
     (namespace) => !passed.includes(namespace) && !passed.includes(ALL),
   );
+  const lacksLabels =
+    needsTriggerForNamespaces(context.settings, context.home) && !filters.some(({ kind }) => kind === "Namespace");
   const faults = [
     ...triggers.flatMap(notReady),
     ...gaps.map((namespace) => `No Trigger passes the events of namespace ${namespace}`),
+    ...(lacksLabels ? ["No Trigger passes the events of Namespaces"] : []),
   ];
   return failEach(faults, "Ready, and passing every listed namespace");
 }

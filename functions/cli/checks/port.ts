@@ -22,8 +22,12 @@ export type Connection = "accepted" | "refused" | "unknown";
 
 export const portOf = (upstream: string): number => Number(upstream.slice(upstream.lastIndexOf(":") + 1));
 
-export const annotateCommand = ({ namespace, name }: Workload, key: string, value: string | number): string =>
-  `kubectl -n ${namespace} annotate deployment/${name} ${key}=${value} --overwrite`;
+/** A kubectl command on the workload, up to its further arguments. */
+export const kubectl = (verb: string, { kind, namespace, name }: Workload): string =>
+  `kubectl -n ${namespace} ${verb} ${kind.toLowerCase()}/${name}`;
+
+export const annotateCommand = (workload: Workload, key: string, value: string | number): string =>
+  `${kubectl("annotate", workload)} ${key}=${value} --overwrite`;
 
 /** Opens a connection, and sends nothing. */
 export async function tryConnecting(upstream: string): Promise<Connection> {

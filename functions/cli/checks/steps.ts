@@ -6,6 +6,7 @@ import { TableDown } from "../../caddy/table.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
 import { detailsOf } from "../../kube/waiting-reasons.ts";
+import { pathToWorkload } from "../../kube/workloads.ts";
 import { addressOf } from "../../model/addresses.ts";
 import { annotation, READ } from "../../model/annotations.ts";
 import { keyOf, type Workload } from "../../model/objects.ts";
@@ -18,7 +19,13 @@ import type { Context } from "../context.ts";
 import { type Check, fail, named, notChecked, ok, type Verdict, warn } from "../output.ts";
 import { NO_RESYNC, type Snapshot, staleHostsIn } from "../snapshot.ts";
 import { whoMayEnter } from "../status/report.ts";
-import { checkServedCertificate, judgeCertificates, mountedCertificates, orderedOnDemand } from "./certificate.ts";
+import {
+  checkServedCertificate,
+  failedOrder,
+  judgeCertificates,
+  mountedCertificates,
+  orderedOnDemand,
+} from "./certificate.ts";
 import { checkFunctionUrl } from "./function.ts";
 import {
   annotateCommand,
@@ -27,6 +34,7 @@ import {
   checkConnection,
   checkPort,
   endOf,
+  kubectl,
   portOf,
   tryConnecting,
 } from "./port.ts";
@@ -51,13 +59,13 @@ const STEP_OF: Partial<Record<Reason, Step | "none">> = {
 };
 
 function fixFor({ reason, message }: Refusal, workload: Workload): string {
-  const { namespace, name } = workload;
   const [declared] = workload.template.ports;
   const isMainPort = message.includes(quote(annotation(workload, "port")?.toLowerCase() ?? ""));
   if (reason === "InvalidPort" && isMainPort && declared && !serviceKeyOf(workload))
     return annotateCommand(workload, READ.port, declared.port);
-  if (reason === "ScaledToZero") return `kubectl -n ${namespace} scale deployment/${name} --replicas=1`;
-  if (reason === "Disabled") return `kubectl -n ${namespace} annotate deployment/${name} ${READ.enabled}-`;
+  if (reason === "ScaledToZero") return `${kubectl("scale", workload)} --replicas=1`;
+  if (reason === "Disabled") return `${kubectl("annotate", workload)} ${READ.enabled}-`;
+  if (reason === "NotEnabled") return annotateCommand(workload, READ.enabled, "true");
   return reason === "NoOwner" ? annotateCommand(workload, READ.owner, "OWNERS_EMAIL") : REASONS[reason].fix;
 }
 
@@ -195,7 +203,7 @@ export class Checker {
   async #checkCertificate(host: string): Promise<Verdict> {
     const certificates = await this.#mounted();
     const ordered = orderedOnDemand(host, certificates, this.#context);
-    if (ordered) return ordered;
+    if (ordered) return (await failedOrder(host, this.#context)) ?? ordered;
     if (certificates.length > 0) return judgeCertificates(host, certificates);
     const replica = this.#snapshot.replicas.find(({ caddyState }) => caddyState);
     if (!replica) return notChecked("No Caddy can be read from here");
@@ -222,24 +230,21 @@ async function checkPod(kube: KubeClient, { workload, pods, sleep }: Result): Pr
   if (workload.sleep === "asleep") {
     return sleep
       ? ok("It sleeps, and its next request wakes it")
-      : fail(
-          "It sleeps, and no policy has Caddy wake it",
-          `kubectl -n ${workload.namespace} scale deployment/${workload.name} --replicas=1`,
-        );
+      : fail("It sleeps, and no policy has Caddy wake it", `${kubectl("scale", workload)} --replicas=1`);
   }
   const ready = newestFirst(pods).find((pod) => pod.ready);
   if (ready) return ok(`${ready.name} is Ready`);
 
   const [pod] = newestFirst(pods);
   const { namespace, name } = pod ?? workload;
-  const describe = `kubectl -n ${namespace} describe ${pod ? "pod" : "deployment"}/${name}`;
+  const describe = pod ? `kubectl -n ${namespace} describe pod/${name}` : kubectl("describe", workload);
   const waitingReason = waitingReasonOf(workload, pods);
   if (!waitingReason)
     return fail(
       pod ? `${name} is not Ready. It is starting, or fails its readiness probe` : "There is no Pod yet",
       describe,
     );
-  const path = pathOf(pod ? RESOURCES.pods : RESOURCES.deployments, namespace, name);
+  const path = pod ? pathOf(RESOURCES.pods, namespace, name) : pathToWorkload(workload);
   const details = detailsOf((await kube.get<V1Pod | V1Deployment>(path).catch(() => undefined)) ?? {});
   const fixes: Partial<Record<WaitingReason, string>> = {
     CrashLoopBackOff: `kubectl -n ${namespace} logs pod/${name} --previous`,

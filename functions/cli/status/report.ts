@@ -1,6 +1,6 @@
 /** The data that `status` prints, as text or as JSON. */
 
-import { nameOf, namespaceOf } from "../../model/objects.ts";
+import { nameOf, namespaceOf, referenceOf, type WorkloadKind } from "../../model/objects.ts";
 import { REASONS, type Refusal } from "../../model/reasons.ts";
 import type { Access } from "../../plan/policy/access.ts";
 import type { EffectivePolicy, Origin } from "../../plan/policy/merge.ts";
@@ -26,6 +26,8 @@ export interface HostReport {
 }
 
 export interface WorkloadReport {
+  /** Absent for a route whose workload is gone. */
+  kind?: WorkloadKind;
   namespace: string;
   name: string;
   hosts: HostReport[];
@@ -84,13 +86,14 @@ function resultReport(result: Result, presenceOf: PresenceOf): WorkloadReport {
     policy: effective ? settingsIn(effective) : [],
   });
   return {
+    kind: workload.kind,
     namespace: workload.namespace,
     name: workload.name,
     hosts: hosts.map(hostReport),
     paths: paths?.map((one) => ({
       ...hostReport(one),
       path: String(one.route.path),
-      target: one.target?.workload.name,
+      target: one.target && referenceOf(one.target.workload),
     })),
     problems: refusalsOf(result).map((refusal) => ({ ...refusal, fix: REASONS[refusal.reason].fix })),
   };

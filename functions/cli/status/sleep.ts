@@ -1,6 +1,7 @@
 import { type Activity, readActivity } from "../../caddy/activity.ts";
 import { type Coverage, lastCoverage } from "../../kube/lease.ts";
 import { READ } from "../../model/annotations.ts";
+import { referenceOf } from "../../model/objects.ts";
 import { firstOutside } from "../../plan/policy/hours.ts";
 import { ADD_TOGETHER } from "../../plan/policy/status.ts";
 import type { Result } from "../../plan/result.ts";
@@ -42,7 +43,7 @@ export async function sleepReports(
     if (!rule || !(rule.settings.together || members.some((one) => isWatched(one) || isAsleep(one)))) return [];
     const awake = typeof known === "string" ? notChecked(known) : awakeReport(group, rule, ...known);
     const about = {
-      group: rule.settings.together ? members.map(({ workload }) => workload.name).sort() : undefined,
+      group: rule.settings.together ? members.map(({ workload }) => referenceOf(workload)).sort() : undefined,
       awake: rule.hours?.entries,
       timeZone: rule.hours?.clock.resolvedOptions().timeZone,
       warning: rule.needsTogether
@@ -85,7 +86,7 @@ function awakeReport(group: Group, { hours }: SleepRule, activity: Activity, las
   const outside = firstOutside(hours, due);
   const { member, cause } = idleness.keptAwakeBy;
   const keptAwakeBy: SleepReport["keptAwakeBy"] =
-    outside > due ? { cause: "hours" } : { cause, deployment: member.workload.name };
+    outside > due ? { cause: "hours" } : { cause, deployment: referenceOf(member.workload) };
   const at = outside > due ? outside : idleness.sleepsAt;
   const [state, because] = BECAUSE[keptAwakeBy.cause];
   const [lastActivity, sleepsAt] = [timeOf(idleness.activeAt), Number.isFinite(at) ? timeOf(at) : undefined];

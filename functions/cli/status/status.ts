@@ -1,5 +1,5 @@
-import { tidyHost } from "../../model/names.ts";
-import { compare, isListed, keyOf, namespaceOf } from "../../model/objects.ts";
+import { parseReference, tidyHost } from "../../model/names.ts";
+import { compare, isListed, keyOf, namespaceOf, referenceOf } from "../../model/objects.ts";
 import { formatSelector } from "../../model/selector.ts";
 import { customHosts } from "../../plan/claims.ts";
 import { type PathResult, type Result, refusalsOf } from "../../plan/result.ts";
@@ -46,7 +46,7 @@ export async function status(context: Context, wanted: string | undefined): Prom
     return { json: { deployments: workloads.map(toJson), counts, errors: found.errors }, text, errors: found.errors };
   }
 
-  const named = all.filter((one) => [one.name, keyOf(one), ...one.hosts.map(({ host }) => host)].includes(name));
+  const named = all.filter((one) => isCalled(one, name));
   const workloads = await withSteps(named, (result) => {
     const prefix = prefixFor(result, name, path);
     const host = prefix ?? result.hosts.find(({ claim }) => claim.host === name) ?? result.hosts[0];
@@ -56,7 +56,17 @@ export async function status(context: Context, wanted: string | undefined): Prom
   return { json: { deployments: workloads.map(toJson), errors }, text: workloads.map(detail).join("\n\n"), errors };
 }
 
-/** Parses `NAME`, `NAMESPACE/NAME` or a URL. A dot before the first slash means a host, since a namespace has none. */
+/** A name without a kind finds workloads of both kinds. */
+function isCalled(report: WorkloadReport, wanted: string): boolean {
+  const local = wanted.startsWith(`${report.namespace}/`) ? wanted.slice(report.namespace.length + 1) : wanted;
+  return (
+    local === report.name ||
+    parseReference(local) === referenceOf(report) ||
+    report.hosts.some(({ host }) => host === wanted)
+  );
+}
+
+/** Parses `[NAMESPACE/][KIND/]NAME` or a URL. A dot before the first slash means a host, since a namespace has none. */
 function addressIn(wanted: string): { name: string; path: string } {
   const [, host, path = ""] = /^\s*(?:https?:\/\/|(?=[^/]*\.))([^/:?#]+)(?::\d+)?([^?#\s]*)/i.exec(wanted) ?? [];
   return { name: tidyHost(host ?? wanted), path };
@@ -95,17 +105,18 @@ function whyNone(all: readonly WorkloadReport[], { settings }: Context, errors: 
   const selectors = Object.entries({ LABEL_SELECTOR: labelSelector, NAMESPACE_SELECTOR: namespaceSelector ?? [] })
     .filter(([, selector]) => selector.length > 0)
     .map(([variable, selector]) => `${variable} (${formatSelector(selector)})`);
-  if (outside > 0) return `No Deployment is selected: ${outside} found, all outside ${selectors.join(" or ")}.`;
+  if (outside > 0) return `No workload is selected: ${outside} found, all outside ${selectors.join(" or ")}.`;
   return errors.length > 0
-    ? "No Deployments found in what could be read."
-    : `No Deployments found in NAMESPACES (${namespaces.join(", ")}).`;
+    ? "No workloads found in what could be read."
+    : `No workloads found in NAMESPACES (${namespaces.join(", ")}).`;
 }
 
 function errorsFor(name: string, path: string, workloads: readonly WorkloadReport[], { settings }: Context): string[] {
   if (workloads.length === 0) {
-    return name.includes("/") && !isListed(settings, namespaceOf(name))
+    const andStatefulSets = settings.statefulsets ? "" : ". StatefulSets count only with manifests --statefulsets";
+    return name.includes("/") && !parseReference(name) && !isListed(settings, namespaceOf(name))
       ? [`Namespace ${namespaceOf(name)} is not one of NAMESPACES. Add it, and apply the manifests again`]
-      : [`No Deployment in ${settings.namespaces.join(", ")} has the name or host ${name}`];
+      : [`No workload in ${settings.namespaces.join(", ")} has the name or host ${name}${andStatefulSets}`];
   }
   const stateOf = ({ hosts, paths = [] }: WorkloadReport): string | undefined => {
     const prefix = longestOf(

@@ -1,4 +1,4 @@
-import { keyOf } from "../../model/objects.ts";
+import { keyOf, referenceOf } from "../../model/objects.ts";
 import { checksTable, paint, table } from "../output.ts";
 import type { HostReport, Presence, WorkloadReport } from "./report.ts";
 import type { SleepReport } from "./sleep.ts";
@@ -16,7 +16,7 @@ const placesOf = ({ hosts, paths = [] }: WorkloadReport): HostReport[] => [
 
 export function overview(workloads: readonly WorkloadReport[], replicas: readonly string[]): string {
   const rows = workloads.flatMap((workload) => {
-    const { namespace, name, problems } = workload;
+    const { namespace, problems } = workload;
     const hosts = placesOf(workload);
     const shown =
       hosts.length > 0
@@ -24,7 +24,7 @@ export function overview(workloads: readonly WorkloadReport[], replicas: readonl
         : [{ host: "-", upstream: "", state: problems[0]?.reason ?? "", replicas: {} as HostReport["replicas"] }];
     return shown.map((host) => [
       namespace,
-      name,
+      referenceOf(workload),
       host.host,
       host.upstream || "-",
       paintState(host.state),
@@ -38,7 +38,7 @@ export function overview(workloads: readonly WorkloadReport[], replicas: readonl
 export function countsLine(counts: Record<string, number>): string {
   const total = Object.values(counts).reduce((sum, count) => sum + count, 0);
   const each = Object.entries(counts).map(([state, count]) => `${count} ${state}`);
-  return `${total} ${total === 1 ? "Deployment" : "Deployments"}: ${each.join(", ")}`;
+  return `${total} ${total === 1 ? "workload" : "workloads"}: ${each.join(", ")}`;
 }
 
 /** Lists the problems that the table has no column for. Workloads with the same warning share a line. */
@@ -46,7 +46,10 @@ function warnings(workloads: readonly WorkloadReport[]): string[] {
   const affected = new Map<string, Set<string>>();
   for (const workload of workloads) {
     const { hosts, problems, sleep, steps = [] } = workload;
-    const unseen = problems.filter(({ reason }) => !hosts.some(({ state }) => state === reason) && hosts.length > 0);
+    const unseen =
+      hosts.length > 0
+        ? problems.filter(({ reason }) => !hosts.some(({ state }) => state === reason))
+        : problems.slice(1);
     for (const text of [
       ...steps.flatMap(({ detail, fix }) => (fix ? detail : [])),
       ...unseen.map(({ message }) => message),
@@ -75,7 +78,7 @@ export function detail(workload: WorkloadReport): string {
   ];
   const { sleep, steps = [] } = workload;
   const facts = [
-    ["Deployment:", keyOf(workload)],
+    [`${workload.kind ?? "Workload"}:`, `${workload.namespace}/${workload.name}`],
     ...placesOf(workload).flatMap(hostRows),
     ...(sleep ? sleepRows(sleep) : []),
   ];

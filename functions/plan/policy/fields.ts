@@ -2,6 +2,8 @@
  * Every field of a RoutePolicy. Its types, its parser, its CRD, the merging of policies and the tables in the docs all
  * follow from these. The order is part of each wake token, so a new field goes last.
  */
+
+import { isLabelKey, type Selector } from "../../model/selector.ts";
 import {
   BCRYPT,
   BOOLEAN,
@@ -12,6 +14,7 @@ import {
   defaulted,
   EMPTY,
   emptyIfNull,
+  entries,
   freeText,
   HEADER,
   headerValues,
@@ -26,6 +29,7 @@ import {
   required,
   seconds,
   text,
+  transformed,
 } from "./schema.ts";
 
 const HEADERS = list(HEADER, 32);
@@ -148,7 +152,7 @@ export const POLICY_SETTINGS = {
 
 const TARGET_REF = object({
   group: defaulted("apps", "The API group", oneOf("apps")),
-  kind: defaulted("Deployment", "The kind", oneOf("Deployment")),
+  kind: defaulted("Deployment", "The kind", oneOf("Deployment", "StatefulSet")),
   namespace: optional(
     "Only in POLICY_NAMESPACE: makes an exception to its other policies",
     text(DNS_LABEL, "a namespace", 63),
@@ -158,23 +162,66 @@ const TARGET_REF = object({
 });
 
 export const TARGET_REFS = optional(
-  "The workloads, as in `[{name: vscode}]`, or with `sectionName` one port. Without it, all",
+  "The workloads, as in `[{name: vscode}]`, with `kind: StatefulSet` if need be, or with `sectionName` one port. Without it, all",
   list(TARGET_REF, 32, { minItems: 1 }),
 );
 
-export const SPEC = checked(
+const LABEL_KEY = checked(freeText(317), isLabelKey, "must be a label's key");
+const LABEL_VALUE = text("^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$", "a label's value", 63);
+
+const REQUIREMENT = checked(
   object({
-    targetRefs: TARGET_REFS,
-    enforce: defaulted(false, "Narrower policies cannot change the fields that this one sets", BOOLEAN),
-    ...POLICY_SETTINGS,
+    key: LABEL_KEY,
+    operator: oneOf("In", "NotIn", "Exists", "DoesNotExist"),
+    values: orElse([], optional("For In and NotIn", list(LABEL_VALUE, 32))),
   }),
+  ({ operator, values }) => operator.endsWith("In") === values.length > 0,
+  "must have values for In and NotIn, and for no other operator",
+  "self.operator.endsWith('In') == (has(self.values) && size(self.values) > 0)",
+);
+
+/** It may not be empty, or a misspelt `matchLabels` that the API server has dropped would select everything. */
+export const LABEL_SELECTOR = transformed(
+  checked(
+    object({
+      matchLabels: orElse({}, optional("Labels that all must match", entries(LABEL_KEY, LABEL_VALUE, 16))),
+      matchExpressions: orElse([], optional("Requirements that all must hold", list(REQUIREMENT, 16))),
+    }),
+    ({ matchLabels, matchExpressions }) => matchLabels.length + matchExpressions.length > 0,
+    "must have matchLabels or matchExpressions",
+    "(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",
+  ),
+  ({ matchLabels, matchExpressions }) =>
+    [
+      ...matchLabels.map(([key, value]) => ({ key, operator: "In", values: [value] })),
+      ...matchExpressions.map(({ values, ...rest }) => (values.length > 0 ? { ...rest, values } : rest)),
+    ] as Selector,
+);
+
+const FIELDS = object({
+  targetRefs: TARGET_REFS,
+  selector: optional("Chooses workloads by their labels, with `matchLabels` and `matchExpressions`", LABEL_SELECTOR),
+  namespaceSelector: optional("Only in POLICY_NAMESPACE: chooses namespaces in the same way", LABEL_SELECTOR),
+  enforce: defaulted(false, "Narrower policies cannot change the fields that this one sets", BOOLEAN),
+  ...POLICY_SETTINGS,
+});
+
+const WHOLE_SLEEPERS = checked(
+  FIELDS,
   ({ sleep, targetRefs }) => !sleep || !targetRefs?.some(({ sectionName }) => sectionName),
   "sleep is for whole workloads, so no ref may have a sectionName",
   "!has(self.sleep) || !has(self.targetRefs) || self.targetRefs.all(ref, !has(ref.sectionName))",
 );
 
+export const SPEC = checked(
+  WHOLE_SLEEPERS,
+  ({ selector, targetRefs, enforce }) => !(selector && (targetRefs || enforce)),
+  "selector goes with neither targetRefs nor enforce, since tenants write their own labels",
+  "!has(self.selector) || !(has(self.targetRefs) || (has(self.enforce) && self.enforce))",
+);
+
 /** Durations are in seconds, and sizes in bytes. */
-export type PolicySpec = Omit<Parsed<typeof SPEC>, "targetRefs">;
+export type PolicySpec = Omit<Parsed<typeof SPEC>, "targetRefs" | "selector" | "namespaceSelector">;
 export type Setting = keyof typeof POLICY_SETTINGS;
 export type ForwardSpec = Parsed<typeof FORWARD>;
 export type BasicAuth = Parsed<typeof BASIC>;

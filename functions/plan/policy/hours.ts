@@ -35,6 +35,8 @@ export function parseHours({ awake = [], timeZone = "" }: Sleep): { hours?: Hour
 }
 
 function clockIn(timeZone: string): Intl.DateTimeFormat | undefined {
+  // An abbreviation can stand for several zones, and Intl would pick one: BST is Bangladesh's.
+  if (/^(?!utc|gmt)[a-z]{2,4}$/i.test(timeZone) && !/^(cuba|eire|iran)$/i.test(timeZone)) return undefined;
   try {
     return new Intl.DateTimeFormat("en", {
       timeZone,

@@ -1,39 +1,12 @@
 import { type Key, keyOf, type Workload } from "../../model/objects.ts";
 import { type Refusal, refuse } from "../../model/reasons.ts";
-import { groupBy } from "../../runtime/collections.ts";
-import { memoizer } from "../../runtime/memoize.ts";
+import { cannotSleep } from "../statefulsets.ts";
 import { type HeaderEdits, POLICY_SETTINGS, type Setting } from "./fields.ts";
 import { isAuthBackend, isBehindAuthService, isLoginHost, signOutPathsOn, type Target } from "./login.ts";
-import { authServiceKeyOf, forwardAuthOf, type JudgedPolicy, type Policy, type TargetRef } from "./policy.ts";
+import { authServiceKeyOf, forwardAuthOf, type JudgedPolicy, type Policy } from "./policy.ts";
+import { type Attached, attachedTo, type Level, type PoliciesInReach, refsTo, winnerOf } from "./precedence.ts";
 
 const MAX_COOKIES = 32;
-
-const LEVELS = ["cluster", "namespace", "deployment", "port"] as const;
-type Level = (typeof LEVELS)[number];
-
-/** The policies that can reach a workload, each list oldest first. */
-export interface PoliciesInReach {
-  /** Those of POLICY_NAMESPACE. */
-  cluster: readonly JudgedPolicy[];
-  local: readonly JudgedPolicy[];
-}
-
-const memoizedIndex = memoizer<{ forAll: JudgedPolicy[]; byName: Map<string, JudgedPolicy[]> }>();
-
-/**
- * Those of a namespace's policies that can matter to a workload of this name, oldest first, so that an edit of any other leaves
- * its result alone. One with forward auth matters to all, because of its cookies.
- */
-export function relevantTo(name: string, policies: readonly JudgedPolicy[]): readonly JudgedPolicy[] {
-  const isForAll = ({ source }: JudgedPolicy): boolean => !source.targets || forwardAuthOf(source) !== undefined;
-  const { forAll, byName } = memoizedIndex(policies, [], () => {
-    const naming = groupBy(policies, ({ source }) => source.targets?.map((ref) => ref.name) ?? []);
-    const relevant = (some: JudgedPolicy[]): JudgedPolicy[] =>
-      policies.filter((one) => isForAll(one) || some.includes(one));
-    return { forAll: relevant([]), byName: new Map(Array.from(naming, ([key, some]) => [key, relevant(some)])) };
-  });
-  return byName.get(name) ?? forAll;
-}
 
 export interface Origin {
   policy: Key;
@@ -50,8 +23,6 @@ export interface EffectivePolicy {
   liftsOwnerCheck: boolean;
 }
 
-type Attached = JudgedPolicy & { level: Level };
-
 /** Merges the policies on one host of a workload. One that cannot be applied refuses the whole route. */
 export function mergePolicies(target: Target, reach: PoliciesInReach): EffectivePolicy | Refusal {
   const attached = attachedTo(target, reach);
@@ -66,7 +37,7 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
   // Close the route if a policy names a port that the workload lacks. Otherwise renaming a port would silently remove
   // its auth.
   const withUnknownPort = [...reach.cluster, ...reach.local].find((policy) =>
-    refsTo(target, policy).some(({ port }) => port !== undefined && target.isThisPort(port) === undefined),
+    refsTo(target, policy, reach).some(({ port }) => port !== undefined && target.isThisPort(port) === undefined),
   );
   if (withUnknownPort) {
     return refuse(
@@ -85,7 +56,7 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
     const losers = attached.filter(({ source, settings }) => source !== winner.source && settings[field] !== undefined);
     losses.push(...losers.map(({ source }) => ({ loser: keyOf(source), field, winner: keyOf(winner.source) })));
   }
-  if (isAuthService(target.workload, reach)) for (const fields of [policy, origins]) delete fields.sleep;
+  if (neverSleeps(target.workload, reach)) for (const fields of [policy, origins]) delete fields.sleep;
   const identity = policy.auth?.forward?.copyHeaders;
   if (identity && policy.requestHeaders) policy.requestHeaders = without(policy.requestHeaders, identity);
   policy.signOutPaths = signOutPathsOn(target, [...reach.cluster, ...reach.local]);
@@ -105,10 +76,10 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
  * Whether a private workload may be served with no owner check. That takes a login host, `ignoreOwner`, or `none` or
  * `basic` in a policy that names it. A wider policy may just be what is left after the guarding one was deleted.
  */
-function isOwnerCheckLifted(target: Target, { cluster, local }: PoliciesInReach, auth: Attached | undefined): boolean {
-  if ([...cluster, ...local].some((policy) => isLoginHost(target, policy))) return true;
+function isOwnerCheckLifted(target: Target, reach: PoliciesInReach, auth: Attached | undefined): boolean {
+  if ([...reach.cluster, ...reach.local].some((policy) => isLoginHost(target, policy))) return true;
   if (!auth) return false;
-  const namesIt = refsTo(target, auth).some(
+  const namesIt = refsTo(target, auth, reach).some(
     ({ namespace, port }) => (auth.level !== "cluster" || namespace) && (port === undefined || target.isThisPort(port)),
   );
   return auth.ignoreOwner || (namesIt && !auth.settings.auth?.forward);
@@ -118,54 +89,14 @@ function isOwnerCheckLifted(target: Target, { cluster, local }: PoliciesInReach,
 const isAuthService = (workload: Workload, { cluster, local }: PoliciesInReach): boolean =>
   [...cluster, ...local].some((policy) => isBehindAuthService(workload, policy));
 
+const neverSleeps = (workload: Workload, reach: PoliciesInReach): boolean =>
+  isAuthService(workload, reach) || cannotSleep(workload) !== undefined;
+
 /** The policy that decides a workload's `sleep`. A broken policy is returned first, since it might set `sleep`. */
 export function sleepPolicyOf(workload: Workload, reach: PoliciesInReach): JudgedPolicy | undefined {
   if (isAuthService(workload, reach)) return undefined;
   const attached = attachedTo({ workload, host: "", isThisPort: () => false, isContainerPort: () => false }, reach);
   return attached.find(({ problem }) => problem) ?? winnerOf("sleep", attached);
-}
-
-/** A ref to another namespace from outside POLICY_NAMESPACE closes the workload of that name in the policy's own. */
-const refsTo = ({ workload }: Target, { source, reachesOut }: JudgedPolicy): TargetRef[] =>
-  (source.targets ?? []).filter(
-    ({ name, namespace = workload.namespace }) =>
-      name === workload.name &&
-      (namespace === workload.namespace || (reachesOut && source.namespace === workload.namespace)),
-  );
-
-/** Lists the policies that apply to a host. Within each level, the one that takes precedence comes first. */
-function attachedTo(target: Target, { cluster, local }: PoliciesInReach): Attached[] {
-  const narrowest = (refs: readonly TargetRef[]): Level | undefined => {
-    if (refs.some(({ port }) => port !== undefined && target.isThisPort(port))) return "port";
-    return refs.some(({ port }) => port === undefined) ? "deployment" : undefined;
-  };
-  const levelOf = (policy: JudgedPolicy): Level | undefined =>
-    policy.source.targets ? narrowest(refsTo(target, policy)) : "namespace";
-  /** A ref with a namespace makes an exception to the other policies of POLICY_NAMESPACE, whatever their age. */
-  const rankOf = (policy: JudgedPolicy): number =>
-    LEVELS.indexOf(narrowest(refsTo(target, policy).filter(({ namespace }) => namespace)) ?? "cluster");
-  const attach = (policy: JudgedPolicy, level: Level | undefined): Attached[] => {
-    const settings = isLoginHost(target, policy) ? { ...policy.settings, auth: undefined } : policy.settings;
-    return level ? [{ ...policy, settings, level }] : [];
-  };
-  return [
-    ...cluster
-      .filter(levelOf)
-      .sort((a, b) => rankOf(b) - rankOf(a))
-      .flatMap((policy) => attach(policy, "cluster")),
-    ...local.flatMap((policy) => attach(policy, levelOf(policy))),
-  ];
-}
-
-/** The first policy of the narrowest level that sets the field, stopping at a level that enforces it. */
-function winnerOf(field: Setting, attached: readonly Attached[]): Attached | undefined {
-  let winner: Attached | undefined;
-  for (const level of LEVELS) {
-    const setters = attached.filter((policy) => policy.level === level && policy.settings[field] !== undefined);
-    winner = setters[0] ?? winner;
-    if (winner && setters.some(({ enforce }) => enforce)) return { ...winner, enforce: true };
-  }
-  return winner;
 }
 
 function without(edits: HeaderEdits, names: readonly string[]): HeaderEdits {
@@ -191,7 +122,10 @@ function loginCookies(target: Target, { cluster, local }: PoliciesInReach): stri
   return [...new Set(cookies)].sort();
 }
 
+const isNarrowed = ({ source }: JudgedPolicy): boolean =>
+  Boolean(source.targets ?? source.selector ?? source.namespaceSelector);
+
 const widestFirst = (policies: readonly JudgedPolicy[]): JudgedPolicy[] => [
-  ...policies.filter(({ source }) => !source.targets),
-  ...policies.filter(({ source }) => source.targets),
+  ...policies.filter((policy) => !isNarrowed(policy)),
+  ...policies.filter(isNarrowed),
 ];

@@ -2,6 +2,7 @@ import { joinAddress } from "../../model/addresses.ts";
 import type { PortRef } from "../../model/names.ts";
 import { type Key, keyOf, type Mark, olderFirst, type Rules, type Service, type Stored } from "../../model/objects.ts";
 import { isRefusal } from "../../model/reasons.ts";
+import type { Selector } from "../../model/selector.ts";
 import { groupBy } from "../../runtime/collections.ts";
 import { sha256 } from "../../runtime/hash.ts";
 import { memoizer } from "../../runtime/memoize.ts";
@@ -28,8 +29,10 @@ export interface Policy extends Pick<PolicySpec, Exclude<Setting, "auth">> {
 
 export interface RoutePolicy extends Stored {
   generation: number;
-  /** Absent if the policy targets every workload. */
+  /** Absent if the policy names no workload. */
   targets: TargetRef[] | undefined;
+  selector: Selector | undefined;
+  namespaceSelector: Selector | undefined;
   /** The spec, or what is wrong with it. */
   spec: PolicySpec | string;
   /** The conditions that its status has now. */
@@ -39,6 +42,7 @@ export interface RoutePolicy extends Stored {
 
 export interface TargetRef {
   namespace?: string;
+  /** The workload's reference, which includes its kind. */
   name: string;
   port?: PortRef;
 }
@@ -88,8 +92,10 @@ const digestOfPolicy = (policy: JudgedPolicy): string =>
   memoizedDigest(policy, [], () => {
     const { source, problem, sleepObstacle, authService } = policy;
     const service = authService && `${authService.service.uid} ${authService.service.resourceVersion}`;
-    const text = JSON.stringify([keyOf(source), source.targets, source.spec, problem, sleepObstacle, service]);
-    return sha256(text);
+    const { targets, selector, namespaceSelector, spec } = source;
+    return sha256(
+      JSON.stringify([keyOf(source), targets, selector, namespaceSelector, spec, problem, sleepObstacle, service]),
+    );
   });
 
 const memoized = memoizer<JudgedPolicy>();
@@ -139,6 +145,8 @@ function judge(source: RoutePolicy, authService: Service | undefined, rules: Rul
     const message = "spec.targetRefs: only a policy in POLICY_NAMESPACE may name a namespace.";
     return { ...broken(source, "Invalid", message), reachesOut: true };
   }
+  if (source.namespace !== rules.policyNamespace && source.namespaceSelector)
+    return broken(source, "Invalid", "spec.namespaceSelector: only a policy in POLICY_NAMESPACE may have one.");
   const { enforce, auth, ...settings } = source.spec;
   const accepted = { source, enforce, ignoreOwner: auth?.ignoreOwner };
   if (!auth?.forward) return { ...accepted, settings: { ...settings, auth: auth && { basic: auth.basic } } };

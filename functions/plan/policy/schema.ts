@@ -90,6 +90,21 @@ export const freeText = (maxLength: number): Of<string> => ({
   crd: { type: "string", maxLength },
 });
 
+/** A map as a list of its entries. Valibot's own `record` would silently skip a key such as `prototype`. */
+export const entries = (key: Of<string>, value: Of<string>, maxProperties: number): Of<Array<[string, string]>> => ({
+  schema: v.pipe(
+    v.unknown(),
+    v.transform((map): unknown => (typeof map === "object" && map ? Object.entries(map) : map)),
+    v.pipe(v.array(v.tuple([key.schema, value.schema]), "must be a map"), v.maxLength(maxProperties)),
+  ),
+  crd: { type: "object", maxProperties, additionalProperties: value.crd },
+});
+
+export const transformed = <T, R>({ schema, crd }: Of<T>, transform: (value: T) => R): Of<R> => ({
+  schema: v.pipe(schema, v.transform(transform)),
+  crd,
+});
+
 export const oneOf = (...values: string[]): Of<string> => ({
   schema: v.picklist(values),
   crd: { type: "string", enum: values },

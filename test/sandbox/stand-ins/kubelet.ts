@@ -22,6 +22,7 @@ interface Running {
 /**
  * Stands in for the kubelet: gives each Pod a 127.x address, serves on it, and reports it Running and Ready.
  * A Pod annotated `sandbox/ready: "false"` stays unready until `setReady`. Caddy, oauth2-proxy, Valkey and code-server are real.
+ * A Pod whose image has the tag `broken` never turns Ready.
  * A Pod annotated `sandbox/status` never runs, and has that JSON for its status.
  * Emits `request` for each request to a Pod, `ready` when it reports one Ready, and `stopped` when one ends.
  */
@@ -125,6 +126,7 @@ export class KubeletStandIn extends EventEmitter {
       return this.#report(running, false);
     }
     if (!isCaddy(pod)) {
+      if (pod.spec.containers[0].image.endsWith(":broken")) return this.#report(running, false);
       if (!pod.spec.hostNetwork) running.container = await serveApp(pod, address, (seen) => this.emit("request", seen));
       return this.#report(running, pod.metadata.annotations?.["sandbox/ready"] !== "false");
     }

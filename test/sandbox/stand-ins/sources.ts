@@ -14,7 +14,7 @@ export function eventFor(verb: string, object, mode = "Resource"): SentEvent {
   const {
     apiVersion,
     kind,
-    metadata: { namespace, name },
+    metadata: { namespace = "", name },
   } = object;
   const type = `dev.knative.apiserver.${mode === "Resource" ? "resource" : "ref"}.${verb}`;
   return {
@@ -53,7 +53,7 @@ export async function startAdapter(
   signal.addEventListener("abort", () => kube.close());
   const onEvent = (type: string, object) => send(eventFor(VERBS[type], object, spec.mode ?? "Reference"));
   const watches = spec.resources.flatMap(({ kind, selector }) =>
-    namespaces.map((namespace) =>
+    (kind === "Namespace" ? [undefined] : namespaces).map((namespace) =>
       kube.watch(kind, { namespace, labelSelector: selectorText(selector), signal, onEvent }),
     ),
   );

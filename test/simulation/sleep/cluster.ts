@@ -5,6 +5,8 @@ import type { Random } from "../random.ts";
 import { json } from "../response.ts";
 import { createPod, isReady, podsOf } from "../workloads.ts";
 
+export const WORKLOADS = ["Deployment", "StatefulSet"];
+
 /** Kubernetes keeps whole seconds. */
 const inSeconds = (time: string | number) => new Date(time).toISOString().replace(/\.\d+/, "");
 
@@ -27,7 +29,7 @@ export class ScalingCluster extends FakeCluster {
     super();
     this.#random = random;
     this.listeners.add(({ object }) => {
-      if (object.kind === "Deployment") void sleep(random.next() * 200).then(() => this.#runPods(keyOf(object)));
+      if (WORKLOADS.includes(object.kind)) void sleep(random.next() * 200).then(() => this.#runPods(keyOf(object)));
     });
   }
 
@@ -35,9 +37,14 @@ export class ScalingCluster extends FakeCluster {
     return inSeconds(Date.now());
   }
 
+  /** No two workloads here have the same name. */
+  workload(key: string) {
+    return this.get("Deployment", key) ?? this.get("StatefulSet", key);
+  }
+
   /** Through the subresource, only an apply leaves a zero with an owner. */
   scale(key: string, replicas: number, manager: string, operation = "Update") {
-    const deployment = this.get("Deployment", key);
+    const deployment = this.workload(key);
     if (deployment.spec.replicas === replicas) return;
     const owner = { manager, operation, subresource: "scale", fieldsV1: { "f:spec": { "f:replicas": {} } } };
     this.edit(deployment, ({ metadata, spec }) => {
@@ -59,7 +66,7 @@ export class ScalingCluster extends FakeCluster {
     if (path.includes("selfsubjectaccessreviews")) return json(201, { status: { allowed: true } });
     if (path.includes("/leases/")) return json(200, Object.assign(this.#lease, patch));
     const { kind, namespace, name } = targetOf(path);
-    if (method !== "PATCH" || kind !== "Deployment") return answer(this, request);
+    if (method !== "PATCH" || !WORKLOADS.includes(kind)) return answer(this, request);
 
     const key = `${namespace}/${name}`;
     const deployment = this.get(kind, key);
@@ -79,12 +86,12 @@ export class ScalingCluster extends FakeCluster {
   }
 
   #livePods(key: string) {
-    return podsOf(this, this.get("Deployment", key)).filter(({ metadata }) => !metadata.deletionTimestamp);
+    return podsOf(this, this.workload(key)).filter(({ metadata }) => !metadata.deletionTimestamp);
   }
 
-  /** What the Deployment controller does. */
+  /** What the workload's controller does. */
   #runPods(key: string) {
-    const deployment = this.get("Deployment", key);
+    const deployment = this.workload(key);
     const { replicas } = deployment.spec;
     for (const pod of this.#livePods(key).slice(replicas)) {
       this.edit(pod, ({ metadata }) => Object.assign(metadata, { deletionTimestamp: this.timestamp() }));
@@ -93,6 +100,11 @@ export class ScalingCluster extends FakeCluster {
     while (this.#livePods(key).length < replicas) {
       const pod = createPod(this, deployment, `10.1.${++this.#addresses >> 8}.${this.#addresses & 255}`, "False");
       if (deployment.metadata.name !== "broken") void this.#start(pod, key);
+    }
+    // The StatefulSet controller has no conditions, and erases those of others.
+    if (deployment.kind === "StatefulSet") {
+      if (deployment.status?.conditions) this.edit(deployment, (copy) => Object.assign(copy, { status: {} }));
+      return;
     }
     const available = { type: "Available", status: this.readyPods(key).length < replicas ? "False" : "True" };
     if (!deployment.status?.conditions.some(({ type, status }) => type === "Available" && status === available.status))

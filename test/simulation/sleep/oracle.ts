@@ -47,7 +47,7 @@ export function wrongScale(group: Group, { key, replicas: own }: Member, replica
 
 /** What is amiss in a group that should be wholly awake. */
 export function notAwake({ members }: Group, cluster: ScalingCluster) {
-  const actual = ({ key }: Member) => cluster.get("Deployment", key).spec.replicas;
+  const actual = ({ key }: Member) => cluster.workload(key).spec.replicas;
   const wrong = members.find((member) => actual(member) !== member.replicas);
   return wrong && `${wrong.key} is stranded at ${actual(wrong)} replicas, and should have ${wrong.replicas}`;
 }
@@ -62,6 +62,6 @@ export function notReady(group: Group, cluster: ScalingCluster) {
 /** What is amiss in a group that has been left alone for `REST_MS`. */
 export function notAtRest(group: Group, cluster: ScalingCluster) {
   if (mustBeAwake(group) || !running(group).some(({ host }) => host)) return notAwake(group, cluster);
-  const up = group.members.find(({ key }) => cluster.get("Deployment", key).spec.replicas > 0);
+  const up = group.members.find(({ key }) => cluster.workload(key).spec.replicas > 0);
   return keptWithin(group, REST_MS).length === 0 && up && `${up.key} never fell asleep`;
 }

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { subjectOf } from "../../../functions/http/subject.ts";
 import type { Send } from "../../../functions/runtime/http.ts";
-import { policy } from "../../sandbox/objects.ts";
+import { policy, statefulSet } from "../../sandbox/objects.ts";
 import { NAMESPACES } from "../changes.ts";
 import { keyOf } from "../fake-cluster.ts";
 import { type Instance, startInstance } from "../instance.ts";
@@ -10,7 +10,7 @@ import { type Faults, Network } from "../network.ts";
 import type { Random } from "../random.ts";
 import { createDeployment, createNamespace } from "../workloads.ts";
 import { HOLD_FOR_MS, HoldingCaddy, type Wake } from "./caddy.ts";
-import { ScalingCluster } from "./cluster.ts";
+import { ScalingCluster, WORKLOADS } from "./cluster.ts";
 
 import * as oracle from "./oracle.ts";
 
@@ -33,13 +33,20 @@ const ENVIRONMENT = {
   FUNCTION_URL: "http://function.router",
   CADDY_ADMIN_TOKEN: "a-token-that-is-long-enough",
   SLEEP: "true",
+  STATEFULSETS: "true",
 };
 
-/** The function has taken the first step of a sleep, and nobody has changed the Deployment since. */
-const isAnnounced = ({ metadata, status }) =>
-  status?.conditions.some(
-    ({ type, message }) => type === "gitspace.caddy/Sleeping" && JSON.parse(message).generation === metadata.generation,
-  );
+function sleepRecordOf({ metadata, status }) {
+  const type = "gitspace.caddy/Sleeping";
+  const stored = metadata.annotations?.[type];
+  const condition = stored ? JSON.parse(stored) : status?.conditions?.find((one) => one.type === type);
+  return condition && JSON.parse(condition.message);
+}
+
+/** The function has taken the first step of a sleep, and nobody has changed the workload since. */
+const isAnnounced = (object) => sleepRecordOf(object)?.generation === object.metadata.generation;
+
+const isStatefulSet = (key: string) => /(db|-set)$/.test(key);
 
 /** Two real instances, and one random history of visitors, people and faults. */
 export class SleepHistory {
@@ -92,7 +99,7 @@ export class SleepHistory {
     if (this.#violation) assert.fail(this.#violation);
   }
 
-  /** Two Deployments that sleep alone, a group, and a group with hours and a member that never turns Ready. */
+  /** A Deployment and a StatefulSet that each sleep alone, a group with a database, and a group with hours and a member that never turns Ready. */
   #populate() {
     const addPolicy = (namespace: string, more: object) => {
       const sleep = { after: `${oracle.AFTER_MS / 1000}s`, holdFor: `${HOLD_FOR_MS / 1000}s`, ...more };
@@ -103,9 +110,9 @@ export class SleepHistory {
       this.#groups.push({ members: names.map((name) => this.#add(namespace, name)), awake });
     const [preview, office] = NAMESPACES;
     addPolicy("solo", {});
-    for (const name of ["site-a", "site-b"]) addGroup("solo", [name]);
+    for (const name of ["site-a", "site-set"]) addGroup("solo", [name]);
     addPolicy(preview, { together: true });
-    addGroup(preview, ["site-a", "site-b", "worker"]);
+    addGroup(preview, ["site-a", "site-b", "worker", "db"]);
     addPolicy(office, { together: true, awake: [HOURS.text] });
     addGroup(office, ["site", "worker", "broken"], [HOURS]);
   }
@@ -113,8 +120,11 @@ export class SleepHistory {
   /** Only a site has a route. The function writes its zero differently if the Deployment came by server-side apply. */
   #add(namespace: string, name: string): oracle.Member {
     const [key, isSite] = [`${namespace}/${name}`, name.startsWith("site")];
-    const replicas = isSite ? 1 : 1 + this.#random.below(3);
-    const made = createDeployment(this.#cluster, key, { replicas, annotations: { enabled: String(isSite) } });
+    const replicas = isSite || isStatefulSet(key) ? 1 : 1 + this.#random.below(3);
+    const options = { namespace, replicas, annotations: { enabled: String(isSite) } };
+    const made = isStatefulSet(key)
+      ? this.#cluster.create(statefulSet(name, options))
+      : createDeployment(this.#cluster, key, options);
     const managedFields = [{ manager: "helm", operation: this.#random.pick(["Apply", "Update"]) }];
     this.#cluster.edit(made, ({ metadata }) => Object.assign(metadata, { managedFields }));
     return { key, host: isSite && `${name}-${namespace}.example.com`, replicas, changedAt: Date.now(), usedAt: 0 };
@@ -128,7 +138,7 @@ export class SleepHistory {
     if (deed === "visit" || deed === "stream") this.#track(this.#visit(group, deed === "stream" ? 200_000 : 0));
     if (deed === "scale" && this.#scaled.filter((one) => one === member).length < 2) this.#track(this.#scale(member));
     if (deed === "keep" && group.awake.every(({ until }) => until < Date.now())) this.#keepAwake(group, member);
-    if (deed === "add" && namespace !== "solo" && group.members.length < 5)
+    if (deed === "add" && namespace !== "solo" && group.members.length < 6)
       group.members.push(this.#add(namespace, `${random.pick(["site", "worker"])}-${group.members.length}`));
   }
 
@@ -138,23 +148,25 @@ export class SleepHistory {
       Object.assign(member, { replicas, changedAt: Date.now() });
       this.#cluster.scale(member.key, replicas, "kubectl");
     };
-    const deployment = () => this.#cluster.get("Deployment", member.key);
+    const deployment = () => this.#cluster.workload(member.key);
     this.#scaled.push(member);
-    const replicas = this.#random.below(member.host ? 2 : 4);
+    const replicas = this.#random.below(member.host || isStatefulSet(member.key) ? 2 : 4);
     if (replicas > 0) return set(replicas);
     if (deployment().spec.replicas === 0) set(1);
     await sleep(2_000);
     // After a server-side apply, a person's zero between the two steps of a sleep looks just like the function's.
-    const isAmbiguous = isAnnounced(deployment()) && deployment().metadata.managedFields[0].operation === "Apply";
+    // On a StatefulSet, so does any zero until the function has seen the scale-up and removed its record.
+    const mayBeOurs = isStatefulSet(member.key) ? sleepRecordOf(deployment()) : isAnnounced(deployment());
+    const isAmbiguous = mayBeOurs && deployment().metadata.managedFields[0].operation === "Apply";
     if (deployment().spec.replicas > 0 && !isAmbiguous) set(0);
   }
 
   #keepAwake(group: oracle.Group, member: oracle.Member) {
     const until = Date.now() + this.#random.below(500_000);
     group.awake.push({ from: Date.now(), until, by: member });
-    this.#cluster.edit(this.#cluster.get("Deployment", member.key), ({ metadata }) => {
+    this.#cluster.edit(this.#cluster.workload(member.key), ({ metadata }) => {
       metadata.annotations["gitspace.caddy.keep-awake"] = new Date(until).toISOString();
-      metadata.generation++;
+      if (!isStatefulSet(member.key)) metadata.generation++;
     });
   }
 
@@ -193,7 +205,7 @@ export class SleepHistory {
     const group = this.#groups.find(({ members }) => members.some(({ key }) => key === keyOf(object)));
     if (group && isAnnounced(object) && this.#network.faulty && this.#random.chance(0.1))
       this.#track(sleep(this.#random.next() * 1_500).then(() => this.#act(group)));
-    if (object.kind === "Deployment" || object.kind === "Pod") this.#track(this.#deliver(object));
+    if ([...WORKLOADS, "Pod"].includes(object.kind)) this.#track(this.#deliver(object));
   }
 
   /** As a Trigger does, until the answer is 2xx. */
