@@ -8,7 +8,7 @@ import { NAME } from "./resources.ts";
 import type { ConditionState, RawWorkload } from "./workloads.ts";
 
 /**
- * An installation marks an object with a condition whose type holds its name. Unlike an annotation, a condition cannot
+ * An installation marks an object with a condition whose type holds its name. Unlike an annotation, a Deployment's condition cannot
  * be written by a tenant, and neither `kubectl rollout undo` nor a copy of the object brings it back.
  */
 

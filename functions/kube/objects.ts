@@ -48,15 +48,14 @@ export function toStored(raw: HasMetadata): Stored {
   return { namespace, name, uid, resourceVersion: versionOf(raw), createdAt: new Date(creationTimestamp).getTime() };
 }
 
-/** With `kinds`, only a controller of one of those counts. */
-function controllerOf({ metadata }: HasMetadata, kinds?: readonly string[]): OwnerReference | undefined {
-  const owner = metadata?.ownerReferences?.find(({ controller }) => controller);
-  if (!owner || (kinds && !(kinds.includes(owner.kind) && owner.apiVersion.startsWith("apps/")))) return undefined;
-  // Kubernetes does not check that a reference could name anything. A copy frees the rest of a long text.
-  const [kind = "", name = "", uid = ""] = [owner.kind, owner.name, owner.uid].map((text) =>
-    text.length > 253 ? structuredClone(text.slice(0, 254)) : text,
+function controllerOf({ metadata }: HasMetadata, kinds: readonly string[]): OwnerReference | undefined {
+  const owner = metadata?.ownerReferences?.find(
+    ({ controller, kind, apiVersion }) => controller && kinds.includes(kind) && apiVersion.startsWith("apps/"),
   );
-  return { kind, name, uid };
+  // Kubernetes does not check that a reference could name anything.
+  return owner && owner.name.length + owner.uid.length <= 512
+    ? { kind: owner.kind, name: owner.name, uid: owner.uid }
+    : undefined;
 }
 
 const KNATIVE = /^(serving|eventing|sources|messaging)\.knative\.dev\//;
@@ -95,9 +94,10 @@ export function keptLabels({ metadata: { labels = {} } = {} }: HasMetadata, rule
 
 function traitsOf(raw: V1StatefulSet): Workload["statefulSet"] {
   const { volumeClaimTemplates = [], persistentVolumeClaimRetentionPolicy, template } = raw.spec ?? {};
-  const operator = controllerOf(raw);
+  // Not every operator marks its reference as the controller's.
+  const [operator] = raw.metadata?.ownerReferences ?? [];
   return {
-    operator: operator && `${operator.kind} ${quote(operator.name)}`,
+    operator: operator && quote(`${operator.kind}/${operator.name}`),
     deletesVolumes: volumeClaimTemplates.length > 0 && persistentVolumeClaimRetentionPolicy?.whenScaled === "Delete",
     hasVolume:
       volumeClaimTemplates.length > 0 || Boolean(template?.spec?.volumes?.some((one) => one.persistentVolumeClaim)),

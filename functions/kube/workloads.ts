@@ -33,7 +33,10 @@ const STORED_CONDITION = v.pipe(
   }),
 );
 
-/** A StatefulSet has no such condition. With one that never changes, we take its zero replicas for ours until we see it scaled up. */
+/**
+ * `isAsleep` in conditions.ts tells from changes of `Available` that someone has scaled a sleeper up and down again. A StatefulSet
+ * has no such condition. With one that never changes, its zero replicas count as ours until we have seen it scaled up.
+ */
 const ALWAYS_AVAILABLE = { type: "Available", status: "True" };
 
 /** The workload with our conditions in its status, and without the annotations that hold them. */

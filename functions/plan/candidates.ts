@@ -77,11 +77,13 @@ function beforeHosts(inputs: CandidateInputs, rules: Rules, unclaimed: readonly 
     .concat(isRefusal(keepAwake) ? keepAwake : []);
   const rule = sleepRuleOf(workload, policies, rules, inputs.mayBeCalled);
   const staysAwake = cannotSleep(workload);
-  const sleep = staysAwake ? undefined : rule;
+  // One with a host stays in its group and keeps that awake, since its visitors may need the others.
+  const sleep = staysAwake && notEnabled(workload) ? undefined : rule;
   const ofSleep = staysAwake && typeof rule === "object" ? [staysAwake] : [];
   const refusals = [...unclaimed, ...ofSleep, ...(workload.infrastructure ? [] : mistakes)];
   // We write nothing to a StatefulSet that has nothing to do with us. Its operator might undo that, again and again.
-  const isBystander = notEnabled(workload) && mistakes.length === 0 && (!rule || workload.statefulSet?.operator);
+  const isInGroup = rule === "unknown" ? workload.marks.length > 0 : rule !== undefined;
+  const isBystander = notEnabled(workload) && mistakes.length === 0 && (!isInGroup || workload.statefulSet?.operator);
   const mainPort = mainPortOf(workload, rules);
   return Object.assign(withoutHosts(workload, rules, isSelected(workload, rules) && !isBystander), {
     pods,

@@ -28,20 +28,27 @@ interface Claims {
 }
 
 /** The one place where a tie between two claims on a host is broken. */
-export const strongerFirst = (a: Claim, b: Claim, served: Routes): number =>
-  Number(b.login ?? false) - Number(a.login ?? false) ||
-  (a.workload.statefulSet || b.workload.statefulSet ? tenureOf(b, served) - tenureOf(a, served) : 0) ||
-  Number(b.main) - Number(a.main) ||
-  olderFirst(a.workload, b.workload);
+export function strongerFirst(a: Claim, b: Claim, served: Routes): number {
+  const isServed = ({ id, host }: Claim): boolean => served.get(id)?.host === host;
+  const mustYield = (one: Claim, other: Claim): number =>
+    Number(one.workload.kind === "StatefulSet" && isServed(other));
+  const tenureOf = (claim: Claim): number => (isServed(claim) ? 2 : Number(wasPublished(claim)));
+  const byAge = olderFirst(a.workload, b.workload);
+  // A StatefulSet may ask for its host long after it was created, so its age does not show that it came first.
+  const ageMisleads = (byAge <= 0 ? a : b).workload.kind === "StatefulSet";
+  return (
+    Number(b.login ?? false) - Number(a.login ?? false) ||
+    mustYield(a, b) - mustYield(b, a) ||
+    Number(b.main) - Number(a.main) ||
+    (ageMisleads ? tenureOf(b) - tenureOf(a) : 0) ||
+    byAge
+  );
+}
 
-/**
- * A StatefulSet may ask for its host long after it was created, so its age does not show that it came first. The host stays
- * with whoever Caddy serves there. Failing that, it stays with whoever's status says that it has been published.
- */
-function tenureOf({ id, host, workload: { annotations } }: Claim, served: Routes): number {
-  if (served.get(id)?.host === host) return 2;
+/** Whether its status shows that it has had a host. That outlasts an empty Caddy, and a time without a Pod. */
+function wasPublished({ workload: { annotations } }: Claim): boolean {
   const hasNoHost = ["HostConflict", "NotEnabled"].includes(annotations[WRITTEN.reason] ?? "");
-  return Number(WRITTEN.url in annotations || (WRITTEN.syncedAt in annotations && !hasNoHost));
+  return WRITTEN.url in annotations || (WRITTEN.syncedAt in annotations && !hasNoHost);
 }
 
 /** `loginHosts` are the hosts of the `signInURL`s in POLICY_NAMESPACE whose auth Service selects this workload. */

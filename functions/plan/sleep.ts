@@ -110,7 +110,9 @@ export function mayCallEachOther(
   const isMember = (one: Workload): boolean => isSelected(one, rules) && !one.deleting && !authBackends.has(one);
 
   const called = [...new Set(Array.from(services.values(), selections.of))].flat();
-  const sets = new Map([...new Set(called)].filter(isMember).map((one) => [setOf(one), [] as Workload[]]));
+  // Without `together`, a StatefulSet that has no route stays awake, so calls to it are safe.
+  const maySleep = (one: Workload): boolean => isMember(one) && !notEnabled(one);
+  const sets = new Map([...new Set(called)].filter(maySleep).map((one) => [setOf(one), [] as Workload[]]));
   for (const one of sets.size > 0 ? workloads.filter(isMember) : []) sets.get(setOf(one))?.push(one);
   return new Set([...sets.values()].filter((members) => members.length > 1).flat());
 }

@@ -13,7 +13,7 @@ const NOT_ENABLED = refuse(
 export function notEnabled(workload: Workload): Refusal | undefined {
   if (workload.kind !== "StatefulSet" || tooLong(workload, "enabled")) return undefined;
   const enabled = annotation(workload, "enabled");
-  const asks = enabled === undefined ? workload.isPrivate : parseBoolean(enabled) !== false;
+  const asks = enabled === undefined ? annotation(workload, "owner") !== undefined : parseBoolean(enabled) !== false;
   return asks ? undefined : NOT_ENABLED;
 }
 

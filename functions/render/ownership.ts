@@ -167,8 +167,7 @@ function noteSignOut(signOutURL: string, signInURL: string | undefined): Handler
 const CSP = "Content-Security-Policy";
 const HEADER_NAME = "{caddy_router_framing_header}";
 
-/** Caddy cannot add a header only if another lacks a word. So an unwanted one gets another name, and is then deleted. */
-
+/** If the app says who may frame it, our header gets a name that is then deleted. Caddy has no other way to add one on a condition. */
 const CHOOSE_NAME: Handler = {
   handler: "map",
   source: `{http.response.header.${CSP}}`,

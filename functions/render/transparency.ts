@@ -34,7 +34,7 @@ export const UNDO_ADDITIONS: Handler[] = [
     mappings: [{ input_regexp: "^(?:[\\d.]+ Caddy,?)?(.*)$", outputs: ["$1"] }],
   },
   // Go guesses the type of an untyped body, which can turn an upload into HTML. Only an empty header keeps it from that, and
-  // browsers read one as none.
+  // browsers read one as none. The pattern wants no type, a length other than 0, and a status other than 204 and 304.
   nameIf(
     "{http.response.header.Content-Type}/{http.response.header.Content-Length}/{http.reverse_proxy.status_code}",
     { input_regexp: "^/([1-9]\\d*)?/(\\d\\d[^4]|[^23]\\d4)$" },

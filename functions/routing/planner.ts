@@ -52,12 +52,13 @@ export class Planner {
     const before = this.#routes ?? served();
     let state = cache.state();
     metrics.plans.inc();
-    for (let confirmed = new Set<unknown>(); ; ) {
+    // By uid, so that a workload which keeps changing is confirmed once, and cannot hold up everyone's plan.
+    for (let confirmed = new Set<string>(); ; ) {
       const planned = plan(state, settings, served());
       const routes = routesOf(planned.results);
       const exposed = exposedBy(planned, before, routes);
-      if (exposed.some((workload) => !confirmed.has(workload))) state = await cache.withFreshPolicies(state, exposed);
-      confirmed = new Set([...confirmed, ...exposed]);
+      if (exposed.some(({ uid }) => !confirmed.has(uid))) state = await cache.withFreshPolicies(state, exposed);
+      confirmed = new Set([...confirmed, ...exposed.map(({ uid }) => uid)]);
       if (state !== planned.state) continue;
       this.#routes = routes;
       return { ...planned, number: ++this.#count, listedAt, nextPingAt };

@@ -1,11 +1,13 @@
 /** Decides what to do with each member of a group, from one table. It reads and writes nothing itself. */
 
+import { referenceOf } from "../model/objects.ts";
 import { optOut } from "../plan/claims.ts";
 import { isStarting } from "../plan/groups.ts";
 import { mayWrite } from "../plan/installations.ts";
 import { isWithin } from "../plan/policy/hours.ts";
 import type { Result } from "../plan/result.ts";
 import { keptAwakeUntil } from "../plan/sleep.ts";
+import { cannotSleep } from "../plan/statefulsets.ts";
 import { type Group, isAsleep, isReady, isStopped, isWatched } from "./group.ts";
 import { hasClock, type Idleness } from "./idleness.ts";
 
@@ -44,6 +46,7 @@ const TABLE: ReadonlyArray<[State[], Action, Test]> = [
   [SLEEPING, "wake", (_, { sleep }) => !sleep && "since it is no longer meant to sleep"],
   [SLEEPING, "wake", ({ rule, wantsHost }) => rule && !wantsHost && "since it has no host that could wake it"],
   [SLEEPING, "wake", ({ keptAwake }) => keptAwake && `because of keep-awake on ${keptAwake.workload.name}`],
+  [SLEEPING, "wake", ({ barred }) => barred && `since ${referenceOf(barred.workload)} may not sleep`],
   [SLEEPING, "wake", ({ contested }) => contested && `since two installations select ${contested.workload.name}`],
   [
     SLEEPING,
@@ -104,6 +107,7 @@ function factsOf({ rule, members: everyone }: Group, occasion: Occasion) {
     idle: occasion.on === "check" && !inHours && whyIdle(occasion.idleness, now),
     wantsHost: members.some(wantsHost),
     keptAwake: members.find(({ workload }) => keptAwakeUntil(workload) > now),
+    barred: members.find(({ workload }) => cannotSleep(workload)),
     contested: members.find(({ rivals }) => rivals.length > 0),
     /** A member that runs while others are at zero: it is new, was scaled up, or its group's wake was interrupted. */
     running: isDown ? members.find((member) => !isAsleep(member)) : undefined,

@@ -6,6 +6,7 @@ import type { StoredActivity } from "../model/objects.ts";
 import { mayWrite } from "../plan/installations.ts";
 import type { Result } from "../plan/result.ts";
 import { keptAwakeUntil } from "../plan/sleep.ts";
+import { cannotSleep } from "../plan/statefulsets.ts";
 import { type Group, isReady, isStopped, isWatched } from "./group.ts";
 
 /** Caddy forgets activity after an hour, so activity older than this is copied to the workload's status. */
@@ -23,7 +24,7 @@ export function extendCoverage(last: Coverage | undefined, { readAt, replicas, s
 }
 
 /** Why a group may not sleep any sooner. */
-type Cause = "activity" | "keep-awake" | "reverted" | "selected-twice" | "together-not-set";
+type Cause = "activity" | "keep-awake" | "cannot-sleep" | "reverted" | "selected-twice" | "together-not-set";
 
 export interface Idleness {
   /** The last activity that is known of, or else when a Pod started or the policy began. */
@@ -112,6 +113,7 @@ export function idlenessOf(group: Group, activity: Activity, last: Coverage | un
       },
       ...members.flatMap((member) => [
         { member, cause: "keep-awake", until: keptAwakeUntil(member.workload) } as const,
+        { member, cause: "cannot-sleep", until: cannotSleep(member.workload) ? Number.POSITIVE_INFINITY : 0 } as const,
         { member, cause: "reverted", until: member.workload.backOffUntil ?? 0 } as const,
         // The other installation's visitors are not in our Caddy's activity.
         { member, cause: "selected-twice", until: member.rivals.length > 0 ? Number.POSITIVE_INFINITY : 0 } as const,

@@ -175,7 +175,7 @@ describe("sleep", needsActivityRecords, () => {
       [{ sleep: { after: "30" } }, /such as 30m/],
       [{ sleep: { after: "1h", holdFor: "5m" } }, /from 1s to 240s/],
       [{ sleep: { after: "1h", ignorePaths: ["/{env.HOME}"] } }, /ignorePaths/],
-      [{ sleep: { after: "1h" }, targetRefs: [{ name: "a", sectionName: "web" }] }, /whole Deployments/],
+      [{ sleep: { after: "1h" }, targetRefs: [{ name: "a", sectionName: "web" }] }, /whole workloads/],
     ] as const) {
       await assert.rejects(sandbox.kube.create(policy("wrong", spec)), why);
     }

@@ -161,5 +161,5 @@ test("the list warns of what its table cannot show, and prints nothing on standa
 
 test("when every Deployment is outside LABEL_SELECTOR, the list says so", async () => {
   const { stdout } = await sandbox.cli("status", "--label-selector", "routed=yes");
-  assert.match(stdout, /No Deployment is selected: \d+ found, all outside LABEL_SELECTOR \(routed=yes\)/);
+  assert.match(stdout, /No workload is selected: \d+ found, all outside LABEL_SELECTOR \(routed=yes\)/);
 });

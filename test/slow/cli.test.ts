@@ -18,7 +18,7 @@ test("status lists each host, upstream and state on each replica, with only a ku
   await sandbox.quiet();
   const { stdout, code } = await sandbox.cli("status");
   const [hosts, counts] = stdout.trim().split("\n\n");
-  assert.equal(counts, "2 Deployments: 1 Routed, 1 InvalidPort");
+  assert.equal(counts, "2 workloads: 1 Routed, 1 InvalidPort");
   assert.deepEqual((await json("status")).counts, { Routed: 1, InvalidPort: 1 });
   const [header, ...rows] = hosts.split("\n").map((line) => line.split(/ +/));
   assert.equal(code, 0);
@@ -40,7 +40,7 @@ test("status of one says why it has no route and what to change", async () => {
   assert.match((await sandbox.cli("status", "kube-system/dns")).stderr, /kube-system is not one of NAMESPACES/);
   assert.match(
     (await sandbox.cli("status", "nobody")).stderr,
-    /No Deployment in default, team-a has the name or host nobody/,
+    /No workload in default, team-a has the name or host nobody/,
   );
   assert.match(
     (await sandbox.cli("status", "-n", "elsewhere")).stderr,

@@ -55,7 +55,7 @@ test("a wrong -n does not pass for a cluster without an installation", async () 
 
 test("status for one namespace takes no other's route for an orphan", async () => {
   const { stdout, code } = await sandbox.cli("status", "--namespaces", "team-a");
-  assert.deepEqual([code, stdout.trim().split("\n").at(-1)], [0, "1 Deployment: 1 Routed"]);
+  assert.deepEqual([code, stdout.trim().split("\n").at(-1)], [0, "1 workload: 1 Routed"]);
 });
 
 test("sync may spell the installed settings otherwise, adds no mark, and does not pass for the function's resync", async () => {

@@ -15,7 +15,10 @@ const WORDS = {
   starting: (one) => Object.assign(one.pods[0], { ready: false }),
   slow: (one) => Object.assign(one.pods[0], { ready: false, createdAt: NOW - 30_000 }),
   crashing: (one) => Object.assign(one.pods[0], { ready: false, waitingReason: "CrashLoopBackOff" }),
-  "opted-out": (one) => Object.assign(one.workload, { annotations: { "gitspace.caddy.enabled": "false" } }),
+  "opted-out": (one) =>
+    Object.assign(one.workload, { annotations: { "gitspace.caddy.enabled": "false" } }) &&
+    Object.assign(one, { hosts: [{}] }) &&
+    WORDS.new(one),
   "route-lost": (one) => Object.assign(one, { hosts: [{ refusal: { reason: "InvalidPort" } }] }) && WORDS.new(one),
   "invalid-host": (one) => Object.assign(one, { hosts: [] }) && WORDS.new(one),
   "keep-awake": (one) => Object.assign(one.workload, { annotations: { "gitspace.caddy.keep-awake": "true" } }),

@@ -302,3 +302,19 @@ test("bodies that are still arriving share one budget, and are refused past it",
   for (const request of requests) request.end();
   assert.equal((await Promise.allSettled(bodies)).filter(({ status }) => status === "fulfilled").length, 8);
 });
+
+test("a workload whose labels change at every read holds up no plan", () =>
+  inVirtualTime(1, async () => {
+    const { controller, faults, cluster, deploy, hosts } = setUp();
+    await controller.handle(RESYNC);
+    let reads = 0;
+    faults.kubernetes = ({ path }) => {
+      if (!path.includes("/routepolicies?") || ++reads > 50) return undefined;
+      cluster.edit(cluster.get("Deployment", "default/restless"), ({ metadata }) =>
+        Object.assign(metadata.labels, { read: String(reads) }),
+      );
+    };
+    deploy("restless");
+    await sleep(1_000);
+    assert.deepEqual([hosts(), reads < 5], [["restless.example.com"], true]);
+  }));

@@ -74,6 +74,7 @@ const WINNERS: Array<[string, number | undefined, number | undefined]> = [
   ["labelled both", 1, 1],
   ["both namedThere", 1, 1],
   ["labelled byName", 1, 1],
+  ["cluster byName namespaces", 0, 0],
   ["both exception", 1, 1],
   ["cluster! namespaces labelled", 0, 0],
   ["byName namespaces!", 1, 1],

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { deployment, policy, prefixed, statefulSet } from "../sandbox/objects.ts";
+import { decide } from "../../functions/sleep/decide.ts";
+import { groupsOf } from "../../functions/sleep/group.ts";
+import { deployment, policy, prefixed, service, statefulSet } from "../sandbox/objects.ts";
 import { checkingOwners, oldestFirst, planOf } from "../support/planning.ts";
 
 const planned = (objects, options = {}) =>
@@ -13,6 +15,7 @@ for (const [annotations, answer, reasons, role] of [
   [{ "default.port": "5432", ports: "3000" }, undefined, ["NotEnabled"], "none"],
   [{ enabled: " True " }, "proxy", [], "manager"],
   [{ owner: "dev" }, "unchecked", ["OwnerNotChecked"], "manager"],
+  [{ owner: " ", share: "qa" }, undefined, ["NotEnabled"], "none"],
   [{ owner: "dev", enabled: "false" }, undefined, ["NotEnabled"], "none"],
   [{ enabled: "maybe" }, undefined, ["InvalidAnnotation"], "manager"],
   [{ enable: "true" }, undefined, ["NotEnabled", "UnknownAnnotation"], "manager"],
@@ -29,7 +32,7 @@ for (const [annotations, answer, reasons, role] of [
 const withMetadata = (object, more) => ({ ...object, metadata: { ...object.metadata, ...more } });
 const MAY = { annotations: { "keep-awake": "false" } };
 const NO_VOLUME = { volumeClaimTemplates: [] };
-const OPERATOR = [{ apiVersion: "acid.zalan.do/v1", kind: "Postgresql", name: "db", uid: "1", controller: true }];
+const OPERATOR = [{ apiVersion: "acid.zalan.do/v1", kind: "Postgresql", name: "db", uid: "1" }];
 const CLAIMING = { template: { spec: { volumes: [{ persistentVolumeClaim: { claimName: "db" } }] } }, ...NO_VOLUME };
 
 for (const [what, db, why] of [
@@ -44,7 +47,7 @@ for (const [what, db, why] of [
     statefulSet("db", MAY, { persistentVolumeClaimRetentionPolicy: { whenScaled: "Delete" } }),
     /deletes its volumes/,
   ],
-  ["of an operator", withMetadata(statefulSet("db", MAY), { ownerReferences: OPERATOR }), /Postgresql "db" controls/],
+  ["of an operator", withMetadata(statefulSet("db", MAY), { ownerReferences: OPERATOR }), /"Postgresql\/db" controls/],
 ] as const) {
   test(`a StatefulSet ${what} ${why ? "stays awake, and says why" : "sleeps with its group"}`, () => {
     const plan = planned([db, deployment("site"), policy("sleep", { sleep: { after: "1h", together: true } })]);
@@ -53,6 +56,29 @@ for (const [what, db, why] of [
     assert.match(refusal?.message ?? "", why ?? /^$/);
   });
 }
+
+test("one with a host that may not sleep stays in its group, and wakes it", () => {
+  const plan = planned([
+    statefulSet("api", ASKS, NO_VOLUME),
+    statefulSet("db"),
+    policy("sleep", { sleep: { after: "1h", together: true } }),
+  ]);
+  Object.assign(plan.resultOf("statefulset/db").workload, { sleep: "asleep", replicas: 0 });
+  const [group] = groupsOf([plan.resultOf("statefulset/api"), plan.resultOf("statefulset/db")]);
+  const { action, why } = decide(group, { on: "sync", now: 0 }).at(-1);
+  assert.deepEqual([action, why], ["wake", "since statefulset/api may not sleep"]);
+});
+
+test("one without a route is left alone under a broken policy, and keeps no Deployment awake", () => {
+  assert.equal(planned([statefulSet("db"), policy("broken", { sleep: {} })]).resultOf("statefulset/db").role, "none");
+  const plan = planned([
+    statefulSet("db"),
+    service("db"),
+    deployment("site"),
+    policy("sleep", { sleep: { after: "1h" } }),
+  ]);
+  assert.equal(Object(plan.resultOf("site").sleep).needsTogether, false);
+});
 
 const reported = (object, status) =>
   withMetadata(object, { annotations: { ...object.metadata.annotations, ...prefixed(status) } });
@@ -63,6 +89,7 @@ const servedBy = (object) => ({ held: planned([object]).routes });
 
 for (const [what, objects, options, holder] of [
   ["one that does not ask blocks nobody", [statefulSet("web", { namespace: "a" }), PLAIN], {}, "b/web"],
+  ["a younger one gains nothing by a forged status", [PLAIN, reported(SET, PUBLISHED)], {}, "b/web"],
   ["of two new ones, the older wins", [SET, PLAIN], {}, "a/statefulset/web"],
   ["an older StatefulSet does not take what is served", [SET, PLAIN], servedBy(PLAIN), "b/web"],
   ["nor with a forged status", [reported(SET, PUBLISHED), reported(PLAIN, PUBLISHED)], servedBy(PLAIN), "b/web"],

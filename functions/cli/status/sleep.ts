@@ -64,6 +64,7 @@ const notChecked = (cause: string): SleepReport => ({ state: "NotChecked", detai
 const BECAUSE = {
   activity: ["Awake", "if it stays idle"],
   "keep-awake": ["KeptAwake", `because of ${READ.keepAwake}`],
+  "cannot-sleep": ["KeptAwake", "because a StatefulSet with a host may not sleep"],
   "selected-twice": ["KeptAwake", "because two installations select it"],
   "together-not-set": ["KeptAwake", "because others may call it through a Service"],
   hours: ["KeptAwake", "because of its awake hours"],

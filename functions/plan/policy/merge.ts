@@ -1,6 +1,5 @@
 import { type Key, keyOf, type Workload } from "../../model/objects.ts";
 import { type Refusal, refuse } from "../../model/reasons.ts";
-import { cannotSleep } from "../statefulsets.ts";
 import { type HeaderEdits, POLICY_SETTINGS, type Setting } from "./fields.ts";
 import { isAuthBackend, isBehindAuthService, isLoginHost, signOutPathsOn, type Target } from "./login.ts";
 import { authServiceKeyOf, forwardAuthOf, type JudgedPolicy, type Policy } from "./policy.ts";
@@ -56,7 +55,7 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
     const losers = attached.filter(({ source, settings }) => source !== winner.source && settings[field] !== undefined);
     losses.push(...losers.map(({ source }) => ({ loser: keyOf(source), field, winner: keyOf(winner.source) })));
   }
-  if (neverSleeps(target.workload, reach)) for (const fields of [policy, origins]) delete fields.sleep;
+  if (isAuthService(target.workload, reach)) for (const fields of [policy, origins]) delete fields.sleep;
   const identity = policy.auth?.forward?.copyHeaders;
   if (identity && policy.requestHeaders) policy.requestHeaders = without(policy.requestHeaders, identity);
   policy.signOutPaths = signOutPathsOn(target, [...reach.cluster, ...reach.local]);
@@ -88,9 +87,6 @@ function isOwnerCheckLifted(target: Target, reach: PoliciesInReach, auth: Attach
 /** Whether the workload is an auth service. It must not sleep, since Caddy's auth calls would not wake it. */
 const isAuthService = (workload: Workload, { cluster, local }: PoliciesInReach): boolean =>
   [...cluster, ...local].some((policy) => isBehindAuthService(workload, policy));
-
-const neverSleeps = (workload: Workload, reach: PoliciesInReach): boolean =>
-  isAuthService(workload, reach) || cannotSleep(workload) !== undefined;
 
 /** The policy that decides a workload's `sleep`. A broken policy is returned first, since it might set `sleep`. */
 export function sleepPolicyOf(workload: Workload, reach: PoliciesInReach): JudgedPolicy | undefined {

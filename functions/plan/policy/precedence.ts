@@ -112,8 +112,15 @@ export function attachedTo(target: Target, reach: PoliciesInReach): Attached[] {
 /** The oldest policy of a rank speaks for it, and is enforced if any of that rank which sets the field is. */
 export function winnerOf(field: Setting, attached: readonly Attached[]): Attached | undefined {
   const setters = attached.filter(({ settings }) => settings[field] !== undefined);
+  // In POLICY_NAMESPACE, a policy that names workloads everywhere has the rank `all`, yet no selector replaces it unless enforced.
+  const isNamed = setters.some(({ rank, source }) => rank === "all" && source.targets);
+  const yieldsToName = ({ level, rank, source, enforce }: Attached): boolean =>
+    isNamed && level === "cluster" && rank !== "all" && !source.targets && !enforce;
   let winner: Attached | undefined;
-  for (const peers of groupBy(setters, ({ rank }) => [rank]).values()) {
+  for (const peers of groupBy(
+    setters.filter((one) => !yieldsToName(one)),
+    ({ rank }) => [rank],
+  ).values()) {
     const next = { ...peers[0], enforce: peers.some(({ enforce }) => enforce) };
     if (!winner || mayReplace(next, winner, field)) winner = winner?.enforce ? { ...next, enforce: true } : next;
   }
@@ -124,8 +131,5 @@ function mayReplace(next: Attached, earlier: Attached, field: Setting): boolean 
   if (next.rank.startsWith("exception")) return true;
   if (earlier.enforce) return false;
   // Tenants write their own labels, so a label must not get them past a guard.
-  if (next.source.selector && (field === "auth" || field === "allowCIDRs")) return false;
-  // In POLICY_NAMESPACE, a policy that names workloads everywhere has the rank `all`, yet is narrower than any selector.
-  const yieldsToName = next.level === "cluster" && !next.source.targets && earlier.source.targets;
-  return next.enforce || !yieldsToName;
+  return !(next.source.selector && (field === "auth" || field === "allowCIDRs"));
 }
