@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { hasStatus, type KubeClient } from "../kube/client.ts";
-import { connectToCluster } from "../kube/connect.ts";
+import { type ClusterAccess, connectToCluster, usualNamespace } from "../kube/connect.ts";
 import { PART_OF_SELECTOR } from "../kube/objects.ts";
 import { NAME, pathOf, type Resource } from "../kube/resources.ts";
+import { isDnsLabel, splitList } from "../model/names.ts";
 import { ALL, DEFAULT_NAMESPACE } from "../model/objects.ts";
 import { LOCAL, type Settings } from "../settings/definitions.ts";
 import { localLayers, parseSettings } from "../settings/load.ts";
@@ -22,11 +23,25 @@ export interface Context {
 export async function connectOnly(flags: Layer, context: string | undefined): Promise<Pick<Context, "kube" | "home">> {
   const local = localLayers(flags);
   const home = lookUp(local, "ROUTER_NAMESPACE")?.toLowerCase() ?? DEFAULT_NAMESPACE;
-  const serviceAccountDir = lookUp(local, "SERVICE_ACCOUNT_DIR") ?? String(LOCAL.serviceAccountDir.fallback);
-  return {
-    home,
-    kube: await connectToCluster({ kubeconfig: lookUp(local, "KUBECONFIG"), serviceAccountDir, context }),
-  };
+  return { home, kube: await connectToCluster(accessIn(local, context)) };
+}
+
+const accessIn = (local: readonly Layer[], context: string | undefined): ClusterAccess => ({
+  kubeconfig: lookUp(local, "KUBECONFIG"),
+  serviceAccountDir: lookUp(local, "SERVICE_ACCOUNT_DIR") ?? String(LOCAL.serviceAccountDir.fallback),
+  context,
+});
+
+/** For a user who may not read the installed settings and has no files with them, their own namespace. */
+export async function connectAsTenant(
+  flags: Layer,
+  context: string | undefined,
+): Promise<(Pick<Context, "kube" | "home"> & { namespace: string }) | undefined> {
+  const local = localLayers(flags);
+  const { kube, home } = await connectOnly(flags, context);
+  if (lookUp(local.slice(2), "BASE_DOMAIN") || (await readData(kube, "configmaps", home)) !== null) return undefined;
+  const [listed] = splitList(lookUp(local, "NAMESPACES")?.toLowerCase() ?? "").filter(isDnsLabel);
+  return { kube, home, namespace: listed ?? (await usualNamespace(accessIn(local, context))) };
 }
 
 /** The settings that choose which workloads are ours. */

@@ -11,11 +11,12 @@ import { localLayers, withFilesRead } from "../settings/load.ts";
 import { flagOf, type Layer, type Schema, SettingsError, variableOf } from "../settings/schema.ts";
 import { boolean } from "../settings/values.ts";
 import { cleanup } from "./cleanup.ts";
-import { type Context, connect, connectOnly } from "./context.ts";
+import { type Context, connect, connectAsTenant, connectOnly } from "./context.ts";
 import { doctor } from "./doctor.ts";
 import { type Printout, print } from "./output.ts";
 import { prune } from "./prune.ts";
 import { status } from "./status/status.ts";
+import { tenantStatus } from "./status/tenant.ts";
 import { dryRun, sync } from "./sync.ts";
 
 /** Exits 0 on success, 1 when something failed or is wrong in the cluster, and 2 on a wrong command or setting. */
@@ -80,7 +81,13 @@ function createProgram(serve: Serve): Command {
   const statusCommand = program
     .command("status [name-or-host]")
     .description("List the routes, or explain one workload's, or that of HOST/PATH");
-  inCluster(statusCommand, (context) => status(context, statusCommand.args[0]));
+  withClusterSettings(statusCommand).action(async (wanted, options) => {
+    const tenant = await connectAsTenant(flagsIn(options), options.context);
+    const printout = tenant
+      ? tenantStatus(tenant.kube, tenant.home, tenant.namespace, wanted)
+      : status(await connect(flagsIn(options), options.context), wanted);
+    print(await printout, options.output);
+  });
   const cleanupCommand = program
     .command("cleanup")
     .description("Remove our route and our annotations, and wake what sleeps")
@@ -115,9 +122,13 @@ const withCluster = (command: Command): Command =>
     .addOption(new Option("-o, --output <format>", "The output format").choices(["table", "json"]).default("table"))
     .option("--context <name>", "The kubeconfig context to use");
 
-function inCluster(command: Command, act: (context: Context) => Promise<Printout>): void {
+function withClusterSettings(command: Command): Command {
   const { port: _, listenAddress: __, trustDirectCalls: ___, ...local } = LOCAL;
-  withSettings(withCluster(command), { ...SHARED, ...local }).action(async () => {
+  return withSettings(withCluster(command), { ...SHARED, ...local });
+}
+
+function inCluster(command: Command, act: (context: Context) => Promise<Printout>): void {
+  withClusterSettings(command).action(async () => {
     const options = command.opts();
     print(await act(await connect(flagsIn(options), options.context)), options.output);
   });

@@ -1,6 +1,7 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { NAME_PATH } from "../kube/resources.ts";
 import { WAKE } from "../render/hold.ts";
+import { HOME } from "../render/home.ts";
 import { FILL_PATH } from "../render/staleness.ts";
 import {
   EVENT_DEADLINE_MS,
@@ -14,6 +15,7 @@ import type { Metrics } from "../runtime/metrics.ts";
 import type { Controllers } from "./controllers.ts";
 import { decode } from "./decode.ts";
 import { handle } from "./handle.ts";
+import { home } from "./home/home.ts";
 import { emptyReport, eventReply, Refused, type Reply, textReply } from "./reply.ts";
 import { wake } from "./wake.ts";
 
@@ -29,20 +31,33 @@ export function createEventServer(dependencies: Dependencies): Server {
   const intake = new Intake();
 
   async function answer(request: IncomingMessage, response: ServerResponse): Promise<Reply> {
-    const path = request.url?.split("?")[0];
-    if (path === "/health/liveness" || path === "/health/readiness") return textReply(200, "ok");
-    if (path === WAKE.path) return wake(request, response, controllers);
-    if (path === NAME_PATH) return nameOf(await controllers());
-    // Anyone can cause this call, so its answer is the same whatever came of it.
-    if (path === FILL_PATH) return (await controllers()).routing.fill().then(() => ({ status: 204 }));
-    if (path === "/metrics") return scrape(await controllers(), metrics);
-    if (path !== "/") return textReply(404, "Events go to POST /");
-    if (request.method !== "POST") return { ...textReply(405, "Events go to POST /"), headers: { allow: "POST" } };
-    return receiveEvent(request, intake, dependencies);
+    switch (request.url?.split("?")[0]) {
+      case "/":
+        if (request.method !== "POST") return { ...textReply(405, "Events go to POST /"), headers: { allow: "POST" } };
+        return receiveEvent(request, intake, dependencies);
+      case WAKE.path:
+        return wake(request, response, controllers);
+      case HOME.path:
+        return home(request, (await controllers()).routing);
+      case FILL_PATH:
+        // Anyone can cause this call, so its answer is the same whatever came of it.
+        await (await controllers()).routing.fill();
+        return { status: 204 };
+      case NAME_PATH:
+        return nameOf(await controllers());
+      case "/metrics":
+        return scrape(await controllers(), metrics);
+      case "/health/liveness":
+      case "/health/readiness":
+        return textReply(200, "ok");
+      default:
+        return textReply(404, "Events go to POST /");
+    }
   }
 
-  const timeouts = { requestTimeout: EVENT_DEADLINE_MS, headersTimeout: EVENT_DEADLINE_MS };
-  const server = createServer({ ...timeouts, connectionsCheckingInterval: 5_000 }, async (request, response) => {
+  // The call for a home page has the visitor's groups in a header, and an auth service may send 64 KiB of those.
+  const limits = { requestTimeout: EVENT_DEADLINE_MS, headersTimeout: EVENT_DEADLINE_MS, maxHeaderSize: 96 * 1024 };
+  const server = createServer({ ...limits, connectionsCheckingInterval: 5_000 }, async (request, response) => {
     const { status, headers, body } = await answer(request, response);
     response.writeHead(status, { ...headers, ...(!server.listening && { connection: "close" }) }).end(body);
   });

@@ -14,6 +14,9 @@ const REFUSALS = {
   closed: textReply(502, "The function is stopping"),
 };
 
+/** Caddy sends a row's token with its workload's key in place of the id. */
+export const tokenIn = (header: string): string => header.replace(/^[^/ ]+\/[^: ]+/, mainIdOf);
+
 /** Answers Caddy's wake call. A visitor sees none of this, only the Pod's answer or Caddy's own. */
 export async function wake(
   { headers }: IncomingMessage,
@@ -24,9 +27,10 @@ export async function wake(
   const hungUp = new AbortController();
   response.once("close", () => hungUp.abort());
   const request = {
-    token: header(WAKE.token).replace(/^[^/ ]+\/[^: ]+/, mainIdOf),
+    token: tokenIn(header(WAKE.token)),
     refusedBy: header(WAKE.upstream),
     waits: header(WAKE.kind) !== "page",
+    showsPages: header(WAKE.browser) !== "",
     arrivedAt: now() - Math.max(0, Number(header(WAKE.waited)) || 0),
     signal: hungUp.signal,
   };
@@ -35,6 +39,8 @@ export async function wake(
     if ("upstream" in hold) {
       return { status: 200, headers: { [WAKE.upstream]: hold.upstream, [WAKE.starting]: String(hold.starting) } };
     }
+    if ("page" in hold)
+      return { ...REFUSALS["not-ready"], headers: { [WAKE.page]: hold.page, [WAKE.cause]: hold.cause } };
     const next = await current();
     if (next === controllers) return REFUSALS[hold.refusal];
     controllers = next;

@@ -162,6 +162,7 @@ export class ClusterCache {
       policies: RoutePolicy.all(),
       namespaces: this.#labelsByNamespace(),
       mayScale: this.#mayScale,
+      now: Date.now(),
       failures: this.#failures(),
     };
     return this.#last;

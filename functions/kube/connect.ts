@@ -79,10 +79,16 @@ function checkIdentity(host: string, certificate: PeerCertificate): Error | unde
   return checkServerIdentity(host, certificate);
 }
 
-interface ClusterAccess {
+export interface ClusterAccess {
   kubeconfig: string | undefined;
   serviceAccountDir: string;
   context?: string;
+}
+
+/** The namespace that kubectl would use. */
+export async function usualNamespace(access: ClusterAccess): Promise<string> {
+  const { config } = await loadConfig(access);
+  return config.getContextObject(config.getCurrentContext())?.namespace ?? "default";
 }
 
 /** The kubeconfig that is named, else the Pod's service account, else ~/.kube/config. */

@@ -83,10 +83,12 @@ const portsOf = (spec: V1PodSpec | undefined): Ports =>
 const only = (labels: Labels, keys: readonly string[]): Labels =>
   Object.fromEntries(keys.map((key) => [key, String(labels[key])]));
 
-const isSettingsLabel = (label: string, { hostLabel, labelSelector }: Rules): boolean =>
+type LabelRules = Pick<Rules, "hostLabel" | "labelSelector">;
+
+const isSettingsLabel = (label: string, { hostLabel, labelSelector }: LabelRules): boolean =>
   label === hostLabel || labelSelector.some(({ key }) => key === label);
 
-export function keptLabels({ metadata: { labels = {} } = {} }: HasMetadata, rules: Rules): Labels {
+export function keptLabels({ metadata: { labels = {} } = {} }: HasMetadata, rules: LabelRules): Labels {
   const keys = Object.keys(labels);
   const isKept = (key: string, index: number): boolean => index < MAX_LABELS || isSettingsLabel(key, rules);
   return keys.length > MAX_LABELS ? only(labels, keys.filter(isKept)) : labels;
@@ -104,7 +106,7 @@ function traitsOf(raw: V1StatefulSet): Workload["statefulSet"] {
   };
 }
 
-export function toWorkload(stored: RawWorkload, rules: Rules, kind: WorkloadKind = "Deployment"): Workload {
+export function toWorkload(stored: RawWorkload, rules: LabelRules, kind: WorkloadKind = "Deployment"): Workload {
   const raw = withConditions(kind, stored);
   const { metadata = {}, spec } = raw;
   const isRead = (label: string): boolean => isSettingsLabel(label, rules);

@@ -7,11 +7,13 @@ function waitingReasonOfContainer(
   unreadySince: number,
 ): WaitingReason | undefined {
   const waiting = state?.waiting?.reason?.replace("ErrImagePull", "ImagePullBackOff") ?? "";
-  if (Object.hasOwn(WAITING_REASONS, waiting)) return waiting as WaitingReason;
   const end = state?.terminated ?? lastState?.terminated;
+  const crash = end?.reason === "OOMKilled" ? "OOMKilled" : "CrashLoopBackOff";
+  if (waiting === "CrashLoopBackOff") return crash;
+  if (Object.hasOwn(WAITING_REASONS, waiting)) return waiting as WaitingReason;
   // Ignore an exit from before the Pod was last Ready, and a clean exit such as an init container's.
   const hasFailed = end && end.exitCode !== 0 && new Date(end.finishedAt ?? 0).getTime() > unreadySince;
-  return hasFailed && restartCount > 1 ? "CrashLoopBackOff" : undefined;
+  return hasFailed && restartCount > 1 ? crash : undefined;
 }
 
 const containersOf = ({ status }: V1Pod): V1ContainerStatus[] => [
@@ -19,23 +21,27 @@ const containersOf = ({ status }: V1Pod): V1ContainerStatus[] => [
   ...(status?.containerStatuses ?? []),
 ];
 
-/** How long a cluster autoscaler gets to add a node. */
-const NODE_WAIT_MS = 5 * 60_000;
+/** How long a cluster autoscaler gets to add a node, and how long a Pod gets to turn Ready. */
+const PATIENCE_MS = 5 * 60_000;
 
 /** Whether an autoscaler may still add a node. No event marks the end of that wait, so the next resync notices it. */
 export const awaitsNode = ({ status }: V1Pod): boolean | undefined =>
   status?.conditions?.some(
     ({ reason, lastTransitionTime = 0 }) =>
-      reason === "Unschedulable" && Date.now() < new Date(lastTransitionTime).getTime() + NODE_WAIT_MS,
+      reason === "Unschedulable" && Date.now() < new Date(lastTransitionTime).getTime() + PATIENCE_MS,
   );
 
-/** Why a Pod that is not Ready will not become so by waiting. */
+/** Why a Pod is not Ready, if it is not just starting. As above, only a resync notices that one is overdue. */
 export function waitingReasonOfPod(raw: V1Pod): WaitingReason | undefined {
   if (raw.status?.conditions?.some(({ reason }) => reason === "Unschedulable")) return "Unschedulable";
-  const { lastTransitionTime = 0 } = raw.status?.conditions?.find(({ type }) => type === "Ready") ?? {};
-  return containersOf(raw)
-    .map((container) => waitingReasonOfContainer(container, new Date(lastTransitionTime).getTime()))
-    .find(Boolean);
+  const { lastTransitionTime } = raw.status?.conditions?.find(({ type }) => type === "Ready") ?? {};
+  const reasons = containersOf(raw).map((one) =>
+    waitingReasonOfContainer(one, new Date(lastTransitionTime ?? 0).getTime()),
+  );
+  const since = lastTransitionTime ?? raw.metadata?.creationTimestamp;
+  const isOverdue = since && Date.now() > new Date(since).getTime() + PATIENCE_MS;
+  const slow = raw.status?.phase === "Running" ? "NotReady" : "NotStarted";
+  return reasons.find(Boolean) ?? (isOverdue ? slow : undefined);
 }
 
 export const waitingReasonOfDeployment = ({ status }: V1Deployment): WaitingReason | undefined =>

@@ -2,13 +2,18 @@ import { BlockList, isIP } from "node:net";
 import type { Rules } from "./objects.ts";
 import { quote, type Refusal, refuse } from "./reasons.ts";
 
+const familyOf = (address: string): "ipv4" | "ipv6" => (address.includes(":") ? "ipv6" : "ipv4");
+
 function ranges(...cidrs: string[]): BlockList {
   const list = new BlockList();
   for (const [network = "", bits] of cidrs.map((cidr) => cidr.split("/"))) {
-    list.addSubnet(network, Number(bits), network.includes(":") ? "ipv6" : "ipv4");
+    list.addSubnet(network, Number(bits ?? (familyOf(network) === "ipv6" ? 128 : 32)), familyOf(network));
   }
   return list;
 }
+
+export const isWithin = (address: string, cidrs: readonly string[]): boolean =>
+  ranges(...cidrs).check(address, familyOf(address));
 
 const LOOPBACK = ranges("127.0.0.0/8", "::1/128");
 const LINK_LOCAL_OR_UNSPECIFIED = ranges("169.254.0.0/16", "fe80::/10", "0.0.0.0/8", "::/128");

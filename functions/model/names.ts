@@ -54,6 +54,16 @@ export const secondsIn = (duration: string): number =>
     0,
   );
 
+const TIME = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|UTC|[+-]\d\d:?\d\d))?$/;
+
+/** Reads a time with a zone, or a date, which means the end of that day in UTC. */
+export function parseTime(text: string): number | undefined {
+  const [, date, time = "24:00", zone = "Z"] = TIME.exec(text.trim().toUpperCase()) ?? [];
+  const parsed = Date.parse(`${date}T${time}${zone.replace("UTC", "Z")}`);
+  // Date.parse would take the 31st of February for a day in March.
+  return Number.isNaN(parsed) || !new Date(`${date}`).toISOString().startsWith(`${date}`) ? undefined : parsed;
+}
+
 /** A port's number, or its name. */
 export type PortRef = number | string;
 

@@ -163,6 +163,7 @@ export interface Rules {
   statefulsets: boolean;
   pingSchedule: string;
   caddyAdminToken: string | undefined;
+  functionUrl: string | undefined;
   /** The function's namespace, which names the installation. A function that is run by hand has none. */
   routerNamespace: string | undefined;
 }

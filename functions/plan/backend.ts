@@ -58,6 +58,19 @@ export function backendOf(inputs: BackendInputs, rules: Rules): Backend | Refusa
   return isRefusal(target) ? target : { ...target, mainPort };
 }
 
+/** The ports that a workload would have, were it not stopped or refused. They tell who could then enter each of its hosts. */
+export function presumedBackend(inputs: BackendInputs, rules: Rules): Backend {
+  const { workload } = inputs;
+  const running = backendOf({ ...inputs, workload: { ...workload, replicas: 1, sleep: undefined }, pods: [] }, rules);
+  if (!isRefusal(running)) return running;
+  const mainPort = mainPortOf(workload, rules);
+  return {
+    address: undefined,
+    mainPort: isRefusal(mainPort) ? rules.defaultPort : mainPort,
+    resolve: among(workload.template.ports),
+  };
+}
+
 export function mainPortOf(workload: Workload, { defaultPort }: Rules): PortRef | Refusal {
   const text = annotation(workload, "port");
   if (text === undefined) return defaultPort;
@@ -94,15 +107,18 @@ type Destination = Omit<Backend, "mainPort">;
 export const containerPort = (ports: Ports, ref: PortRef): number | undefined =>
   typeof ref === "number" ? ref : ports.find(({ name }) => name === ref)?.port;
 
+const among =
+  (ports: Ports): Backend["resolve"] =>
+  (ref) => {
+    const port = containerPort(ports, ref);
+    return port === undefined ? undefined : { dial: port, reaches: port };
+  };
+
 function viaPod({ workload, pods }: BackendInputs, rules: Rules): Destination | Refusal {
   const [newest] = pods.filter((pod) => pod.ready).sort((a, b) => b.createdAt - a.createdAt || compare(b.name, a.name));
   const { ports } = newest ?? workload.template;
   const refusal = newest && unsafeAddress(newest.address, rules);
-  const resolve: Backend["resolve"] = (ref) => {
-    const port = containerPort(ports, ref);
-    return port === undefined ? undefined : { dial: port, reaches: port };
-  };
-  return refusal ?? { address: newest?.address, resolve };
+  return refusal ?? { address: newest?.address, resolve: among(ports) };
 }
 
 function viaService({ workload, pods, service: named, exposed }: BackendInputs, rules: Rules): Destination | Refusal {

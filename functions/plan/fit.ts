@@ -2,10 +2,12 @@ import { addressOf } from "../model/addresses.ts";
 import { WRITTEN } from "../model/annotations.ts";
 import { type Key, keyOf, namespaceOf } from "../model/objects.ts";
 import { type Refusal, refuse } from "../model/reasons.ts";
-import { closedAsUnchecked } from "./candidates.ts";
 import type { Claim } from "./claims.ts";
+import { belongsToPolicy } from "./home.ts";
+import { closedAsUnchecked } from "./hosts.ts";
 import { closingRejectedPaths, leadingNowhere, pathRoutesOf, withPaths } from "./paths.ts";
 import type { Plan } from "./plan.ts";
+import { withoutEnded } from "./policy/access.ts";
 import { type HostResult, type Result, refuseHosts, routesOf } from "./result.ts";
 import { holderOf, isOpen, type Route, type RouteConfig, type Routes } from "./route.ts";
 import { type ClusterState, unreadable } from "./state.ts";
@@ -93,18 +95,22 @@ export function fitHosts(
   return results.map((result) => withServedAuth(refuseHosts(result, obstacleTo), served.routes));
 }
 
-/** The second step, which adds the paths and the routes that are kept. */
+/** The second step, which adds the paths, the home pages and the routes that are kept. */
 export function completeFit(
-  { state, incomplete }: Plan,
+  { state, incomplete, homes }: Plan,
   fitted: readonly Result[],
   served: Served,
   rejectionOf?: RejectionOf,
 ): FittedPlan {
   const [ofHosts, planned] = [routesOf(fitted), withPaths(fitted)];
   const results = rejectionOf ? planned.map((result) => closingRejectedPaths(result, rejectionOf)) : planned;
-  // Paths that lead nowhere must not make an empty Caddy ready.
+  // Paths that lead nowhere, and home pages, must not make an empty Caddy ready.
   const paths = planned === fitted || (incomplete && ofHosts.size === 0) ? [] : results.flatMap(pathRoutesOf);
-  const more = [...paths.filter((route) => !rejectionOf?.(route)), ...hiddenRoutes(state, served)];
+  const ofHomes = [...homes.values()].filter(
+    ({ id, host }) =>
+      !operatorRefusal(host, served.operatorHosts) && (!incomplete || ofHosts.size > 0 || served.routes.has(id)),
+  );
+  const more = [...[...paths, ...ofHomes].filter((route) => !rejectionOf?.(route)), ...hiddenRoutes(state, served)];
   if (more.length === 0) return { routes: ofHosts, results };
   const routes = new Map(ofHosts);
   for (const route of more) routes.set(route.id, route);
@@ -121,20 +127,25 @@ const isUnchecked = (config: RouteConfig): boolean =>
 
 /**
  * A workload in a namespace that cannot be read keeps its routes, except one whose address now belongs to another namespace's Pod. If it is known
- * to have gained an owner that those routes do not check, they close.
+ * to have gained an owner that those routes do not check, they close, and a share that is known to have ended ends.
  */
 function hiddenRoutes(state: ClusterState, served: Served): Route[] {
   if (state.failures.length === 0) return [];
   const isHidden = hiddenIn(state);
-  const privateOnes = new Set(state.workloads.filter(({ isPrivate }) => isPrivate).map(keyOf));
+  const privateOnes = new Map(state.workloads.filter(({ isPrivate }) => isPrivate).map((one) => [keyOf(one), one]));
   return [...served.routes.values()].flatMap((route) => {
     const namespace = namespaceOf(route.workload);
-    if (![route.workload, holderOf(route)].some(isHidden) || operatorRefusal(route.host, served.operatorHosts))
+    if (
+      belongsToPolicy(route) ||
+      ![route.workload, holderOf(route)].some(isHidden) ||
+      operatorRefusal(route.host, served.operatorHosts)
+    )
       return [];
-    if (privateOnes.has(route.workload) && isUnchecked(route.config))
-      return { ...leadingNowhere(route), config: { answer: "unchecked" } };
+    const known = privateOnes.get(route.workload);
+    if (known && isUnchecked(route.config)) return { ...leadingNowhere(route), config: { answer: "unchecked" } };
     const tenant = state.podAt.get(addressOf(route.upstream))?.namespace ?? namespace;
-    if (tenant === namespace) return route;
+    if (tenant === namespace)
+      return known && route.access ? { ...route, access: withoutEnded(route.access, known, state.now) } : route;
     return route.path ? leadingNowhere(route) : [];
   });
 }

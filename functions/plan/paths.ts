@@ -71,7 +71,7 @@ export const pathsFromOf = (workload: Pick<Workload, "annotations">): string[] =
     .slice(0, MAX_PATHS_FROM)
     .map((text) => parseReference(text) ?? text);
 
-const NOTHING_HERE: RouteConfig = { answer: "absent" };
+const [NO_HOST, NO_PATH]: [RouteConfig, RouteConfig] = [{ answer: "absent" }, { answer: "absentPath" }];
 
 /** A route that answers 404. With no route at all, a prefix's requests would fall through to the host's own Pod. */
 export const leadingNowhere = ({ id, host, path, workload }: Omit<Route, "upstream" | "config">): Route => ({
@@ -80,7 +80,7 @@ export const leadingNowhere = ({ id, host, path, workload }: Omit<Route, "upstre
   path,
   workload,
   upstream: "",
-  config: NOTHING_HERE,
+  config: path ? NO_PATH : NO_HOST,
 });
 
 /**
@@ -143,7 +143,7 @@ function addPaths(result: Result, prefixes: readonly Prefix[], targets: Readonly
     (applies ? ends : []).map(({ prefix: { path }, target, end }): PathResult => {
       const place = { id: pathIdOf(claim.id, path), host: claim.host };
       const own = isRefusal(end) ? { claim, refusal: end } : end;
-      const route = own.route ?? leadingNowhere({ ...place, workload: keyOf(result.workload) });
+      const route = own.route ?? leadingNowhere({ ...place, path, workload: keyOf(result.workload) });
       return Object.assign({}, own, {
         claim: { ...own.claim, ...place },
         route: Object.assign({}, route, place, { path }),

@@ -8,14 +8,16 @@ import { pastExtrasBudget, withinPolicyBudgets } from "./budgets.ts";
 import { candidateFor, withoutHosts } from "./candidates.ts";
 import { type Claim, strongerFirst } from "./claims.ts";
 import { excusingCrashes } from "./groups.ts";
+import { belongsToPolicy, homesOf } from "./home.ts";
 import { roleFor } from "./installations.ts";
 import { loginHostsOf } from "./policy/login.ts";
 import { digestOfPolicies, type JudgedPolicy, judgePolicies } from "./policy/policy.ts";
 import type { PoliciesInReach } from "./policy/precedence.ts";
 import { relevantTo } from "./policy/precedence.ts";
+import { nextEndOf } from "./policy/share.ts";
 import { type PolicyStatus, policyStatuses } from "./policy/status.ts";
 import { type HostResult, type Result, refuseHosts } from "./result.ts";
-import type { Routes } from "./route.ts";
+import type { Route, Routes } from "./route.ts";
 import { selectionsAmong } from "./services.ts";
 import { mayCallEachOther, sleepObstacle } from "./sleep.ts";
 import { type ClusterState, unreadable } from "./state.ts";
@@ -28,6 +30,10 @@ export interface Plan {
   /** The claim that has won each host. */
   holders: ReadonlyMap<string, Claim>;
   policies: readonly PolicyStatus[];
+  /** The routes of the home pages, by host. */
+  homes: ReadonlyMap<string, Route>;
+  /** When the next share ends. */
+  validUntil: number;
   /** No namespace could be read, or a read has failed that may yet succeed. */
   incomplete: boolean;
 }
@@ -37,7 +43,7 @@ const NO_POLICIES: readonly JudgedPolicy[] = [];
 const NO_LABELS: Labels = {};
 const memoized = memoizer<Result>();
 
-/** It is pure. `served` are the routes that Caddy has, which decide only a StatefulSet's conflict over a host. */
+/** It is pure. `served` are the routes that Caddy has, which decide a StatefulSet's conflict over a host, and the home pages while policies cannot be read. */
 export function plan(state: ClusterState, rules: Rules, served: Routes = new Map()): Plan {
   const policies = judgePolicies(state.policies, state.services, rules, sleepObstacle(rules, state.mayScale));
   const clusterPolicies = policies.get(rules.policyNamespace ?? "") ?? NO_POLICIES;
@@ -63,6 +69,8 @@ export function plan(state: ClusterState, rules: Rules, served: Routes = new Map
   const callers = mayCallEachOther(state, [...policies.values()].flat(), selections, rules);
   const overBudget = pastExtrasBudget(state.workloads, rules);
 
+  let validUntil = Number.POSITIVE_INFINITY;
+
   const candidateOf = (workload: Workload): Result => {
     const { namespace, uid } = workload;
     if (!isInside(namespace)) return { ...withoutHosts(workload, rules, false), refusals: [OUTSIDE_SELECTOR] };
@@ -72,8 +80,12 @@ export function plan(state: ClusterState, rules: Rules, served: Routes = new Map
     const [mayBeCalled, isOverBudget] = [callers.has(workload), overBudget.has(workload)];
     const exposed = service && selections.exposedBy(service, workload);
     const ofLocal = inReach && digestOfPolicies(inReach.local);
+    const { now } = state;
+    const nextEnd = nextEndOf(workload, now);
+    validUntil = Math.min(validUntil, nextEnd);
     const inputs = [
       rules,
+      nextEnd,
       service,
       exposed,
       mayBeCalled,
@@ -86,7 +98,7 @@ export function plan(state: ClusterState, rules: Rules, served: Routes = new Map
     return memoized(workload, inputs, () => {
       const loginHosts = loginHostsAt(workload);
       return candidateFor(
-        { workload, pods, service, exposed, policies: inReach, mayBeCalled, isOverBudget, loginHosts },
+        { workload, pods, service, exposed, policies: inReach, mayBeCalled, isOverBudget, loginHosts, now },
         rules,
       );
     });
@@ -102,14 +114,20 @@ export function plan(state: ClusterState, rules: Rules, served: Routes = new Map
 
   const candidates = excusingCrashes(state.workloads.map(candidateOf));
   const withOwnPolicies = new Set([...policies.keys()].filter((namespace) => namespace !== rules.policyNamespace));
-  const { results, holders } = settleHostConflicts(withinPolicyBudgets(candidates, withOwnPolicies), served);
+  const { routes: wanted, obstacles } = homesOf(clusterPolicies, rules);
+  const homes = lacksPolicies(rules.policyNamespace ?? "")
+    ? new Map([...served.values()].filter(belongsToPolicy).map((route) => [route.host, route]))
+    : wanted;
+  const { results, holders } = settleHostConflicts(withinPolicyBudgets(candidates, withOwnPolicies), homes, served);
   const readable = [...policies].flatMap(([namespace, judged]) => (lacksPolicies(namespace) ? [] : judged));
   return {
     state,
     results:
       state.failures.length > 0 ? results.filter(({ workload }) => !lacksWorkloads(workload.namespace)) : results,
     holders,
-    policies: policyStatuses(readable, results, ({ namespace, marks }) =>
+    homes,
+    validUntil,
+    policies: policyStatuses(readable, results, obstacles, ({ namespace, marks }) =>
       roleFor(marks, rules, namespace === rules.policyNamespace || isInside(namespace)),
     ),
     incomplete:
@@ -119,7 +137,11 @@ export function plan(state: ClusterState, rules: Rules, served: Routes = new Map
 }
 
 /** Gives each host to its strongest claim, whether or not that workload is running. */
-function settleHostConflicts(candidates: readonly Result[], served: Routes): Pick<Plan, "results" | "holders"> {
+function settleHostConflicts(
+  candidates: readonly Result[],
+  homes: Plan["homes"],
+  served: Routes,
+): Pick<Plan, "results" | "holders"> {
   const holders = new Map<string, Claim>();
   const losers = new Set<Workload>();
   for (const { hosts } of candidates) {
@@ -130,7 +152,13 @@ function settleHostConflicts(candidates: readonly Result[], served: Routes): Pic
       if (loser) losers.add(loser.workload);
     }
   }
+  for (const host of homes.keys()) {
+    const holder = holders.get(host);
+    if (holder) losers.add(holder.workload);
+    holders.delete(host);
+  }
   const conflictOf = ({ claim }: HostResult): Refusal | undefined => {
+    if (homes.has(claim.host)) return refuse("HostReserved", `${claim.host} is the home page of a RoutePolicy.`);
     const holder = holders.get(claim.host) ?? claim;
     if (holder === claim) return undefined;
     return refuse("HostConflict", `${claim.host} belongs to ${keyOf(holder.workload)}.`);

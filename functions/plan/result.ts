@@ -7,8 +7,18 @@ import type { Role } from "./installations.ts";
 import type { Prefix } from "./paths.ts";
 import type { Access } from "./policy/access.ts";
 import type { EffectivePolicy } from "./policy/merge.ts";
+import type { Policy } from "./policy/policy.ts";
+import type { Share } from "./policy/share.ts";
 import type { Route, RouteConfig, Routes } from "./route.ts";
 import type { SleepRule } from "./sleep.ts";
+
+/** Who may enter a host under `ownership`, whether or not it has a route now. */
+export interface Guard {
+  policy: Policy;
+  access: Access;
+  /** The entries that `access` comes from. */
+  shares: readonly Share[];
+}
 
 /** What becomes of one claim on a host. */
 export interface HostResult {
@@ -17,6 +27,7 @@ export interface HostResult {
   /** Why the host does not reach a Pod. It may still have a route that says so. */
   refusal?: Refusal;
   effective?: EffectivePolicy;
+  guard?: Guard;
   /** Mistakes that are reported, but do not remove the route. */
   problems?: readonly Refusal[];
   /** Set in place of a route while policies cannot be read: what the route would have. */
@@ -105,7 +116,11 @@ const [memoizedClosed, memoizedRefused] = [memoizer<Result>(), memoizer<Result>(
 /** Returns the same object if no host must close. */
 export function closeHosts(result: Result, mustClose: (host: HostResult) => boolean, refusal: Refusal): Result {
   if (!result.hosts.some(mustClose)) return result;
-  const close = ({ claim, prefixes }: HostResult): HostResult => ({ ...closed(claim, "blocked", refusal), prefixes });
+  const close = ({ claim, prefixes, guard }: HostResult): HostResult => ({
+    ...closed(claim, "blocked", refusal),
+    prefixes,
+    guard,
+  });
   return memoizedClosed(result, [refusal, ...result.hosts.map(mustClose)], () => ({
     ...result,
     hosts: result.hosts.map((host) => (mustClose(host) ? close(host) : host)),
@@ -121,7 +136,7 @@ export function refuseHosts(result: Result, obstacleTo: (host: HostResult) => Re
   const obstacles = result.hosts.map((host) => (wantsRoute(host) ? obstacleTo(host) : undefined));
   const refused = (host: HostResult, index: number): HostResult => {
     const refusal = wantsRoute(host) && (obstacles[0] ?? obstacles[index]);
-    return refusal ? { claim: host.claim, refusal } : host;
+    return refusal ? { claim: host.claim, refusal, guard: host.guard } : host;
   };
   const messages = obstacles.map((obstacle) => obstacle?.message);
   return memoizedRefused(result, messages, () => ({ ...result, hosts: result.hosts.map(refused) }));

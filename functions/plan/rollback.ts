@@ -34,7 +34,7 @@ type Entry = [meaning: string, text: string];
 
 function shareEntries(object: Annotated): Entry[] {
   const shares = sharesOf(object);
-  const entryOf = ({ text, port, kind, name }: Share): Entry => [`${port} ${kind} ${name}`, text];
+  const entryOf = ({ text, port, kind, name, until }: Share): Entry => [`${port} ${kind} ${until} ${name}`, text];
   return isRefusal(shares) ? [] : shares.map(entryOf);
 }
 

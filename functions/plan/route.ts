@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Key, keyOf, type Named, nameOf, namespaceOf, referenceOf } from "../model/objects.ts";
 import type { WaitingReason } from "../model/waiting-reasons.ts";
+import { causeOf } from "../model/waiting-reasons.ts";
 import { sha256 } from "../runtime/hash.ts";
 import { memoizer } from "../runtime/memoize.ts";
 import type { Protocol } from "./backend.ts";
@@ -10,10 +11,21 @@ import type { Policy } from "./policy/policy.ts";
 /** The part of a route's config that follows from its workload and Pod, and not from its policies. */
 export interface HostState {
   /**
-   * `hold`: there is no Pod to go to, so Caddy asks the function for one. `absent`: a path's target has no route.
+   * `hold`: there is no Pod to go to, so Caddy asks the function for one. `home`: Caddy asks it for the home page.
+   * `absent` and `absentPath`: nothing runs at a host that has paths, or at a path. `wrongPort`: the Pod has no port of that name.
    * `blocked`, `ownerless` and `unchecked` close the host: for a broken policy, no owner, or no owner check.
    */
-  answer: "proxy" | "hold" | "starting" | "absent" | "blocked" | "ownerless" | "unchecked";
+  answer:
+    | "proxy"
+    | "hold"
+    | "home"
+    | "starting"
+    | "absent"
+    | "absentPath"
+    | "wrongPort"
+    | "blocked"
+    | "ownerless"
+    | "unchecked";
   /** The workload has an owner annotation or a share, and its policy explicitly lifts the check of them. */
   ignoresOwner?: true;
   /** It leads to a Service's cluster IP, and not to a Pod's address. */
@@ -41,6 +53,10 @@ export function splitConfig(config: RouteConfig): { state: HostState; policy: Po
 /** Whether the route lets anyone through to a Pod, now or once there is one. */
 export const isOpen = ({ answer }: RouteConfig): boolean => ["proxy", "hold", "starting"].includes(answer);
 
+/** Why the Pod cannot start, in the words of a page. Only a visitor who has passed auth is told. */
+export const causeFor = ({ waitingReason, auth }: RouteConfig): string =>
+  waitingReason && (auth?.basic || auth?.forward) ? causeOf(waitingReason) : "";
+
 export interface Route {
   id: string;
   host: string;
@@ -52,8 +68,8 @@ export interface Route {
   config: RouteConfig;
   /** Present when the config checks ownership. */
   access?: Access;
-  /** Present when the config has `sleep`. */
-  wakeToken?: string;
+  /** What Caddy shows the function. Present when the config has `sleep`, and for a home page. */
+  token?: string;
 }
 
 /** By id. */
@@ -75,7 +91,8 @@ export const pathIdOf = (hostId: string, path: string): string =>
   `${hostId}${hostId.includes(":") ? "" : ":"}${path.replaceAll("/", "~")}`;
 
 export function workloadOf(id: string): Key | undefined {
-  const [, namespace, name] = /^k8s-([a-z0-9_]+)-((?:statefulset_)?[a-z0-9.-]+)(?::[\w.~-]+)?$/.exec(id) ?? [];
+  const [, namespace, name] =
+    /^k8s-([a-z0-9_]+)-((?:statefulset_|routepolicy_)?[a-z0-9.-]+)(?::[\w.~-]+)?$/.exec(id) ?? [];
   return namespace && name
     ? keyOf({ namespace: namespace.replaceAll("_", "-"), name: name.replace("_", "/") })
     : undefined;
@@ -116,7 +133,7 @@ const sameRoute = (a: Route, b: Route): boolean =>
   (a.host === b.host &&
     a.workload === b.workload &&
     a.upstream === b.upstream &&
-    a.wakeToken === b.wakeToken &&
+    a.token === b.token &&
     digestOf(a.config) === digestOf(b.config) &&
     isDeepStrictEqual(a.access, b.access));
 

@@ -2,7 +2,7 @@
 
 import { createHmac } from "node:crypto";
 import { annotation, READ, tooLong } from "../model/annotations.ts";
-import { parseBoolean } from "../model/names.ts";
+import { parseBoolean, parseTime } from "../model/names.ts";
 import { type Key, keyOf, type Rules, type Workload } from "../model/objects.ts";
 import { isRefusal, quote, type Refusal, refuse } from "../model/reasons.ts";
 import { isSelected } from "./claims.ts";
@@ -53,15 +53,13 @@ export function sleepObstacle(rules: Rules, mayScale: boolean): string | undefin
 }
 
 /**
- * The token that Caddy sends to wake this route's workload. It changes with who may enter and with the workload's
- * uid, so a request that was held across such a change cannot reach a Pod that it has no right to.
+ * The token that Caddy sends to wake this route's workload, or to get a home page. It changes with who may enter and
+ * with the workload's uid, so a request that was held across such a change cannot reach a Pod that it has no right to.
  */
-export function wakeTokenOf(route: Route, { uid }: Workload, { caddyAdminToken = "" }: Rules): string {
+export function tokenOf(route: Route, { uid }: { uid: string }, { caddyAdminToken = "" }: Rules): string {
   const hmac = createHmac("sha256", caddyAdminToken).update(JSON.stringify(["wake", route.id, uid, guardOf(route)]));
   return `${route.id} ${hmac.digest("base64url").slice(0, 22)}`;
 }
-
-const TIME = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d:?\d\d)$/i;
 
 /** The time until which the annotation keeps a workload awake. */
 export function keepAwakeOf(workload: Workload): number | Refusal {
@@ -70,16 +68,9 @@ export function keepAwakeOf(workload: Workload): number | Refusal {
   const text = annotation(workload, "keepAwake") ?? "false";
   const always = parseBoolean(text);
   if (always !== undefined) return always ? Number.POSITIVE_INFINITY : 0;
-  const time = TIME.test(text)
-    ? Date.parse(
-        text
-          .toUpperCase()
-          .replace(/ (?=\d)/, "T")
-          .replace(" ", ""),
-      )
-    : Number.NaN;
-  if (!Number.isNaN(time)) return time;
-  const expected = "true, false or a time with a zone, such as 2027-01-31T18:00:00Z";
+  const time = parseTime(text);
+  if (time !== undefined) return time;
+  const expected = "true, false, a date or a time with a zone, such as 2027-01-31T18:00:00Z";
   return refuse("InvalidAnnotation", `${READ.keepAwake} is ${quote(text)}, not ${expected}. It stays awake.`);
 }
 

@@ -34,6 +34,8 @@ export interface ClusterState {
   /** False when the API server says that we may not scale workloads. */
   mayScale: boolean;
   failures: readonly ReadFailure[];
+  /** The time by which shares end. */
+  now: number;
 }
 
 /** Returns a test of whether this part of a namespace could not be read. */

@@ -25,13 +25,18 @@ import {
 import { PAGE_LOAD } from "./matchers.ts";
 import { ONLY_KNOWN_STATUSES } from "./status-codes.ts";
 
-/** Rewrites the query to `rd=` and the visitor's URL, for a sign-in or sign-out link. No proxy may run after it. */
-export const NOTE_WAY_BACK: Handler = subroute(
+/** Notes the visitor's scheme, which behind a trusted balancer is not that of our own connection. */
+export const NOTE_SCHEME: Handler = subroute(
   always(setVars({ [VARS.scheme]: "{http.request.scheme}" })),
   when(
     { ...varIs("trusted_proxy", "true"), header: { "X-Forwarded-Proto": ["https"] } },
     setVars({ [VARS.scheme]: "https" }),
   ),
+);
+
+/** Rewrites the query to `rd=` and the visitor's URL, for a sign-in or sign-out link. No proxy may run after it. */
+export const NOTE_WAY_BACK: Handler = subroute(
+  always(NOTE_SCHEME),
   // A rewrite URL-encodes the placeholders in its query, which no placeholder of Caddy 2.10 does.
   always({ handler: "rewrite", uri: `?rd=${variable(VARS.scheme)}%3A%2F%2F{http.request.hostport}{http.request.uri}` }),
 );
@@ -86,7 +91,7 @@ export const PREFLIGHT: Matcher = {
 export function forwardAuth(auth: ForwardAuth, caddy: CaddyTraits): Handler[] {
   const exemptions = [
     ...(auth.allowPreflight ? [PREFLIGHT] : []),
-    ...(auth.ownership?.allowPublic ? [varIs(COLUMNS.audience, "public")] : []),
+    ...(auth.ownership?.allowPublic ? [varIs(COLUMNS.audience, "public", "public-for-now")] : []),
   ];
   const ask = [setVars({ [VARS.askingAuth]: "true" }), askAuthService(auth, caddy)];
   if (exemptions.length === 0) return ask;

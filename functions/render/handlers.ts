@@ -1,10 +1,11 @@
 import type { Policy } from "../plan/policy/policy.ts";
 import { basicAuth, forwardAuth, keepTokensBack, stripCookies } from "./auth.ts";
 import { askFunction, holding, ignoring, sleepingProxy, watching } from "./hold.ts";
+import { askForHome, leadHome } from "./home.ts";
 import { always, type CaddyRoute, type Handler, noneOf, split, subroute, VARS, varIs, variable, when } from "./json.ts";
 import type { Lookup } from "./metadata.ts";
 import { beforeOwnership, checkOwnership, framing } from "./ownership.ts";
-import { page, waitingPage } from "./pages.ts";
+import { ANSWER_PROBE, page, waitingPage } from "./pages.ts";
 import { type PodProxyOptions, podProxy, removeAddedHeaders, setOnOwnAnswers } from "./pod-proxy.ts";
 import { UNDO_ADDITIONS } from "./transparency.ts";
 
@@ -15,7 +16,7 @@ export interface HandlerOptions extends PodProxyOptions {
   countsFailedWakes?: boolean;
 }
 
-const present = (...handlers: Array<Handler | Handler[] | undefined | false | 0>): Handler[] =>
+const present = (...handlers: Array<Handler | Handler[] | undefined | false | 0 | "">): Handler[] =>
   handlers.flat().filter((handler): handler is Handler => Boolean(handler));
 
 /**
@@ -41,6 +42,7 @@ export function stagesOf(policy: Policy, options: HandlerOptions) {
     hideLogin: present(
       policy.stripCookies && stripCookies(policy.stripCookies),
       policy.signOutPaths && keepTokensBack(policy.signOutPaths),
+      policy.homeUrl && leadHome(policy.homeUrl),
     ),
     framing: framing(policy),
     removeHeaders: removeAddedHeaders(policy),
@@ -58,6 +60,8 @@ const ANSWERS = {
   unchecked: page("unchecked"),
   stale: page("stale"),
   absent: page("nothingHere"),
+  absentPath: page("nothingAtPath"),
+  wrongPort: page("wrongPort"),
   starting: waitingPage("starting"),
 };
 
@@ -93,6 +97,8 @@ export function serve(policies: Lookup["policies"], options: HandlerOptions): Se
       ...stage("hideLogin"),
       ...stage("framing"),
       ...stage("removeHeaders"),
+      ...(options.functionUrl ? [askForHome(options.functionUrl)] : []),
+      ANSWER_PROBE,
       always(...UNDO_ADDITIONS),
       ...stage("limitBody"),
       ...stage("watch"),

@@ -1,4 +1,5 @@
 /** The handlers for a host that can sleep. They record each request as activity, and hold it while there is no Pod. */
+
 import type { Sleep } from "../plan/policy/fields.ts";
 import type { ForwardAuth } from "../plan/policy/policy.ts";
 import { listedAs, prepareRecords, RECORDING, record } from "./activity-records.ts";
@@ -7,7 +8,6 @@ import {
   always,
   bareGet,
   type CaddyRoute,
-  COLUMNS,
   catching,
   errorIs,
   type Handler,
@@ -15,6 +15,7 @@ import {
   NEVER,
   noneOf,
   RETHROW,
+  ROW_TOKEN,
   setVars,
   subroute,
   UNPOOLED,
@@ -29,7 +30,6 @@ import { page, waitingPage } from "./pages.ts";
 /** The call by which Caddy has the function wake a workspace. These headers are all that it sends. */
 export const WAKE = {
   path: "/wake",
-  /** It begins with the workload as `namespace/name` in place of its id, which spares each row that id. */
   token: "X-Wake-Token",
   /** In the call, the upstream that refused a connection, if any. In the answer, the one to use. */
   upstream: "X-Wake-Upstream",
@@ -39,6 +39,11 @@ export const WAKE = {
   waited: "X-Wake-Waited",
   /** In the answer: `true` if Caddy should ask again when the upstream refuses. */
   starting: "X-Wake-Starting",
+  /** Set when the request comes from a browser's window, also if it is a form's. */
+  browser: "X-Wake-Browser",
+  /** In a refusal: the page to show, and its detail. */
+  page: "X-Wake-Page",
+  cause: "X-Wake-Cause",
 } as const;
 
 /** A named route that we invoke for each wake that fails, if the server has it. Caddy's metrics then count those. */
@@ -86,7 +91,8 @@ export function holding(ignore: CaddyRoute[], ask: CaddyRoute[], countsFailures 
   const isHeld = varIs(VARS.holding, "request");
   const hold = catching(
     [
-      when(kindIs("ignored"), page("asleep")),
+      when(kindIs("ignored"), waitingPage("asleep")),
+      when(PAGE_LOAD, setVars({ [VARS.browser]: "true" })),
       when(kindIs("brief"), setKind("request")),
       // Only a GET gets the waiting page. A submitted form stays held, so that its data is not lost.
       when({ ...PAGE_LOAD, method: ["GET"] }, setVars({ [VARS.holding]: "page" })),
@@ -159,6 +165,11 @@ export function askFunction(functionUrl: string, holdFor: number): Handler {
 function wakeCall(functionUrl: string, holdFor: number, load_balancing: object): Handler {
   const { host, hostname, port } = new URL(functionUrl);
   const answered = (header: string): string => `{http.reverse_proxy.header.${header}}`;
+  const refused = {
+    [VARS.wakeStatus]: "{http.reverse_proxy.status_code}",
+    [VARS.wakePage]: answered(WAKE.page),
+    [VARS.wakeCause]: answered(WAKE.cause),
+  };
   const found = {
     [VARS.upstream]: answered(WAKE.upstream),
     [VARS.starting]: answered(WAKE.starting),
@@ -175,7 +186,8 @@ function wakeCall(functionUrl: string, holdFor: number, load_balancing: object):
         delete: ["*"],
         set: {
           Host: [host],
-          [WAKE.token]: [`${COLUMNS.namespace}/${COLUMNS.name}${COLUMNS.tokenEnd}`],
+          [WAKE.token]: [ROW_TOKEN],
+          [WAKE.browser]: [variable(VARS.browser)],
           [WAKE.upstream]: [variable(VARS.upstream)],
           [WAKE.kind]: [variable(VARS.holding)],
           [WAKE.waited]: ["{http.request.duration_ms}"],
@@ -188,7 +200,7 @@ function wakeCall(functionUrl: string, holdFor: number, load_balancing: object):
         routes: [always(setVars(found))],
       },
       // Any other answer must end in a page. Otherwise Caddy would go on and let the request through.
-      { routes: [always(setVars({ [VARS.wakeStatus]: "{http.reverse_proxy.status_code}" }), page("waking"))] },
+      { routes: [always(setVars(refused), page("waking"))] },
     ],
   };
 }

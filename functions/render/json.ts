@@ -96,8 +96,14 @@ export const VARS = {
   holding: "caddy_router_holding",
   /** `true` when the function has named a Pod that may not listen yet. */
   starting: "caddy_router_starting",
-  /** The status of a wake call that returned no upstream. */
+  /** Of a wake call that returned no upstream: its status, and the page and the cause that it names, if any. */
   wakeStatus: "caddy_router_wake_status",
+  wakePage: "caddy_router_wake_page",
+  wakeCause: "caddy_router_wake_cause",
+  /** Set for a held request that comes from a browser's window. */
+  browser: "caddy_router_browser",
+  /** A link to the home page, as HTML. */
+  homeLink: "caddy_router_home_link",
 } as const;
 
 /**
@@ -130,6 +136,9 @@ export const COLUMNS = {
   waitingReason: "{caddy_router_waiting_reason}",
   cause: "{caddy_router_cause}",
 } as const;
+
+/** The row's token. It begins with the workload as `namespace/name` in place of its id, which spares each row that id. */
+export const ROW_TOKEN = `${COLUMNS.namespace}/${COLUMNS.name}${COLUMNS.tokenEnd}`;
 
 export const subroute = (...routes: CaddyRoute[]): Handler => ({ handler: "subroute", routes });
 

@@ -22,10 +22,20 @@ export const SOCKETS: Matcher[] = [{ header: { Upgrade: [] } }, { method: ["CONN
 
 export const GRPC: Matcher = { header: { "Content-Type": ["application/grpc*"] } };
 
-/** A browser that loads a page, and no script's request. Over plain HTTP, browsers send no `Sec-Fetch-Mode`. */
+const FETCH_MODE = "{http.request.header.Sec-Fetch-Mode}";
+
+/**
+ * A browser that loads a page, and no script's request. Over plain HTTP, browsers send no `Sec-Fetch-Mode`. A load that a service
+ * worker passes on has a script's mode, but keeps `Upgrade-Insecure-Requests`.
+ */
 export const PAGE_LOAD: Matcher = {
   header: { Accept: ["*text/html*"], Upgrade: null },
-  ...varIs("{http.request.header.Sec-Fetch-Mode}", "", "navigate"),
+  ...noneOf(
+    noneOf(varIs(FETCH_MODE, "", "navigate"), {
+      ...varIs(FETCH_MODE, "same-origin"),
+      header: { "Upgrade-Insecure-Requests": ["1"] },
+    }),
+  ),
 };
 
 /** What our route must allow for in the Caddy server that it is part of. */

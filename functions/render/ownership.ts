@@ -1,8 +1,9 @@
 /** The handlers that enforce `ownership`: who may enter, who is denied, and which sites may call or frame a host. */
 
-import { type Access, admittedBy } from "../plan/policy/access.ts";
+import { type Access, AUDIENCES, admittedBy } from "../plan/policy/access.ts";
 import type { Ownership } from "../plan/policy/fields.ts";
 import { casesOf, type Identity, readingsOf } from "../plan/policy/identity.ts";
+import { homeUrlOf } from "../plan/policy/login.ts";
 import type { ForwardAuth, Policy } from "../plan/policy/policy.ts";
 import { beforeQuery } from "./auth.ts";
 import {
@@ -36,7 +37,7 @@ const isAscii = (text: string): boolean => /^[ -~]*$/.test(text);
  * The alternatives of an RE2 pattern, which match these folded names as plain text in any letter case. It is for a text whose
  * ASCII letters are in lower case, so only other letters need a class.
  */
-const patternOf = (names: readonly string[]): string =>
+export const patternOf = (names: readonly string[]): string =>
   names.map((name) => [...name].map(patternFor).join("")).join("|");
 
 /** The reverse of `patternOf`. */
@@ -69,15 +70,21 @@ export function accessCells(access: Access, shortened: (pattern: string) => stri
 export function accessIn(cells: AccessCells): Access | undefined {
   const [users, groups] = [namesIn(cells.users), namesIn(cells.groups)];
   const owner = cells.owner.replace(/\\([{}])/g, "$1") || groups.shift()?.replace(/^/, "group:");
-  const audience = (["named", "signed-in", "public"] as const).find((one) => one === (cells.audience || "named"));
+  const audience = AUDIENCES.find((one) => one === (cells.audience || "named"));
   return owner && audience ? { owner, users: users.slice(isAscii(cells.owner) ? 0 : 1), groups, audience } : undefined;
 }
 
 const [USER, GROUPS] = [variable(VARS.user), variable(VARS.groups)];
 
-/** A CEL test of a text against a pattern, in which `NAMES` stands for the value of the CEL expression `names`. */
-const matches = (text: string, pattern: string, names: string): string =>
-  `${text}.lowerAscii().matches(r'${pattern.replaceAll("NAMES", `(' + ${names} + r')`)}')`;
+/** A CEL test of a text against a pattern. */
+const matches = (text: string, pattern: string): string => `${text}.lowerAscii().matches(r'${pattern}')`;
+
+/** Has `NAMES` in a pattern stand for the value of a placeholder. */
+const withNames = (pattern: string, names: string): string => pattern.replaceAll("NAMES", `(' + ${names} + r')`);
+
+/** Finds `NAMES` in a list of groups. Vouch Proxy puts each group in quotes. */
+export const groupsPattern = (separator: string): string =>
+  `(^|[${separator}])[ \\t]*(NAMES|"NAMES")[ \\t]*([${separator}]|$)`;
 
 const NO_ORIGIN: Matcher = { header: { Origin: null } };
 /** Leaves out WebSockets, which have `Upgrade` over HTTP/1.1 and are a CONNECT over HTTP/2. */
@@ -108,13 +115,11 @@ const OWN_ORIGIN: Matcher = {
 const IS_OWNER: Matcher = { ...varIs(VARS.user, COLUMNS.owner), ...noneOf(varIs(VARS.user, "")) };
 
 function isSharedWith(separator: string): Matcher {
-  // Vouch Proxy puts each group in quotes.
-  const inList = `(^|[${separator}])[ \\t]*(NAMES|"NAMES")[ \\t]*([${separator}]|$)`;
   const ways = [
     `${COLUMNS.audience} == "signed-in"`,
     `${USER}.lowerAscii() == ${COLUMNS.owner}`,
-    `${COLUMNS.users} != "" && ${matches(USER, "^NAMES$", COLUMNS.users)}`,
-    `${COLUMNS.groups} != "" && ${matches(GROUPS, inList, COLUMNS.groups)}`,
+    `${COLUMNS.users} != "" && ${matches(USER, withNames("^NAMES$", COLUMNS.users))}`,
+    `${COLUMNS.groups} != "" && ${matches(GROUPS, withNames(groupsPattern(separator), COLUMNS.groups))}`,
   ];
   return { expression: `${USER} != "" && (${ways.join(" || ")})` };
 }
@@ -138,20 +143,31 @@ export const checkOwnership = ({ groupsSeparator = "," }: Ownership): Handler =>
  * `deny` must hold even if the policy forgets `groupsSeparator`. So a denied name counts between any marks that could
  * separate or quote it. A space is one of those, unless the policy says that its auth service uses another separator.
  */
-function isDenied({ deny = [], groupsSeparator = " " }: Ownership): Matcher[] {
-  const mark = `[,;|"\\x27\\[\\]${groupsSeparator === " " ? "\\s" : ""}]`;
-  const among = (wanted: Identity["kind"], text: string, pattern: string): Matcher[] => {
-    const names = new Set(deny.flatMap(readingsOf).flatMap(({ kind, name }) => (kind === wanted ? name : [])));
-    return names.size > 0 ? [{ expression: matches(text, pattern, `r"${patternOf([...names])}"`) }] : [];
-  };
-  return [...among("user", USER, '^"?NAMES"?$'), ...among("group", GROUPS, `(^|${mark})\\s*NAMES\\s*(${mark}|$)`)];
+export function denyPatterns({
+  deny = [],
+  groupsSeparator = " ",
+}: Ownership): Array<{ kind: Identity["kind"]; pattern: string }> {
+  const mark = `[,;|"\\x27\\[\\]${groupsSeparator === " " ? " \\t" : ""}]`;
+  const around = { user: ['^"?', '"?$'], group: [`(^|${mark})[ \\t]*`, `[ \\t]*(${mark}|$)`] };
+  return (["user", "group"] as const).flatMap((kind) => {
+    const names = new Set(deny.flatMap(readingsOf).flatMap((one) => (one.kind === kind ? one.name : [])));
+    return names.size > 0 ? { kind, pattern: around[kind].join(`(${patternOf([...names])})`) } : [];
+  });
 }
 
-/** The sign-out link and `deny`. They are a stage of their own, so that policies can share the ownership check. */
-export function beforeOwnership({ ownership, signInURL, signOutURL }: ForwardAuth): Handler[] {
+const isDenied = (ownership: Ownership): Matcher[] =>
+  denyPatterns(ownership).map(({ kind, pattern }) => ({
+    expression: matches(kind === "user" ? USER : GROUPS, pattern),
+  }));
+
+/** The links of a refusal's page, and `deny`. They are a stage of their own, so that policies can share the ownership check. */
+export function beforeOwnership(auth: ForwardAuth): Handler[] {
+  const { ownership, signInURL, signOutURL } = auth;
+  const homeUrl = homeUrlOf(auth);
   const match = ownership ? isDenied(ownership) : [];
   return [
     ...(signOutURL ? [noteSignOut(signOutURL, signInURL)] : []),
+    ...(homeUrl ? [setVars({ [VARS.homeLink]: `<a href="${homeUrl}">Your workspaces</a> ` })] : []),
     ...(match.length > 0
       ? [subroute(when(noneOf(varIs(VARS.exempt, "true")), subroute({ match, handle: [page("denied")] })))]
       : []),

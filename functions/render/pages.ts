@@ -1,5 +1,6 @@
 /** The pages that visitors see in place of a Pod's answer. A handler shows one by raising an error with its name. */
 
+import { SLOW } from "../model/waiting-reasons.ts";
 import { fillTemplate } from "../settings/page-template.ts";
 import { NOTE_WAY_BACK, WAY_BACK } from "./auth.ts";
 import {
@@ -35,12 +36,14 @@ export interface Page {
   link?: string;
   /** It names the visitor's account, and offers to switch. */
   namesAccount?: boolean;
+  linksHome?: boolean;
   /** An HTTP/2 connection may still use an old Caddy config, so the client must reconnect to get the current one. */
   closesConnection?: boolean;
 }
 
 const OPENS_ITSELF = "This page opens it as soon as it is ready.";
 const TELL_ADMIN = "send this address to your administrator.";
+const START_APP = "Start the app, and have it listen on 0.0.0.0 and not only on localhost.";
 const SEE_STATUS = "An administrator can see why with caddy-router status.";
 
 export const PAGES = {
@@ -60,11 +63,27 @@ export const PAGES = {
     line: "This workspace is not ready yet. Try again in a few seconds.",
     retryAfter: 2,
   },
+  portSilent: {
+    status: 503,
+    look: "waiting",
+    title: "This port does not answer yet",
+    advice: `The workspace is awake. ${START_APP} This page keeps trying for a while.`,
+    line: "This workspace is awake, but this port does not answer yet.",
+    retryAfter: 2,
+  },
+  slowStart: {
+    status: 503,
+    look: "broken",
+    title: "This workspace is taking too long to start",
+    advice: `Undo its last change, or ${TELL_ADMIN} This page opens it if it does start.`,
+    line: `This workspace is taking too long to start. ${SEE_STATUS}`,
+    retryAfter: 10,
+  },
   asleep: {
     status: 503,
     look: "closed",
-    title: "This workspace is asleep",
-    advice: "This address does not wake it, but its main page does.",
+    title: "This workspace is asleep or still starting",
+    advice: "This address neither wakes it nor waits for it, but its main page does.",
     line: "This workspace is not running, and this request does not wake it.",
     link: '<a href="/">Open its main page</a>',
   },
@@ -82,6 +101,7 @@ export const PAGES = {
     title: "This workspace is not yours",
     advice: "Ask its owner to share it with you, or sign in with another account.",
     line: "This workspace is not yours.",
+    linksHome: true,
     namesAccount: true,
   },
   denied: {
@@ -113,6 +133,28 @@ export const PAGES = {
     title: "Nothing is running here",
     advice: "Check the address. If it is right, the workspace is stopped or not ready yet.",
     line: "Nothing is running at this host.",
+  },
+  nothingAtPath: {
+    status: 404,
+    look: "closed",
+    title: "Nothing is running at this path",
+    advice: `The part of the site that serves it is stopped, missing or not ready yet. If that lasts, ${TELL_ADMIN}`,
+    line: "Nothing is running at this path.",
+  },
+  wrongPort: {
+    status: 404,
+    look: "broken",
+    title: "This address leads to a wrong port",
+    advice: `The workspace has no port of that name, so waiting does not help. Please ${TELL_ADMIN}`,
+    line: `This address leads to a port that the workspace does not have. ${SEE_STATUS}`,
+  },
+  homeDown: {
+    status: 503,
+    look: "broken",
+    title: "The list of workspaces is not available",
+    advice: `A workspace's own address may still work. This page keeps trying. If it lasts, ${TELL_ADMIN}`,
+    line: "The list of workspaces is not available. An administrator can see why with caddy-router doctor.",
+    retryAfter: 10,
   },
   closed: {
     status: 503,
@@ -147,7 +189,7 @@ export const PAGES = {
     status: 502,
     look: "broken",
     title: "This workspace is not answering",
-    advice: `It is running, but its app does not answer on this port. Start the app, or ${TELL_ADMIN}`,
+    advice: `It is running, but its app does not answer on this port. ${START_APP} If it does, ${TELL_ADMIN}`,
     line: `This workspace is not answering. ${SEE_STATUS}`,
   },
   signInDown: {
@@ -168,11 +210,35 @@ export const PAGES = {
   },
 } satisfies Record<string, Page>;
 
-/** A page's next step, as HTML. A script reloads it, since a meta refresh of a URL with a fragment only scrolls. */
-export function actionOf({ retryAfter, link }: Page): string {
-  if (!retryAfter) return link ?? '<button onclick="location.reload()">Try again</button>';
-  const withoutScripts = `<noscript><meta http-equiv="refresh" content="${retryAfter}"></noscript>`;
-  return `<script>setTimeout(() => location.reload(), ${retryAfter * 1000})</script>${withoutScripts}`;
+/** With this header, a page's script asks whether its address leads to a Pod by now. The request does not reach the Pod. */
+const PROBE = "Caddy-Router-Probe";
+
+export const ANSWER_PROBE: CaddyRoute = when(
+  { method: ["HEAD"], header: { [PROBE]: [] } },
+  { handler: "static_response", status_code: 204, headers: { [PROBE]: [variable(VARS.answer)] } },
+);
+
+const AWAKE = ["Your workspace is awake", "If this link is a download, it has begun, and you can close this page."];
+const TRY_AGAIN = '<button onclick="location.reload()">Try again</button>';
+
+/**
+ * A page's next step, as HTML. A script reloads it, since a refresh of a URL with a fragment only scrolls. If the reload turns
+ * into a download, the browser keeps this page. So the script then waits for a Pod, and replaces the page's words.
+ */
+export function actionOf({ retryAfter, link, title, advice, look }: Page): string {
+  if (!retryAfter) return link ?? TRY_AGAIN;
+  const [before, after] = [[title, advice], AWAKE].map((words) => JSON.stringify(words));
+  return `<script>setTimeout(async () => {
+    location.reload();
+    const ask = () => fetch(location.href, { method: "HEAD", headers: { "${PROBE}": "?" }, cache: "no-store" });
+    do await new Promise((done) => setTimeout(done, 3000));
+    while ((await ask().catch(() => {}))?.headers.get("${PROBE}") !== "proxy");
+    for (const element of document.querySelectorAll(":not(script)")) {
+      element.classList.replace("${look}", "closed");
+      for (const node of element.childNodes)
+        if (node.data) ${before}.forEach((words, index) => node.data = node.data.replace(words, ${after}[index]));
+    }
+  }, ${retryAfter * 1000})</script>`.replace(/\n\s*/g, " ");
 }
 
 const HTML_ESCAPES = Object.entries({ "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;" });
@@ -191,13 +257,19 @@ export const page = (name: keyof typeof PAGES): Handler => ({
 /** The variable for one part of the page that is being shown. */
 const field = (name: string): string => `caddy_router_page_${name}`;
 
-/** The page for a host without a Ready Pod: `usual`, or `cannotStart` if there is a waiting reason. */
-export const waitingPage = (usual: "starting" | "waking"): Handler =>
+/** The page for a host without a Pod to go to: `usual`, unless the function or the row tells why there is none. */
+export const waitingPage = (usual: "starting" | "waking" | "asleep"): Handler =>
   subroute(
+    when(varIs(VARS.wakePage, "portSilent"), page("portSilent")),
+    when(varIs(VARS.wakePage, "cannotStart"), tellCause(variable(VARS.wakeCause)), page("cannotStart")),
     when(varIs(COLUMNS.waitingReason, ""), page(usual)),
-    when(noneOf(varIs(VARS.exempt, "true")), setVars({ [field("cause")]: COLUMNS.cause })),
+    always(tellCause(COLUMNS.cause)),
+    when(varIs(COLUMNS.waitingReason, ...SLOW), page("slowStart")),
     always(page("cannotStart")),
   );
+
+const tellCause = (cause: string): Handler =>
+  subroute(when(noneOf(varIs(VARS.exempt, "true")), setVars({ [field("cause")]: cause })));
 
 const shown = (name: string): string => variable(field(name));
 
@@ -226,15 +298,42 @@ const NAME_ACCOUNT: Handler = subroute(
 );
 
 function fieldsOf(page: Page): Handler[] {
-  const { status, look, title, advice, line, retryAfter, namesAccount, closesConnection } = page;
-  const fields = Object.entries({ status, look, title, advice, line, action: actionOf(page) });
+  const { status, look, title, advice, line, retryAfter, namesAccount, linksHome, closesConnection } = page;
+  const fields = Object.entries({
+    status,
+    look,
+    title,
+    advice,
+    line,
+    action: literal(actionOf(page)),
+    retry: retryAfter ? retryAfter + 3 : "",
+  });
   const set = { "Retry-After": [String(retryAfter)], ...(closesConnection && { Connection: ["close"] }) };
   return [
     setVars(Object.fromEntries(fields.map(([name, value]) => [field(name), String(value)]))),
     ...(retryAfter ? [{ handler: "headers", response: { set } }] : []),
     ...(namesAccount ? [NAME_ACCOUNT] : []),
+    ...(linksHome ? [setVars({ [field("action")]: variable(VARS.homeLink) + shown("action") })] : []),
   ];
 }
+
+/** For a page that loads itself again. */
+const RETRYING: Handler = subroute(
+  // A reload would send a form a second time, so that is left to the visitor.
+  when(
+    noneOf({ method: ["GET"] }),
+    setVars({
+      [field("action")]: TRY_AGAIN,
+      [field("advice")]:
+        `What you sent has not arrived. A reload sends it once more. If that keeps failing, ${TELL_ADMIN}`,
+    }),
+  ),
+  // Where a template or a browser forbids the script, this header does its job a little later, and loses only the fragment.
+  when(
+    { method: ["GET"] },
+    { handler: "headers", response: { set: { Refresh: [`${shown("retry")}; url=?{http.request.uri.query}`] } } },
+  ),
+);
 
 const respond = (type: string, body: string): Handler => ({
   handler: "static_response",
@@ -292,7 +391,11 @@ export function pageRoutes({
     ...(handlesErrors ? [] : [when(PROXY_FAILED, NO_ANSWER)]),
     when(varIs(VARS.lookingUp, "true"), ...fieldsOf(PAGES.unavailable), LOG_ERROR),
     when(varIs(field("status"), ""), RETHROW),
-    when(PAGE_LOAD, respond("text/html", fillTemplate(pageTemplate, SLOTS, asText))),
+    when(
+      PAGE_LOAD,
+      subroute(when(noneOf(varIs(field("retry"), "")), RETRYING)),
+      respond("text/html", fillTemplate(pageTemplate, SLOTS, asText)),
+    ),
     when(varIs(field("cause"), ""), respond("text/plain", shown("line"))),
     always(respond("text/plain", `${shown("line")} ${shown("cause")}`)),
   ];

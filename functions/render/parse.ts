@@ -84,9 +84,11 @@ function parseRow(
   const config = configs[Number(index)];
   if (!workload || !config || !isHost(host) || typeof upstream !== "string") return undefined;
   if (config.answer === "proxy" ? !isUpstream(upstream) : upstream !== "") return undefined;
-  const wakeToken =
-    config.sleep && /^[\w.: -]+$/.test(cells.tokenEnd) ? mainIdOf(workload) + cells.tokenEnd : undefined;
-  const route = { id, host, path, workload, upstream, config, wakeToken };
+  const token =
+    (config.sleep || config.answer === "home") && /^[\w.: -]+$/.test(cells.tokenEnd)
+      ? mainIdOf(workload) + cells.tokenEnd
+      : undefined;
+  const route = { id, host, path, workload, upstream, config, token };
   if (!config.auth?.forward?.ownership) return route;
   const access = accessIn(cells);
   return access && { ...route, access };

@@ -4,8 +4,16 @@
  */
 
 import { compare, type Key, nameOf, namespaceOf } from "../model/objects.ts";
-import { WAITING_REASONS } from "../model/waiting-reasons.ts";
-import { configsIn, digestOf, holderOf, mainIdOf, type Route, type RouteConfig, type Routes } from "../plan/route.ts";
+import {
+  causeFor,
+  configsIn,
+  digestOf,
+  holderOf,
+  mainIdOf,
+  type Route,
+  type RouteConfig,
+  type Routes,
+} from "../plan/route.ts";
 import { groupBy } from "../runtime/collections.ts";
 import { sha256 } from "../runtime/hash.ts";
 import { memoizer } from "../runtime/memoize.ts";
@@ -117,13 +125,10 @@ export const configMap = (
   source: variable(VARS.index),
   destinations: [COLUMNS.config, COLUMNS.answer, COLUMNS.protocol, COLUMNS.waitingReason, COLUMNS.cause],
   mappings: configs.map((config, index) => {
-    const { protocol = "", waitingReason, auth } = config;
-    // Why a Pod cannot start is only for a visitor who has passed auth.
-    const cause =
-      waitingReason && (auth?.basic || auth?.forward) ? `${waitingReason}: ${WAITING_REASONS[waitingReason]}.` : "";
+    const { protocol = "", waitingReason } = config;
     return {
       input: String(index),
-      outputs: [ids[index], answerOf(config), protocol, waitingReason ?? "", cause],
+      outputs: [ids[index], answerOf(config), protocol, waitingReason ?? "", causeFor(config)],
     };
   }),
 });
@@ -137,7 +142,7 @@ const LONGEST_IN_ROW = 100;
 export const LONG_TEXT = /\{caddy_router_text_[\w-]+\}/g;
 
 function rowFor(route: Route, index: string, origins: readonly string[], accessLog: boolean): Row {
-  const { id, host, path = "", workload, upstream, config, access, wakeToken } = route;
+  const { id, host, path = "", workload, upstream, config, access, token } = route;
   const longTexts: Array<[string, string]> = [];
   const shortened = (text: string): string => {
     if (text.length <= LONGEST_IN_ROW) return text;
@@ -145,13 +150,13 @@ function rowFor(route: Route, index: string, origins: readonly string[], accessL
     longTexts.push([placeholder, text]);
     return placeholder;
   };
-  const isNamed = accessLog || Boolean(config.auth?.forward || config.auth?.basic || path || wakeToken);
+  const isNamed = accessLog || Boolean(config.auth?.forward || config.auth?.basic || path || token);
   const cells: Cells = {
     ...(isNamed && { namespace: namespaceOf(workload), name: nameOf(workload) }),
     ...(access && accessCells(access, shortened)),
     // A path takes requests only from its own host.
     origins: access && !path ? origins.map(shortened).join(" ") : "",
-    tokenEnd: wakeToken?.slice(mainIdOf(workload).length),
+    tokenEnd: token?.slice(mainIdOf(workload).length),
   };
   const ordered = Object.keys(CELLS).map((name) => cells[name as keyof Cells] ?? "");
   const joined = ordered.slice(0, ordered.findLastIndex(Boolean) + 1).join("\t");

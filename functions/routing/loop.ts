@@ -2,6 +2,7 @@
  * The one loop that keeps Caddy equal to the cluster. A change in the cache, a request or a retry marks it dirty. Each pass
  * makes one plan and hands it to every replica. What the replicas then hold is published to status, sleep and waiting requests.
  */
+
 import { EventEmitter } from "node:events";
 import type { Caddy } from "../caddy/caddy.ts";
 import { ClusterCache } from "../kube/cache.ts";
@@ -15,7 +16,7 @@ import type { Send } from "../runtime/http.ts";
 import { EVENT_DEADLINE_MS } from "../runtime/limits.ts";
 import type { Log } from "../runtime/log.ts";
 import type { Metrics } from "../runtime/metrics.ts";
-import { Condition, delay, Retries, within } from "../runtime/time.ts";
+import { Alarm, Condition, Retries, within } from "../runtime/time.ts";
 import type { Settings } from "../settings/definitions.ts";
 import { Replicas } from "./discovery.ts";
 import { ChangeLog, failuresOf, type Outcome, resultsAbout, resultsOf } from "./outcome.ts";
@@ -52,6 +53,9 @@ const FORBIDDEN_RETRY_MS = 60_000;
 /** Wakes delay the first list, and with it every route, by no more than this. */
 const FIRST_LIST_PATIENCE_MS = 1_000;
 
+/** A replica that hangs delays a home page by no more than this. */
+const CURRENT_PATIENCE_MS = 2_000;
+
 export class RoutingLoop extends EventEmitter<Published> {
   readonly #closed = new AbortController();
   /** Aborts once the loop is closed. */
@@ -75,8 +79,9 @@ export class RoutingLoop extends EventEmitter<Published> {
   readonly #underWay = new Set<Promise<unknown>>();
   readonly #publishedResults = new WeakSet<readonly Result[]>();
   #publishedPlan = 0;
-  /** The time for which a pass is planned, so that hosts which wait for a reload get it. */
-  #nextReloadAt = 0;
+  /** These have a pass made when hosts that wait for a reload may have it, and when a share ends. */
+  readonly #reloadAlarm = new Alarm(() => this.#markDirtyUnasked(), this.signal);
+  readonly #shareAlarm = new Alarm(() => this.#markDirtyUnasked(), this.signal);
   #passes = 0;
   /** What the requests that have marked the loop dirty need of the next pass. */
   #demand = NO_DEMAND;
@@ -170,7 +175,7 @@ export class RoutingLoop extends EventEmitter<Published> {
   /** Passes are planned one at a time. All who mark the loop dirty meanwhile, or while it is paced, share the next. */
   readonly #nextPass = sharedCall(
     () => this.#pass(),
-    async () => this.cache.changed && this.#pacer.turn(),
+    async () => (this.cache.changed || Date.now() >= (this.plan?.validUntil ?? Infinity)) && this.#pacer.turn(),
   );
 
   async #pass(): Promise<HandedOut> {
@@ -179,6 +184,7 @@ export class RoutingLoop extends EventEmitter<Published> {
     const plan = await this.#planner.plan();
     if (plan !== this.plan) {
       this.plan = plan;
+      this.#shareAlarm.set(plan.validUntil);
       this.emit("plan", plan);
     }
     return this.#handOut(demand);
@@ -238,16 +244,6 @@ export class RoutingLoop extends EventEmitter<Published> {
     else this.#retries.forget("replicas");
   }
 
-  #passAgainAt(time: number | undefined): void {
-    if (time === undefined || time === this.#nextReloadAt) return;
-    this.#nextReloadAt = time;
-    const passAgain = (): void => {
-      this.#nextReloadAt = 0;
-      this.#markDirtyUnasked();
-    };
-    delay(Math.max(0, time - Date.now()), this.signal).then(passAgain, () => {});
-  }
-
   readonly #newReplica = (name: string, caddy: Caddy, signal: AbortSignal): Replica =>
     new Replica(name, caddy, {
       ...this.#dependencies,
@@ -259,7 +255,7 @@ export class RoutingLoop extends EventEmitter<Published> {
       onChanges: (changes) => this.#changes.record(name, changes),
       onReload: (plan) => this.#pacer.noteReload(plan),
       onSync: (sync) => {
-        if (sync.state === "synced") this.#passAgainAt(sync.waitsUntil);
+        if (sync.state === "synced" && sync.waitsUntil) this.#reloadAlarm.set(sync.waitsUntil);
         this.#publish();
         this.#retryIfFailing();
         this.#progress.notify();
@@ -294,6 +290,19 @@ export class RoutingLoop extends EventEmitter<Published> {
   /** Resolves once the latest plan has all that the cache has now. */
   async replan(): Promise<void> {
     await this.#markDirty().catch(() => {});
+  }
+
+  /** Resolves, after the first full list, to a plan that has all that the cache has now, with its results as Caddy holds them. */
+  async current(): Promise<{ plan: DatedPlan; results: readonly Result[] }> {
+    await this.#listFirst();
+    if (this.#phase === "starting") this.#phase = "active";
+    const pass = await this.#markDirty();
+    const replicas = await within(
+      CURRENT_PATIENCE_MS,
+      this.#waitFor(pass, () => false),
+    );
+    const [{ plan }, syncs] = [pass, (replicas ?? []).map(({ last }) => last)];
+    return { plan, results: syncs.some((sync) => sync?.state === "synced") ? resultsOf(syncs) : plan.results };
   }
 
   /** Resolves once every replica, down or not, holds such a plan. Rejects if one does not. */

@@ -23,12 +23,13 @@ export interface DatedPlan extends Plan {
   nextPingAt: number;
 }
 
-/** Makes plans from the cache, and only when the cache has changed. Ask for one at a time. */
+/** Makes plans from the cache, and only when the cache has changed or a share has ended. Ask for one at a time. */
 export class Planner {
   readonly #dependencies: PlannerDependencies;
   #latest: Promise<DatedPlan> | undefined;
   #routes: Routes | undefined;
   #count = 0;
+  #validUntil = Number.POSITIVE_INFINITY;
 
   constructor(dependencies: PlannerDependencies) {
     this.#dependencies = dependencies;
@@ -36,7 +37,8 @@ export class Planner {
 
   /** A plan that has all that the cache has now. */
   plan(): Promise<DatedPlan> {
-    if (!this.#latest || this.#dependencies.cache.changed) this.#latest = this.#plan();
+    const isOutdated = this.#dependencies.cache.changed || Date.now() >= this.#validUntil;
+    if (!this.#latest || isOutdated) this.#latest = this.#plan();
     return this.#latest;
   }
 
@@ -61,6 +63,7 @@ export class Planner {
       confirmed = new Set([...confirmed, ...exposed.map(({ uid }) => uid)]);
       if (state !== planned.state) continue;
       this.#routes = routes;
+      this.#validUntil = planned.validUntil;
       return { ...planned, number: ++this.#count, listedAt, nextPingAt };
     }
   }

@@ -51,6 +51,27 @@ export class Condition {
   }
 }
 
+/** Calls `ring` once the wall clock has reached the time that was set last, unless the signal has aborted. */
+export class Alarm {
+  readonly #ring: () => void;
+  readonly #signal: AbortSignal;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(ring: () => void, signal: AbortSignal) {
+    this.#ring = ring;
+    this.#signal = signal;
+    signal.addEventListener("abort", () => clearTimeout(this.#timer));
+  }
+
+  set(time: number): void {
+    clearTimeout(this.#timer);
+    if (this.#signal.aborted || !Number.isFinite(time)) return;
+    // A timer cannot wait for weeks, and its clock drifts from the wall's, so it looks again each minute.
+    const look = (): void => (Date.now() >= time ? this.#ring() : this.set(time));
+    this.#timer = globalThis.setTimeout(look, Math.max(0, Math.min(time - Date.now(), 60_000)));
+  }
+}
+
 /** Tries failed work again, later each time, until it is forgotten or the signal aborts. */
 export class Retries {
   readonly #baseMs: number;

@@ -9,9 +9,10 @@ const MAX_KIB = 64;
 export function parseTemplate(html: string): string {
   const size = Buffer.byteLength(html);
   if (size > MAX_KIB * 1024) throw new Error(`has ${size} bytes, and the limit is ${MAX_KIB} KiB`);
-  const found = [...html.matchAll(SLOT)].map(([, name]) => name?.toLowerCase());
+  const found = [...html.replace(/<!--.*?(-->|$)/gs, "").matchAll(SLOT)].map(([, name]) => name?.toLowerCase());
   const missing = REQUIRED_SLOTS.filter((name) => !found.includes(name));
-  if (missing.length > 0) throw new Error(`the HTML lacks ${missing.map((name) => `{{${name}}}`).join(", ")}`);
+  if (missing.length > 0)
+    throw new Error(`the HTML lacks ${missing.map((name) => `{{${name}}}`).join(", ")} outside its comments`);
   return html;
 }
 
@@ -45,6 +46,8 @@ a, button { display: inline-block; margin-top: 1.5rem; padding: .55rem 1.25rem; 
   background: #2f62d6; color: #fff; font: inherit; font-weight: 600; text-decoration: none; cursor: pointer }
 div { width: 3rem; height: 4px; margin: 0 auto 1.5rem; overflow: hidden; border-radius: 2px; background: var(--soft) }
 .broken div { background: #e5484d }
+.home { width: min(44rem, 100vw - 2rem); margin: 1rem 0; padding: 1.75rem min(2rem, 5vw) }
+.home div { display: none }
 .waiting div { width: 9rem; background: var(--line) }
 .waiting div::after { content: ""; display: block; width: 40%; height: 100%; border-radius: 2px; background: #3b74f0;
   animation: slide 2s ease-in-out infinite }

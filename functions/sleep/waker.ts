@@ -1,6 +1,7 @@
 import { addressOf } from "../model/addresses.ts";
 import { isListed, type Key, namespaceOf } from "../model/objects.ts";
-import { type Route, workloadOf } from "../plan/route.ts";
+import { SLOW, type WaitingReason } from "../model/waiting-reasons.ts";
+import { causeFor, type Route, type RouteConfig, workloadOf } from "../plan/route.ts";
 import type { Dependencies, RoutingLoop } from "../routing/loop.ts";
 import { mapParallel, sharedCalls } from "../runtime/concurrency.ts";
 import { messageOf } from "../runtime/errors.ts";
@@ -19,6 +20,8 @@ export interface HeldRequest {
   refusedBy: string;
   /** False for a browser, which gets a waiting page. */
   waits: boolean;
+  /** It comes from a browser's window, as a form does, so a page can tell the visitor that waiting is in vain. */
+  showsPages?: boolean;
   arrivedAt: number;
   /** Aborts when the visitor hangs up. */
   signal: AbortSignal;
@@ -27,6 +30,8 @@ export interface HeldRequest {
 export type WakeAnswer =
   /** `starting`: the Pod may not listen yet, so Caddy should ask again if it refuses. */
   | { upstream: string; starting: boolean }
+  /** The page that says why there is no upstream. `cause` is only for a visitor who has passed auth. */
+  | { page: "cannotStart" | "portSilent"; cause: string }
   /** `unsure`: the token cannot be checked now. `closed`: another controller must take the request. */
   | { refusal: "unknown" | "full" | "not-ready" | "unsure" | "closed" };
 
@@ -38,7 +43,10 @@ const redialAfter = (waitedMs: number): number => Math.max(500, waitedMs / 5);
 const LOOK_MS = 1_000;
 const WORKERS = 8;
 
-const isSigned = (route: Route | undefined, token: string): route is Route => isSameSecret(token, route?.wakeToken);
+const isSigned = (route: Route | undefined, token: string): route is Route => isSameSecret(token, route?.token);
+
+const withoutPod = (config: RouteConfig): WakeAnswer =>
+  config.waitingReason ? { page: "cannotStart", cause: causeFor(config) } : { refusal: "not-ready" };
 
 const stepsFor = (host: PlannedHost | undefined): Step[] =>
   host ? decide(host.group, { on: "request", now: Date.now(), member: host.member, host: host.claim.host }) : [];
@@ -106,17 +114,23 @@ export class Waker {
 
     const pauseMs = waits && isStarting() ? redialAfter(now() - arrivedAt) : REFUSAL_GRACE_MS;
     if (refusedBy) await until(() => offered() !== refusedBy, pauseMs);
+    const whyInVain = (): WaitingReason | undefined => {
+      const reason = find()?.route?.config.waitingReason;
+      return request.showsPages && reason && !SLOW.includes(reason) ? reason : undefined;
+    };
     let upstream = await this.#confirmed(id, offered);
-    while (waits && !upstream && !isOver()) {
+    while (waits && !upstream && !isOver() && !whyInVain()) {
       const seen = find();
       await until(() => find() !== seen && (offered() !== "" || stepsFor(find()).length > 0), LOOK_MS);
       if (stepsFor(find()).length > 0) await this.#wake(id);
       upstream = await this.#confirmed(id, offered);
     }
     if (this.#routing.signal.aborted) return { refusal: "closed" };
-    const starting = isStarting();
+    const [starting, reason] = [isStarting(), whyInVain()];
+    if (!isSigned(find()?.route, token)) return { refusal: "not-ready" };
+    if (!upstream) return withoutPod({ ...config, waitingReason: reason });
     const givesUp = upstream === refusedBy && starting && (!waits || left() <= 0);
-    return upstream && !givesUp && isSigned(find()?.route, token) ? { upstream, starting } : { refusal: "not-ready" };
+    return givesUp ? { page: "portSilent", cause: "" } : { upstream, starting };
   }
 
   /**

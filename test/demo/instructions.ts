@@ -43,7 +43,7 @@ sign_out() { visit -o /dev/null https://login.example.com/oauth2/sign_out; }
 sign_in() {
   rm -f ${jar}
   form=$(visit -o /dev/null -w '%{url_effective}' 'https://login.example.com/oauth2/start?rd=/')
-  visit --data-urlencode "email=$1" --data-urlencode "password=$2" "$form" && echo
+  visit -o /dev/null --data-urlencode "email=$1" --data-urlencode "password=$2" "$form"
 }
 `,
   );
@@ -60,6 +60,7 @@ In another terminal, in this folder:
 
   sign_in ${stranger.email} ${stranger.password} && ${check}   # 403
   sign_in ${owner.email} ${owner.password} && ${check}   # 200
+  visit -H 'Accept: application/json' https://workspaces.example.com   # the home page
 
   kubectl apply -f eventing/samples/sleep.yaml
   kubectl patch routepolicy sleep --type merge -p '{"spec": {"sleep": {"after": "15s"}}}'
@@ -78,8 +79,8 @@ team-a, whose only member is ${teammate.email}:
   sign_in ${teammate.email} ${teammate.password} && visit https://site.example.com/api   # wakes all three
   sign_out && ${checkSite}   # 401
 
-Or open the code-server in a browser, and sign in as ${owner.email} with the password ${owner.password}:
+Or open the home page, which lists your workspaces, in a browser, and sign in as ${owner.email} with the password ${owner.password}:
 
   chromium --user-data-dir=${join(folder, "browser")} --ignore-certificate-errors \\
-    --host-resolver-rules='MAP *.example.com ${address}' https://vscode.example.com`;
+    --host-resolver-rules='MAP *.example.com ${address}' https://workspaces.example.com`;
 }

@@ -24,6 +24,9 @@ test("with an operator's own Caddy, doctor names the server options that it lack
 test("doctor says whether this Caddy can sleep, and warns of an old version", async () => {
   await routed("app");
   await applyPolicy(sandbox, "default", "sleep", { sleep: { after: "1h" } });
+  if (!needsActivityRecords.skip)
+    assert.match((await sandbox.cli("doctor")).stdout, /sleep +warn +No idle check has been recorded/);
+  await sandbox.relay.ping();
   const { checks } = JSON.parse((await sandbox.cli("doctor", "-o", "json")).stdout);
   assert.match(
     checks.find(({ check }) => check === "sleep").detail,

@@ -34,6 +34,11 @@ test("each state of a Deployment in the cluster has its page, in a template of t
   await synced();
 });
 
+test("the home page follows the template too", () =>
+  until(async () =>
+    assert.match((await visit("workspaces", BROWSER)).text, /^First \{env.HOME\}.*<h1>Your workspaces<\/h1>.*waking/s),
+  ));
+
 async function deployUnschedulable(name: string, since: number) {
   await sandbox.deploy(name, { annotations: { owner: "dev" }, podAnnotations: unschedulableSince(since) });
   await sandbox.pod(name);

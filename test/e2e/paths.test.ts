@@ -42,8 +42,9 @@ test("a path reaches its target, and status follows it", async () => {
   assert.equal(followed.code, 0);
   assert.match(
     followed.stdout,
-    /selected +ok +default\/next has the host web.example.com\/api\/v2\n.*It admits qa \(owner\)/s,
+    /api\/v2 -> next\n.*\n.*\n +Who: +qa \(owner\)\n[\s\S]*selected +ok +default\/next has the host web.example.com\/api\/v2\n/,
   );
+  assert.deepEqual(followed.stdout.match(/auth: \w+/g), ["auth: forward"]);
   const broken = await sandbox.cli("status", "https://web.example.com/gone");
   assert.equal(broken.code, 1);
   assert.match(broken.stdout, /selected +fail +PathTargetNotFound: \/gone leads to missing/);

@@ -27,7 +27,12 @@ describe("a host table whose function has stopped working", needsTable, () => {
     await applyPolicy(sandbox, "platform", "open", open);
     await sandbox.kube.create(service("via"));
     const deployments = {
-      ide: { owner: "dev", ports: "3000", share: "3000=public", "paths-from": "open" },
+      ide: {
+        owner: "dev",
+        ports: "3000, 8000",
+        share: "3000=public, 8000=public until 2999-01-31",
+        "paths-from": "open",
+      },
       "team-a/other": { owner: "dev" },
       via: { owner: "dev", mode: "service" },
       open: { paths: "/ide=ide" },
@@ -69,8 +74,8 @@ describe("a host table whose function has stopped working", needsTable, () => {
     const [socket, { loads }] = [await openSocket("ide", OWNER.headers), sandbox.caddy];
     await lastResyncWas(PAST_DEADLINE);
     assert.deepEqual(
-      await statusesAt("ide", "other", "ide-3000", "via", "open", PROBE),
-      [503, 503, 200, 200, 200, 200],
+      await statusesAt("ide", "other", "ide-8000", "ide-3000", "via", "open", PROBE),
+      [503, 503, 503, 200, 200, 200, 200],
     );
     assert.match((await visit("open", { path: "/ide", ...OWNER })).text, /closed until its address is confirmed/);
     assert.match((await visit("ide", as("dev", "", { accept: "text/html" }))).text, /may be someone else's by now/);

@@ -3,6 +3,7 @@ import { describe, test } from "node:test";
 import { service } from "../sandbox/objects.ts";
 import { until } from "../sandbox/waiting.ts";
 import { issueSecret } from "../support/certificates.ts";
+import { cli, limitedUser } from "../support/cli.ts";
 import { runLines } from "../support/docs.ts";
 import { useSandbox } from "../support/expect.ts";
 import { applyPolicy, deployLogin, SIGN_IN } from "../support/login.ts";
@@ -64,7 +65,9 @@ describe("status NAME", { concurrency: 3 }, () => {
   });
 
   for (const [waitingReason, why, change] of [
-    ["CrashLoopBackOff", /exited with code 137 \(OOMKilled\)/, /logs pod\/.* --previous/],
+    ["CrashLoopBackOff", /exited with code 1 \(Error\)/, /logs pod\/.* --previous/],
+    ["OOMKilled", /exited with code 137 \(OOMKilled\)/, /Raise its memory limit/],
+    ["NotReady", /still fails its readiness probe/, /describe pod/],
     ["ImagePullBackOff", /failed to pull/, /describe pod/],
     ["CreateContainerConfigError", /secret "git" not found/, /describe pod/],
     ["Unschedulable", /Insufficient memory/, /describe pod/],
@@ -143,6 +146,20 @@ test("from outside the cluster, what cannot be reached is not checked, and never
     ["port warn", "caddy not checked", "connection not checked"],
   );
   assert.match(change, /default.port=8080/);
+});
+
+test("someone with rights in one namespace gets what its own objects show, and is told what was not checked", async () => {
+  const env = { KUBECONFIG: await limitedUser(sandbox, "deployments,pods,events") };
+  const list = await cli(["status"], env);
+  assert.equal(list.code, 0, list.stderr);
+  assert.match(list.stdout, /default +fine +fine.example.com +Routed.*may not read the installation/s);
+  const fine = await cli(["status", "fine.example.com", "--base-domain", "wrong.example.org"], env);
+  assert.equal(fine.code, 0, fine.stderr);
+  assert.match(fine.stdout, /route +ok +Its status has the host fine.example.com.*installation +not checked/s);
+  const crashing = await cli(["status", "oomkilled"], env);
+  assert.equal(crashing.code, 1);
+  assert.match(crashing.stdout, /pod +fail +OOMKilled.*Raise its memory limit/s);
+  assert.match((await cli(["status", "typo"], env)).stdout, /events +warn .*gitspace.caddy/);
 });
 
 test("the list warns of what its table cannot show, and prints nothing on standard error", async () => {

@@ -5,6 +5,7 @@ import { useSandbox } from "../support/expect.ts";
 import { faultProxy, interceptKubernetes } from "../support/fault-proxy.ts";
 import { applyPolicy, as, requireOwners } from "../support/login.ts";
 import { keepPinging, needsActivityRecords, sleepChecks } from "../support/sleep.ts";
+import { stuckIn } from "../support/waiting-reasons.ts";
 
 describe("waking", needsActivityRecords, () => {
   const NAMES = ["post", "page", "socket", "guarded", "slow", "brief", "other", "retried", "restart", "last"];
@@ -168,9 +169,21 @@ describe("waking", needsActivityRecords, () => {
   test("other errors stay what they were: 413 for a large body, and 502 from a Ready Pod that does not listen", async () => {
     await answers("post", 413, { ...DEV, method: "POST", body: "x".repeat(5e6) });
     await sandbox.annotate("page", { "default.port": "9" });
-    await until(async () => /waking up/.test((await send("page", as("dev", undefined, { accept: "text/html" }))).text));
+    await until(async () =>
+      /This port does not answer yet/.test((await send("page", as("dev", undefined, { accept: "text/html" }))).text),
+    );
     await sandbox.rollOut("brief", { "sandbox/ready": "true", "sandbox/listen": "false" });
     await answers("brief", 502, DEV);
+  });
+
+  test("a form is held for a Pod that starts, and gets the page as soon as that Pod crashes", async () => {
+    await sandbox.deploy("form", { annotations: { owner: "dev" }, held: true });
+    await hasStatus("form", { url: "form.example.com", reason: "NoReadyPod" });
+    const answer = send("form", { method: "POST", body: "a=b", ...as("dev", undefined, { accept: "text/html" }) });
+    await held(1);
+    await sandbox.rollOut("form", stuckIn("CrashLoopBackOff"));
+    // The request would time out before the four minutes of `holdFor`.
+    assert.match((await answer).text, /cannot start.*has not arrived.*keeps exiting.*Try again/s);
   });
 
   test("a Caddy that cannot dial a record still serves", async () => {

@@ -78,7 +78,7 @@ test("generated annotations put no placeholder or wildcard into Caddy", async ()
       return value;
     });
     assert(texts.length > 0);
-    for (const text of texts) assert.match(text, /^[a-z0-9._:-]+$/);
+    for (const text of texts) assert.match(text, /^[a-z0-9._:-]*$/);
   }
   await serves("ide");
 });

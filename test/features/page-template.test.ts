@@ -42,6 +42,10 @@ test("a template that is too large, lacks a slot, is empty, is not UTF-8 or is m
   for (const [file, cause] of [
     [saved("large.html", `${TEMPLATE}x`), /has 65537 bytes, and the limit is 64 KiB/],
     [saved("bare.html", "{{title}} {{detail}}"), /lacks \{\{advice\}\}, \{\{action\}\}/],
+    [
+      saved("comment.html", "{{title}}{{advice}}{{detail}}<!-- {{action}} -->"),
+      /lacks \{\{action\}\} outside its comments/,
+    ],
     [saved("empty.html", "\n"), /is empty/],
     [saved("wide.html", Buffer.from(`\uFEFF${SLOTS}`, "utf16le")), /not valid for encoding utf-8/],
     [join(folder, "none.html"), /no such file/],

@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { deployment, policy } from "../sandbox/objects.ts";
 import { as, SIGN_OUT } from "../support/login.ts";
 import { PAGE_OBJECTS, PAGE_SIGN_IN, PAGES } from "../support/pages.ts";
+import { planOf } from "../support/planning.ts";
 import { requiringOwners, useRouter } from "../support/router.ts";
 import { stuckIn, unschedulableSince } from "../support/waiting-reasons.ts";
 
@@ -37,6 +38,47 @@ test("only a browser that loads a page is sent to sign in, and a script gets 401
   const statusFor = async (mode: string) =>
     (await visit("theirs", { headers: { accept: "text/html", "sec-fetch-mode": mode } })).status;
   assert.deepEqual([await statusFor("navigate"), await statusFor("cors")], [302, 401]);
+});
+
+test("a page load that a service worker passes on is sent to sign in too, and that worker's own fetch is not", async () => {
+  const headers = { accept: "text/html", "sec-fetch-mode": "same-origin" };
+  await answers("theirs", 302, { headers: { ...headers, "upgrade-insecure-requests": "1" } });
+  await answers("theirs", 401, { headers });
+});
+
+test("an app that does not answer may listen on localhost alone, and the page says so", () =>
+  shows("deaf", /listen on 0\.0\.0\.0/));
+
+test("a Pod that is out of memory or overdue says so, to those who have passed auth", async () => {
+  await shows("slow", /taking too long.*NotReady: its app has run for minutes/s);
+  for (const [reason, cause] of [
+    ["OOMKilled", /cannot start.*running out of memory/s],
+    ["NotStarted", /taking too long.*have not started for minutes/s],
+  ] as const) {
+    const annotations = { owner: "dev", ports: "3000", share: "3000=public" };
+    await deploy("stuck", { annotations, podAnnotations: stuckIn(reason) });
+    await shows("stuck", cause);
+    assert.doesNotMatch((await visit("stuck-3000", BROWSER)).text, new RegExp(reason));
+  }
+});
+
+test("a path in ignorePaths says that a crashing workspace cannot start, and not that it sleeps", async () => {
+  await attach("ignoring", { targetRefs: [{ name: "ignoring" }], sleep: { after: "1h", ignorePaths: ["/healthz"] } });
+  await deploy("ignoring", { annotations: { owner: "dev" }, podAnnotations: stuckIn("CrashLoopBackOff") });
+  await shows("ignoring", /This workspace cannot start/, { ...BROWSER, path: "/healthz" });
+});
+
+test("a port that only the next Pod of a rollout has is starting, and not wrong", () => {
+  const ide = deployment("ide", { ports: { web: 3000 }, annotations: { ports: "web" } });
+  const podsOf = () => [{ name: "old", address: "192.0.2.1", ready: true, createdAt: 0, ports: [] }];
+  const { routeAt } = planOf([ide, policy("pages", { startingPage: true })], { podsOf });
+  assert.equal(routeAt("ide-web").config.answer, "starting");
+});
+
+test("a path to a stopped workload, on a site that runs, says that nothing runs at this path", async () => {
+  await deploy("site", { annotations: { owner: "dev", paths: "/api=backend" } });
+  await deploy("backend", { annotations: { owner: "dev", "paths-from": "site" }, replicas: 0 });
+  assert.equal((await shows("site", /Nothing is running at this path/, { ...BROWSER, path: "/api" })).status, 404);
 });
 
 test("the refusal page names the account and links to sign-out, and both the name and the link stay text", async () => {

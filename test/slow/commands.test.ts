@@ -74,7 +74,7 @@ test(
     const lines = sandbox.lines.filter((line) => /^ {2}(source|kubectl|sign_in|sign_out|node|visit) /.test(line));
     assert.match(
       await mustRun("bash", ["-ec", lines.join("\n")], { cwd: ROOT }),
-      /^403$.*^200$.*Asleep until its next request.*^200$.*^403$.*^Hello from Pod api-.*^401$/ms,
+      /^403$.*^200$.*"name":"vscode".*Asleep until its next request.*^200$.*^403$.*^Hello from Pod api-.*^401$/ms,
     );
   },
 );

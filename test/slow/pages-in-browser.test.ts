@@ -50,6 +50,23 @@ describe("the sample template, in Chromium on a phone", { skip: NO_CHROMIUM }, (
   usePages(["--page-template", join(ROOT, "eventing/samples/page.html")]);
 });
 
+describe("a template that forbids inline scripts, in Chromium", { skip: NO_CHROMIUM }, () => {
+  const template = join(temporaryFolder(), "page.html");
+  const policy = `<meta http-equiv="Content-Security-Policy" content="script-src 'none'">`;
+  writeFileSync(template, `${policy}<h1>{{title}}</h1>{{advice}}{{detail}}{{action}}`);
+  const { sandbox, answers } = useSandbox((sandbox) => installPages(sandbox, ["--page-template", template]));
+
+  test("the waiting page opens the app all the same", async () => {
+    await answers("starting", 503, as("dev"));
+    const tab = await (await launchBrowser(sandbox)).newPage({ extraHTTPHeaders: as("dev").headers });
+    await tab.goto(linkTo("starting"));
+    await tab.getByRole("heading", { name: "Your workspace is starting" }).waitFor();
+    await (await sandbox.pod("starting")).setReady(true);
+    await tab.getByRole("heading", { name: "The app" }).waitFor();
+    assert.equal(tab.url(), linkTo("starting").split("#")[0]);
+  });
+});
+
 describe("our pages, in a browser on a phone", { skip: NO_CHROMIUM }, () => {
   const { sandbox, answers, openTab } = usePages([]);
   const makeReady = async (name: string) => (await sandbox.pod(name)).setReady(true);
@@ -83,6 +100,19 @@ describe("our pages, in a browser on a phone", { skip: NO_CHROMIUM }, () => {
       assert.equal(tab.url(), linkTo(name));
     });
   }
+
+  test("a link to a download ends the waiting page, which says that the workspace is awake", async () => {
+    await applyPolicy(sandbox, "default", "files", { targetRefs: [{ name: "files" }], sleep: { after: "1h" } });
+    await sandbox.deploy("files", { annotations: { owner: "dev" }, held: true });
+    await answers("files", 503, as("dev", undefined, { accept: "text/html" }));
+    const tab = await openTab();
+    let downloads = 0;
+    tab.on("download", () => downloads++);
+    await tab.goto("http://files.example.com/download");
+    await makeReady("files");
+    await tab.getByRole("heading", { name: "Your workspace is awake" }).waitFor();
+    assert.equal(downloads, 1);
+  });
 
   const firefox = onPath("firefox-esr") ?? onPath("firefox");
   test("in Firefox too, the waiting page opens the app on that link", {

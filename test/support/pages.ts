@@ -8,6 +8,8 @@ export const PAGES = [
   ["starting", 503, "Your workspace is starting"],
   ["waking", 503, "Your workspace is waking up"],
   ["crashing", 503, "This workspace cannot start"],
+  ["slow", 503, "This workspace is taking too long to start"],
+  ["portless", 404, "This address leads to a wrong port"],
   ["theirs", 403, "This workspace is not yours"],
   ["unknown", 404, "Nothing is running here"],
   ["ownerless", 503, "This workspace has no owner"],
@@ -20,7 +22,7 @@ export const PAGES = [
 
 /** The arguments of the policy that checks owners: more of its forward auth, and more of its spec. */
 export const PAGE_SIGN_IN = [
-  { ...SIGN_OUT, allowPreflight: true, ownership: { allowPublic: true } },
+  { ...SIGN_OUT, allowPreflight: true, ownership: { allowPublic: true, home: "workspaces.example.com" } },
   { startingPage: true },
 ] as const;
 
@@ -41,6 +43,8 @@ export const PAGE_OBJECTS = [
   ...["starting", "waking"].map((name) => deployment(name, { annotations, held: true })),
   ...["closed", "blocked", "locked", "office"].map((name) => deployment(name, { annotations })),
   deployment("crashing", { annotations: { ...annotations, ports: "3000", share: "3000=public" }, podAnnotations }),
+  deployment("slow", { annotations, podAnnotations: stuckIn("NotReady") }),
+  deployment("portless", { annotations: { ...annotations, "default.port": "web" } }),
   deployment("open", { podAnnotations }),
   deployment("theirs", { annotations: { owner: "qa" } }),
   deployment("ownerless"),

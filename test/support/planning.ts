@@ -39,9 +39,16 @@ export const oldestFirst = (objects) =>
  */
 export function planOf(
   objects,
-  { held = new Map(), failures = [], settings = {}, podsOf = undefined, clusterIpOf = (_raw) => "198.51.100.1" } = {},
+  {
+    now = Date.now(),
+    held = new Map(),
+    failures = [],
+    settings = {},
+    podsOf = undefined,
+    clusterIpOf = (_raw) => "198.51.100.1",
+  } = {},
 ) {
-  const rules = parseSettings([settings, SETTINGS]);
+  const rules = parseSettings([{ ...SETTINGS, ...settings }]);
   const ofKind = (kind: string) => objects.filter((object) => object.kind === kind);
   const raws = [...ofKind("Deployment"), ...(rules.statefulsets ? ofKind("StatefulSet") : [])];
   const workloads = raws.map((raw) => toWorkload(raw, rules, raw.kind)).map((one) => ({ ...one, uid: keyOf(one) }));
@@ -60,6 +67,7 @@ export function planOf(
     policies: ofKind("RoutePolicy").map(toPolicy),
     namespaces: new Map(ofKind("Namespace").map(({ metadata }) => [metadata.name, metadata.labels])),
     mayScale: true,
+    now,
     failures,
   };
   const planned = plan(state as never, rules, held);
@@ -68,6 +76,8 @@ export function planOf(
     results.find(({ workload: { kind, namespace, name } }) => [kind, namespace, name].join() === locate(key).join());
   return {
     routes,
+    results,
+    planned,
     resultOf,
     /** `place` is the first label of a host, and perhaps a path. */
     routeAt: (place: string) =>

@@ -215,6 +215,9 @@ export function useRouter(initial: object[] = [], given: Record<string, string> 
     get prefix() {
       return block.prefix;
     },
+    get planned() {
+      return planned;
+    },
     /** Each request that has reached a Pod. */
     seen,
 

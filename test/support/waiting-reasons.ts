@@ -7,18 +7,28 @@ const container = (status: object) => ({
   ...status,
 });
 
+const crashing = (terminated: object) => ({
+  phase: "Running",
+  containerStatuses: [
+    container({
+      restartCount: 4,
+      state: { waiting: { reason: "CrashLoopBackOff", message: "back-off 1m20s restarting failed container" } },
+      lastState: { terminated },
+    }),
+  ],
+});
+
+const unreadyForLong = (phase: string) => ({
+  phase,
+  conditions: [{ type: "Ready", status: "False", lastTransitionTime: new Date(Date.now() - 5 * 60_000).toISOString() }],
+});
+
 /** Pod statuses as a kubelet and the scheduler write them. */
 const STATUSES = {
-  CrashLoopBackOff: {
-    phase: "Running",
-    containerStatuses: [
-      container({
-        restartCount: 4,
-        state: { waiting: { reason: "CrashLoopBackOff", message: "back-off 1m20s restarting failed container" } },
-        lastState: { terminated: { exitCode: 137, reason: "OOMKilled" } },
-      }),
-    ],
-  },
+  CrashLoopBackOff: crashing({ exitCode: 1, reason: "Error" }),
+  OOMKilled: crashing({ exitCode: 137, reason: "OOMKilled" }),
+  NotReady: unreadyForLong("Running"),
+  NotStarted: unreadyForLong("Pending"),
   ImagePullBackOff: {
     phase: "Pending",
     containerStatuses: [

@@ -48,6 +48,20 @@ const CASES: Array<[object, object, string[], RegExp?]> = [
   [{ share: "3000=qa, 99999=public" }, PUBLIC, NOBODY, /^InvalidAnnotation: .*does not start with a port/],
   [{ share: "3000=qa, 8000=group:" }, {}, NOBODY, /^InvalidAnnotation: .*needs a name/],
   [{ share: `3000=qa, ${"x".repeat(2048)}` }, {}, NOBODY, /^InvalidAnnotation: .*longer than 2048/],
+  [
+    { share: "qa until 2999-01-31T18:00Z, ops UNTIL 2001-01-31, 3000=group:a  until  2999-01-31" },
+    {},
+    ["qa", "group:a", ""],
+  ],
+  [{ share: 'user:"wait until dark"' }, {}, ["wait until dark", "", ""]],
+  [{ share: "3000=public until 2999-01-31" }, PUBLIC, ["", "public-for-now", ""]],
+  [{ share: "3000=public until 2999-01-31, 3000=public" }, PUBLIC, ["", "public", ""]],
+  ...["", "friday", "2999-02-31", "2999-01-31T18:00", "31.1.2999"].map((time): (typeof CASES)[number] => [
+    { share: `ops, qa until ${time}` },
+    {},
+    NOBODY,
+    /^InvalidAnnotation: .*does not end in a date/,
+  ]),
   [{ owner: " ", share: "3000=public" }, PUBLIC, OWNERLESS, /^NoOwner: .*has no gitspace.caddy.owner/],
   [{ owner: "group: " }, {}, OWNERLESS, /^InvalidAnnotation: .*cannot name/],
 ];
@@ -59,6 +73,31 @@ for (const [annotations, ownership, expected, mistake = /^$/] of CASES) {
     assert.match(why, mistake);
   });
 }
+
+for (const [time, end] of [
+  ["2027-01-31", "2027-02-01T00:00:00Z"],
+  ["2027-01-31T18:00Z", "2027-01-31T18:00:00Z"],
+  ["2027-01-31 18:00:30 +01:00", "2027-01-31T17:00:30Z"],
+  ["2027-01-31t18:00 utc", "2027-01-31T18:00:00Z"],
+]) {
+  test(`a share until ${time} admits up to ${end}`, () => {
+    const objects = [
+      deployment("ide", { annotations: { owner: "dev", share: `qa until ${time}` } }),
+      ...checkingOwners(),
+    ];
+    const usersAt = (now: number) => planOf(objects, { now }).routeAt("ide").access.users;
+    assert.deepEqual([usersAt(Date.parse(end) - 1), usersAt(Date.parse(end))], [["qa"], []]);
+  });
+}
+
+test("a share that the function knows of ends also while its namespace cannot be read", () => {
+  const annotations = { owner: "dev", ports: "3000", share: "ops, qa until 2027-01-31, 3000=public until 2027-01-31" };
+  const objects = [deployment("ide", { annotations }), ...checkingOwners(PUBLIC)];
+  const held = planOf(objects, { now: Date.parse("2027-01-30") }).routes as never;
+  const failures = [{ namespace: "default", part: "workloads", message: "403" }];
+  const { routeAt } = planOf(objects, { now: Date.parse("2027-02-01"), held, failures });
+  assert.deepEqual([routeAt("ide").access.users, routeAt("ide-3000").access.audience], [["ops"], "named"]);
+});
 
 test("a custom host has the main port's guests, and a warning if the login cookie does not cover it", () => {
   const { guestsAt, why } = accessUnder({ hosts: "ide.example.org", share: "qa, 3000=ops" });

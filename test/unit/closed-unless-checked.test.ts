@@ -68,7 +68,7 @@ for (const [name, options, expected] of KEYS) {
 test("a closed host has no wake token, so it wakes for nobody", () => {
   const { routeAt } = planOf([IDE, WEB, policy("sleep", { sleep: { after: "1h" } })]);
   assert.deepEqual(
-    ["ide", "web/ide", "web"].map((place) => Boolean(routeAt(place).wakeToken)),
+    ["ide", "web/ide", "web"].map((place) => Boolean(routeAt(place).token)),
     [false, false, true],
   );
 });

@@ -95,6 +95,13 @@ test("the login Deployment may name its host under BASE_DOMAIN, whatever the tem
   });
 });
 
+test("a home page that cannot be served is closed, and no tenant gets its host", () => {
+  const objects = [deployment("workspaces"), ...checkingOwners({ home: "workspaces.example.com" })];
+  const { routeAt, conditionOf } = planOf(objects, { settings: { SLEEP: "false", CADDY_ADMIN_TOKEN: "" } });
+  assert.equal(routeAt("workspaces").config.answer, "blocked");
+  assert.match(conditionOf("owners", "HomeUnavailable").message, /needs FUNCTION_URL and CADDY_ADMIN_TOKEN/);
+});
+
 const ports = (count: number) => range(count).map((index) => 3000 + index);
 
 /** The annotations of `web`, the hosts that it gets beside its main one, and its first mistake. */
@@ -108,7 +115,7 @@ const FURTHER: Array<[object, string[], RegExp?]> = [
   [{ hosts: "a.example.net, a.example.org" }, ["a.example.org"], /^HostNotAllowed: .*of namespace default/],
   [{ hosts: "*.example.org" }, [], /^InvalidHost/],
   [{ ports: "3000, 3000, 65536" }, ["web-3000"], /^InvalidPort: "65536"/],
-  [{ ports: "undeclared" }, [], /^InvalidPort: No port "undeclared"/],
+  [{ ports: "undeclared" }, ["web-undeclared"], /^InvalidPort: No port "undeclared"/],
   [{ ports: ports(19).join() }, ports(19).map((port) => `web-${port}`)],
   [{ ports: ports(20).join() }, [], /^TooManyHosts: .*21 hosts/],
   [{ ports: ports(19).join(), hosts: "example.org" }, [], /^TooManyHosts/],

@@ -136,8 +136,11 @@ test("generated annotations and labels give only plain hosts, distinct ids, or a
     ]);
     assert(routes.length > 0 || refusals[0].length > 0);
     assert.equal(new Set(routes.map(({ id }) => id)).size, routes.length);
-    for (const { host, upstream } of routes)
-      assert.match(`${host} ${upstream}`, /^([a-z0-9-]+\.)*example\.(com|org) 192\.0\.2\.1:\d+$/);
+    for (const { host, upstream, config } of routes)
+      assert.match(
+        `${host} ${upstream || config.answer}`,
+        /^([a-z0-9-]+\.)*example\.(com|org) (192\.0\.2\.1:\d+|wrongPort)$/,
+      );
     assert.equal(parseRoutes([render(byId)]).routes.size, routes.length);
   }
 });

@@ -20,6 +20,7 @@ const CASES: Array<[string, object, object, object]> = [
     { owner: "a", share: "user:C, e, 3000=d" },
     { share: "c, 3000=d" },
   ],
+  ["a share that now ends", { owner: "a", share: "qa" }, { owner: "a", share: "qa until 2027-01-31" }, { share: null }],
   ["a share that moved to a port", { owner: "a", share: "qa" }, { owner: "a", share: "3000=qa" }, { share: null }],
   ["shares that are now void", { owner: "a", share: "qa" }, { owner: "a", share: "3000=b, qa" }, { share: null }],
   ["the same void shares", { owner: "a", share: "3000=b, qa" }, { owner: "a", share: "3000=b, qa" }, {}],

@@ -22,7 +22,8 @@ spec:
       signOutURL: https://login.example.com/oauth2/sign_out
       # An open terminal must pass auth again this often. code-server reconnects by itself.
       recheck: 15m
-      ownership: {}
+      ownership:
+        home: workspaces.example.com
 ---
 # Says that a workspace is starting, or why it cannot. It is not enforced, so a tenant may turn it off.
 apiVersion: gitspace.caddy/v1alpha1

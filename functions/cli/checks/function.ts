@@ -40,7 +40,7 @@ const serving = (plural: string) => ({ group: "serving.knative.dev", version: "v
 const isOld = (time: number): boolean => Date.now() - time > START_SECONDS * 1000;
 
 /** When its Pod cannot start, the Service and the Revision both stay Ready. Only `Active` and the Pod tell. */
-export async function checkFunction(context: Context, { replicas }: Snapshot): Promise<Verdict[]> {
+export async function checkFunction(context: Context, { replicas, plan }: Snapshot): Promise<Verdict[]> {
   const { kube, home, settings } = context;
   const service = await kube.get<KnativeObject>(pathOf(serving("services"), home, NAME));
   if (!service)
@@ -59,7 +59,7 @@ export async function checkFunction(context: Context, { replicas }: Snapshot): P
   ];
   if (faults.length === 0 && unready.length > 0) return [notChecked("Its Pod is starting. Ask again in a moment")];
   const checks = failEach(faults, `Revision ${name} is Ready`);
-  if (faults.length > 0 || !settings.sleep) return checks;
+  if (faults.length > 0 || !(settings.sleep || plan.homes.size > 0)) return checks;
   // Last, since it starts a Pod that the checks above would find unready.
   return [...checks, named("function-url", await checkFunctionUrl(context, replicas))];
 }
@@ -84,7 +84,7 @@ export async function checkFunctionUrl({ settings }: Context, replicas: readonly
   const path = `${FUNCTION_PROBE.path}?${new URLSearchParams({ host, address: `${hostname}:${port || 80}` })}`;
   const broken = (cause: string): Verdict =>
     fail(
-      `No request can wake a sleeper, since Caddy does not reach this installation's function at FUNCTION_URL ${functionUrl}: ${cause}`,
+      `No request can wake a sleeper or get a home page, since Caddy does not reach this installation's function at FUNCTION_URL ${functionUrl}: ${cause}`,
       "Correct FUNCTION_URL or leave it out, and see that the function starts and that no NetworkPolicy keeps Caddy from it",
     );
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {

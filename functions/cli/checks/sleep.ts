@@ -38,10 +38,19 @@ export async function checkSleep(context: Context, { plan, replicas }: Snapshot)
     () => [],
     (error) => [`Nothing sleeps. ${messageOf(error)}`],
   );
-  const { checkedAt = Date.now() } = (await lastCoverage(context.kube, context.home)) ?? {};
+  const coverage = await lastCoverage(context.kube, context.home);
+  const { checkedAt = Date.now() } = coverage ?? {};
   const overdue =
     Date.now() - checkedAt > LONGEST_GAP_MINUTES * 60_000
       ? [`No idle check has ended well for ${LONGEST_GAP_MINUTES} minutes. See PING_SCHEDULE, and the function's log`]
       : [];
-  return failEach([...unavailable, ...cannotTell, ...overdue], "Every Caddy shows its activity");
+  const faults = [...unavailable, ...cannotTell, ...overdue];
+  if (!coverage && faults.length === 0)
+    return [
+      warn(
+        "No idle check has been recorded yet, so nothing sleeps",
+        "If that lasts past the next ping, see the function's log",
+      ),
+    ];
+  return failEach(faults, "Every Caddy shows its activity");
 }

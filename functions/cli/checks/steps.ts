@@ -1,24 +1,18 @@
 /** Checks each step of a visitor's way to a Pod, for `status` and `doctor`. */
 
 import type { X509Certificate } from "node:crypto";
-import type { V1Deployment, V1Pod } from "@kubernetes/client-node";
 import { TableDown } from "../../caddy/table.ts";
-import type { KubeClient } from "../../kube/client.ts";
-import { pathOf, RESOURCES } from "../../kube/resources.ts";
-import { detailsOf } from "../../kube/waiting-reasons.ts";
-import { pathToWorkload } from "../../kube/workloads.ts";
 import { addressOf } from "../../model/addresses.ts";
 import { annotation, READ } from "../../model/annotations.ts";
 import { keyOf, type Workload } from "../../model/objects.ts";
 import { quote, REASONS, type Reason, type Refusal } from "../../model/reasons.ts";
-import { newestFirst, WAITING_REASONS, type WaitingReason, waitingReasonOf } from "../../model/waiting-reasons.ts";
+import { waitingReasonOf } from "../../model/waiting-reasons.ts";
 import { serviceKeyOf } from "../../plan/backend.ts";
 import { type HostResult, type Result, refusalsOf } from "../../plan/result.ts";
 import type { Route } from "../../plan/route.ts";
 import type { Context } from "../context.ts";
 import { type Check, fail, named, notChecked, ok, type Verdict, warn } from "../output.ts";
 import { NO_RESYNC, type Snapshot, staleHostsIn } from "../snapshot.ts";
-import { whoMayEnter } from "../status/report.ts";
 import {
   checkServedCertificate,
   failedOrder,
@@ -27,6 +21,7 @@ import {
   orderedOnDemand,
 } from "./certificate.ts";
 import { checkFunctionUrl } from "./function.ts";
+import { checkPod } from "./pod.ts";
 import {
   annotateCommand,
   type Connection,
@@ -165,7 +160,12 @@ export class Checker {
       ],
       ["pod", async () => (await this.#cannotWake(result)) ?? checkPod(this.#context.kube, result)],
       ["port", withPod(checkPort)],
-      ["policy", withRoute((one) => ok(`It admits ${whoMayEnter(one)}`))],
+      [
+        "policy",
+        withRoute(() =>
+          ok(host?.effective && Object.keys(host.effective.origins).length > 0 ? "Its policies apply" : "It has none"),
+        ),
+      ],
       ["auth-service", withRoute((one) => this.checkAuth(one))],
       ...this.#replicaChecks(claim?.id),
       ["certificate", withRoute(({ host }) => this.#checkCertificate(host))],
@@ -224,34 +224,4 @@ export class Checker {
       this.#context.settings.caddyPodSelector && this.#snapshot.replicas.some(({ caddyState }) => caddyState);
     return isInside ? tryConnecting(upstream) : "unknown";
   }
-}
-
-async function checkPod(kube: KubeClient, { workload, pods, sleep }: Result): Promise<Verdict> {
-  if (workload.sleep === "asleep") {
-    return sleep
-      ? ok("It sleeps, and its next request wakes it")
-      : fail("It sleeps, and no policy has Caddy wake it", `${kubectl("scale", workload)} --replicas=1`);
-  }
-  const ready = newestFirst(pods).find((pod) => pod.ready);
-  if (ready) return ok(`${ready.name} is Ready`);
-
-  const [pod] = newestFirst(pods);
-  const { namespace, name } = pod ?? workload;
-  const describe = pod ? `kubectl -n ${namespace} describe pod/${name}` : kubectl("describe", workload);
-  const waitingReason = waitingReasonOf(workload, pods);
-  if (!waitingReason)
-    return fail(
-      pod ? `${name} is not Ready. It is starting, or fails its readiness probe` : "There is no Pod yet",
-      describe,
-    );
-  const path = pod ? pathOf(RESOURCES.pods, namespace, name) : pathToWorkload(workload);
-  const details = detailsOf((await kube.get<V1Pod | V1Deployment>(path).catch(() => undefined)) ?? {});
-  const fixes: Partial<Record<WaitingReason, string>> = {
-    CrashLoopBackOff: `kubectl -n ${namespace} logs pod/${name} --previous`,
-    CreateContainerConfigError: `Create what is missing in namespace ${namespace}. For more, ${describe}`,
-  };
-  return fail(
-    `${waitingReason}: ${WAITING_REASONS[waitingReason]}${details ? `. ${details}` : ""}`,
-    fixes[waitingReason] ?? describe,
-  );
 }

@@ -2,8 +2,11 @@
 
 import { nameOf, namespaceOf, referenceOf, type WorkloadKind } from "../../model/objects.ts";
 import { REASONS, type Refusal } from "../../model/reasons.ts";
+import { belongsToPolicy } from "../../plan/home.ts";
 import type { Access } from "../../plan/policy/access.ts";
+import { isPublic } from "../../plan/policy/access.ts";
 import type { EffectivePolicy, Origin } from "../../plan/policy/merge.ts";
+import { describeShare } from "../../plan/policy/share.ts";
 import { type HostResult, type Result, refusalsOf } from "../../plan/result.ts";
 import { isOpen, type Route } from "../../plan/route.ts";
 import type { Check } from "../output.ts";
@@ -22,6 +25,8 @@ export interface HostReport {
   /** Who may enter, in words. Absent when the host has no route. */
   who?: string;
   access?: Access;
+  /** The shares that end, and when. */
+  ending?: Array<{ who: string; until?: string }>;
   policy: Array<Origin & { setting: string; value: unknown }>;
 }
 
@@ -56,7 +61,9 @@ export function reportsOf(
   const claimed = new Set(
     results.flatMap(({ hosts, paths = [] }) => [...hosts, ...paths].map(({ claim }) => claim.id)),
   );
-  const deletions = replicas.flatMap((replica) => replica.changes).filter(({ route }) => !claimed.has(route.id));
+  const deletions = replicas
+    .flatMap((replica) => replica.changes)
+    .filter(({ route }) => !claimed.has(route.id) && !belongsToPolicy(route));
   const orphans = new Map(deletions.map(({ route }) => [route.id, orphanReport(route, presenceOf)]));
   return [
     ...results.map((result) => ({ ...resultReport(result, presenceOf), sleep: sleepReports.get(result) })),
@@ -76,13 +83,14 @@ export function countByState(workloads: readonly WorkloadReport[]): Record<strin
 
 function resultReport(result: Result, presenceOf: PresenceOf): WorkloadReport {
   const { workload, hosts, paths } = result;
-  const hostReport = ({ claim, route, refusal, effective }: HostResult): HostReport => ({
+  const hostReport = ({ claim, route, refusal, effective, guard }: HostResult): HostReport => ({
     host: claim.host,
     upstream: route?.upstream ?? "",
     state: refusal?.reason ?? "Routed",
     replicas: presenceOf(claim.id),
     who: route && whoMayEnter(route),
     access: route?.access,
+    ending: guard?.shares.filter(({ until }) => until).map(describeShare),
     policy: effective ? settingsIn(effective) : [],
   });
   return {
@@ -113,12 +121,12 @@ function settingsIn({ policy, origins }: EffectivePolicy): HostReport["policy"] 
   return Object.entries(origins).map(([setting, origin]) => ({ setting, value: values[setting], ...origin }));
 }
 
-export function whoMayEnter({ config, access }: Route): string {
+function whoMayEnter({ config, access }: Route): string {
   const { auth, allowCIDRs } = config;
   const from = allowCIDRs ? `, from ${allowCIDRs.join(", ")}` : "";
   if (!isOpen(config)) return "nobody";
   if (auth?.basic) return `the users ${auth.basic.users.map(({ name }) => name).join(", ")}, by password${from}`;
-  if (!auth?.forward || access?.audience === "public") return `anyone${from}`;
+  if (!auth?.forward || (access && isPublic(access))) return `anyone${from}`;
   if (!access) return `anyone whom the auth service admits${from}`;
   const denied = auth.forward.ownership?.deny ?? [];
   const but = denied.length > 0 ? `, but never ${denied.join(", ")}` : "";

@@ -7,7 +7,7 @@ import { Checker } from "../checks/steps.ts";
 import type { Context } from "../context.ts";
 import type { Check, Printout } from "../output.ts";
 import { takeSnapshot } from "../snapshot.ts";
-import { countByState, reportsOf, type WorkloadReport } from "./report.ts";
+import { countByState, type HostReport, reportsOf, type WorkloadReport } from "./report.ts";
 import { sleepReports } from "./sleep.ts";
 import { countsLine, detail, overview } from "./text.ts";
 
@@ -46,6 +46,11 @@ export async function status(context: Context, wanted: string | undefined): Prom
     return { json: { deployments: workloads.map(toJson), counts, errors: found.errors }, text, errors: found.errors };
   }
 
+  const home = found.plan.homes.get(name);
+  if (home) {
+    const text = `${name} is the home page of ${home.workload}. Caddy gets it from the function, which caddy-router doctor checks.`;
+    return { json: { deployments: [], errors: found.errors }, text, errors: found.errors };
+  }
   const named = all.filter((one) => isCalled(one, name));
   const workloads = await withSteps(named, (result) => {
     const prefix = prefixFor(result, name, path);
@@ -67,7 +72,7 @@ function isCalled(report: WorkloadReport, wanted: string): boolean {
 }
 
 /** Parses `[NAMESPACE/][KIND/]NAME` or a URL. A dot before the first slash means a host, since a namespace has none. */
-function addressIn(wanted: string): { name: string; path: string } {
+export function addressIn(wanted: string): { name: string; path: string } {
   const [, host, path = ""] = /^\s*(?:https?:\/\/|(?=[^/]*\.))([^/:?#]+)(?::\d+)?([^?#\s]*)/i.exec(wanted) ?? [];
   return { name: tidyHost(host ?? wanted), path };
 }
@@ -118,16 +123,21 @@ function errorsFor(name: string, path: string, workloads: readonly WorkloadRepor
       ? [`Namespace ${namespaceOf(name)} is not one of NAMESPACES. Add it, and apply the manifests again`]
       : [`No workload in ${settings.namespaces.join(", ")} has the name or host ${name}${andStatefulSets}`];
   }
-  const stateOf = ({ hosts, paths = [] }: WorkloadReport): string | undefined => {
+  const placeIn = ({ hosts, paths = [] }: WorkloadReport): HostReport | undefined => {
     const prefix = longestOf(
       paths.filter(({ host }) => host === name),
       (one) => one.path,
       path,
     );
-    return (prefix ?? hosts.find(({ host }) => host === name) ?? hosts[0])?.state;
+    return prefix ?? hosts.find(({ host }) => host === name) ?? hosts[0];
   };
-  const routed = workloads.filter((one) => ["Routed", "Sleeping"].includes(stateOf(one) ?? ""));
-  if (routed.length === 0) return [`${name}${path.replace(/\/$/, "")} has no route`];
+  const routed = workloads.filter((one) => ["Routed", "Sleeping"].includes(placeIn(one)?.state ?? ""));
+  if (routed.length === 0) {
+    const hasPage = workloads.some((one) => placeIn(one)?.who);
+    return [
+      `${name}${path.replace(/\/$/, "")} ${hasPage ? "reaches no Pod, so Caddy answers with a page of ours" : "has no route"}`,
+    ];
+  }
   const broken = routed.flatMap(({ steps = [] }) => steps).find(({ result }) => result === "fail");
   if (broken?.check === "caddy")
     return ["Caddy is behind Kubernetes. Run caddy-router sync, and caddy-router doctor to see why"];

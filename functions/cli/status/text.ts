@@ -64,22 +64,52 @@ function warnings(workloads: readonly WorkloadReport[]): string[] {
   );
 }
 
+function timeLeft(until: string): string {
+  const minutes = Math.ceil((Date.parse(until) - Date.now()) / 60_000);
+  if (minutes < 120) return `${minutes} min`;
+  return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} hours` : `${Math.floor(minutes / (24 * 60))} days`;
+}
+
+/** `Who` already tells the rest of an auth setting, and `-o json` has all of it. */
+function briefly(setting: string, value: unknown): string {
+  if (setting !== "auth") return JSON.stringify(value);
+  const { forward, basic } = Object(value);
+  if (!forward) return basic ? "basic" : "none";
+  return `forward to ${forward.upstream}${forward.path}${forward.ownership ? ", with ownership," : ""}`;
+}
+
+const settingsOf = ({ policy }: HostReport): string[] =>
+  policy.map(
+    ({ setting, value, policy: from, level, enforced }) =>
+      `${setting}: ${briefly(setting, value)} from ${from} (${level} level${enforced ? ", enforced" : ""})`,
+  );
+
 export function detail(workload: WorkloadReport): string {
-  const hostRows = ({ host, upstream, state, replicas, who, policy }: HostReport): string[][] => [
-    ["Host:", host],
-    ["  State:", paintState(state)],
-    ["  Upstream:", upstream || "-"],
-    ...(who ? [["  Who:", who]] : []),
-    ...Object.entries(replicas).map(([replica, presence]) => ["  Caddy:", `${paintPresence(presence)} on ${replica}`]),
-    ...policy.map(({ setting, value, policy: from, level, enforced }) => [
-      `  ${setting}:`,
-      `${JSON.stringify(value)} from ${from} (${level} level${enforced ? ", enforced" : ""})`,
+  const places = placesOf(workload);
+  const [first = [], ...others] = places
+    .filter(({ policy, upstream }) => upstream || policy.length > 0)
+    .map(settingsOf);
+  const common = first.filter((setting) => others.every((settings) => settings.includes(setting)));
+  const hostRows = (host: HostReport): string[][] => [
+    ["Host:", host.host],
+    ["  State:", paintState(host.state)],
+    ["  Upstream:", host.upstream || "-"],
+    ...(host.who ? [["  Who:", host.who]] : []),
+    ...(host.ending ?? []).map(({ who, until = "" }) => [
+      "  Share ends:",
+      `for ${who} at ${until}, in ${timeLeft(until)}`,
     ]),
+    ...Object.entries(host.replicas).map(([replica, presence]) => [
+      "  Caddy:",
+      `${paintPresence(presence)} on ${replica}`,
+    ]),
+    ...settingsOf(host).flatMap((setting) => (common.includes(setting) ? [] : [["  Policy:", setting]])),
   ];
   const { sleep, steps = [] } = workload;
   const facts = [
     [`${workload.kind ?? "Workload"}:`, `${workload.namespace}/${workload.name}`],
-    ...placesOf(workload).flatMap(hostRows),
+    ...common.map((setting) => ["Policy:", setting]),
+    ...places.flatMap(hostRows),
     ...(sleep ? sleepRows(sleep) : []),
   ];
   return [table(facts), checksTable("STEP", steps), table(fixesFor(workload))].filter(Boolean).join("\n\n");

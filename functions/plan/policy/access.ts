@@ -14,9 +14,13 @@ export interface Access {
   owner: string;
   users: string[];
   groups: string[];
-  /** With `named`, only the owner, `users` and `groups` may enter. */
-  audience: "named" | "signed-in" | "public";
+  /** With `named`, only the owner, `users` and `groups` may enter. `public-for-now` comes from a share that ends. */
+  audience: (typeof AUDIENCES)[number];
 }
+
+export const AUDIENCES = ["named", "signed-in", "public", "public-for-now"] as const;
+
+export const isPublic = ({ audience }: Access): boolean => audience.startsWith("public");
 
 /** What a workload's annotations say about access. Each share has the container port that it opens. */
 export interface Sharing {
@@ -63,7 +67,12 @@ export const admittedBy = ({ owner, users, groups }: Access): Pick<Access, "user
     ? { users, groups: [owner.slice(GROUP.length), ...groups] }
     : { users: [owner, ...users], groups };
 
-export function sharingOf(workload: Workload, claims: readonly Claim[], backend: Backend): Sharing | Refusal {
+export function sharingOf(
+  workload: Workload,
+  claims: readonly Claim[],
+  backend: Backend,
+  now: number,
+): Sharing | Refusal {
   const owned = ownerOf(workload);
   if (isRefusal(owned)) return owned;
   const sharing = (shares: Share[], ...problems: Refusal[]): Sharing => ({
@@ -71,8 +80,9 @@ export function sharingOf(workload: Workload, claims: readonly Claim[], backend:
     shares,
     problems: [...owned.problems, ...problems],
   });
-  const entries = sharesOf(workload);
-  if (isRefusal(entries)) return sharing([], entries);
+  const all = sharesOf(workload);
+  if (isRefusal(all)) return sharing([], all);
+  const entries = all.filter(({ until }) => until === undefined || until > now);
 
   const reachedBy = (ref = backend.mainPort): PortRef | undefined => backend.resolve(ref)?.reaches;
   const hasHost = ({ port }: Share): boolean =>
@@ -90,23 +100,40 @@ const whyHostless = ({ port }: Share, { mainPort }: Backend): string =>
   `port ${quote(String(port ?? mainPort))} has no host. List it in ${READ.ports}, or if it is part of a name that holds commas, ` +
   'quote that name, as in group:"cn=web,ou=teams"';
 
+/** For a route that cannot be planned afresh. Its port is not known, so it loses whoever any ended share names. */
+export function withoutEnded(access: Access, workload: Workload, now: number): Access {
+  const shares = sharesOf(workload);
+  const ended = isRefusal(shares) ? [] : shares.filter(({ until = Infinity }) => until <= now);
+  const lasts = (kind: string, name = ""): boolean => !ended.some((one) => one.kind === kind && one.name === name);
+  return {
+    ...access,
+    users: access.users.filter((name) => lasts("user", name)),
+    groups: access.groups.filter((name) => lasts("group", name)),
+    audience: lasts(isPublic(access) ? "public" : access.audience) ? access.audience : "named",
+  };
+}
+
 export function accessTo(
   containerPort: PortRef,
   { owner, shares, problems }: Sharing,
   allowPublic: boolean,
-): { access: Access; problems: Refusal[] } {
+): { access: Access; shares: Share[]; problems: Refusal[] } {
   const here = shares.filter(({ port }) => port === containerPort);
   const named = (wanted: Share["kind"]): string[] =>
     [...new Set(here.filter(({ kind }) => kind === wanted).map(({ name }) => name))].sort();
   const wantsPublic = named("public").length > 0;
+  const everyone = here.some(({ kind, until }) => kind === "public" && until === undefined)
+    ? "public"
+    : "public-for-now";
   const signedIn = named("signed-in").length > 0 ? "signed-in" : "named";
   return {
     access: {
       owner,
       users: named("user"),
       groups: named("group"),
-      audience: wantsPublic && allowPublic ? "public" : signedIn,
+      audience: wantsPublic && allowPublic ? everyone : signedIn,
     },
+    shares: here.filter(({ kind }) => kind !== "public" || allowPublic),
     problems: wantsPublic && !allowPublic ? [...problems, PUBLIC_NOT_ALLOWED] : problems,
   };
 }

@@ -3,6 +3,7 @@
  * follow from these. The order is part of each wake token, so a new field goes last.
  */
 
+import { isHost, tidyHost } from "../../model/names.ts";
 import { isLabelKey, type Selector } from "../../model/selector.ts";
 import {
   BCRYPT,
@@ -39,6 +40,12 @@ export const DEFAULT_USER_HEADER = "X-Auth-Request-Email";
 /** Accepts almost any text, so that a typo still denies. identity.ts parses it, and the policy's status reports it. */
 const USER_OR_GROUP = printable(text("[^ ]", "NAME, user:NAME or group:NAME", 264));
 
+const HOST = checked(
+  transformed(text("^ *([Hh][Tt][Tt][Pp][Ss]?://)?[^ /:*]+/? *$", "a host", 264), tidyHost),
+  isHost,
+  "must be a host such as workspaces.example.com",
+);
+
 const OWNERSHIP = checked(
   object({
     userHeader: defaulted(DEFAULT_USER_HEADER, "The header of the auth service's answer that names the user", HEADER),
@@ -49,6 +56,7 @@ const OWNERSHIP = checked(
       "What stands between those groups, if not a comma: a bar, a semicolon or a space",
       oneOf(",", "|", ";", " "),
     ),
+    home: optional("Only in POLICY_NAMESPACE: the host of a page that lists each visitor's workspaces", HOST),
   }),
   ({ userHeader, groupsHeader }) => userHeader.toLowerCase() !== groupsHeader.toLowerCase(),
   "must have different headers for the user and the groups",

@@ -21,7 +21,7 @@ export function casesOf(character: string): string[] {
 }
 
 /** Names that differ only in letter case have the same folded form. */
-const foldCase = (name: string): string => [...name].map((character) => casesOf(character)[0]).join("");
+export const foldCase = (name: string): string => [...name].map((character) => casesOf(character)[0]).join("");
 
 export interface Identity {
   kind: "user" | "group";

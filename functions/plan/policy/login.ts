@@ -5,7 +5,7 @@ import type { Workload } from "../../model/objects.ts";
 import { type Refusal, refuse } from "../../model/reasons.ts";
 import type { Claim } from "../claims.ts";
 import { selectsPodsOf } from "../services.ts";
-import type { JudgedPolicy, Policy } from "./policy.ts";
+import type { ForwardAuth, JudgedPolicy, Policy } from "./policy.ts";
 
 /** One host of a workload, as policies see it. */
 export interface Target {
@@ -44,6 +44,23 @@ export function signOutPathsOn({ host }: Target, policies: readonly JudgedPolicy
   const urls = policies.flatMap(({ settings }) => settings.auth?.forward?.signOutURL ?? []);
   const paths = urls.filter((url) => hostIn(url) === host).map((url) => /^.*?\/\/[^/?]+([^?]*)/.exec(url)?.[1] || "/");
   return paths.length > 0 ? paths : undefined;
+}
+
+/** The home page's URL. It has the visitor's scheme, and the port of `signInURL`, which is there for a node port. */
+export function homeUrlOf({ ownership, signInURL = "" }: ForwardAuth): string | undefined {
+  const [, port = ""] = /^https?:\/\/[^:/?]+(:\d+)/.exec(signInURL) ?? [];
+  return ownership?.home && `//${ownership.home}${port}/`;
+}
+
+/** Where the root of this login host leads, unless visitors sign in at that root. */
+export function homeUrlOn(target: Target, policies: readonly JudgedPolicy[]): string | undefined {
+  const forwards = policies
+    .filter((policy) => isLoginHost(target, policy))
+    .flatMap(({ settings }) => settings.auth?.forward ?? []);
+  const needsRoot = forwards.some(
+    ({ signInURL = "", ownership }) => !/\/\/[^/?]+\/[^?]/.test(signInURL) || ownership?.home === target.host,
+  );
+  return needsRoot ? undefined : forwards.map(homeUrlOf).find(Boolean);
 }
 
 /** Reports a custom host outside the login host's domain. The login cookie cannot reach it, so nobody can sign in. */

@@ -1,7 +1,7 @@
 import { type Key, keyOf, type Workload } from "../../model/objects.ts";
 import { type Refusal, refuse } from "../../model/reasons.ts";
 import { type HeaderEdits, POLICY_SETTINGS, type Setting } from "./fields.ts";
-import { isAuthBackend, isBehindAuthService, isLoginHost, signOutPathsOn, type Target } from "./login.ts";
+import { homeUrlOn, isAuthBackend, isBehindAuthService, isLoginHost, signOutPathsOn, type Target } from "./login.ts";
 import { authServiceKeyOf, forwardAuthOf, type JudgedPolicy, type Policy } from "./policy.ts";
 import { type Attached, attachedTo, type Level, type PoliciesInReach, refsTo, winnerOf } from "./precedence.ts";
 
@@ -59,6 +59,8 @@ export function mergePolicies(target: Target, reach: PoliciesInReach): Effective
   const identity = policy.auth?.forward?.copyHeaders;
   if (identity && policy.requestHeaders) policy.requestHeaders = without(policy.requestHeaders, identity);
   policy.signOutPaths = signOutPathsOn(target, [...reach.cluster, ...reach.local]);
+  policy.homeUrl = homeUrlOn(target, reach.cluster);
+
   const cookies = loginCookies(target, reach);
   if (cookies.length > MAX_COOKIES) {
     return refuse("PolicyNotApplied", `The policies in reach name more than ${MAX_COOKIES} cookies to strip.`);
@@ -118,7 +120,7 @@ function loginCookies(target: Target, { cluster, local }: PoliciesInReach): stri
   return [...new Set(cookies)].sort();
 }
 
-const isNarrowed = ({ source }: JudgedPolicy): boolean =>
+export const isNarrowed = ({ source }: JudgedPolicy): boolean =>
   Boolean(source.targets ?? source.selector ?? source.namespaceSelector);
 
 const widestFirst = (policies: readonly JudgedPolicy[]): JudgedPolicy[] => [

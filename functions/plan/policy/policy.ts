@@ -25,6 +25,8 @@ export interface Policy extends Pick<PolicySpec, Exclude<Setting, "auth">> {
   stripCookies?: string[];
   /** On a login host: where visitors sign out. */
   signOutPaths?: string[];
+  /** On a login host: where visitors go who have nowhere else to go. */
+  homeUrl?: string;
 }
 
 export interface RoutePolicy extends Stored {
@@ -145,8 +147,10 @@ function judge(source: RoutePolicy, authService: Service | undefined, rules: Rul
     const message = "spec.targetRefs: only a policy in POLICY_NAMESPACE may name a namespace.";
     return { ...broken(source, "Invalid", message), reachesOut: true };
   }
-  if (source.namespace !== rules.policyNamespace && source.namespaceSelector)
-    return broken(source, "Invalid", "spec.namespaceSelector: only a policy in POLICY_NAMESPACE may have one.");
+  const reserved =
+    (source.namespaceSelector && "namespaceSelector") || (forwardAuthOf(source)?.ownership?.home && "ownership.home");
+  if (source.namespace !== rules.policyNamespace && reserved)
+    return broken(source, "Invalid", `Only a policy in POLICY_NAMESPACE may have ${reserved}.`);
   const { enforce, auth, ...settings } = source.spec;
   const accepted = { source, enforce, ignoreOwner: auth?.ignoreOwner };
   if (!auth?.forward) return { ...accepted, settings: { ...settings, auth: auth && { basic: auth.basic } } };

@@ -1,5 +1,5 @@
 import { annotation, READ, tooLong } from "../../model/annotations.ts";
-import { type PortRef, parsePort } from "../../model/names.ts";
+import { type PortRef, parsePort, parseTime } from "../../model/names.ts";
 import type { Workload } from "../../model/objects.ts";
 import { isRefusal, quote, type Reason, type Refusal, refuse } from "../../model/reasons.ts";
 import { memoizer } from "../../runtime/memoize.ts";
@@ -14,7 +14,14 @@ export interface Share {
   kind: "user" | "group" | "signed-in" | "public";
   /** Of a user or a group, with its case folded. */
   name: string;
+  /** From this time on, the entry admits nobody. */
+  until?: number;
 }
+
+export const describeShare = ({ kind, name, until }: Share): { who: string; until?: string } => ({
+  who: { user: name, group: `group:${name}`, "signed-in": "anyone who is signed in", public: "anyone" }[kind],
+  until: until === undefined ? undefined : new Date(until).toISOString(),
+});
 
 const VOID = `${READ.share} shares nothing`;
 
@@ -34,6 +41,13 @@ export const sharesOf = (workload: Pick<Workload, "annotations">): readonly Shar
     ? memoized(workload, [], () => parseShares(workload))
     : (tooLong(workload, "share") ?? []);
 
+/** When the next of its shares ends. The plan for a workload holds until then. */
+export function nextEndOf(workload: Workload, now: number): number {
+  const shares = sharesOf(workload);
+  const ends = isRefusal(shares) ? [] : shares.map(({ until = 0 }) => until).filter((until) => until > now);
+  return Math.min(...ends);
+}
+
 function parseShares(workload: Pick<Workload, "annotations">): Share[] | Refusal {
   const entries = (annotation(workload, "share")?.match(ENTRY) ?? []).map((entry) => entry.trim()).filter(Boolean);
   const shares: Share[] = [];
@@ -51,7 +65,21 @@ function parseShares(workload: Pick<Workload, "annotations">): Share[] | Refusal
   return shares;
 }
 
+/** An `until` inside a quoted name is followed by a quote, and so does not match. */
+const UNTIL = /\suntil(?![a-z])([^"]*)$/i;
+
 function parseShare(text: string): Share | Refusal {
+  const [suffix, time = ""] = UNTIL.exec(text) ?? [];
+  if (!suffix) return parseLasting(text);
+  const [share, until] = [parseLasting(text.slice(0, -suffix.length)), parseTime(time)];
+  if (until === undefined)
+    return sharesNothing(
+      `${quote(text)} does not end in a date such as 2027-01-31, or a time with a zone such as 2027-01-31T18:00Z`,
+    );
+  return isRefusal(share) ? share : { ...share, text, until };
+}
+
+function parseLasting(text: string): Share | Refusal {
   const [, portText, rest = ""] = /^(?:([^=:"]*)=)?(.*)$/s.exec(text) ?? [];
   const port = portText === undefined ? undefined : parsePort(portText);
   if (portText !== undefined && port === undefined) return sharesNothing(`${quote(text)} does not start with a port`);

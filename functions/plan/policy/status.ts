@@ -18,6 +18,7 @@ const MAX_LOSSES_SHOWN = 5;
 export function policyStatuses(
   policies: readonly JudgedPolicy[],
   results: readonly Result[],
+  homeObstacles: ReadonlyMap<Key, string>,
   roleOf: (policy: RoutePolicy) => Role,
 ): PolicyStatus[] {
   const losses = new Map<Key, Set<string>>();
@@ -36,6 +37,7 @@ export function policyStatuses(
       policy,
       [...(losses.get(keyOf(policy.source)) ?? [])].sort(),
       undecided.has(keyOf(policy.source)),
+      homeObstacles.get(keyOf(policy.source)),
     ).map((condition) => ({
       ...condition,
       observedGeneration: policy.source.generation,
@@ -57,7 +59,12 @@ function ambiguityIn({ auth }: Policy): string | undefined {
 export const ADD_TOGETHER =
   "Under sleep, add together: true to have them sleep and wake as one, or together: false to have each sleep by itself";
 
-function conditionsOf(policy: JudgedPolicy, losses: string[], needsTogether: boolean): Condition[] {
+function conditionsOf(
+  policy: JudgedPolicy,
+  losses: string[],
+  needsTogether: boolean,
+  homeObstacle: string | undefined,
+): Condition[] {
   const { problem, settings, sleepObstacle, mistakes } = policy;
   if (problem) return [{ type: "Accepted", status: "False", ...problem }];
   const shown = [...losses.slice(0, MAX_LOSSES_SHOWN), ...(losses.length > MAX_LOSSES_SHOWN ? ["and more"] : [])];
@@ -68,6 +75,7 @@ function conditionsOf(policy: JudgedPolicy, losses: string[], needsTogether: boo
       needsTogether && `Workloads that may call each other through a Service stay awake. ${ADD_TOGETHER}.`,
     InvalidHours: mistakes?.join(" "),
     AmbiguousDeny: ambiguityIn(settings),
+    HomeUnavailable: homeObstacle,
   }).flatMap(([type, message]) => (message ? [{ type, status: "True", reason: type, message }] : []));
   const message =
     caveats.length > 0

@@ -33,7 +33,7 @@ function authenticate({ headers, url }: IncomingMessage, response) {
 const textFor = (seen, body: Buffer) =>
   seen.url.startsWith("/echo") ? JSON.stringify({ ...seen, bytes: body.length }) : `Hello from Pod ${seen.pod}\n`;
 
-/** Stands in for a Pod's containers: says who it is, shows the request at /echo and HTML at /page (with the framing headers in its query), never ends /stream, and echoes on a WebSocket. */
+/** Stands in for a Pod's containers: says who it is, shows the request at /echo and HTML at /page (with the framing headers in its query), has a file at /download, never ends /stream, and echoes on a WebSocket. */
 export async function serveApp(pod, address: string, onRequest: (seen) => void) {
   const { namespace, name, labels, annotations } = pod.metadata;
   const deployment = `${namespace}/${labels?.app}`;
@@ -63,6 +63,7 @@ export async function serveApp(pod, address: string, onRequest: (seen) => void) 
         "x-deployment": deployment,
         "x-pod": name,
         "x-port": port,
+        ...(request.url === "/download" && { "content-disposition": "attachment" }),
         ...(request.url === "/cookie" && { "set-cookie": "theme=dark" }),
       });
       if (request.url.startsWith("/stream")) return response.write("data: more is to come\n\n");
