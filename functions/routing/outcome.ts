@@ -44,7 +44,8 @@ export function failuresOf(request: Request, plan: Plan, replicas: readonly Repl
   );
   const concerns = (namespace: string): boolean =>
     request.type !== "object" || request.everywhere || namespace === ALL || namespace === request.object.namespace;
-  const unread = [plan, ...replicas.flatMap(({ last }) => (last?.state === "synced" ? [last.plan] : []))]
+  // A replica may have ended on a later plan. Where that could not read a namespace, it takes whatever Caddy holds for right.
+  const unread = [plan, ...replicas.flatMap(({ last }) => (last && last.state !== "failed" ? [last.plan] : []))]
     .flatMap(({ state }) => state.failures)
     .filter(({ namespace }) => concerns(namespace));
   return [...new Set([...errors, ...unread.map(({ message }) => message)])];

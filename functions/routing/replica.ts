@@ -30,7 +30,7 @@ type Convergence =
   /** `waitsUntil`: some hosts are closed until then, for want of a reload. */
   | { state: "synced"; plan: DatedPlan; results: readonly Result[]; waitsUntil?: number }
   /** Another instance of the function has written to this Caddy, and we wrote nothing over that. */
-  | { state: "yielded" }
+  | { state: "yielded"; plan: DatedPlan }
   | { state: "failed"; error: string };
 
 /** How a replica came out of this pass, and of all earlier ones that it had not got to. */
@@ -134,7 +134,7 @@ export class Replica {
       }
       stillMissing = narrowMissing(stillMissing, left, wanted);
       const isLeftToOthers = !demand.takesOver || stillMissing?.length === 0;
-      if (isLeftToOthers && !cannotWait(left)) return { state: "yielded" };
+      if (isLeftToOthers && !cannotWait(left)) return { state: "yielded", plan };
       if (now() > deadline) throw this.#error("is written by another instance without pause");
 
       const list = cannotWait(left) || round >= YIELD_ROUNDS;
