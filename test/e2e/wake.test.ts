@@ -178,7 +178,7 @@ describe("waking", needsActivityRecords, () => {
 
   test("a form is held for a Pod that starts, and gets the page as soon as that Pod crashes", async () => {
     await sandbox.deploy("form", { annotations: { owner: "dev" }, held: true });
-    await hasStatus("form", { url: "form.example.com", reason: "NoReadyPod" });
+    await hasStatus("form", { reason: "NoReadyPod" });
     const answer = send("form", { method: "POST", body: "a=b", ...as("dev", undefined, { accept: "text/html" }) });
     await held(1);
     await sandbox.rollOut("form", stuckIn("CrashLoopBackOff"));

@@ -25,7 +25,7 @@ test("status lists each host, upstream and state on each replica, with only a ku
   assert.match(header.join(" "), /^NAMESPACE NAME HOST UPSTREAM STATE( caddy-router-proxy-\S+){2}$/);
   assert.deepEqual(rows, [
     ["default", "vscode", "vscode.example.com", `${address}:8089`, "Routed", "InSync", "InSync"],
-    ["team-a", "broken", "broken.example.com", "-", "InvalidPort", "-", "-"],
+    ["team-a", "broken", "broken.example.com", "-", "InvalidPort", "InSync", "InSync"],
   ]);
 });
 

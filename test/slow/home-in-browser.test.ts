@@ -21,7 +21,7 @@ describe("the recipe's home page, with real oauth2-proxy and Chromium", {
   const { answers, hasStatus } = useSandbox(async (sandbox) => {
     await prepareSignIn(sandbox, { flags: ["--sleep"] });
     await sandbox.kubectl(["apply", "-f", RECIPE]);
-    const share = `3000=${guest.email} until 2999-01-31`;
+    const share = `3000=${guest.email} until ${new Date(Date.now() + 7 * 86_400_000).toISOString().slice(0, 10)}`;
     const sleepers = {
       notebook: { owner: owner.email },
       shop: { owner: "group:team-a", share: owner.email },
