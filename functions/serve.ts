@@ -2,11 +2,13 @@ import { once } from "node:events";
 import { type Controllers, closeControllers, startControllers } from "./http/controllers.ts";
 import { createEventServer } from "./http/server.ts";
 import { connectToCluster } from "./kube/connect.ts";
+import { recordVersion } from "./kube/lease.ts";
 import { messageOf } from "./runtime/errors.ts";
 import { EVENT_DEADLINE_MS } from "./runtime/limits.ts";
 import { createLog } from "./runtime/log.ts";
 import { createMetrics } from "./runtime/metrics.ts";
 import { delay, within } from "./runtime/time.ts";
+import { VERSION } from "./runtime/version.ts";
 import type { Settings } from "./settings/definitions.ts";
 import { localLayers, parseSettings, watchSettings } from "./settings/load.ts";
 import { type Layer, SettingsError } from "./settings/schema.ts";
@@ -24,7 +26,7 @@ export async function serve(flags: Layer): Promise<void> {
 
 function exitWith(messages: readonly string[]): never {
   log.level = "fatal";
-  for (const message of messages) log.fatal(message);
+  for (const message of messages) log.fatal({ version: VERSION }, message);
   process.exit(1);
 }
 
@@ -69,7 +71,9 @@ async function start(flags: Layer): Promise<void> {
   };
   for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, () => void stop());
 
-  log.info({ port: initial.port ?? port }, "listening");
+  log.info({ version: VERSION, port: initial.port ?? port }, "listening");
   await delay(FIRST_REQUEST_MS);
+  if (initial.routerNamespace)
+    void recordVersion(kube, initial.routerNamespace).catch((error) => log.debug(messageOf(error)));
   warn(await (await controllers).routing.start());
 }

@@ -1,5 +1,6 @@
 import { PART_OF } from "../../functions/kube/objects.ts";
 import { NAME } from "../../functions/kube/resources.ts";
+import { VERSION, VERSION_KEY } from "../../functions/runtime/version.ts";
 
 export const SOURCE_ACCOUNT = `${NAME}-source`;
 export const sourceName = (watch: string): string => `${NAME}-${watch}`;
@@ -31,6 +32,6 @@ type Metadata = Omit<Manifest["metadata"], "labels"> & { labels?: Record<string,
 export const manifest = (apiVersion: string, kind: string, metadata: Metadata, body: object = {}): Manifest => ({
   apiVersion,
   kind,
-  metadata: { ...metadata, labels: { ...PART_OF, ...metadata.labels } },
+  metadata: { ...metadata, labels: { ...PART_OF, [VERSION_KEY]: VERSION, ...metadata.labels } },
   ...body,
 });

@@ -8,6 +8,7 @@ metadata:
     kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
 spec:
   group: gitspace.caddy
   scope: Namespaced
@@ -268,7 +269,7 @@ spec:
                                   message: must not be one of connection, content-length, transfer-encoding, upgrade
                               default: X-Auth-Request-Groups
                             allowPublic:
-                              description: Lets an owner open a further port to everyone
+                              description: Lets whoever edits a workload open a port to everyone
                               type: boolean
                               default: false
                             deny:
@@ -513,6 +514,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -521,6 +523,7 @@ metadata:
   namespace: default
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
     gitspace.caddy/namespace: default
 rules:
   - apiGroups:
@@ -595,6 +598,7 @@ metadata:
   namespace: default
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
     gitspace.caddy/namespace: default
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -612,6 +616,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
     gitspace.caddy/namespace: caddy-system
 rules:
   - apiGroups:
@@ -640,6 +645,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
     gitspace.caddy/namespace: caddy-system
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -656,6 +662,7 @@ metadata:
   name: caddy-router:caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
 rules:
   - apiGroups:
       - ""
@@ -672,6 +679,7 @@ metadata:
   name: caddy-router:caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -688,6 +696,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -696,6 +705,7 @@ metadata:
   namespace: default
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
     gitspace.caddy/namespace: default
 rules:
   - apiGroups:
@@ -738,6 +748,7 @@ metadata:
   namespace: default
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
     gitspace.caddy/namespace: default
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -755,6 +766,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
     gitspace.caddy/namespace: caddy-system
 rules:
   - apiGroups:
@@ -773,6 +785,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
     gitspace.caddy/namespace: caddy-system
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -792,6 +805,7 @@ metadata:
     gitspace.caddy/inventory: b0709175625d1fc8
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
 data:
   BASE_DOMAIN: example.com
   NAMESPACES: default
@@ -809,6 +823,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -817,6 +832,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
     app.kubernetes.io/name: caddy-router-proxy
 data:
   Caddyfile: |
@@ -1003,6 +1019,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
     app.kubernetes.io/name: caddy-router-proxy
 spec:
   podSelector:
@@ -1027,6 +1044,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
     app.kubernetes.io/name: caddy-router-proxy
 spec:
   replicas: 1
@@ -1186,6 +1204,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
     app.kubernetes.io/name: caddy-router-proxy
 spec:
   type: LoadBalancer
@@ -1206,6 +1225,7 @@ metadata:
     messaging.knative.dev/async-handler: "true"
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
 ---
 apiVersion: sources.knative.dev/v1
 kind: ApiServerSource
@@ -1214,6 +1234,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
 spec:
   mode: Resource
   serviceAccountName: caddy-router-source
@@ -1255,6 +1276,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
 spec:
   mode: Resource
   serviceAccountName: caddy-router-source
@@ -1280,6 +1302,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
 spec:
   mode: Resource
   serviceAccountName: caddy-router-source
@@ -1320,6 +1343,7 @@ metadata:
   namespace: caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
 spec:
   schedule: "*/5 * * * *"
   sink:
@@ -1334,6 +1358,7 @@ metadata:
   name: caddy-router-ns-default
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
     gitspace.caddy/namespace: default
   namespace: caddy-system
 spec:
@@ -1361,6 +1386,7 @@ metadata:
   name: caddy-router-ns-caddy-system
   labels:
     app.kubernetes.io/part-of: caddy-router
+    app.kubernetes.io/version: 1.0.0
     gitspace.caddy/namespace: caddy-system
   namespace: caddy-system
 spec:

@@ -96,7 +96,7 @@ function parseInstalled(layers: readonly Layer[]): Settings | "unknown" {
   }
 }
 
-const core = (plural: string): Resource => ({ group: "", version: "v1", plural });
+export const core = (plural: string): Resource => ({ group: "", version: "v1", plural });
 
 /** Resolves to `null` if we may not read it. */
 async function readData(kube: KubeClient, plural: string, home: string): Promise<Layer | null | undefined> {

@@ -14,12 +14,14 @@ import {
   checkShares,
 } from "./checks/routes.ts";
 import { checkSleep, checkTogether } from "./checks/sleep.ts";
+import { checkVersions } from "./checks/versions.ts";
 import type { Context } from "./context.ts";
 import { checksTable, fail, named, notChecked, type Printout, type Verdict } from "./output.ts";
 import { type Snapshot, takeSnapshot } from "./snapshot.ts";
 
 /** Each verdict is shown under its key here, unless it is a `Check` with a name of its own. */
 const CHECKS: Record<string, (context: Context, snapshot: Snapshot) => Promise<Verdict[]> | Verdict[]> = {
+  versions: checkVersions,
   rbac: checkRbac,
   crd: checkCrd,
   "admin-api": checkCaddy,

@@ -6,6 +6,7 @@ import { INSTALL, type Installation, parseInstallation } from "../../eventing/ge
 import { readSettingsFile } from "../../eventing/generator/settings-file.ts";
 import packageJson from "../../package.json" with { type: "json" };
 import { messageOf } from "../runtime/errors.ts";
+import { VERSION } from "../runtime/version.ts";
 import { LOCAL, SETTINGS, SHARED } from "../settings/definitions.ts";
 import { localLayers, withFilesRead } from "../settings/load.ts";
 import { flagOf, type Layer, type Schema, SettingsError, variableOf } from "../settings/schema.ts";
@@ -39,10 +40,7 @@ export async function run(args: string[], serve: Serve): Promise<void> {
 type Serve = (flags: Layer) => Promise<void>;
 
 function createProgram(serve: Serve): Command {
-  const program = new Command("caddy-router")
-    .description(packageJson.description)
-    .version(packageJson.version)
-    .exitOverride();
+  const program = new Command("caddy-router").description(packageJson.description).version(VERSION).exitOverride();
 
   withSettings(program.command("serve").description("Run the function"), SETTINGS).action((options) =>
     serve(flagsIn(options)),

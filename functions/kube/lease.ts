@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { VERSION, VERSION_KEY } from "../runtime/version.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
 import { type HasMetadata, PART_OF } from "./objects.ts";
 import { NAME, pathOf, RESOURCES } from "./resources.ts";
@@ -17,6 +18,17 @@ async function patchLease(kube: KubeClient, namespace: string, patch: object): P
   });
 }
 
+const WITH_VERSION = { metadata: { annotations: { [VERSION_KEY]: VERSION } } };
+
+/** The function records its version when it starts and with each resync, so that `doctor` knows it at zero too. */
+export const recordVersion = (kube: KubeClient, namespace: string): Promise<void> =>
+  patchLease(kube, namespace, WITH_VERSION);
+
+export async function lastVersion(kube: KubeClient, namespace: string): Promise<string | undefined> {
+  const lease = await kube.get<HasMetadata>(pathOf(RESOURCES.leases, namespace, NAME));
+  return lease?.metadata?.annotations?.[VERSION_KEY];
+}
+
 /** A function at zero cannot be scraped, so a Lease keeps the time of the last successful full resync. */
 export async function lastResync(kube: KubeClient, namespace: string): Promise<Date | undefined> {
   const lease = await kube.get<{ spec?: { renewTime?: string } }>(pathOf(RESOURCES.leases, namespace, NAME));
@@ -28,7 +40,7 @@ export async function recordResync(kube: KubeClient, namespace: string, sentAt: 
   const last = await lastResync(kube, namespace);
   if (last && sentAt !== undefined && last.getTime() >= sentAt) return;
   const renewTime = new Date().toISOString().replace("Z", "000Z");
-  await patchLease(kube, namespace, { spec: { renewTime } });
+  await patchLease(kube, namespace, { ...WITH_VERSION, spec: { renewTime } });
 }
 
 const COVERAGE = "gitspace.caddy/idle-check";

@@ -58,6 +58,7 @@ async function createFunctionPod(annotations: object) {
 }
 
 test("a healthy installation has no warning, and shows the last resync after the function has stopped", async () => {
+  await until(async () => "annotations" in (await sandbox.kube.get("Lease", HOME, "caddy-router")).metadata);
   const fresh = await doctor();
   assert.deepEqual([fresh.code, fresh.withResult("warn"), fresh.withResult("not-checked")], [0, [], ["resync"]]);
   await sandbox.relay.ping();
@@ -229,7 +230,7 @@ test("what the user may not read is not checked, and the exit code is not 0", as
   const { code, withResult } = await doctor("--kubeconfig", kubeconfig, ...flags);
   assert.deepEqual(
     [code, withResult("fail"), withResult("not-checked")],
-    [1, [], ["rbac", "crd", "caddy-pods", "function", "sources", "triggers", "resync"]],
+    [1, [], ["versions", "rbac", "crd", "caddy-pods", "function", "sources", "triggers", "resync"]],
   );
 });
 

@@ -1,27 +1,20 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { mustRun, run } from "../sandbox/processes.ts";
+import { mustRun, run, temporaryFolder } from "../sandbox/processes.ts";
 import { program, ROOT } from "../sandbox/programs.ts";
 import { CLI, HOME } from "../sandbox/sandbox.ts";
 import { until } from "../sandbox/waiting.ts";
-import { blockIn, runLines } from "../support/docs.ts";
 import { needsFixtures } from "../support/events.ts";
 import { useSandbox } from "../support/expect.ts";
+import { followReadme } from "../support/walkthrough.ts";
 
 const { sandbox, visit, serves, answers, routed, statusOf, logs } = useSandbox((sandbox) => sandbox.boot());
-
-const shell = (script: string) => runLines(sandbox, script);
 
 test("the README's install lines lead to a working URL, and a Deployment that already exists needs no ping", async () => {
   await sandbox.deploy("earlier");
   await sandbox.pod("earlier");
-  const block = blockIn("README.md", "func deploy");
-  const [before, after] = block.split(/^func deploy .*--namespace caddy-system.*\n/m);
-  await shell(before);
-  await sandbox.eventingReady();
-  await sandbox.deployFunction();
-  assert.match(await shell(after), /^Hello from Pod vscode-/m);
+  assert.match(await followReadme(sandbox, temporaryFolder()), /^Hello from Pod vscode-/m);
   await serves("earlier");
   assert.equal((await sandbox.kube.get("Lease", HOME, "caddy-router")).spec.renewTime, undefined);
 });

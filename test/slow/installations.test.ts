@@ -187,8 +187,10 @@ describe(
 
     test("the docs' line for a further installation shares no object with the others", async () => {
       for (const namespace of ["caddy-third", "staging"]) await sandbox.namespace(namespace);
-      const line = blockIn("docs/deploying.md", "--no-crd").replace("caddy-staging", "caddy-third");
-      const applied = (await runLines(sandbox, line.replace("-f -", "-f - --dry-run=server"))).trim().split("\n");
+      const line = blockIn("docs/deploying.md", "staging.yaml").replace("caddy-staging", "caddy-third");
+      const applied = (await runLines(sandbox, line.replace("-f -", "-f - --dry-run=server"), sandbox.folder))
+        .trim()
+        .split("\n");
       assert(applied.some((one) => one.startsWith("clusterrole")));
       assert.deepEqual(
         applied.filter((one) => !one.includes(" created")),

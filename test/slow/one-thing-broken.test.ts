@@ -1,23 +1,23 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseAllDocuments } from "yaml";
-import { mustRun, temporaryFolder } from "../sandbox/processes.ts";
-import { program } from "../sandbox/programs.ts";
+import { temporaryFolder } from "../sandbox/processes.ts";
 import { HOME } from "../sandbox/sandbox.ts";
-import { RECIPE, RECIPE_PROGRAMS, USERS } from "../sandbox/sign-in-recipe.ts";
+import { RECIPE, USERS } from "../sandbox/sign-in-recipe.ts";
 import { until } from "../sandbox/waiting.ts";
 import { blockIn, runLines } from "../support/docs.ts";
 import { useSandbox } from "../support/expect.ts";
-import { followWalkthrough, linesWith } from "../support/walkthrough.ts";
+import { cookieOf, followWalkthrough, linesWith } from "../support/walkthrough.ts";
 
 const OBJECTS = readdirSync(RECIPE).flatMap((file) =>
   parseAllDocuments(readFileSync(join(RECIPE, file), "utf8")).map((document) => document.toJS()),
 );
 const POLICY = OBJECTS.find(({ metadata }) => metadata.name === "owners");
-const INSTALL = /^caddy-router manifests [^|]*\| kubectl apply -f -$/m.exec(linesWith("func deploy"))[0];
+const INSTALL = "caddy-router manifests -f settings.yaml | kubectl apply -f -";
+const SETTINGS = [blockIn("README.md", "func deploy"), linesWith("TLS_SECRET")].join("").match(/^[A-Z_]+(?=: )/gm);
 
 /** Every answer that shows that a request was not admitted. A waiting page, or a 502 from the Pod's port, is none of them. */
 const REFUSAL =
@@ -36,7 +36,6 @@ describe("the walk-through's workspace stays private with any one thing broken",
   const done = new AbortController();
   after(() => done.abort());
   const { sandbox, synced } = useSandbox(async (sandbox) => {
-    for (const name of RECIPE_PROGRAMS) program(name);
     await followWalkthrough(await sandbox.boot(), cwd);
     await isPrivateAgain();
     void keepAsking();
@@ -72,26 +71,6 @@ describe("the walk-through's workspace stays private with any one thing broken",
     for (; !end.aborted; await sleep(50)) await askAll();
   }
 
-  async function signIn({ email, password }) {
-    const jar = join(cwd, "cookies");
-    rmSync(jar, { force: true });
-    const options = [
-      "-sSkL",
-      "--noproxy",
-      "*",
-      "--connect-to",
-      `:443:${new URL(sandbox.caddy.url).host}`,
-      "-b",
-      jar,
-      "-c",
-      jar,
-    ];
-    const curl = (...args: string[]) => mustRun("curl", [...options, "-o", "/dev/null", ...args]);
-    const form = await curl("-w", "%{url_effective}", "https://login.example.com/oauth2/start?rd=/");
-    await curl("--data-urlencode", `email=${email}`, "--data-urlencode", `password=${password}`, form);
-    return `_oauth2_proxy=${/\t_oauth2_proxy\t(\S+)/.exec(readFileSync(jar, "utf8"))[1]}`;
-  }
-
   /** The owner reaches code-server, and the outsider is signed in. Without that, a test would show nothing. */
   async function isPrivateAgain() {
     await sandbox.caddiesReady();
@@ -102,7 +81,7 @@ describe("the walk-through's workspace stays private with any one thing broken",
       await until(
         async () => {
           const { status, text } = await ask(sandbox.caddy, "vscode", cookies[who]);
-          if (status === 401) cookies[who] = await signIn(USERS[who]);
+          if (status === 401) cookies[who] = await cookieOf(sandbox, USERS[who]);
           assert.match(text, expected);
         },
         { everyMs: 200, timeoutMs: 90_000 },
@@ -162,23 +141,21 @@ describe("the walk-through's workspace stays private with any one thing broken",
       503,
     ));
 
-  for (const [flag] of INSTALL.matchAll(/--[a-z][\w-]*( [a-z][^\s]*)?/g)) {
-    const without = () => run(INSTALL.replace(flag, ""));
-    test(`manifests is run without ${flag}`, () =>
-      /--base-domain|--namespaces/.test(flag)
-        ? holdsWhile(() => assert.rejects(without(), /is required/), install, 401)
-        : holdsWhile(without, install, flag.startsWith("--policy-namespace") ? 503 : 401));
+  for (const setting of SETTINGS) {
+    const without = () => run(`grep -v ^${setting}: settings.yaml > less.yaml\n${INSTALL.replace("settings", "less")}`);
+    const failsDoctor = async () => {
+      await without();
+      await until(async () => assert.match((await sandbox.cli("doctor")).stdout, /owners +fail .*POLICY_NAMESPACE/));
+    };
+    test(`settings.yaml loses ${setting}`, () => {
+      if (setting === "POLICY_NAMESPACE") return holdsWhile(failsDoctor, install, 503);
+      return holdsWhile(
+        setting === "TLS_SECRET" ? without : () => assert.rejects(without(), /is required/),
+        install,
+        401,
+      );
+    });
   }
-
-  test("the first command of docs/sleep.md is run, and doctor then fails", () =>
-    holdsWhile(
-      async () => {
-        await run(blockIn("docs/sleep.md", "--sleep").split("\n")[0]);
-        await until(async () => assert.match((await sandbox.cli("doctor")).stdout, /owners +fail .*POLICY_NAMESPACE/));
-      },
-      install,
-      503,
-    ));
 
   const putPolicy = (spec: object, ...flags: string[]) =>
     sandbox.kubectl(["apply", ...flags, "-f", "-"], JSON.stringify({ ...POLICY, spec }));

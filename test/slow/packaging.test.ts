@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { cpSync, existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { test } from "node:test";
+import { isDeepStrictEqual } from "node:util";
 import { mustRun, temporaryFolder } from "../sandbox/processes.ts";
 import { ROOT } from "../sandbox/programs.ts";
 import { useSandbox } from "../support/expect.ts";
@@ -113,6 +114,46 @@ test("the buildpack's steps, on a copy filtered by .funcignore, give a function 
   );
   const { start } = JSON.parse(readFileSync(join(cwd, "package.json"), "utf8")).scripts;
   await expectRouting("built", { file: "sh", args: ["-c", start], cwd });
+});
+
+/** Does what an engine would with a Dockerfile, with a folder for each stage and this machine's Node for the base image. */
+async function withoutEngine(context: string) {
+  const stages = {};
+  let [root, cwd, command] = ["", "", [] as string[]];
+  const instructions = {
+    FROM: (_image, _as, name) => {
+      stages[name] = root = temporaryFolder();
+    },
+    WORKDIR: (path) => {
+      cwd = join(root, path);
+    },
+    COPY: (...paths) => {
+      const from = paths[0].startsWith("--from=") ? stages[paths.shift().slice("--from=".length)] : context;
+      const to = paths.pop();
+      for (const path of paths)
+        cpSync(join(from, path), join(cwd, to, to.endsWith("/") ? basename(path) : ""), { recursive: true });
+    },
+    RUN: (...words) => mustRun("sh", ["-c", words.join(" ")], { cwd, env }),
+    USER: (id) => assert(Number(id) > 0),
+    CMD: (...words) => {
+      command = JSON.parse(words.join(" "));
+    },
+  };
+  for (const line of readFileSync(join(context, "Dockerfile"), "utf8").match(/^[^#\n].*/gm)) {
+    const [name, ...words] = line.split(" ");
+    await instructions[name](...words);
+  }
+  return { cwd, command };
+}
+
+test("the Dockerfile's steps give the same bundle, with nothing else of the clone, and its command routes", async () => {
+  const { cwd, command } = await withoutEngine(await cloneWith(SECRETS));
+  const bundleIn = (folder: string) =>
+    readdirSync(join(folder, "dist")).map((file) => [file, readFileSync(join(folder, "dist", file), "utf8")]);
+  assert.deepEqual(readdirSync(cwd), ["dist", "package.json"]);
+  assert(isDeepStrictEqual(bundleIn(cwd), bundleIn(dirname(tarball))), "The buildpack's bundle differs");
+  assert.equal(`exec ${command.join(" ")}`, JSON.parse(readFileSync(join(cwd, "package.json"), "utf8")).scripts.start);
+  await expectRouting("imaged", { file: process.execPath, args: command.slice(1), cwd });
 });
 
 test("installed from npm pack, caddy-router serve routes", () => expectInstallable("packed", tarball));

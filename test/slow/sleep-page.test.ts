@@ -9,7 +9,7 @@ import { applyPolicy } from "../support/login.ts";
 import { keepPinging, needsActivityRecords, sleepChecks } from "../support/sleep.ts";
 
 describe("the lines of docs/sleep.md", needsActivityRecords, () => {
-  const { sandbox, serves, answers, hasStatus } = useSandbox();
+  const { sandbox, serves, answers, hasStatus } = useSandbox((sandbox) => sandbox.install({ flags: ["--sleep"] }));
   const { replicasOf, hasReplicas, fallsAsleep } = sleepChecks(sandbox);
   const run = (text: string) => runLines(sandbox, blockIn("docs/sleep.md", text));
   /** Before any visit, since Caddy notes one as lasting for up to a fifth of the idle time. */
@@ -20,7 +20,7 @@ describe("the lines of docs/sleep.md", needsActivityRecords, () => {
 
   test("a workspace sleeps and wakes", async () => {
     await sandbox.kubectl(["apply", "-f", join(ROOT, "eventing/samples/vscode.yaml")]);
-    await run("--sleep");
+    await run("ignorePaths");
     keepPinging(sandbox, 1_000);
     await says("vscode", /Sleep: +Last active at .* It sleeps at the first ping after /);
     await shorten("default");

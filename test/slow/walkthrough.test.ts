@@ -3,8 +3,7 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { describe, test } from "node:test";
 import { temporaryFolder } from "../sandbox/processes.ts";
-import { program } from "../sandbox/programs.ts";
-import { RECIPE_PROGRAMS, USERS } from "../sandbox/sign-in-recipe.ts";
+import { USERS } from "../sandbox/sign-in-recipe.ts";
 import { until } from "../sandbox/waiting.ts";
 import { launchBrowser, NO_CHROMIUM, openTerminal, runInTerminal, signIn } from "../support/browser.ts";
 import { blockIn, runLines } from "../support/docs.ts";
@@ -17,10 +16,7 @@ const IDE = "https://vscode.example.com/";
 describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
   skip: NO_CHROMIUM || needsActivityRecords.skip,
 }, () => {
-  const { sandbox } = useSandbox((sandbox) => {
-    for (const name of RECIPE_PROGRAMS) program(name);
-    return sandbox.boot();
-  });
+  const { sandbox } = useSandbox((sandbox) => sandbox.boot());
   const cwd = temporaryFolder();
   const run = (lines: string, env = {}) => runLines(sandbox, lines, cwd, env);
   let [browser, page] = [];
@@ -79,7 +75,7 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
     const members = ["site", "api", "statefulset/db"].map((name) => `preview/${name}`);
     const { putToSleep, replicasOf } = sleepChecks(sandbox);
     const inPreviews = (text: string) => blockIn("docs/previews.md", text);
-    await run(inPreviews("kubectl create namespace"));
+    await run(inPreviews("STATEFULSETS"));
     await until(async () => assert.equal(await askDatabase("SET order one"), "+OK\r\n"));
     await sandbox.kube.patch("RoutePolicy", "preview", "sleep", { spec: { sleep: { after: "5s" } } });
     await sandbox.relay.ping();
@@ -87,7 +83,7 @@ describe("the walk-through, with real oauth2-proxy, code-server and Chromium", {
     assert.equal((await signIn(browser, USERS.stranger, `${SITE}api`)).response.status(), 403);
     const { page, response } = await signIn(browser, USERS.teammate, SITE);
     assert.equal(response.headers()["x-deployment"], "preview/site");
-    const post = () => page.evaluate(`(async () => ${inPreviews("fetch(").replace(";", "")})()`);
+    const post = () => page.evaluate(async () => (await fetch("/api/orders", { method: "POST", body: "one" })).text());
     const inSandbox = `curl() { command curl --cacert ~/certs/tls.crt --connect-to :443:${new URL(sandbox.caddy.url).host} "$@"; }`;
     for (const request of [post, () => run(`${inSandbox}\n${inPreviews("--data ping")}`)]) {
       await putToSleep(...members);

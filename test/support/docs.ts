@@ -5,12 +5,21 @@ import { program, ROOT } from "../sandbox/programs.ts";
 import { CLI, DISTANT_PING, type Sandbox } from "../sandbox/sandbox.ts";
 import { unprivileged } from "../sandbox/stand-ins/kube-proxy.ts";
 
+export const textOf = (page: string) => readFileSync(join(ROOT, page), "utf8");
+
+/** The pages, in the order of the README's table. */
+export const MANUAL = [...textOf("README.md").matchAll(/^\| \[.*?\]\((docs\/.*?)\)/gm)].map(([, page]) => page);
+
+export const blocksIn = (page: string, language = "\\w*") =>
+  [...textOf(page).matchAll(/^```(\w*)\n(.*?)^```/gms)].flatMap(([, name, body]) =>
+    new RegExp(`^${language}$`).test(name) ? body : [],
+  );
+
 /** The first fenced block of a page that has this text in it. */
 export function blockIn(page: string, text: string) {
-  const blocks = [...readFileSync(join(ROOT, page), "utf8").matchAll(/^```\w*\n(.*?)^```/gms)];
-  const block = blocks.find(([, body]) => body.includes(text));
+  const block = blocksIn(page).find((body) => body.includes(text));
   if (!block) throw new Error(`${page} has no block with ${text}`);
-  return block[1];
+  return block;
 }
 
 /** Runs lines of the docs. The sandbox's Pods are on 127.x, it has no cluster DNS, and its balancer is not on port 80. */
@@ -21,11 +30,9 @@ export function runLines(sandbox: Sandbox, script: string, cwd = ROOT, more = {}
     PATH: [dirname(program("kubectl")), dirname(process.execPath), process.env.PATH].join(delimiter),
     HOME: folder,
     KUBECONFIG: sandbox.plane.kubeconfig,
-    ALLOW_LOOPBACK_UPSTREAMS: "true",
-    PING_SCHEDULE: DISTANT_PING,
-    FUNCTION_URL: sandbox.functionUrl,
     ...more,
   };
-  const installed = `caddy-router() { node ${JSON.stringify(CLI)} "$@"; }`;
+  const forSandbox = `--allow-loopback-upstreams --ping-schedule '${DISTANT_PING}' --function-url ${sandbox.functionUrl}`;
+  const installed = `caddy-router() { case $1 in manifests | prune) set -- "$@" ${forSandbox};; esac; node ${JSON.stringify(CLI)} "$@"; }`;
   return mustRun("bash", ["-euo", "pipefail", "-c", `${installed}\n${script}`], { cwd, env });
 }

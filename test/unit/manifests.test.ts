@@ -147,7 +147,8 @@ test("with --image, the Serving Service equals what func.yaml gives", async () =
     [metadata.name, container.image, serviceAccountName],
     [func.name, "registry.example/router:1", deploy.serviceAccountName],
   );
-  assert.deepEqual(metadata.labels, Object.fromEntries(deploy.labels.map(({ key, value }) => [key, value])));
+  const { "app.kubernetes.io/version": _, ...labels } = metadata.labels;
+  assert.deepEqual(labels, Object.fromEntries(deploy.labels.map(({ key, value }) => [key, value])));
   assert.equal(metadata.labels["networking.knative.dev/visibility"], "cluster-local");
   assert.deepEqual([container.env, container.resources], [run.envs, deploy.options.resources]);
   assert.deepEqual(deploy.options.scale, { min: 0, max: 1 });

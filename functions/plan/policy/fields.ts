@@ -50,7 +50,7 @@ const OWNERSHIP = checked(
   object({
     userHeader: defaulted(DEFAULT_USER_HEADER, "The header of the auth service's answer that names the user", HEADER),
     groupsHeader: defaulted("X-Auth-Request-Groups", "The header that lists the user's groups", HEADER),
-    allowPublic: defaulted(false, "Lets an owner open a further port to everyone", BOOLEAN),
+    allowPublic: defaulted(false, "Lets whoever edits a workload open a port to everyone", BOOLEAN),
     deny: optional("Users, and groups as `group:NAME`, who are refused even as owner", list(USER_OR_GROUP, 128)),
     groupsSeparator: optional(
       "What stands between those groups, if not a comma: a bar, a semicolon or a space",
