@@ -10,7 +10,7 @@ RUN npm ci
 # The image gets the bundle alone, so a key or a .env in the clone cannot reach it.
 FROM docker.io/library/node:24-alpine
 WORKDIR /app
-COPY --from=build /src/package.json ./
+COPY package.json LICENSE ./
 COPY --from=build /src/dist dist
 # A number, since Kubernetes cannot check runAsNonRoot against a name.
 USER 1000

@@ -74,6 +74,8 @@ async function start(flags: Layer): Promise<void> {
   log.info({ version: VERSION, port: initial.port ?? port }, "listening");
   await delay(FIRST_REQUEST_MS);
   if (initial.routerNamespace)
-    void recordVersion(kube, initial.routerNamespace).catch((error) => log.debug(messageOf(error)));
+    void recordVersion(kube, initial.routerNamespace).catch((error) =>
+      log.warn(`The version is not recorded: ${messageOf(error)}`),
+    );
   warn(await (await controllers).routing.start());
 }

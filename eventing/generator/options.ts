@@ -193,7 +193,7 @@ export function parseInstallation(given: readonly Layer[]): Installation {
 function mistakesOnCaddy(isStock: boolean, fixed: readonly string[], given: readonly Layer[]): string[] {
   if (isStock) {
     const overridden = [...fixed, "CADDY_ADMIN_URL"].filter((variable) => lookUp(given, variable));
-    return overridden.map((variable) => `${variable}: is for your own Caddy; add --no-stock-caddy`);
+    return overridden.map((variable) => `${variable}: is for your own Caddy; add STOCK_CADDY: false`);
   }
   const isNamed = lookUp(given, "CADDY_ADMIN_URL") ?? lookUp(given, "CADDY_POD_SELECTOR");
   return isNamed ? [] : ["CADDY_POD_SELECTOR: it or CADDY_ADMIN_URL is required with your own Caddy"];

@@ -39,7 +39,9 @@ function readMap(path: string): object {
       schema: "failsafe",
     });
   } catch (error) {
-    throw new SettingsError([`${path}: ${messageOf(error).split("\n")[0]} (quote a value that starts with * or {)`]);
+    const isTwice = Object(error).code === "DUPLICATE_KEY";
+    const advice = isTwice ? "that setting is there twice, so remove one" : "quote a value that starts with * or {";
+    throw new SettingsError([`${path}: ${messageOf(error).split("\n")[0]} (${advice})`]);
   }
   if (typeof parsed === "object" && parsed !== null && !Array.isArray(parsed)) return parsed;
   throw new SettingsError([`${path}: expected YAML lines such as "BASE_DOMAIN: example.com"`]);

@@ -1,4 +1,4 @@
-# Scales each Deployment in `default` to zero after 30 idle minutes. It needs `caddy-router manifests --sleep`.
+# Scales each Deployment in `default` to zero after 30 idle minutes. It needs `SLEEP: true` in your settings.
 apiVersion: gitspace.caddy/v1alpha1
 kind: RoutePolicy
 metadata:

@@ -45,7 +45,7 @@ export const REASONS = {
   },
   OutsideLoginDomain: { mistake: true, fix: "Use a host under the login's domain, or an auth service of its own." },
   ShareNotAllowed: { mistake: true, fix: "Remove that entry from gitspace.caddy.share, or share another port." },
-  PolicyNotApplied: { mistake: true, fix: "Correct the policy; kubectl get routepolicies shows its state." },
+  PolicyNotApplied: { mistake: true, fix: "Correct the policy; kubectl get routepolicies -A shows its state." },
   OverBudget: { mistake: true, fix: "Use fewer hosts, paths, shares or policies, or spread them over namespaces." },
   TooManyReloads: { mistake: true, fix: "Wait, or go back to the policy that the host had before." },
   PolicyUnreadable: { mistake: false, fix: "Run caddy-router doctor to check the function's access." },

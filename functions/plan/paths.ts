@@ -165,11 +165,13 @@ function endOf(
   const leads = `${path} leads to ${named.name}`;
   if (!target) return refuse("PathTargetNotFound", `${leads}, which does not exist in namespace ${from.namespace}.`);
   const { workload, hosts, mainPort } = target;
-  if (workload !== from && !pathsFromOf(workload).includes(referenceOf(from)))
-    return refuse(
-      "PathNotAllowed",
-      `${leads}, whose ${READ.pathsFrom} does not name ${referenceOf(from)} among its first ${MAX_PATHS_FROM}.`,
-    );
+  const agreed = pathsFromOf(workload);
+  if (workload !== from && !agreed.includes(referenceOf(from))) {
+    const among = agreed.length < MAX_PATHS_FROM ? "" : ` among its first ${MAX_PATHS_FROM}`;
+    const typo = refusalsOf(target).find(({ reason }) => reason === "UnknownAnnotation");
+    const message = `${leads}, whose ${READ.pathsFrom} does not name ${referenceOf(from)}${among}.`;
+    return refuse("PathNotAllowed", typo ? `${message} There, ${typo.message}` : message);
+  }
   const [first] = refusalsOf(target);
   if (hosts.length === 0 || first?.reason === "Disabled" || first?.reason === "Infrastructure") {
     return refuse("PathNotAllowed", `${leads}, which can have no route: ${first?.message}`);

@@ -47,7 +47,7 @@ export function sleepRuleOf(
 /** Why no policy can put anything to sleep, if that is so. */
 export function sleepObstacle(rules: Rules, mayScale: boolean): string | undefined {
   if (!rules.sleep || !mayScale) {
-    return "The function lacks the right to patch deployments/scale. Apply caddy-router manifests --sleep.";
+    return "The function lacks the right to patch deployments/scale. Apply the manifests with SLEEP: true.";
   }
   return rules.caddyAdminToken ? undefined : "CADDY_ADMIN_TOKEN is not set, and the wake call is signed with it.";
 }

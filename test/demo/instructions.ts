@@ -44,6 +44,7 @@ sign_in() {
   rm -f ${jar}
   form=$(visit -o /dev/null -w '%{url_effective}' 'https://login.example.com/oauth2/start?rd=/')
   visit -o /dev/null --data-urlencode "email=$1" --data-urlencode "password=$2" "$form"
+  grep -q '_oauth2_proxy[[:space:]]' ${jar} || { echo "That email or password is wrong." >&2; return 1; }
 }
 `,
   );
@@ -68,8 +69,8 @@ In another terminal, in this folder:
   node dist/main.js status vscode
   ${check}   # wakes it: 200
 
-A preview of a site, an API and a database, which sleeps as one. It needs the first four lines above, and belongs to the group
-team-a, whose only member is ${teammate.email}:
+A preview of a site, an API and a database, which sleeps as one. It needs the lines above up to the first sign_in, and belongs
+to the group team-a, whose only member is ${teammate.email}:
 
   kubectl -n platform patch routepolicy owners --type merge -p '{"spec": {"auth": {"forward": {"ownership": {"allowPublic": true}}}}}'
   kubectl apply -f eventing/samples/preview.yaml -f eventing/samples/preview-sleep.yaml
@@ -77,9 +78,11 @@ team-a, whose only member is ${teammate.email}:
   kubectl -n preview wait deployment/site deployment/api statefulset/db --for=jsonpath='{.spec.replicas}'=0 --timeout=2m
   sign_in ${stranger.email} ${stranger.password} && ${checkSite}   # 403
   sign_in ${teammate.email} ${teammate.password} && visit https://site.example.com/api   # wakes all three
+  visit -H 'Accept: application/json' https://workspaces.example.com
   sign_out && ${checkSite}   # 401
 
-Or open the home page, which lists your workspaces, in a browser, and sign in as ${owner.email} with the password ${owner.password}:
+Or open the home page in a browser. Sign in as ${owner.email} with the password ${owner.password} for the code-server, or as
+${teammate.email} with the password ${teammate.password} for the preview:
 
   chromium --user-data-dir=${join(folder, "browser")} --ignore-certificate-errors \\
     --host-resolver-rules='MAP *.example.com ${address}' https://workspaces.example.com`;

@@ -27,7 +27,7 @@ describe("StatefulSets", needsActivityRecords, () => {
     await sandbox.apply(["--namespaces", "default", "--sleep", "--host-label", "host"]);
     await hasStatus("front", { url: "web.example.com" });
     await answers("ide", 404);
-    assert.match((await sandbox.cli("status", "ide")).stderr, /only with manifests --statefulsets/);
+    assert.match((await sandbox.cli("status", "ide")).stderr, /only with STATEFULSETS/);
   });
 
   test("an upgrade with it publishes only what asks, takes no host, and writes nothing to the others", async () => {

@@ -92,11 +92,17 @@ describe("status NAME", { concurrency: 3 }, () => {
     );
   });
 
+  test("a wrong port is found also while there is no Pod to ask", async () => {
+    await applyPolicy(sandbox, "default", "waiting", { targetRefs: [{ name: "podless" }], startingPage: true });
+    await deploy("podless", { ports: { http: 8081 }, held: true }, "NoReadyPod");
+    assert.match((await sandbox.cli("status")).stdout, /warning: default\/podless: .*the Pod declares 8081/);
+  });
+
   test("a host that no certificate covers gets a warning", async () => {
     await deploy("custom", { annotations: { hosts: "ide.example.org" } });
     const { code, steps, why, change } = await diagnose("ide.example.org");
     assert.deepEqual([code, steps.at(-2)], [0, "certificate warn"]);
-    assert.match(`${why} ${change}`, /No certificate covers ide.example.org.*--tls-secret/);
+    assert.match(`${why} ${change}`, /No certificate covers ide.example.org.*TLS_SECRET/);
   });
 
   test("a misspelt or misplaced annotation gets an Event and a warning, with the right place and spelling", async () => {

@@ -17,7 +17,7 @@ async function verdict() {
 const agrees = async () =>
   assert.equal(
     await verdict(),
-    `ok: This command is ${version}, the manifests are ${version}, and the function is ${version}`,
+    `ok: This command is ${version}, the manifests are ${version}, and the function last ran as ${version}`,
   );
 
 test("--version, the manifests' label, the function's first log line and doctor all show the package's version", async () => {
@@ -46,9 +46,9 @@ test("doctor says when the manifests or the function have another version, or on
   assert.match(await verdict(), /^warn: .*the manifests are older than 1.0.0/);
   await label(version);
   await record("9.9.9");
-  assert.match(await verdict(), /^warn: .*the function is 9.9.9/);
+  assert.match(await verdict(), /^warn: .*the function last ran as 9.9.9/);
   await record(null);
-  assert.match(await verdict(), /^warn: .*the function is older than 1.0.0/);
+  assert.match(await verdict(), /^warn: .*the function last ran as older than 1.0.0/);
   await sandbox.activator.wake();
   await until(agrees);
 });

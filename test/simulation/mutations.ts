@@ -58,7 +58,7 @@ const MUTATIONS: Record<string, Mutation> = {
     symptom: /took away a route/,
   },
   "an owner that no policy checks closes nothing": {
-    edit: ["plan/candidates.ts", /!effective\.liftsOwnerCheck/, "false"],
+    edit: ["plan/hosts.ts", /!effective\.liftsOwnerCheck/, "false"],
     scenario: "table: no Deployment with an owner is served unchecked, despite every fault",
     symptom: /served unchecked/,
   },

@@ -134,7 +134,7 @@ test("a CRD that lacks a field, as when an older installation has put its own ba
   const older = structuredClone(versions);
   delete older[0].schema.openAPIV3Schema.properties.spec.properties.startingPage;
   await sandbox.kube.send("PATCH", path, { spec: { versions: older } });
-  await expectFailures({ crd: /older version's, which hides spec\.startingPage.*--no-crd/ });
+  await expectFailures({ crd: /older version's, which hides spec\.startingPage.*CRD: false/ });
   await sandbox.kube.send("PATCH", path, { spec: { versions } });
 });
 

@@ -53,20 +53,28 @@ describe("the manual's pages, one after the other", needsActivityRecords, () => 
     "docs/walkthrough.md": async () => {
       await isPrivate("vscode", "/manifest.json", "owner", /code-server/);
       assert.deepEqual([await listOf("owner"), await listOf("stranger")], [["vscode"], []]);
-      await says("vscode", /Policy: +sleep: /);
+      await says("vscode", /Policy: +sleep: .*Sleep: +(?!.*keep-awake)/s);
     },
     "docs/previews.md": async () => {
       await isPrivate("site", "/api", "teammate", /Hello from Pod api-/);
       assert.match((await ask("nobody", "site", "/hooks/github")).text, /Hello from Pod api-/);
-      assert.deepEqual(await listOf("teammate"), ["api", "site", "vscode"]);
-      await says("site", /Group: +api, site, statefulset\/db/);
+      await isPrivate("site-pr-7", "/api", "teammate", /Hello from Pod api-/);
+      assert.deepEqual(await listOf("teammate"), ["api", "api", "site", "site", "vscode"]);
+      await says("preview/site", /Group: +api, site, statefulset\/db/);
     },
-    "docs/sign-in.md": () => says("vscode", /Who: .*repo:acme\/shop/),
-    "docs/sleep.md": () => says("site", /Hours: +Mon-Fri 08:30-19:00/),
+    "docs/sign-in.md": () => says("vscode", /Who: .*repo:acme\/shop.*but never leaver@example.com/),
+    "docs/sleep.md": () => says("preview/site", /Hours: +Mon-Fri 08:30-19:00/),
     "docs/configuration.md": async () =>
       assert.match((await ask("stranger", "vscode", "/", "text/html")).text, /<header>Example workspaces/),
     "docs/monitoring.md": () => sandbox.kubectl(["-n", HOME, "get", "prometheusrule/caddy-router"]),
-    "docs/deploying.md": async () => assert.equal(sandbox.kubelet.caddies.length, 2),
+    "docs/deploying.md": async () => {
+      const { labels } = (await sandbox.kube.get("Namespace", undefined, HOME)).metadata;
+      assert.deepEqual(
+        [sandbox.kubelet.caddies.length, labels["elbv2.k8s.aws/pod-readiness-gate-inject"]],
+        [2, "enabled"],
+      );
+      assert.match(await runLines(sandbox, "caddy-router prune -f settings.yaml", cwd), /Nothing to delete/);
+    },
   };
 
   async function run(block: string) {

@@ -147,10 +147,15 @@ async function withoutEngine(context: string) {
 }
 
 test("the Dockerfile's steps give the same bundle, with nothing else of the clone, and its command routes", async () => {
-  const { cwd, command } = await withoutEngine(await cloneWith(SECRETS));
+  const context = temporaryFolder();
+  const clone = await cloneWith(SECRETS);
+  for (const path of readFileSync(join(clone, ".dockerignore"), "utf8").match(/(?<=^!).*/gm))
+    cpSync(join(clone, path), join(context, path), { recursive: true });
+  cpSync(join(clone, "Dockerfile"), join(context, "Dockerfile"));
+  const { cwd, command } = await withoutEngine(context);
   const bundleIn = (folder: string) =>
     readdirSync(join(folder, "dist")).map((file) => [file, readFileSync(join(folder, "dist", file), "utf8")]);
-  assert.deepEqual(readdirSync(cwd), ["dist", "package.json"]);
+  assert.deepEqual(readdirSync(cwd), ["LICENSE", "dist", "package.json"]);
   assert(isDeepStrictEqual(bundleIn(cwd), bundleIn(dirname(tarball))), "The buildpack's bundle differs");
   assert.equal(`exec ${command.join(" ")}`, JSON.parse(readFileSync(join(cwd, "package.json"), "utf8")).scripts.start);
   await expectRouting("imaged", { file: process.execPath, args: command.slice(1), cwd });

@@ -29,7 +29,7 @@ describe("sleep, in doubt and in races", needsActivityRecords, () => {
   };
 
   test("without the right to scale, the policy says what is missing, and its hosts are served as before", async () => {
-    assert.match((await conditionOf("SleepUnavailable")).message, /deployments\/scale.*manifests --sleep/);
+    assert.match((await conditionOf("SleepUnavailable")).message, /deployments\/scale.*SLEEP: true/);
     assert.equal((await doctorOnSleep()).result, "fail");
 
     // The setting alone grants nothing.

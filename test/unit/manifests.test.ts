@@ -187,6 +187,7 @@ test("a settings file gives the same as flags, however it is spelled or saved", 
   for (const [wrong, cause] of [
     ["BASE_DOMIAN: a.com", /BASE_DOMIAN is not a setting/],
     ["NAMESPACES: *", /quote a value/],
+    ["SLEEP: true\nSLEEP: true", /line 2.*there twice/],
     ["A=b", /expected YAML/],
   ] as const) {
     writeFileSync(file, wrong);

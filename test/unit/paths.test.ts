@@ -77,6 +77,7 @@ const TARGETS: Array<[object, string, RegExp?]> = [
   [{ "paths-from": "other, Web" }, "api:8089"],
   [{ "paths-from": "" }, "nowhere", /^PathNotAllowed: .*api, whose gitspace.caddy.paths-from does not name web/],
   [{ "paths-from": "webs, *" }, "nowhere", /^PathNotAllowed/],
+  [{ "paths-from": "other", "path-from": "web" }, "nowhere", /does not name web\. There, "gitspace.caddy.path-from"/],
   [{ "paths-from": [...TEN_OTHERS, "web"].join() }, "nowhere", /^PathNotAllowed: .*among its first 10/],
   [{ enabled: "false" }, "nowhere", /^PathNotAllowed: .*api, which can have no route/],
   [{ "default.port": "none" }, "nowhere"],

@@ -8,6 +8,16 @@
 #     --from-literal=client-secret=CLIENT_SECRET \
 #     --from-literal=cookie-secret="$(openssl rand -hex 16)" \
 #     --from-literal=valkey-password="$(openssl rand -hex 16)"
+apiVersion: v1
+kind: Service
+metadata:
+  name: login
+  namespace: platform
+spec:
+  selector: { app: login }
+  ports:
+    - { name: http, port: 4180, targetPort: http }
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -96,13 +106,3 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
             seccompProfile: { type: RuntimeDefault }
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: login
-  namespace: platform
-spec:
-  selector: { app: login }
-  ports:
-    - { name: http, port: 4180, targetPort: http }

@@ -1,9 +1,6 @@
 # Makes every workspace private to its owner. `platform` must be POLICY_NAMESPACE, or this guards that namespace alone,
 # and a workspace with an owner answers 503 in any other.
-# `platform` must also be in NAMESPACES, so that the login host gets a route. The cookie needs HTTPS:
-#
-#   caddy-router manifests --base-domain example.com --namespaces default,platform --policy-namespace platform \
-#     --tls-secret wildcard
+# `platform` must also be in NAMESPACES, so that the login host gets a route. The cookie needs HTTPS.
 apiVersion: gitspace.caddy/v1alpha1
 kind: RoutePolicy
 metadata:

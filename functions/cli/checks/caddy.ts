@@ -14,7 +14,7 @@ import { NO_RESYNC, type ReplicaView, type Snapshot, staleHostsIn } from "../sna
 import { ownPods } from "./function.ts";
 
 const HTTP2_RISK =
-  'Without a host table, an HTTP/2 connection can keep old upstreams and old auth for good. Render without --http2, or set "protocols h1" in your Caddyfile';
+  'Without a host table, an HTTP/2 connection can keep old upstreams and old auth for good. Leave out HTTP2, or set "protocols h1" in your Caddyfile';
 
 const OLD_CADDY =
   "Caddy is older than 2.11. It answers 404 to a Host with capitals, and nothing sleeps. The oldest that does everything is 2.11.2";
@@ -81,7 +81,7 @@ export async function checkCaddyPods({ kube, home, settings }: Context): Promise
   const isPending = service?.spec?.type === "LoadBalancer" && !service.status?.loadBalancer?.ingress?.length;
   const faults =
     pods.length > 0 ? pods.filter(({ ready }) => !ready).map(({ complaint }) => complaint) : ["Caddy has no Pod"];
-  const pending = `Service ${CADDY} has no address from a load balancer yet. Without one, use --caddy-service-type NodePort`;
+  const pending = `Service ${CADDY} has no address from a load balancer yet. Without one, set CADDY_SERVICE_TYPE: NodePort`;
   return [...failEach(faults, "Ready"), ...(isPending ? [warn(pending)] : [])];
 }
 

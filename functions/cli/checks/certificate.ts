@@ -76,13 +76,13 @@ export function judgeCertificates(host: string, certificates: readonly X509Certi
   if (covering.length === 0) {
     return warn(
       `No certificate covers ${host}, so browsers refuse it`,
-      "Give Caddy one that does. For the stock Caddy, add its Secret with --tls-secret, or use --acme-email",
+      "Give Caddy one that does. For the stock Caddy, add its Secret to TLS_SECRET, or set ACME_EMAIL",
     );
   }
   const day = new Date(validTo).toISOString().slice(0, 10);
   return validTo < Date.now()
     ? warn(`The certificate for ${host} expired on ${day}`, "Renew it, and run caddy-router sync --reload")
-    : ok(`A certificate covers ${host} until ${day}`);
+    : ok(`A certificate covers ${host} until ${new Date(validTo).toISOString().slice(0, 16)}Z`);
 }
 
 /** Makes a TLS handshake with Caddy as a visitor would, and checks the name and the expiry but not the issuer. */

@@ -89,7 +89,7 @@ export async function checkCrd({ kube }: Context): Promise<Verdict[]> {
     .get<object>(pathOf(resource, ALL, ours.metadata.name))
     .catch((error) => (hasStatus(error, 403) ? null : Promise.reject(error)));
   if (found === null) return [notChecked("You may not read CustomResourceDefinitions")];
-  const fix = "Apply the manifests of the newest installation again, and give the others --no-crd";
+  const fix = "Apply the manifests of the newest installation again, and give the others CRD: false";
   if (!found)
     return [
       warn(`There is no RoutePolicy CRD, so hosts with an owner are closed, and nothing guards the others. ${fix}`),

@@ -6,6 +6,7 @@ import { toPod } from "../../kube/objects.ts";
 import { pathOf, RESOURCES } from "../../kube/resources.ts";
 import { addressOf, joinAddress } from "../../model/addresses.ts";
 import { READ } from "../../model/annotations.ts";
+import type { PortRef } from "../../model/names.ts";
 import { keyOf, type Pod, type Service, type Workload } from "../../model/objects.ts";
 import { formatLabels } from "../../model/selector.ts";
 import { containerPort, serviceKeyOf } from "../../plan/backend.ts";
@@ -59,10 +60,18 @@ export function endOf({ workload }: Claim, { upstream }: Route, state: ClusterSt
   };
 }
 
+type End = Pick<ReturnType<typeof endOf>, "ports" | "service" | "wanted">;
+
+/** The same for a host that has no Pod just now, such as a sleeper's. Only in pod mode does its template tell. */
+export function endInTemplate({ workload, port }: Claim, mainPort: PortRef | undefined): End | undefined {
+  const [{ ports }, ref] = [workload.template, port ?? mainPort];
+  if (ref === undefined || serviceKeyOf(workload)) return undefined;
+  return { ports, service: undefined, wanted: containerPort(ports, ref) ?? ref };
+}
+
 /** A Pod may listen on a port that it does not declare, so only a refused connection makes that a failure. */
-export function checkPort(claim: Claim, route: Route, state: ClusterState, connection: Connection): Verdict {
+export function checkPort(claim: Claim, { ports, service, wanted }: End, connection: Connection): Verdict {
   const { workload } = claim;
-  const { ports, service, wanted } = endOf(claim, route, state);
   const [first] = ports;
   if (!first)
     return connection === "accepted"

@@ -10,6 +10,7 @@ import { waitingReasonOf } from "../../model/waiting-reasons.ts";
 import { serviceKeyOf } from "../../plan/backend.ts";
 import { type HostResult, type Result, refusalsOf } from "../../plan/result.ts";
 import type { Route } from "../../plan/route.ts";
+import { isOpen } from "../../plan/route.ts";
 import type { Context } from "../context.ts";
 import { type Check, fail, named, notChecked, ok, type Verdict, warn } from "../output.ts";
 import { NO_RESYNC, type Snapshot, staleHostsIn } from "../snapshot.ts";
@@ -28,6 +29,7 @@ import {
   checkAuthService,
   checkConnection,
   checkPort,
+  endInTemplate,
   endOf,
   kubectl,
   portOf,
@@ -60,7 +62,8 @@ function fixFor({ reason, message }: Refusal, workload: Workload): string {
     return annotateCommand(workload, READ.port, declared.port);
   if (reason === "ScaledToZero") return `${kubectl("scale", workload)} --replicas=1`;
   if (reason === "Disabled") return `${kubectl("annotate", workload)} ${READ.enabled}-`;
-  if (reason === "NotEnabled") return annotateCommand(workload, READ.enabled, "true");
+  if (reason === "NotEnabled")
+    return `Nothing, if it is a database. To publish it, run ${annotateCommand(workload, READ.enabled, "true")}`;
   return reason === "NoOwner" ? annotateCommand(workload, READ.owner, "OWNERS_EMAIL") : REASONS[reason].fix;
 }
 
@@ -83,6 +86,8 @@ const selectedTwice = ({ rivals: [rival] }: Result): Verdict | undefined =>
   rival
     ? warn(`The installation in namespace ${rival} selects it too, so it stays awake`, "caddy-router doctor")
     : undefined;
+
+const NO_POD = notChecked("Its route leads to no Pod just now");
 
 type Pending = [Step, () => Verdict | Promise<Verdict>];
 
@@ -128,7 +133,7 @@ export class Checker {
     if (main?.refusal?.reason === "NoReadyPod" && waitingReasonOf(workload, state.pods.get(workload.uid) ?? [])) {
       steps.push(named("pod", fail(main.refusal.message, `caddy-router status ${keyOf(workload)}`)));
     }
-    if (main?.route?.upstream) steps.push(named("port", checkPort(main.claim, main.route, state, "unknown")));
+    if (main?.route) steps.push(named("port", this.#checkPort(result, main, "unknown")));
     return [...steps, ...(await this.#sharedSteps(result))].filter(({ result }) => result !== "ok");
   }
 
@@ -151,15 +156,14 @@ export class Checker {
       route ? check(route) : notChecked("There is no route");
     const connection =
       claim && route?.upstream ? await this.#connectTo(endOf(claim, route, state).upstream) : "unknown";
-    const withPod = (check: typeof checkConnection) => () =>
-      claim && route?.upstream ? check(claim, route, state, connection) : notChecked("Its route leads to no Pod");
+
     return [
       [
         "selected",
         () => selectedTwice(result) ?? ok(`${keyOf(result.workload)} has the host ${claim?.host}${route?.path ?? ""}`),
       ],
       ["pod", async () => (await this.#cannotWake(result)) ?? checkPod(this.#context.kube, result)],
-      ["port", withPod(checkPort)],
+      ["port", () => this.#checkPort(result, host, connection)],
       [
         "policy",
         withRoute(() =>
@@ -169,8 +173,15 @@ export class Checker {
       ["auth-service", withRoute((one) => this.checkAuth(one))],
       ...this.#replicaChecks(claim?.id),
       ["certificate", withRoute(({ host }) => this.#checkCertificate(host))],
-      ["connection", withPod(checkConnection)],
+      ["connection", () => (claim && route?.upstream ? checkConnection(claim, route, state, connection) : NO_POD)],
     ];
+  }
+
+  #checkPort({ mainPort }: Result, host: HostResult | undefined, connection: Connection): Verdict {
+    if (!host?.route || !isOpen(host.route.config)) return notChecked("The host is closed, or has no route");
+    const { claim, route } = host;
+    const end = route.upstream ? endOf(claim, route, this.#snapshot.plan.state) : endInTemplate(claim, mainPort);
+    return end ? checkPort(claim, end, connection) : NO_POD;
   }
 
   async #cannotWake({ workload, role }: Result): Promise<Verdict | undefined> {

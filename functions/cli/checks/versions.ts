@@ -16,7 +16,7 @@ export async function checkVersions({ kube, home }: Context): Promise<Verdict[]>
   ]);
   const ofManifests = configMap && (configMap.metadata?.labels?.[VERSION_KEY] ?? UNVERSIONED);
   const ofFunction = recorded ?? (resyncedAt && UNVERSIONED);
-  const found = `This command is ${VERSION}, the manifests are ${ofManifests ?? "not installed"}, and the function ${ofFunction ? `is ${ofFunction}` : "has recorded no version yet"}`;
+  const found = `This command is ${VERSION}, the manifests are ${ofManifests ?? "not installed"}, and the function ${ofFunction ? `last ran as ${ofFunction}` : "has recorded no version yet"}`;
   if ([ofManifests, ofFunction].some((version) => version && version !== VERSION))
     return [warn(found, "Follow the changelog's upgrade steps until all three are the same")];
   return [ofManifests && ofFunction ? ok(found) : notChecked(found)];

@@ -118,7 +118,7 @@ function whyNone(all: readonly WorkloadReport[], { settings }: Context, errors: 
 
 function errorsFor(name: string, path: string, workloads: readonly WorkloadReport[], { settings }: Context): string[] {
   if (workloads.length === 0) {
-    const andStatefulSets = settings.statefulsets ? "" : ". StatefulSets count only with manifests --statefulsets";
+    const andStatefulSets = settings.statefulsets ? "" : ". StatefulSets count only with STATEFULSETS: true";
     return name.includes("/") && !parseReference(name) && !isListed(settings, namespaceOf(name))
       ? [`Namespace ${namespaceOf(name)} is not one of NAMESPACES. Add it, and apply the manifests again`]
       : [`No workload in ${settings.namespaces.join(", ")} has the name or host ${name}${andStatefulSets}`];

@@ -72,6 +72,7 @@ function timeLeft(until: string): string {
 
 /** `Who` already tells the rest of an auth setting, and `-o json` has all of it. */
 function briefly(setting: string, value: unknown): string {
+  if (setting === "sleep") return JSON.stringify(value, (_, one) => (typeof one === "number" ? `${one}s` : one));
   if (setting !== "auth") return JSON.stringify(value);
   const { forward, basic } = Object(value);
   if (!forward) return basic ? "basic" : "none";
