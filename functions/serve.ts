@@ -72,10 +72,11 @@ async function start(flags: Layer): Promise<void> {
   for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, () => void stop());
 
   log.info({ version: VERSION, port: initial.port ?? port }, "listening");
-  await delay(FIRST_REQUEST_MS);
+
   if (initial.routerNamespace)
     void recordVersion(kube, initial.routerNamespace).catch((error) =>
       log.warn(`The version is not recorded: ${messageOf(error)}`),
     );
+  await delay(FIRST_REQUEST_MS);
   warn(await (await controllers).routing.start());
 }

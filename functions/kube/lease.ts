@@ -21,8 +21,9 @@ async function patchLease(kube: KubeClient, namespace: string, patch: object): P
 const WITH_VERSION = { metadata: { annotations: { [VERSION_KEY]: VERSION } } };
 
 /** The function records its version when it starts and with each resync, so that `doctor` knows it at zero too. */
-export const recordVersion = (kube: KubeClient, namespace: string): Promise<void> =>
-  patchLease(kube, namespace, WITH_VERSION);
+export async function recordVersion(kube: KubeClient, namespace: string): Promise<void> {
+  if ((await lastVersion(kube, namespace)) !== VERSION) await patchLease(kube, namespace, WITH_VERSION);
+}
 
 export async function lastVersion(kube: KubeClient, namespace: string): Promise<string | undefined> {
   const lease = await kube.get<HasMetadata>(pathOf(RESOURCES.leases, namespace, NAME));

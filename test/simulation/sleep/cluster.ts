@@ -22,7 +22,7 @@ export class ScalingCluster extends FakeCluster {
   /** Called before the function changes a Deployment's replicas. */
   onScale = (_key: string, _replicas: number) => {};
   readonly #random: Random;
-  #lease = {};
+  readonly #lease = { metadata: { annotations: {} }, spec: {} };
   #addresses = 0;
 
   constructor(random: Random) {
@@ -64,7 +64,11 @@ export class ScalingCluster extends FakeCluster {
     const { method, path, headers, body = "{}" } = request;
     const patch = JSON.parse(body);
     if (path.includes("selfsubjectaccessreviews")) return json(201, { status: { allowed: true } });
-    if (path.includes("/leases/")) return json(200, Object.assign(this.#lease, patch));
+    if (path.includes("/leases/")) {
+      Object.assign(this.#lease.metadata.annotations, patch.metadata?.annotations);
+      Object.assign(this.#lease.spec, patch.spec);
+      return json(200, this.#lease);
+    }
     const { kind, namespace, name } = targetOf(path);
     if (method !== "PATCH" || !WORKLOADS.includes(kind)) return answer(this, request);
 
