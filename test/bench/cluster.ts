@@ -1,4 +1,4 @@
-import { conditionFor } from "../../functions/kube/conditions.ts";
+import { markState, markType } from "../../functions/kube/conditions.ts";
 import { policy, split } from "../sandbox/objects.ts";
 import { HOME, Sandbox } from "../sandbox/sandbox.ts";
 import { range, until } from "../sandbox/waiting.ts";
@@ -20,7 +20,7 @@ export const FIRST_IN_TRAEFIK = "the-longest-name-of-all";
 /** Likewise. Traefik tries half of its rules before this one's, and asks the auth service about its requests. */
 export const PRIVATE_IN_TRAEFIK = "private";
 
-export const MARK = conditionFor({ installation: HOME, manages: true });
+export const MARK = { type: markType(HOME), ...markState(true) };
 const MARKED = { conditions: [MARK] };
 
 const WITH_PLATFORM = ["--policy-namespace", PLATFORM];
