@@ -13,8 +13,10 @@ import { NAME } from "../kube/resources.ts";
 import { type ConditionState, getWorkload, patchStatus, pathToWorkload, type RawWorkload } from "../kube/workloads.ts";
 import { WRITTEN } from "../model/annotations.ts";
 import type { Key, StoredActivity, Workload } from "../model/objects.ts";
+import { delay, now } from "../runtime/time.ts";
 
 const ATTEMPTS = 10;
+const [OLD_POD_PATIENCE_MS, OLD_POD_POLL_MS] = [3_000, 250];
 
 /** One scale-up may be a deploy, so we back off only after this many sleeps in a row were each undone this soon. */
 const [TIMES_UNDONE, UNDONE_WITHIN_MS] = [3, 15 * 60_000];
@@ -82,14 +84,26 @@ export const scaleDown = (kube: KubeClient, workload: Workload): Promise<boolean
     return true;
   });
 
-/** Ends a sleep of ours at whichever step it is. Resolves to the replicas that it restored, if it had to. */
-export const wake = (kube: KubeClient, workload: Workload): Promise<number | undefined> =>
-  withFresh(kube, workload, async (raw, { sleep, slept }) => {
-    if (!slept || sleep === "superseded") return undefined;
-    if (raw.spec?.replicas !== 0) return void (await setSleeping(kube, workload, raw));
-    await scale(kube, workload, raw, slept.replicas);
-    return slept.replicas;
-  });
+/**
+ * Ends a sleep of ours at whichever step it is. Resolves to the replicas that it restored, if it had to.
+ *
+ * Just after the scale-down, the old Pod is still Ready, and its controller may delete it even after a scale-up. A held request
+ * would go to that Pod, or to whichever gets its address. So we first wait a little for it to go.
+ */
+export async function wake(kube: KubeClient, workload: Workload): Promise<number | undefined> {
+  const deadline = now() + OLD_POD_PATIENCE_MS;
+  for (;;) {
+    const outcome = await withFresh(kube, workload, async (raw, { sleep, slept }) => {
+      if (!slept || sleep === "superseded") return undefined;
+      if (raw.spec?.replicas !== 0) return void (await setSleeping(kube, workload, raw));
+      if (raw.status?.readyReplicas && now() < deadline) return "too soon";
+      await scale(kube, workload, raw, slept.replicas);
+      return slept.replicas;
+    });
+    if (outcome !== "too soon") return outcome;
+    await delay(OLD_POD_POLL_MS);
+  }
+}
 
 /** Removes the record of a finished sleep. If we now back off, resolves to the field manager that keeps undoing it. */
 export const settle = (kube: KubeClient, workload: Workload): Promise<string | undefined> =>

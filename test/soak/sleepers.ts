@@ -51,6 +51,7 @@ export class SleeperProbe {
       return false;
     }
     const isOwn = headers["x-deployment"] === key;
+    if (!isOwn) console.log(`${key} was answered by ${headers["x-pod"]}, after ${Date.now() - from} ms`);
     this[isOwn ? "served" : "wrong"]++;
     if (headers["x-pod"] !== (this.#pods.get(key) ?? headers["x-pod"])) this.woken++;
     this.#pods.set(key, headers["x-pod"]);
