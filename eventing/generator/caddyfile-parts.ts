@@ -1,6 +1,6 @@
 /** What the proxy's Caddyfile and the host table's have in common. */
 import { READY_HOST } from "../../functions/render/matchers.ts";
-import { PAGES } from "../../functions/render/pages.ts";
+import { PAGES } from "../../functions/render/page-texts.ts";
 import { FILL_PATH } from "../../functions/render/staleness.ts";
 
 export const MOUNTS = {

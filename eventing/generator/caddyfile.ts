@@ -1,6 +1,7 @@
 import { FUNCTION_PROBE } from "../../functions/caddy/own/server.ts";
 import { NAME_PATH } from "../../functions/kube/resources.ts";
-import { actionOf, PAGES } from "../../functions/render/pages.ts";
+import { PAGES } from "../../functions/render/page-texts.ts";
+import { actionOf } from "../../functions/render/pages.ts";
 import { fillTemplate } from "../../functions/settings/page-template.ts";
 import { acmeCaddyfile } from "./acme.ts";
 import { askToBeFilled, block, MOUNTS, NOT_FOUND, PROXY_ADMIN, textOf } from "./caddyfile-parts.ts";
