@@ -4,9 +4,9 @@ import type { Sleep } from "../plan/policy/fields.ts";
 import type { ForwardAuth } from "../plan/policy/policy.ts";
 import { listedAs, prepareRecords, RECORDING, record } from "./activity-records.ts";
 import { PREFLIGHT } from "./auth.ts";
+import { callFunction } from "./function-call.ts";
 import {
   always,
-  bareGet,
   type CaddyRoute,
   catching,
   errorIs,
@@ -18,7 +18,6 @@ import {
   ROW_TOKEN,
   setVars,
   subroute,
-  UNPOOLED,
   VARS,
   varIs,
   variable,
@@ -163,7 +162,6 @@ export function askFunction(functionUrl: string, holdFor: number): Handler {
 }
 
 function wakeCall(functionUrl: string, holdFor: number, load_balancing: object): Handler {
-  const { host, hostname, port } = new URL(functionUrl);
   const answered = (header: string): string => `{http.reverse_proxy.header.${header}}`;
   const refused = {
     [VARS.wakeStatus]: "{http.reverse_proxy.status_code}",
@@ -175,25 +173,16 @@ function wakeCall(functionUrl: string, holdFor: number, load_balancing: object):
     [VARS.starting]: answered(WAKE.starting),
     [VARS.holding]: "",
   };
+  const headers = {
+    [WAKE.token]: [ROW_TOKEN],
+    [WAKE.browser]: [variable(VARS.browser)],
+    [WAKE.upstream]: [variable(VARS.upstream)],
+    [WAKE.kind]: [variable(VARS.holding)],
+    [WAKE.waited]: ["{http.request.duration_ms}"],
+  };
   return {
-    handler: "reverse_proxy",
-    upstreams: [{ dial: `${hostname}:${port || 80}` }],
+    ...callFunction(functionUrl, { path: WAKE.path, headers, answerTimeout: `${holdFor + 1}s` }),
     load_balancing,
-    transport: { ...UNPOOLED, dial_timeout: "10s", response_header_timeout: `${holdFor + 1}s` },
-    rewrite: bareGet(WAKE.path),
-    headers: {
-      request: {
-        delete: ["*"],
-        set: {
-          Host: [host],
-          [WAKE.token]: [ROW_TOKEN],
-          [WAKE.browser]: [variable(VARS.browser)],
-          [WAKE.upstream]: [variable(VARS.upstream)],
-          [WAKE.kind]: [variable(VARS.holding)],
-          [WAKE.waited]: ["{http.request.duration_ms}"],
-        },
-      },
-    },
     handle_response: [
       {
         match: { status_code: [200], headers: { [WAKE.upstream]: [] } },

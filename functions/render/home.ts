@@ -1,15 +1,14 @@
 /** Caddy's part of the home page: it signs the visitor in, and then asks the function for the page. */
 import { NOTE_SCHEME } from "./auth.ts";
+import { callFunction } from "./function-call.ts";
 import {
   always,
-  bareGet,
   type CaddyRoute,
   catching,
   type Handler,
   literal,
   ROW_TOKEN,
   subroute,
-  UNPOOLED,
   VARS,
   varIs,
   variable,
@@ -17,7 +16,7 @@ import {
 } from "./json.ts";
 import { page } from "./pages.ts";
 
-/** The call for a home page. These headers are all that it sends, so none of the visitor's can pass for one of them. */
+/** The call for a home page: its path, and its headers. */
 export const HOME = {
   path: "/home",
   token: "X-Home-Token",
@@ -32,9 +31,7 @@ export const HOME = {
 } as const;
 
 export function askForHome(functionUrl: string): CaddyRoute {
-  const { host, hostname, port } = new URL(functionUrl);
-  const set = {
-    Host: [host],
+  const headers = {
     Accept: ["{http.request.header.Accept}"],
     [HOME.token]: [ROW_TOKEN],
     [HOME.user]: [variable(VARS.user)],
@@ -43,11 +40,7 @@ export function askForHome(functionUrl: string): CaddyRoute {
     [HOME.url]: [`${variable(VARS.scheme)}://{http.request.hostport}/?{http.request.uri.query}`],
   };
   const call: Handler = {
-    handler: "reverse_proxy",
-    upstreams: [{ dial: `${hostname}:${port || 80}` }],
-    transport: { ...UNPOOLED, dial_timeout: "10s", response_header_timeout: "30s" },
-    rewrite: bareGet(HOME.path),
-    headers: { request: { delete: ["*"], set }, response: { delete: [HOME.page] } },
+    ...callFunction(functionUrl, { path: HOME.path, headers, hides: [HOME.page], answerTimeout: "30s" }),
     handle_response: [
       { match: { status_code: [200], headers: { [HOME.page]: [] } }, status_code: 200 },
       { routes: [always(page("homeDown"))] },

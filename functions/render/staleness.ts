@@ -1,9 +1,9 @@
 /** The host table's routes that ask for an overdue resync, and close private hosts if none comes. */
 import { ALL } from "../model/objects.ts";
 import type { ResyncDue } from "../plan/staleness.ts";
+import { callFunction } from "./function-call.ts";
 import {
   always,
-  bareGet,
   type CaddyRoute,
   COLUMNS,
   catching,
@@ -12,7 +12,6 @@ import {
   noneOf,
   sortsBefore,
   subroute,
-  UNPOOLED,
   varMatches,
   when,
 } from "./json.ts";
@@ -73,13 +72,8 @@ export function askWhenOverdue(
 
 /** Gives up well within the lookup's 2 s timeout. Knative still starts the function, and it still does the work. */
 function askToFill(functionUrl: string): Handler {
-  const { host, hostname, port } = new URL(functionUrl);
   return {
-    handler: "reverse_proxy",
-    upstreams: [{ dial: `${hostname}:${port || 80}` }],
-    transport: { ...UNPOOLED, dial_timeout: "1s", response_header_timeout: "500ms" },
-    rewrite: bareGet(FILL_PATH),
-    headers: { request: { delete: ["*"], set: { Host: [host] } } },
+    ...callFunction(functionUrl, { path: FILL_PATH, dialTimeout: "1s", answerTimeout: "500ms" }),
     // Anyone can name the probe's host. Each answer counts as a failure, which keeps the calls a second apart.
     health_checks: { passive: { fail_duration: "1s", unhealthy_request_count: 1, unhealthy_status: [2, 3, 4, 5] } },
     handle_response: [{ routes: [always()] }],

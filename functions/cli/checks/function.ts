@@ -7,6 +7,7 @@ import { NAME, pathOf, RESOURCES } from "../../kube/resources.ts";
 import { detailsOf } from "../../kube/waiting-reasons.ts";
 import type { Pod } from "../../model/objects.ts";
 import { quote } from "../../model/reasons.ts";
+import { endpointOf } from "../../render/function-call.ts";
 import type { Context } from "../context.ts";
 import { fail, failEach, named, notChecked, ok, type Verdict } from "../output.ts";
 import type { ReplicaView, Snapshot } from "../snapshot.ts";
@@ -80,8 +81,7 @@ export async function checkFunctionUrl({ settings }: Context, replicas: readonly
   const { functionUrl } = settings;
   const admin = replicas.find(({ caddyState }) => caddyState)?.caddy.admin;
   if (!admin || !functionUrl) return notChecked("No Caddy can be asked whether it reaches the function");
-  const { host, hostname, port } = new URL(functionUrl);
-  const path = `${FUNCTION_PROBE.path}?${new URLSearchParams({ host, address: `${hostname}:${port || 80}` })}`;
+  const path = `${FUNCTION_PROBE.path}?${new URLSearchParams(endpointOf(functionUrl))}`;
   const broken = (cause: string): Verdict =>
     fail(
       `No request can wake a sleeper or get a home page, since Caddy does not reach this installation's function at FUNCTION_URL ${functionUrl}: ${cause}`,
