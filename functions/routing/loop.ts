@@ -175,7 +175,7 @@ export class RoutingLoop extends EventEmitter<Published> {
   /** Passes are planned one at a time. All who mark the loop dirty meanwhile, or while it is paced, share the next. */
   readonly #nextPass = sharedCall(
     () => this.#pass(),
-    async () => (this.cache.changed || Date.now() >= (this.plan?.validUntil ?? Infinity)) && this.#pacer.turn(),
+    async () => this.#planner.isOutdated && this.#pacer.turn(),
   );
 
   async #pass(): Promise<HandedOut> {

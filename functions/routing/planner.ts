@@ -35,10 +35,14 @@ export class Planner {
     this.#dependencies = dependencies;
   }
 
+  /** Whether the cache has changed, or a share has ended, since the last plan. */
+  get isOutdated(): boolean {
+    return this.#dependencies.cache.changed || Date.now() >= this.#validUntil;
+  }
+
   /** A plan that has all that the cache has now. */
   plan(): Promise<DatedPlan> {
-    const isOutdated = this.#dependencies.cache.changed || Date.now() >= this.#validUntil;
-    if (!this.#latest || isOutdated) this.#latest = this.#plan();
+    if (!this.#latest || this.isOutdated) this.#latest = this.#plan();
     return this.#latest;
   }
 
