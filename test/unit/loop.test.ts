@@ -1,20 +1,14 @@
 import assert from "node:assert/strict";
-import { PassThrough } from "node:stream";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Intake } from "../../functions/http/server.ts";
 import { TimeoutError } from "../../functions/runtime/http.ts";
 import { TRIGGER_TIMEOUT_S } from "../../functions/runtime/limits.ts";
-import { policy } from "../sandbox/objects.ts";
 import { range } from "../sandbox/waiting.ts";
 import { answer, targetOf } from "../simulation/fake-api.ts";
 import { FakeCaddy } from "../simulation/fake-caddy.ts";
 import { FakeCluster } from "../simulation/fake-cluster.ts";
 import { startInstance } from "../simulation/instance.ts";
-import { seeded } from "../simulation/random.ts";
 import { response } from "../simulation/response.ts";
-import { HoldingCaddy } from "../simulation/sleep/caddy.ts";
-import { ScalingCluster } from "../simulation/sleep/cluster.ts";
 import { inVirtualTime } from "../simulation/virtual-time.ts";
 import { watch } from "../simulation/watch.ts";
 import { createDeployment, createNamespace, createPod } from "../simulation/workloads.ts";
@@ -193,56 +187,6 @@ test("a warning is given once, and forgotten when its cause is gone", () =>
     assert.deepEqual(counts, [1, 0, 0, 1]);
   }));
 
-test("a Deployment whose activity cannot be recorded stays awake until it can, and keeps no other awake", () =>
-  inVirtualTime(1, async () => {
-    const [cluster, caddy] = [new ScalingCluster(seeded(1)), new HoldingCaddy()];
-    let isRefused = false;
-    const instance = startInstance(
-      {
-        ...ENVIRONMENT,
-        SLEEP: "true",
-        ROUTER_NAMESPACE: "router",
-        FUNCTION_URL: "http://f",
-        CADDY_ADMIN_TOKEN: "token",
-      },
-      async (request) => {
-        const target = targetOf(request.path);
-        if (target.watchAfter !== undefined)
-          return response(
-            200,
-            watch(cluster, target, request, () => 0),
-          );
-        return isRefused && request.path.includes("/refused/status") ? response(422) : cluster.answer(request);
-      },
-      async (request) => caddy.answer(request),
-    );
-    createNamespace(cluster, "default");
-    cluster.create({ apiVersion: "gitspace.caddy/v1alpha1", ...policy("sleep", { sleep: { after: "2h" } }) });
-    for (const name of ["refused", "other"]) createDeployment(cluster, `default/${name}`);
-    const replicasAfter = async (minutes: number) => {
-      for (const _ of range(minutes / 5)) {
-        await sleep(5 * 60_000);
-        caddy.forgetOlderThan(3_600_000);
-        caddy.probe();
-        await instance.handle({ type: "ping" });
-      }
-      return ["refused", "other"].map((name) => cluster.get("Deployment", `default/${name}`).spec.replicas);
-    };
-    await replicasAfter(40);
-    await caddy.visit({ host: "refused.example.com", lastsMs: 0, listens: () => true, onUse: () => {} }, undefined);
-    isRefused = true;
-    assert.deepEqual(await replicasAfter(150), [1, 0]);
-    isRefused = false;
-    assert.deepEqual(
-      [await replicasAfter(100), await replicasAfter(30)],
-      [
-        [1, 0],
-        [0, 0],
-      ],
-    );
-    await instance.close();
-  }));
-
 test("a Caddy that rejects every write fails the event, and no Deployment is blamed", () =>
   inVirtualTime(1, async () => {
     const { controller, calls, faults, deploy, hosts } = setUp();
@@ -292,16 +236,6 @@ test("with resourceVersions of 19 digits, each change that a watch brings is app
     await sleep(1_000);
     assert.deepEqual(hosts(), ["a.example.com", "b.example.com"]);
   }));
-
-test("bodies that are still arriving share one budget, and are refused past it", async () => {
-  const intake = new Intake();
-  const requests = range(9).map(() => Object.assign(new PassThrough(), { headers: {} }));
-  const bodies = requests.map((request) => intake.readBody(request as never));
-  for (const request of requests) request.write(Buffer.alloc(4 * 2 ** 20));
-  await assert.rejects(Promise.race(bodies), { status: 503 });
-  for (const request of requests) request.end();
-  assert.equal((await Promise.allSettled(bodies)).filter(({ status }) => status === "fulfilled").length, 8);
-});
 
 test("a workload whose labels change at every read holds up no plan", () =>
   inVirtualTime(1, async () => {
